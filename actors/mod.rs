@@ -1,0 +1,5 @@
+//! What runs. Each file opens with what its actor owns, whom it calls and how it recovers.
+
+pub mod address;
+
+pub mod tasks;

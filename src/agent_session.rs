@@ -1,0 +1,176 @@
+//! The provider-neutral contract between groups and agent programs.
+//!
+//! Groups never ask which program they have. What differs is declared in [`Capabilities`].
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::time::Time;
+
+/// A connection to one agent program, which opens sessions. Dropping it ends its processes.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    fn info(&self) -> &ProviderInfo;
+
+    /// Opens a new session, or resumes an idle one. A session that cannot be resumed with its history is an
+    /// error, never silently a new one.
+    async fn open(
+        &self,
+        spec: &SessionSpec,
+        resume: Option<&ProviderSessionId>,
+    ) -> Result<Box<dyn AgentSession>, ProviderError>;
+
+    /// Resolves once the connection can open no more sessions, because its shared process is gone.
+    async fn closed(&self);
+
+    /// Ends every process of this connection, within a deadline.
+    async fn shutdown(&self);
+}
+
+/// One conversation with a model. Only `close` waits for the program; the rest report through [`TurnEvent`]s.
+/// Dropping it ends its processes too, without waiting.
+#[async_trait]
+pub trait AgentSession: Send + Sync {
+    fn id(&self) -> &ProviderSessionId;
+
+    /// Starts a turn while none runs. The stream carries exactly one `Started`, first, and exactly one
+    /// `Ended`, last, whatever the program does.
+    fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent>;
+
+    /// Adds input to the running turn, and never starts one. `SteerRead(receipt)` follows if, and only if,
+    /// the model was given it.
+    fn steer(&self, receipt: u64, input: TurnInput);
+
+    /// Asks the running turn, if any, to end.
+    fn interrupt(&self);
+
+    /// Resolves once the session is unusable, because its process is gone.
+    async fn lost(&self);
+
+    /// Returns once the session's turn and every command that it started are gone, by force if need be.
+    /// An idle session can be resumed afterwards.
+    async fn close(&self);
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ProviderInfo {
+    /// As the program reports it.
+    pub version: Option<String>,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Capabilities {
+    /// Context goes into the history apart from the turn's request. Otherwise they share one prompt.
+    pub inject: bool,
+    pub steer: bool,
+    pub resume: bool,
+    pub sandbox: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProviderSessionId(pub String);
+
+#[derive(Clone, Debug)]
+pub struct SessionSpec {
+    pub worktree: PathBuf,
+    /// The system prompt.
+    pub instructions: String,
+    pub model: Option<String>,
+    pub reasoning: Option<String>,
+    /// Set for the agent's commands. It reaches no argument list and no file.
+    pub env: BTreeMap<String, SecretString>,
+    /// Holds `braid`; it comes first on the commands' `PATH`.
+    pub bin: PathBuf,
+    /// The source clone, whose own agent configuration must start nothing.
+    pub source: PathBuf,
+    /// Ignored by a provider without [`Capabilities::sandbox`].
+    pub confinement: Option<Confinement>,
+}
+
+/// Everything is readable and only temporary files are writable, except as listed. The longest path wins.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Confinement {
+    pub writable: Vec<PathBuf>,
+    pub read_only: Vec<PathBuf>,
+    pub denied: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TurnInput {
+    /// Context, or what is new in it. It is working data, and never goes in as instructions. May be empty.
+    pub context: String,
+    pub request: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TurnEvent {
+    Started,
+    /// Any sign of life.
+    Activity(Activity),
+    SteerRead(u64),
+    /// Tokens spent since the last `Usage`.
+    Usage(Usage),
+    /// The provider shortened the history, so the model no longer holds all of Context.
+    Compacted,
+    Ended(TurnEnd),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Activity {
+    /// A whole message of the agent's.
+    Message(String),
+    Command(String),
+    /// Streamed output, reasoning or a retry: nothing worth showing.
+    Progress,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// How a turn ended, which says nothing of whether its task was done.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TurnEnd {
+    Completed,
+    Interrupted,
+    Failed(TurnFailure),
+    /// The program vanished. `collateral`: Braid killed a shared process on another session's account.
+    Unknown {
+        collateral: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TurnFailure {
+    pub kind: FailureKind,
+    /// The program's own words. They are for the operator, and never published.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    UsageLimit { resets_at: Option<Time> },
+    LoggedOut,
+    ContextWindow,
+    Other,
+}
+
+/// Each message names the cause and the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ProviderError {
+    #[error("{0}")]
+    NotInstalled(String),
+    #[error("{0}")]
+    LoggedOut(String),
+    /// The program exited, fell silent, refused, or does not speak the protocol.
+    #[error("{0}")]
+    Failed(String),
+}

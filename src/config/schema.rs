@@ -1,0 +1,332 @@
+//! The configuration's types and defaults. The starter `braid.toml` explains each key.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::context::snapshot::Role;
+use crate::ids::ItemKind;
+
+/// Once loaded, every path in it is absolute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub schema_version: u32,
+    pub github: GitHub,
+    #[serde(default)]
+    pub server: Server,
+    #[serde(default)]
+    pub runtime: Runtime,
+    #[serde(default)]
+    pub trust: Trust,
+    #[serde(default)]
+    pub scheduler: Scheduler,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default)]
+    pub hooks: Hooks,
+    #[serde(default)]
+    pub tunnel: Tunnel,
+    #[serde(default)]
+    pub telemetry: Telemetry,
+    pub providers: BTreeMap<String, Provider>,
+    pub profiles: Vec<Profile>,
+    /// The folder of the file that this was loaded from.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GitHub {
+    pub repository: String,
+    pub api_url: Url,
+    pub handle: String,
+    pub label: String,
+    pub assignee: Option<String>,
+    pub poll_seconds: Seconds,
+    pub reconcile_seconds: Seconds,
+    pub write_interval_seconds: Seconds,
+    pub writes_per_hour: u32,
+    pub list_lag_seconds: Seconds,
+    pub app: Option<App>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct App {
+    pub id: u64,
+    pub private_key_file: PathBuf,
+    pub webhook_secret_file: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub ingress: SocketAddr,
+    pub health: SocketAddr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runtime {
+    pub root: PathBuf,
+    pub worktrees: Option<PathBuf>,
+    pub lease_seconds: Seconds,
+    /// The first wait after a failure. Later waits double.
+    pub retry_seconds: Seconds,
+    pub retention_seconds: Seconds,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Trust {
+    pub mention: Role,
+    pub content: Role,
+    pub outsiders: Outsiders,
+    pub allow: Vec<String>,
+    pub ignore: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outsiders {
+    AdmitOnMention,
+    Withhold,
+    Include,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scheduler {
+    pub quiet_seconds: Seconds,
+    pub event_threshold: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub concurrent_turns: u32,
+    pub turns_per_item_per_hour: u32,
+    pub turns_per_day: u32,
+    pub stall_seconds: Seconds,
+    pub turn_seconds: Seconds,
+    pub automatic_wakes: u32,
+    pub idle_session_seconds: Seconds,
+    /// How long an interrupted turn has to end before it is killed.
+    pub interrupt_seconds: Seconds,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    pub setup: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tunnel {
+    pub command: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Telemetry {
+    pub endpoint: Option<Url>,
+    pub sample_ratio: f64,
+    pub payloads: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    pub kind: ProviderKind,
+    /// Once loaded, never empty: Codex and Pi default to their own names.
+    #[serde(default)]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ProviderKind {
+    Codex,
+    Pi,
+    Acp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub id: String,
+    pub tags: Vec<ItemKind>,
+    pub provider: String,
+    pub display_name: Option<String>,
+    pub model: Option<String>,
+    pub reasoning: Option<String>,
+    pub instructions: Option<String>,
+    pub actor: Option<String>,
+    pub workspace: PathBuf,
+    pub sandbox: Sandbox,
+    pub context_bytes: usize,
+    pub context_soft_ratio: f64,
+    pub quiet_seconds: Option<Seconds>,
+    pub event_threshold: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sandbox {
+    Workspace,
+    None,
+}
+
+/// A length of time, written as a number of seconds that may be fractional.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        const TEN_YEARS: f64 = 315_360_000.0;
+        if (0.0..=TEN_YEARS).contains(&seconds) {
+            Ok(Self(Duration::from_secs_f64(seconds)))
+        } else {
+            Err("expected a number of seconds from 0 to 315360000")
+        }
+    }
+}
+
+impl From<Seconds> for f64 {
+    fn from(seconds: Seconds) -> Self {
+        seconds.0.as_secs_f64()
+    }
+}
+
+const fn seconds(whole: u64) -> Seconds {
+    Seconds(Duration::from_secs(whole))
+}
+
+impl Config {
+    /// The first profile tagged for this kind of item.
+    pub fn profile_for(&self, kind: ItemKind) -> Option<&Profile> {
+        self.profiles.iter().find(|profile| profile.tags.contains(&kind))
+    }
+
+    /// The batching of this kind of item, with its profile's overrides.
+    pub fn scheduler_for(&self, kind: ItemKind) -> Scheduler {
+        let profile = self.profile_for(kind);
+        Scheduler {
+            quiet_seconds: profile.and_then(|p| p.quiet_seconds).unwrap_or(self.scheduler.quiet_seconds),
+            event_threshold: profile
+                .and_then(|p| p.event_threshold)
+                .unwrap_or(self.scheduler.event_threshold),
+        }
+    }
+}
+
+impl Default for GitHub {
+    fn default() -> Self {
+        Self {
+            repository: String::new(),
+            api_url: Url::parse("https://api.github.com").expect("the literal is a URL"),
+            handle: "braid".into(),
+            label: "braid".into(),
+            assignee: None,
+            poll_seconds: seconds(5),
+            reconcile_seconds: seconds(60),
+            write_interval_seconds: seconds(1),
+            writes_per_hour: 500,
+            list_lag_seconds: seconds(20),
+            app: None,
+        }
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self { ingress: ([127, 0, 0, 1], 8080).into(), health: ([127, 0, 0, 1], 8081).into() }
+    }
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self {
+            root: "state".into(),
+            worktrees: None,
+            lease_seconds: seconds(60),
+            retry_seconds: seconds(2),
+            retention_seconds: seconds(14 * 24 * 3600),
+        }
+    }
+}
+
+impl Default for Trust {
+    fn default() -> Self {
+        Self {
+            mention: Role::Maintain,
+            content: Role::Write,
+            outsiders: Outsiders::AdmitOnMention,
+            allow: Vec::new(),
+            ignore: Vec::new(),
+        }
+    }
+}
+
+impl Default for Scheduler {
+    fn default() -> Self {
+        Self { quiet_seconds: seconds(30), event_threshold: 8 }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            concurrent_turns: 4,
+            turns_per_item_per_hour: 20,
+            turns_per_day: 200,
+            stall_seconds: seconds(900),
+            turn_seconds: seconds(7200),
+            automatic_wakes: 3,
+            idle_session_seconds: seconds(900),
+            interrupt_seconds: seconds(10),
+        }
+    }
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self { endpoint: None, sample_ratio: 0.1, payloads: false }
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            id: "default".into(),
+            tags: vec![ItemKind::Issue, ItemKind::Pr],
+            provider: String::new(),
+            display_name: None,
+            model: None,
+            reasoning: None,
+            instructions: None,
+            actor: None,
+            workspace: "source".into(),
+            sandbox: Sandbox::Workspace,
+            context_bytes: 512 << 10,
+            context_soft_ratio: 0.8,
+            quiet_seconds: None,
+            event_threshold: None,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Context: what an agent is shown of an Issue or pull request. Pure.
+
+pub mod snapshot;

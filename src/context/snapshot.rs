@@ -1,0 +1,262 @@
+//! One complete read of an item, as GitHub has it: nothing is filtered or judged yet.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{CommentId, CommitId, ItemKind, ItemNumber, NodeId};
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub repository: Repository,
+    pub item: Item,
+    /// A pull request's open linked Issues in this repository, by number. Closed ones, and those of other
+    /// repositories, are in [`Pull::links`] only.
+    pub linked: Vec<Item>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repository {
+    /// `owner/name`, as it is called now.
+    pub name: String,
+    /// `None` in a repository with no commits.
+    pub default_branch: Option<Branch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Branch {
+    pub name: String,
+    pub commit: CommitId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub number: ItemNumber,
+    pub node: NodeId,
+    pub url: String,
+    /// Its `edit` is the latest rename.
+    pub title: Text,
+    pub description: Text,
+    pub state: State,
+    /// In lower case, such as `not planned`.
+    pub state_reason: Option<String>,
+    pub locked: bool,
+    pub facts: Vec<Fact>,
+    /// Fields that this host or credential cannot serve.
+    pub unavailable: Vec<Field>,
+    /// An Issue's Development branches in this repository. They are among the `facts` too.
+    pub branches: Vec<Branch>,
+    /// Who did what, oldest first, as far as GitHub says. Only the recent past is here.
+    pub acts: Vec<Act>,
+    /// Oldest first.
+    pub comments: Vec<Comment>,
+    pub pull: Option<Pull>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    #[default]
+    Open,
+    Closed,
+    Merged,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pull {
+    pub draft: bool,
+    pub base: String,
+    pub head: Branch,
+    pub head_in: HeadRepository,
+    /// Whether any check or commit status on `head` has failed.
+    pub checks_failing: bool,
+    /// Every Issue that it is linked to.
+    pub links: Vec<Link>,
+    /// Submitted reviews, oldest first.
+    pub reviews: Vec<Review>,
+    /// Pending comments are left out, and so is a thread with no others.
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeadRepository {
+    Same,
+    /// The fork's `owner/name`.
+    Fork(String),
+    DeletedFork,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    /// `owner/name#12`.
+    pub reference: String,
+    /// Set if the Issue is in this repository.
+    pub number: Option<ItemNumber>,
+    pub state: State,
+    /// Made by hand or through the API, which takes write access, rather than by `Closes #12`.
+    pub manual: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Comment {
+    pub id: CommentId,
+    pub node: NodeId,
+    pub url: String,
+    pub text: Text,
+    /// If it is minimised: why, in lower case.
+    pub hidden: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Review {
+    pub comment: Comment,
+    /// In lower case, such as `changes requested`.
+    pub verdict: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    pub node: NodeId,
+    pub path: String,
+    /// The line that it was written on, which later pushes do not move.
+    pub line: Option<u32>,
+    pub resolved: bool,
+    pub resolved_by: Option<Account>,
+    /// Oldest first.
+    pub comments: Vec<Comment>,
+}
+
+/// Something that a person wrote, byte for byte.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Text {
+    pub body: String,
+    /// `None` is a deleted account.
+    pub author: Option<Account>,
+    /// When others could first see it: for a review and its comments, the submission.
+    pub created_at: Time,
+    pub edit: Option<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub by: Option<Account>,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Account {
+    /// A bot's is always spelled `slug[bot]`, which no person can register.
+    pub login: String,
+}
+
+/// One value of an item's metadata. A field with several values has one fact for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Fact {
+    pub field: Field,
+    /// Items are written `owner/name#12`, and Project fields `Roadmap / Status: Todo`.
+    pub value: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Field {
+    Type,
+    Assignee,
+    Label,
+    Milestone,
+    Project,
+    Branch,
+    Parent,
+    SubIssue,
+    BlockedBy,
+    Blocking,
+    DuplicateOf,
+    LinkedPr,
+    Reviewer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Act {
+    pub deed: Deed,
+    pub by: Option<Account>,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Deed {
+    /// A [`Field::LinkedPr`] counts as added by that pull request's author, at its creation.
+    Added(Fact),
+    Removed(Fact),
+    /// Also a merge.
+    Closed,
+    Reopened,
+}
+
+/// What an account may do in the repository.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    None,
+    Read,
+    Triage,
+    Write,
+    Maintain,
+    Admin,
+}
+
+pub type Roles = BTreeMap<Account, Role>;
+
+impl Account {
+    pub fn new(login: impl Into<String>) -> Self {
+        Self { login: login.into() }
+    }
+
+    pub fn is_bot(&self) -> bool {
+        self.login.ends_with("[bot]")
+    }
+
+    /// Logins ignore letter case.
+    pub fn is(&self, login: &str) -> bool {
+        self.login.eq_ignore_ascii_case(login)
+    }
+}
+
+impl Text {
+    /// Who answers for this version: its last editor, else its author.
+    pub fn writer(&self) -> Option<&Account> {
+        self.edit.as_ref().map_or(self.author.as_ref(), |edit| edit.by.as_ref())
+    }
+
+    pub fn written_at(&self) -> Time {
+        self.edit.as_ref().map_or(self.created_at, |edit| edit.at)
+    }
+}
+
+impl Item {
+    pub fn kind(&self) -> ItemKind {
+        if self.pull.is_some() { ItemKind::Pr } else { ItemKind::Issue }
+    }
+
+    /// The conversation, then reviews, then review threads.
+    pub fn all_comments(&self) -> impl Iterator<Item = &Comment> {
+        let review = self.pull.iter().flat_map(|pull| {
+            let summaries = pull.reviews.iter().map(|review| &review.comment);
+            summaries.chain(pull.threads.iter().flat_map(|thread| &thread.comments))
+        });
+        self.comments.iter().chain(review)
+    }
+
+    pub fn comment(&self, id: CommentId) -> Option<&Comment> {
+        self.all_comments().find(|comment| comment.id == id)
+    }
+}
+
+impl Snapshot {
+    /// The linked Issues, then the item itself.
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.linked.iter().chain([&self.item])
+    }
+}

@@ -1,0 +1,1 @@
+//! `braid demo`: the GitHub stand-in, the scripted agent and the scripted model.

@@ -1,0 +1,1 @@
+//! Everything that speaks to GitHub. Wire types stay in here.

@@ -1,0 +1,34 @@
+//! Braid makes a GitHub Issue or pull request the working memory of a coding agent.
+//!
+//! This library exists for the `braid` binary and its tests. **It is not an API**: anything here may change
+//! in any release. The supported surface is the command line, its JSON and the configuration file.
+
+#[path = "../actors/mod.rs"]
+pub mod actors;
+
+pub mod agent_session;
+
+pub mod cli;
+
+pub mod config;
+
+pub mod context;
+
+#[cfg(feature = "demo")]
+pub mod demo;
+
+pub mod github;
+
+pub mod home;
+
+pub mod http;
+
+pub mod ids;
+
+pub mod provider;
+
+pub mod telemetry;
+
+pub mod time;
+
+pub mod worktree;

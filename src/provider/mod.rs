@@ -1,0 +1,1 @@
+//! Adapters from agent programs to the [`crate::agent_session`] contract.

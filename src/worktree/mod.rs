@@ -1,0 +1,1 @@
+//! The source clone and the worktrees that agents work in.
