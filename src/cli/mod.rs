@@ -1,28 +1,79 @@
-//! The command line.
+//! The command line. Each command has a file with its `Args` and its `run`.
+
+mod completions;
+
+mod config;
+
+mod failure;
+
+mod instance;
+
+mod locator;
+
+pub mod output;
+
+mod profile;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
+
+pub use failure::{Exit, Failure};
+pub use locator::Locator;
 
 #[derive(Parser)]
 #[command(name = "braid", version, about)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    locator: Locator,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check or show the configuration
+    #[command(subcommand)]
+    Config(config::Args),
+
+    /// Show the agents' profiles
+    #[command(subcommand)]
+    Profile(profile::Args),
+
+    /// Show the instances on this machine
+    #[command(subcommand)]
+    Instance(instance::Args),
+
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
-        Command::Completions { shell } => {
-            let mut command = <Cli as clap::CommandFactory>::command();
-            clap_complete::generate(shell, &mut command, "braid", &mut std::io::stdout());
-            ExitCode::SUCCESS
-        }
+    let Cli { command, locator } = Cli::parse();
+    match run(&locator, command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => failure::report(&error),
     }
+}
+
+fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Config(args) => config::run(locator, args),
+
+        Command::Profile(args) => profile::run(locator, args),
+
+        Command::Instance(args) => instance::run(args),
+
+        Command::Completions(args) => completions::run(args),
+    }
+}
+
+/// Runs an asynchronous command. The others never pay for a runtime.
+pub fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let result = runtime.block_on(command);
+    // A blocking read of stdin cannot be cancelled, and must not keep the process alive.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
 }

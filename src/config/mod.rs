@@ -1,5 +1,13 @@
 //! `braid.toml`. [`Config`] is the one source of its schema.
 
+mod file;
+mod paths;
 mod schema;
+mod validate;
 
+pub use file::Error;
 pub use schema::*;
+pub use validate::{check_api_url, check_login, check_repository};
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use url::Url;
 
 use crate::context::snapshot::Role;
 use crate::ids::ItemKind;
+
+pub const SCHEMA_VERSION: u32 = 1;
 
 /// Once loaded, every path in it is absolute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -182,16 +184,17 @@ pub struct Profile {
     pub event_threshold: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Sandbox {
     Workspace,
     None,
 }
 
 /// A length of time, written as a number of seconds that may be fractional.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "f64", into = "f64")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "f64")]
 pub struct Seconds(pub Duration);
 
 impl TryFrom<f64> for Seconds {
@@ -207,9 +210,13 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
-impl From<Seconds> for f64 {
-    fn from(seconds: Seconds) -> Self {
-        seconds.0.as_secs_f64()
+/// Whole seconds are written as people write them, without a fraction.
+impl Serialize for Seconds {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.subsec_nanos() {
+            0 => serializer.serialize_u64(self.0.as_secs()),
+            _ => serializer.serialize_f64(self.0.as_secs_f64()),
+        }
     }
 }
 
@@ -218,6 +225,35 @@ const fn seconds(whole: u64) -> Seconds {
 }
 
 impl Config {
+    /// The defaults, with one provider and one profile that serves everything. `folder` must be absolute.
+    pub fn new(repository: &str, provider_name: &str, provider: Provider, folder: &Path) -> Self {
+        let config = Self {
+            schema_version: SCHEMA_VERSION,
+            github: GitHub { repository: repository.to_owned(), ..GitHub::default() },
+            server: Server::default(),
+            runtime: Runtime::default(),
+            trust: Trust::default(),
+            scheduler: Scheduler::default(),
+            limits: Limits::default(),
+            hooks: Hooks::default(),
+            tunnel: Tunnel::default(),
+            telemetry: Telemetry::default(),
+            providers: BTreeMap::from([(provider_name.to_owned(), provider)]),
+            profiles: vec![Profile { provider: provider_name.to_owned(), ..Profile::default() }],
+            folder: PathBuf::new(),
+        };
+        config.resolved(folder)
+    }
+
+    /// A copy that is safe to show: the values of the providers' `env` are often API keys.
+    pub fn redacted(&self) -> Self {
+        let mut shown = self.clone();
+        for value in shown.providers.values_mut().flat_map(|provider| provider.env.values_mut()) {
+            *value = "<redacted>".into();
+        }
+        shown
+    }
+
     /// The first profile tagged for this kind of item.
     pub fn profile_for(&self, kind: ItemKind) -> Option<&Profile> {
         self.profiles.iter().find(|profile| profile.tags.contains(&kind))
@@ -232,6 +268,13 @@ impl Config {
                 .and_then(|p| p.event_threshold)
                 .unwrap_or(self.scheduler.event_threshold),
         }
+    }
+}
+
+impl Provider {
+    pub fn new(kind: ProviderKind, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let command = command.into_iter().map(Into::into).collect();
+        Self { kind, command, env: BTreeMap::new(), pass_env: Vec::new() }
     }
 }
 

@@ -1,0 +1,63 @@
+//! Which configuration a command means.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Failure;
+use crate::config::Config;
+use crate::home::Home;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Instance", about = None, long_about = None)]
+pub struct Locator {
+    /// Use this configuration file [env: BRAID_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Use this instance, given by its key or its repository [env: BRAID_INSTANCE]
+    #[arg(long, global = true, value_name = "KEY")]
+    pub instance: Option<String>,
+}
+
+pub(super) enum Choice {
+    File(PathBuf),
+    Instance(String),
+    Default,
+}
+
+impl Locator {
+    pub fn load(&self) -> Result<Config> {
+        Ok(Config::load(self.file()?).map_err(Failure::from)?)
+    }
+
+    pub fn file(&self) -> Result<PathBuf> {
+        let home = match self.choice() {
+            Choice::File(file) => return Ok(file),
+            Choice::Instance(name) => {
+                return Ok(Home::from_env()?.instance(&name).map_err(Failure::usage)?.file);
+            }
+            Choice::Default => Home::from_env()?,
+        };
+        if let Some(instance) = home.default_instance()? {
+            return Ok(instance.file);
+        }
+        let failure = if home.instances()?.is_empty() {
+            Failure::usage("Braid is not set up yet")
+                .next("run `braid serve --repo OWNER/NAME`, or name a file with --config")
+        } else {
+            Failure::usage("there are several instances and none is the default")
+                .next("choose one from `braid instance list` with --instance")
+        };
+        Err(failure.into())
+    }
+
+    /// The variables are read here and not by clap, because either flag outranks both of them.
+    pub(super) fn choice(&self) -> Choice {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        (self.config.clone().map(Choice::File))
+            .or_else(|| self.instance.clone().map(Choice::Instance))
+            .or_else(|| variable("BRAID_CONFIG").map(|file| Choice::File(file.into())))
+            .or_else(|| variable("BRAID_INSTANCE").map(|key| Choice::Instance(key.to_string_lossy().into())))
+            .unwrap_or(Choice::Default)
+    }
+}

@@ -1,0 +1,78 @@
+//! Results go to stdout and progress to stderr. Styles are dropped unless the stream is a terminal.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// The `--json` flag of every query.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// Nobody reads stdout any more. It ends the command quietly.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct Closed;
+
+impl Format {
+    /// Prints `value` as JSON, or else what `human` makes of it.
+    pub fn print<T: Serialize, D: Display>(self, value: &T, human: impl FnOnce(&T) -> D) -> Result<()> {
+        if self.json { json(value) } else { line(human(value)) }
+    }
+}
+
+pub fn line(text: impl Display) -> Result<()> {
+    write(anstream::stdout().lock(), format!("{text}\n").as_bytes())
+}
+
+/// Prints exactly these bytes.
+pub fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
+    write(std::io::stdout().lock(), bytes.as_ref())
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    raw(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Prints a line of progress.
+pub fn note(text: impl Display) {
+    // If stderr is closed, there is nowhere left to say so.
+    writeln!(anstream::stderr().lock(), "{text}").ok();
+}
+
+/// Aligned columns under a bold heading. Cells are plain text.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(heading);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    let text = table.trim_fmt();
+    let (heading, rows) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    format!("{STRONG}{heading}{STRONG:#}{rows}")
+}
+
+/// Someone else's text as one line that cannot drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
+    match stream.write_all(bytes).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
+        written => written.context("cannot write the output"),
+    }
+}

@@ -1,0 +1,71 @@
+//! `braid profile`.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::output::{self, Format};
+use super::{Failure, Locator};
+use crate::config::{Config, Profile, Provider};
+use crate::ids::ItemKind;
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// List the profiles and what each serves
+    List(Format),
+    /// Print one profile's settings in effect, with its provider's
+    Inspect {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Serialize)]
+struct Effective<'a> {
+    #[serde(flatten)]
+    profile: Profile,
+    /// The tags that no earlier profile has.
+    serves: Vec<ItemKind>,
+    provider_settings: Option<&'a Provider>,
+}
+
+pub fn run(locator: &Locator, args: Args) -> Result<()> {
+    let config = locator.load()?.redacted();
+    let profiles: Vec<_> = config.profiles.iter().map(|profile| effective(&config, profile)).collect();
+    match args {
+        Args::List(format) => format.print(&profiles, |profiles| {
+            output::table(["ID", "SERVES", "PROVIDER", "MODEL", "SANDBOX"], profiles.iter().map(row))
+        }),
+        Args::Inspect { id, format } => {
+            let found = profiles.iter().find(|found| found.profile.id.eq_ignore_ascii_case(&id));
+            let found = found.ok_or_else(|| {
+                Failure::usage(format!("there is no profile `{id}`")).next("see `braid profile list`")
+            })?;
+            if format.json { output::json(found) } else { output::raw(toml::to_string(found)?) }
+        }
+    }
+}
+
+fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
+    let serves = |kind: &ItemKind| config.profile_for(*kind).is_some_and(|first| first.id == profile.id);
+    Effective {
+        serves: [ItemKind::Issue, ItemKind::Pr].into_iter().filter(serves).collect(),
+        provider_settings: config.providers.get(&profile.provider),
+        profile: Profile {
+            quiet_seconds: profile.quiet_seconds.or(Some(config.scheduler.quiet_seconds)),
+            event_threshold: profile.event_threshold.or(Some(config.scheduler.event_threshold)),
+            ..profile.clone()
+        },
+    }
+}
+
+fn row(Effective { profile, serves, .. }: &Effective) -> [String; 5] {
+    let serves: Vec<_> = serves.iter().map(ItemKind::to_string).collect();
+    [
+        profile.id.clone(),
+        if serves.is_empty() { "nothing".into() } else { serves.join(", ") },
+        profile.provider.clone(),
+        profile.model.clone().unwrap_or_else(|| "(the provider's)".into()),
+        profile.sandbox.to_string(),
+    ]
+}

@@ -1,0 +1,106 @@
+//! Where an instance keeps things.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Config, ProviderKind};
+use crate::ids::Digest;
+
+/// The longest path of a Unix socket on macOS, which allows less than Linux.
+const MAX_SOCKET_PATH: usize = 103;
+const SOCKET: &str = "braid.sock";
+
+impl Config {
+    pub fn secrets_dir(&self) -> PathBuf {
+        self.folder.join("secrets")
+    }
+
+    pub fn operator_key_file(&self) -> PathBuf {
+        self.secrets_dir().join("operator.key")
+    }
+
+    /// The database has a folder to itself, so that a sandbox can deny it with its journal and backups.
+    pub fn database_dir(&self) -> PathBuf {
+        self.runtime.root.join("database")
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.database_dir().join("braid.sqlite")
+    }
+
+    pub fn worktrees_dir(&self) -> PathBuf {
+        self.runtime.worktrees.clone().unwrap_or_else(|| self.runtime.root.join("worktrees"))
+    }
+
+    pub fn providers_dir(&self) -> PathBuf {
+        self.runtime.root.join("providers")
+    }
+
+    /// The folder that puts `braid` on an agent's PATH.
+    pub fn bin_dir(&self) -> PathBuf {
+        self.runtime.root.join("bin")
+    }
+
+    /// The private folder that holds the socket and nothing else.
+    pub fn socket_dir(&self) -> PathBuf {
+        let near = self.runtime.root.join("run");
+        if near.join(SOCKET).as_os_str().len() <= MAX_SOCKET_PATH {
+            return near;
+        }
+        // TMPDIR differs between a service and a shell, and both must find the same socket.
+        let root = Digest::of(self.runtime.root.as_os_str().as_bytes());
+        let shared = if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" };
+        Path::new(shared).join(format!("braid-{}-{root}", nix::unistd::geteuid()))
+    }
+
+    pub fn socket_path(&self) -> PathBuf {
+        self.socket_dir().join(SOCKET)
+    }
+
+    /// Starts relative paths at `folder`, and gives Codex and Pi their default commands.
+    pub(super) fn resolved(mut self, folder: &Path) -> Self {
+        self.folder = folder.to_owned();
+        for path in self.paths() {
+            *path = absolute(folder, path);
+        }
+        for provider in self.providers.values_mut() {
+            if provider.command.is_empty() && provider.kind != ProviderKind::Acp {
+                provider.command.push(provider.kind.to_string());
+            }
+        }
+        // The set-up hook is left alone: it runs in a worktree, and may name a script of the repository.
+        let commands = self.providers.values_mut().map(|p| &mut p.command).chain(&mut self.tunnel.command);
+        for program in commands.filter_map(|command| command.first_mut()).filter(|name| name.contains('/')) {
+            *program = absolute(folder, Path::new(program)).to_string_lossy().into_owned();
+        }
+        self
+    }
+
+    pub(super) fn with_relative_paths(mut self) -> Self {
+        let folder = self.folder.clone();
+        for path in self.paths() {
+            if let Ok(inside) = path.strip_prefix(&folder) {
+                *path = if inside.as_os_str().is_empty() { ".".into() } else { inside.to_owned() };
+            }
+        }
+        self
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let app = self.github.app.iter_mut();
+        app.flat_map(|app| [&mut app.private_key_file, &mut app.webhook_secret_file])
+            .chain([&mut self.runtime.root])
+            .chain(&mut self.runtime.worktrees)
+            .chain(self.profiles.iter_mut().map(|profile| &mut profile.workspace))
+    }
+}
+
+/// An empty path stays empty, for validation to refuse.
+fn absolute(folder: &Path, path: &Path) -> PathBuf {
+    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ if path.as_os_str().is_empty() => return PathBuf::new(),
+        _ => folder.join(path),
+    };
+    path.components().collect()
+}

@@ -1,0 +1,271 @@
+//! The rules that the types alone do not hold.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use url::Url;
+
+use super::{Config, GitHub, Profile, Provider, SCHEMA_VERSION, Seconds};
+use crate::context::snapshot::Role;
+use crate::http::is_loopback;
+
+pub struct Problem {
+    pub key: Key,
+    pub message: String,
+}
+
+/// The way to a value, such as `profiles[1].id`.
+#[derive(Clone)]
+pub struct Key(pub Vec<Step>);
+
+#[derive(Clone)]
+pub enum Step {
+    Name(String),
+    Index(usize),
+}
+
+type Verdict = Result<(), Problem>;
+
+pub fn check_repository(text: &str) -> Result<(), &'static str> {
+    let valid = text.split_once('/').is_some_and(|(owner, name)| {
+        check_login(owner).is_ok() && is_word(name, "-_.", 100) && !matches!(name, "." | "..")
+    });
+    if !valid {
+        return Err("expected OWNER/NAME, as in the repository's address on GitHub");
+    }
+    if text.ends_with(".git") {
+        return Err("expected OWNER/NAME without `.git`");
+    }
+    Ok(())
+}
+
+pub fn check_login(text: &str) -> Result<(), &'static str> {
+    // Enterprise accounts may hold an underscore.
+    if is_word(text, "-_", 39) && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        Ok(())
+    } else {
+        Err("expected a GitHub login: up to 39 letters, digits and hyphens, without the @")
+    }
+}
+
+pub fn check_api_url(url: &Url) -> Result<(), &'static str> {
+    check_web_url(url)?;
+    if url.scheme() == "http" && !is_loopback(url) {
+        return Err("plain http would expose the token, so it is allowed only on loopback; use https");
+    }
+    if url.host_str() == Some("github.com") {
+        return Err("the API of github.com is at https://api.github.com");
+    }
+    Ok(())
+}
+
+pub fn check(config: &Config) -> Verdict {
+    let Config { server, runtime, trust, scheduler, limits, telemetry, .. } = config;
+    key("schema_version").require(config.schema_version == SCHEMA_VERSION, "expected 1")?;
+    github(&config.github)?;
+    key("server.health").require(
+        server.health != server.ingress || server.health.port() == 0,
+        "`server.ingress` has this address too; give each its own port",
+    )?;
+
+    key("runtime.root").path(&runtime.root)?;
+    runtime.worktrees.iter().try_for_each(|path| key("runtime.worktrees").path(path))?;
+    key("runtime.lease_seconds").lasting(runtime.lease_seconds)?;
+    key("runtime.retry_seconds").lasting(runtime.retry_seconds)?;
+    key("runtime.retention_seconds").lasting(runtime.retention_seconds)?;
+
+    key("trust.mention").require(
+        trust.mention != Role::None,
+        "`none` would let anyone run commands on this machine; name a role",
+    )?;
+    for (name, logins) in [("trust.allow", &trust.allow), ("trust.ignore", &trust.ignore)] {
+        for (index, login) in logins.iter().enumerate() {
+            key(name).index(index).holds(check_account(login))?;
+        }
+    }
+
+    key("scheduler.event_threshold").positive(scheduler.event_threshold)?;
+    key("limits.concurrent_turns").positive(limits.concurrent_turns)?;
+    key("limits.turns_per_item_per_hour").positive(limits.turns_per_item_per_hour)?;
+    key("limits.turns_per_day").positive(limits.turns_per_day)?;
+    key("limits.stall_seconds").lasting(limits.stall_seconds)?;
+    key("limits.turn_seconds").lasting(limits.turn_seconds)?;
+    key("limits.interrupt_seconds").lasting(limits.interrupt_seconds)?;
+
+    config.hooks.setup.iter().try_for_each(|command| key("hooks.setup").command(command))?;
+    config.tunnel.command.iter().try_for_each(|command| key("tunnel.command").command(command))?;
+    telemetry.endpoint.iter().try_for_each(|url| key("telemetry.endpoint").holds(check_web_url(url)))?;
+    key("telemetry.sample_ratio")
+        .require((0.0..=1.0).contains(&telemetry.sample_ratio), "expected a ratio from 0 to 1")?;
+
+    key("providers").require(!config.providers.is_empty(), "add a provider, such as [providers.codex]")?;
+    config.providers.iter().try_for_each(|(name, settings)| provider(name, settings))?;
+    key("profiles").require(!config.profiles.is_empty(), "add a [[profiles]] table")?;
+    let mut ids = HashSet::new();
+    for (index, settings) in config.profiles.iter().enumerate() {
+        let at = key("profiles").index(index);
+        profile(config, &at, settings)?;
+        // Ids name folders, and some file systems ignore letter case.
+        at.name("id").require(
+            ids.insert(settings.id.to_ascii_lowercase()),
+            format_args!("an earlier profile is also `{}`; give each its own id", settings.id),
+        )?;
+    }
+    key("profiles").index(0).name("tags").require(
+        config.profiles.iter().any(|profile| !profile.tags.is_empty()),
+        "no profile has a tag, so nothing would be served; add \"issue\" or \"pr\"",
+    )
+}
+
+fn github(github: &GitHub) -> Verdict {
+    key("github.repository").holds(check_repository(&github.repository))?;
+    key("github.api_url").holds(check_api_url(&github.api_url))?;
+    key("github.handle").holds(check_login(&github.handle))?;
+    key("github.label").require(
+        (1..=50).contains(&github.label.chars().count()) && github.label.trim() == github.label,
+        "expected a label of 1 to 50 characters, with no space at either end",
+    )?;
+    github.assignee.iter().try_for_each(|login| key("github.assignee").holds(check_account(login)))?;
+    key("github.poll_seconds").lasting(github.poll_seconds)?;
+    key("github.reconcile_seconds").lasting(github.reconcile_seconds)?;
+    key("github.writes_per_hour").positive(github.writes_per_hour)?;
+    let Some(app) = &github.app else { return Ok(()) };
+    key("github.app.id").require(app.id > 0, "expected the App ID from the App's settings page")?;
+    key("github.app.private_key_file").path(&app.private_key_file)?;
+    key("github.app.webhook_secret_file").path(&app.webhook_secret_file)
+}
+
+fn provider(name: &str, provider: &Provider) -> Verdict {
+    let at = key("providers").name(name);
+    at.folder_name(name)?;
+    at.name("command").command(&provider.command)?;
+    for (variable, value) in &provider.env {
+        let at = at.name("env").name(variable);
+        at.variable(variable)?;
+        at.require(!value.contains('\0'), "a value cannot hold a NUL character")?;
+    }
+    let mut passed = provider.pass_env.iter().enumerate();
+    passed.try_for_each(|(index, variable)| at.name("pass_env").index(index).variable(variable))
+}
+
+fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
+    at.name("id").folder_name(&profile.id)?;
+    if !config.providers.contains_key(&profile.provider) {
+        let known = config.providers.keys().map(String::as_str).collect::<Vec<_>>().join("`, `");
+        return at
+            .name("provider")
+            .require(false, format_args!("expected a name from [providers]: `{known}`"));
+    }
+    let lines = [
+        ("display_name", &profile.display_name),
+        ("model", &profile.model),
+        ("reasoning", &profile.reasoning),
+    ];
+    for (name, text) in lines {
+        let valid =
+            text.as_ref().is_none_or(|text| !text.trim().is_empty() && !text.contains(char::is_control));
+        at.name(name).require(valid, "expected one line of text; leave the key out for the default")?;
+    }
+    profile.actor.iter().try_for_each(|login| at.name("actor").holds(check_account(login)))?;
+    at.name("workspace").path(&profile.workspace)?;
+    at.name("context_bytes").require(profile.context_bytes > 0, "expected 1 or more")?;
+    at.name("context_soft_ratio").require(
+        profile.context_soft_ratio > 0.0 && profile.context_soft_ratio <= 1.0,
+        "expected a ratio above 0 and at most 1",
+    )?;
+    profile.event_threshold.iter().try_for_each(|count| at.name("event_threshold").positive(*count))
+}
+
+fn check_account(text: &str) -> Result<(), &'static str> {
+    check_login(text.to_ascii_lowercase().trim_end_matches("[bot]"))
+}
+
+fn check_web_url(url: &Url) -> Result<(), &'static str> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("expected an address that starts with https:// or http://");
+    }
+    // Addresses are printed and logged, so they must hold no credential.
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        return Err("expected an address with no user, password, query or fragment");
+    }
+    Ok(())
+}
+
+fn is_word(text: &str, punctuation: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn key(dotted: &str) -> Key {
+    Key(dotted.split('.').map(|name| Step::Name(name.to_owned())).collect())
+}
+
+impl Key {
+    fn name(&self, name: &str) -> Self {
+        Self([&self.0[..], &[Step::Name(name.to_owned())]].concat())
+    }
+
+    fn index(&self, index: usize) -> Self {
+        Self([&self.0[..], &[Step::Index(index)]].concat())
+    }
+
+    fn require(&self, condition: bool, message: impl fmt::Display) -> Verdict {
+        if condition { Ok(()) } else { Err(Problem { key: self.clone(), message: message.to_string() }) }
+    }
+
+    fn holds(&self, rule: Result<(), &str>) -> Verdict {
+        rule.or_else(|message| self.require(false, message))
+    }
+
+    fn positive(&self, count: u32) -> Verdict {
+        self.require(count > 0, "expected 1 or more")
+    }
+
+    /// Deadlines are kept in milliseconds, so anything shorter would act as zero.
+    fn lasting(&self, seconds: Seconds) -> Verdict {
+        self.require(seconds.0 >= Duration::from_millis(1), "expected at least 0.001 seconds")
+    }
+
+    fn path(&self, path: &Path) -> Verdict {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.require(!bytes.is_empty() && !bytes.contains(&0), "expected a path")
+    }
+
+    fn command(&self, words: &[String]) -> Verdict {
+        self.require(
+            words.first().is_some_and(|program| !program.trim().is_empty())
+                && !words.iter().any(|word| word.contains('\0')),
+            "expected a program and its arguments, such as [\"program\", \"--flag\"]",
+        )
+    }
+
+    fn variable(&self, name: &str) -> Verdict {
+        self.require(
+            !name.is_empty() && !name.contains(['=', '\0']),
+            "expected a variable's name, without `=`",
+        )
+    }
+
+    fn folder_name(&self, name: &str) -> Verdict {
+        self.require(
+            is_word(name, "-_", 40) && !name.starts_with('-'),
+            "this names a folder: use up to 40 letters, digits, `-` and `_`, not starting with `-`",
+        )
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+            Step::Name(name) if position == 0 => write!(f, "{name}"),
+            Step::Name(name) => write!(f, ".{name}"),
+            Step::Index(index) => write!(f, "[{index}]"),
+        })
+    }
+}
