@@ -7,7 +7,7 @@ mod validate;
 
 pub use file::Error;
 pub use schema::*;
-pub use validate::{check_api_url, check_login, check_repository};
+pub use validate::{check_api_url, check_login, check_repository, check_web_url};
 
 #[cfg(test)]
 mod tests;

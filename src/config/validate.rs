@@ -182,7 +182,7 @@ fn check_account(text: &str) -> Result<(), &'static str> {
     check_login(text.to_ascii_lowercase().trim_end_matches("[bot]"))
 }
 
-fn check_web_url(url: &Url) -> Result<(), &'static str> {
+pub fn check_web_url(url: &Url) -> Result<(), &'static str> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err("expected an address that starts with https:// or http://");
     }
