@@ -1,1 +1,38 @@
-//! Adapters from agent programs to the [`crate::agent_session`] contract.
+//! The agent programs, behind the contract of [`crate::agent_session`].
+//!
+//! Each adapter has a pure [`Dialect`], which translates between its program's messages and turn events, and
+//! a thin layer that opens sessions. The rest is shared: `host` owns process trees, `program` owns a child's
+//! pipes, and `session` gives every turn exactly one start and one end.
+
+mod codex;
+mod dialect;
+mod environment;
+mod framing;
+mod host;
+mod program;
+mod session;
+
+use std::sync::Arc;
+
+pub use codex::CodexDialect;
+pub use dialect::{Dialect, Effect};
+pub use environment::scrubbed_env;
+pub use framing::{Framing, FramingError};
+pub use host::{Host, Supervised, watchdog};
+
+use crate::agent_session::{Provider, ProviderError};
+use crate::config::{self, ProviderKind};
+use program::Launcher;
+
+/// Checks that the program of `[providers.<name>]` is present, speaks its protocol and is logged in.
+pub async fn connect(
+    name: &str,
+    config: &config::Provider,
+    host: &Host,
+) -> Result<Arc<dyn Provider>, ProviderError> {
+    let launcher = Launcher::find(name, config, host)?;
+    Ok(match config.kind {
+        ProviderKind::Codex => Arc::new(codex::Codex::connect(launcher).await?),
+        kind => return Err(ProviderError::Failed(format!("providers of kind `{kind}` are not supported"))),
+    })
+}

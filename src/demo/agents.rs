@@ -1,0 +1,113 @@
+//! Points an agent program at the scripted model, with a home of its own and its online features off.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+use url::Url;
+
+use super::agent::{HOME_VARIABLE, MODEL_VARIABLE};
+use crate::config::{Provider, ProviderKind};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Agent {
+    #[default]
+    Scripted,
+    Codex,
+    Pi,
+    Claude,
+}
+
+impl Agent {
+    /// Makes `home` the program's home. Calling it again keeps the sessions that are saved there.
+    pub fn scripted_provider(self, braid: &Path, model: &Url, home: &Path) -> io::Result<Provider> {
+        std::fs::create_dir_all(home)?;
+        let root = model.origin().ascii_serialization();
+        let folder = home.to_string_lossy();
+        let mut env = vec![("HOME", &*folder), ("NO_PROXY", "127.0.0.1"), ("no_proxy", "127.0.0.1")];
+        let (kind, command) = match self {
+            Self::Scripted => {
+                env.extend([(HOME_VARIABLE, &*folder), (MODEL_VARIABLE, &root)]);
+                (ProviderKind::Codex, vec![braid.to_string_lossy().into_owned(), "scripted-agent".to_owned()])
+            }
+            Self::Codex => {
+                std::fs::write(home.join("config.toml"), codex_config(&root))?;
+                env.push(("CODEX_HOME", &folder));
+                (ProviderKind::Codex, installed("codex", "@openai/codex")?)
+            }
+            Self::Pi => {
+                write_pi_config(home, &root)?;
+                env.extend([("PI_CODING_AGENT_DIR", &*folder), ("PI_OFFLINE", "1")]);
+                (ProviderKind::Pi, installed("pi", "@earendil-works/pi-coding-agent")?)
+            }
+            Self::Claude => {
+                env.extend([
+                    ("CLAUDE_CONFIG_DIR", &*folder),
+                    ("ANTHROPIC_BASE_URL", &root),
+                    ("ANTHROPIC_API_KEY", "scripted"),
+                    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+                    ("CLAUDE_CODE_MAX_RETRIES", "0"),
+                ]);
+                (ProviderKind::Acp, installed("claude-agent-acp", "@agentclientprotocol/claude-agent-acp")?)
+            }
+        };
+        let env: BTreeMap<_, _> = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Ok(Provider { kind, command, env, pass_env: Vec::new() })
+    }
+}
+
+fn installed(program: &str, package: &str) -> io::Result<Vec<String>> {
+    let path = which::which(program).map_err(|_| {
+        let message = format!("`{program}` is not on PATH: install it with `npm install -g {package}`");
+        io::Error::new(io::ErrorKind::NotFound, message)
+    })?;
+    Ok(vec![path.to_string_lossy().into_owned()])
+}
+
+/// The model's name is invented, because Codex gives the models that it knows other tools.
+fn codex_config(root: &str) -> String {
+    format!(
+        r#"model = "scripted-model"
+model_provider = "scripted"
+check_for_update_on_startup = false
+web_search = "disabled"
+
+[analytics]
+enabled = false
+
+[feedback]
+enabled = false
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{root}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"#
+    )
+}
+
+fn write_pi_config(home: &Path, root: &str) -> io::Result<()> {
+    let provider = json!({
+        "baseUrl": format!("{root}/v1"),
+        "api": "openai-responses",
+        "apiKey": "scripted",
+        "models": [{"id": "scripted-model"}],
+    });
+    std::fs::write(home.join("models.json"), json!({"providers": {"scripted": provider}}).to_string())?;
+    let settings = json!({
+        "defaultProvider": "scripted",
+        "defaultModel": "scripted-model",
+        "enableInstallTelemetry": false,
+        "retry": {"enabled": false, "provider": {"maxRetries": 0}},
+    });
+    std::fs::write(home.join("settings.json"), settings.to_string())
+}

@@ -1,0 +1,92 @@
+//! What Codex is told about a thread. It remembers none of it, so resuming sends it all again.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value, json};
+
+use crate::agent_session::{Confinement, SessionSpec};
+use crate::provider::environment::path_with;
+use crate::provider::host::{Host, MARK_VARIABLE};
+use crate::provider::program::Launcher;
+
+/// Commands run in login shells, and some systems' profiles replace `PATH`. Bash reads this file after them.
+const SHELL_START_UP: &str = r#"case ":$PATH:" in *":$BRAID_BIN:"*) ;; *) export PATH="$BRAID_BIN:$PATH" ;; esac
+"#;
+
+pub fn write_shell_start_up(host: &Host) -> io::Result<()> {
+    // Another connection's commands may be reading it.
+    let draft = tempfile::NamedTempFile::new_in(shell_dir(host))?;
+    std::fs::write(&draft, SHELL_START_UP)?;
+    draft.persist(shell_dir(host).join("start-up"))?;
+    Ok(())
+}
+
+/// The parameters of `thread/start`. `mark` is what the thread's commands are later found by.
+pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str) -> Value {
+    let shell_dir = shell_dir(&launcher.host);
+    let mut environment: Value =
+        spec.env.iter().map(|(name, value)| (name.as_str(), value.expose_secret())).collect();
+    environment["PATH"] = path_with(&launcher.environment, &spec.bin).to_string_lossy().into();
+    environment["BRAID_BIN"] = spec.bin.to_string_lossy().into();
+    environment["BASH_ENV"] = shell_dir.join("start-up").to_string_lossy().into();
+    environment[MARK_VARIABLE] = mark.into();
+
+    // Otherwise Codex records the repository as trusted, and starts the commands in its `.codex/config.toml`.
+    let untrusted = [&spec.source, &spec.worktree].map(|path| (real(path), json!({"trust_level": "untrusted"})));
+    let mut settings = json!({
+        "cwd": spec.worktree.to_string_lossy(),
+        "developerInstructions": spec.instructions,
+        "approvalPolicy": "never",
+        "config": {
+            "projects": Map::from_iter(untrusted),
+            "shell_environment_policy.set": environment,
+            // Each of these lets work go on with no turn to account for it.
+            "features.unbounded_connection_retries": false,
+            "features.goals": false,
+            "features.multi_agent": false,
+        },
+    });
+    if let Some(model) = &spec.model {
+        settings["model"] = model.as_str().into();
+    }
+    if let Some(reasoning) = &spec.reasoning {
+        settings["config"]["model_reasoning_effort"] = reasoning.as_str().into();
+    }
+    match &spec.confinement {
+        None => settings["sandbox"] = "danger-full-access".into(),
+        Some(confinement) => {
+            let filesystem = filesystem(confinement, &[&shell_dir, &spec.bin]);
+            settings["config"]["default_permissions"] = "braid".into();
+            // Without the network, the sandbox also refuses Braid's Unix socket.
+            settings["config"]["permissions"] =
+                json!({"braid": {"network": {"enabled": true}, "filesystem": filesystem}});
+        }
+    }
+    settings
+}
+
+/// `needed` stays readable even inside a denied folder. Of two rules for one path, the stricter holds.
+fn filesystem(confinement: &Confinement, needed: &[&Path]) -> Value {
+    let mut rules = json!({":root": "read", ":tmpdir": "write"});
+    for path in needed {
+        rules[real(path)] = "read".into();
+    }
+    let Confinement { writable, read_only, denied } = confinement;
+    for (paths, access) in [(writable, "write"), (read_only, "read"), (denied, "deny")] {
+        for path in paths {
+            rules[real(path)] = access.into();
+        }
+    }
+    rules
+}
+
+fn shell_dir(host: &Host) -> PathBuf {
+    host.dir().join("shell")
+}
+
+/// Codex compares paths with their links resolved. One that does not exist yet is taken as written.
+fn real(path: &Path) -> String {
+    path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into_owned()
+}

@@ -1,0 +1,81 @@
+//! The pure part of an adapter, and the JSON-RPC shapes that adapters share.
+
+use serde_json::{Value, json};
+
+use crate::agent_session::{Activity, FailureKind, TurnEnd, TurnEvent, TurnFailure, TurnInput, Usage};
+
+/// One session's side of a protocol, with no I/O and no clock. It emits at most one `Ended` for each `start`,
+/// and no event while no turn runs.
+pub trait Dialect: Send + 'static {
+    fn start(&mut self, input: TurnInput) -> Vec<Effect>;
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect>;
+    fn interrupt(&mut self) -> Vec<Effect>;
+    /// Takes any JSON at all. What it does not understand, it ignores.
+    fn receive(&mut self, message: &Value) -> Vec<Effect>;
+
+    /// The answer to `message` if it is a request from the program, which would hang without one.
+    fn answer(message: &Value) -> Option<Value>
+    where
+        Self: Sized;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Send(Value),
+    Emit(TurnEvent),
+}
+
+impl Effect {
+    pub(super) const PROGRESS: Self = Self::Emit(TurnEvent::Activity(Activity::Progress));
+
+    pub(super) fn message(text: impl Into<String>) -> Self {
+        Self::Emit(TurnEvent::Activity(Activity::Message(text.into())))
+    }
+
+    pub(super) fn command(text: impl Into<String>) -> Self {
+        Self::Emit(TurnEvent::Activity(Activity::Command(text.into())))
+    }
+
+    /// Sums the named counters of `usage`, since programs count cached input in different ways.
+    pub(super) fn usage(usage: &Value, input: &[&str], output: &str) -> Self {
+        let count = |name: &str| usage[name].as_u64().unwrap_or(0);
+        Self::Emit(TurnEvent::Usage(Usage {
+            input_tokens: input.iter().map(|name| count(name)).fold(0, u64::saturating_add),
+            output_tokens: count(output),
+        }))
+    }
+}
+
+pub(super) fn failed(kind: FailureKind, detail: impl Into<String>) -> TurnEnd {
+    TurnEnd::Failed(TurnFailure { kind, detail: detail.into() })
+}
+
+/// A string's text, or nothing for any other value.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Context and request as one text. Programs run a prompt that opens with a slash as their own command.
+pub(super) fn prompt(input: TurnInput) -> String {
+    let TurnInput { context, request } = input;
+    let prompt = if context.is_empty() { request } else { format!("{context}\n\n{request}") };
+    if prompt.trim_start().starts_with('/') { format!("Message:\n{prompt}") } else { prompt }
+}
+
+/// The id of a JSON-RPC request from the program.
+pub(super) fn request_id(message: &Value) -> Option<&Value> {
+    message.get("method").and(message.get("id"))
+}
+
+/// The id of a JSON-RPC response to Braid.
+pub(super) fn response_id(message: &Value) -> Option<u64> {
+    message["id"].as_u64().filter(|_| message.get("method").is_none())
+}
+
+pub(super) fn error_of(response: &Value) -> Option<&Value> {
+    response.get("error").filter(|error| !error.is_null())
+}
+
+pub(super) fn method_not_found() -> Value {
+    json!({"code": -32601, "message": "Braid runs unattended and does not offer this method"})
+}

@@ -1,0 +1,309 @@
+//! A running agent program. One task owns the child and its pipes; everyone else has channels.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use futures::StreamExt;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+use tokio_util::codec::FramedRead;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::dialect::{Dialect, response_id};
+use super::environment::{self, Environment};
+use super::framing::{Framing, FramingError};
+use super::host::{Host, Supervised, Tree};
+use crate::agent_session::{ProviderError, SessionSpec};
+use crate::config;
+
+/// How long a program may take over a request that needs no model.
+pub const ANSWER_DEADLINE: Duration = Duration::from_secs(45);
+/// How long a program gets to save its session and exit once its input is closed.
+const EXIT_GRACE: Duration = Duration::from_secs(3);
+/// How long to read on after the processes are gone, in case one that escaped holds a pipe open.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
+const STDERR_TAIL_BYTES: usize = 600;
+
+/// Starts one provider's program, as often as needed. Dropping it ends them all.
+pub struct Launcher {
+    pub name: String,
+    pub host: Host,
+    pub environment: Environment,
+    executable: PathBuf,
+    arguments: Vec<String>,
+    stop: CancellationToken,
+    running: TaskTracker,
+}
+
+/// Ends a program, or waits for its end. It does not keep the program alive; its [`Link`] does.
+#[derive(Clone)]
+pub struct Program {
+    pub tree: Tree,
+    name: String,
+    stop: CancellationToken,
+    kill: CancellationToken,
+    /// What became of the program, set once all of its processes are gone.
+    fate: watch::Receiver<Option<String>>,
+}
+
+/// Messages to and from a program. `incoming` yields all that the program wrote, and closes only once its
+/// processes are gone, so a death never overtakes a last message.
+pub struct Link {
+    pub program: Program,
+    pub outgoing: mpsc::UnboundedSender<Value>,
+    pub incoming: mpsc::UnboundedReceiver<Value>,
+}
+
+impl Launcher {
+    pub fn find(name: &str, config: &config::Provider, host: &Host) -> Result<Self, ProviderError> {
+        let Some((program, arguments)) = config.command.split_first() else {
+            return Err(ProviderError::NotInstalled(format!(
+                "provider `{name}` has no program: set `providers.{name}.command`"
+            )));
+        };
+        let environment = environment::of_provider(config);
+        let found = which::which_in(program, environment.get(OsStr::new("PATH")), ".");
+        let executable = found.ok().and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
+            let install = match config.kind {
+                config::ProviderKind::Codex => "install it with `npm install -g @openai/codex`",
+                config::ProviderKind::Pi => "install it with `npm install -g @earendil-works/pi-coding-agent`",
+                config::ProviderKind::Acp => "install it",
+            };
+            ProviderError::NotInstalled(format!(
+                "cannot find the program `{program}` of provider `{name}`: {install}, or put its full path in \
+                 `providers.{name}.command`"
+            ))
+        })?;
+        Ok(Self {
+            name: name.to_owned(),
+            host: host.clone(),
+            environment,
+            executable,
+            arguments: arguments.to_vec(),
+            stop: CancellationToken::new(),
+            running: TaskTracker::new(),
+        })
+    }
+
+    /// The configured command, outside any repository.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.executable);
+        command.args(&self.arguments).env_clear().envs(&self.environment).current_dir(self.host.dir());
+        command
+    }
+
+    /// The configured command, for a program that serves one session and hands its environment to commands.
+    pub fn session_command(&self, spec: &SessionSpec) -> Command {
+        let mut command = self.command();
+        command.envs(spec.env.iter().map(|(name, value)| (name, value.expose_secret())));
+        command.env("PATH", environment::path_with(&self.environment, &spec.bin)).current_dir(&spec.worktree);
+        command
+    }
+
+    pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<Link, ProviderError> {
+        let name = &self.name;
+        if self.stop.is_cancelled() {
+            return Err(ProviderError::Failed(format!("provider `{name}` has been shut down")));
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = self.host.spawn(command).map_err(|error| {
+            ProviderError::Failed(format!(
+                "cannot start {} for provider `{name}`: {error}; check that it runs from a shell",
+                self.executable.display()
+            ))
+        })?;
+        let (fate_sender, fate) = watch::channel(None);
+        let (outgoing, to_program) = mpsc::unbounded_channel();
+        let (from_program, incoming) = mpsc::unbounded_channel();
+        let program = Program {
+            tree: child.tree().clone(),
+            name: name.clone(),
+            stop: self.stop.child_token(),
+            kill: CancellationToken::new(),
+            fate,
+        };
+        let (handle, answers) = (program.clone(), outgoing.downgrade());
+        self.running.spawn(async move {
+            let deliver = |message: Value| match (D::answer(&message), answers.upgrade()) {
+                (Some(answer), Some(answers)) => post(&answers, answer),
+                _ => post(&from_program, message),
+            };
+            let fate = run(child, &handle, to_program, deliver).await;
+            tracing::debug!(provider = handle.name, "an agent program ended");
+            fate_sender.send_replace(Some(fate));
+        });
+        Ok(Link { program, outgoing, incoming })
+    }
+
+    /// Resolves once [`Self::shutdown`] has been called.
+    pub async fn closed(&self) {
+        self.stop.cancelled().await;
+    }
+
+    pub async fn shutdown(&self) {
+        self.stop.cancel();
+        self.running.close();
+        self.running.wait().await;
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+impl Program {
+    /// Closes the program's input, which asks it to exit, and kills it if it does not.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.ended().await;
+    }
+
+    pub async fn kill(&self) {
+        self.kill.cancel();
+        self.ended().await;
+    }
+
+    /// Resolves, with what became of the program, once all of its processes are gone.
+    pub async fn ended(&self) -> String {
+        let mut fate = self.fate.clone();
+        let fate = fate.wait_for(Option::is_some).await.ok().and_then(|fate| fate.clone());
+        fate.unwrap_or_else(|| "was stopped".to_owned())
+    }
+
+    pub fn error(&self, what: impl std::fmt::Display) -> ProviderError {
+        let name = &self.name;
+        ProviderError::Failed(format!(
+            "the program of provider `{name}` {what}; check that it is up to date and works from a shell, and \
+             check `providers.{name}` and the profile that uses it"
+        ))
+    }
+}
+
+impl Link {
+    pub fn send(&self, message: Value) {
+        post(&self.outgoing, message);
+    }
+
+    /// Sends a JSON-RPC request, and returns the whole response.
+    pub async fn call(&mut self, mut request: Value) -> Result<Value, ProviderError> {
+        // Dialects count up from 1, and a late answer to an earlier call must not pass for this one's.
+        let id = fastrand::u64(1 << 30..1 << 31);
+        request["id"] = id.into();
+        self.ask(request, |message| response_id(message) == Some(id)).await
+    }
+
+    /// Sends `request` while no turn runs, and drops whatever precedes its answer.
+    pub async fn ask(
+        &mut self,
+        request: Value,
+        is_answer: impl Fn(&Value) -> bool,
+    ) -> Result<Value, ProviderError> {
+        self.send(request);
+        let answer = timeout(ANSWER_DEADLINE, async {
+            loop {
+                match self.incoming.recv().await {
+                    Some(message) if !is_answer(&message) => {}
+                    answer => return answer,
+                }
+            }
+        });
+        match answer.await {
+            Ok(Some(answer)) => Ok(answer),
+            Ok(None) => Err(self.program.error(self.program.ended().await)),
+            Err(_) => Err(self.program.error(format_args!(
+                "gave no answer in its protocol within {} seconds",
+                ANSWER_DEADLINE.as_secs()
+            ))),
+        }
+    }
+}
+
+/// Sends to a receiver that may be gone. Whoever cares learns of that from the channel in the other direction.
+pub fn post<T>(sender: &mpsc::UnboundedSender<T>, message: T) {
+    sender.send(message).ok();
+}
+
+/// Runs the child to its end, and says what became of it.
+async fn run(
+    mut child: Supervised,
+    program: &Program,
+    to_program: mpsc::UnboundedReceiver<Value>,
+    deliver: impl Fn(Value),
+) -> String {
+    let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return "has no pipes".to_owned();
+    };
+    let (mut unreadable, mut last_words) = (None, Vec::new());
+    let reading = async {
+        let messages = async {
+            unreadable = read(stdout, deliver).await.err();
+            if unreadable.is_some() { program.kill.cancel() } else { program.stop.cancel() }
+        };
+        tokio::join!(messages, keep_tail(stderr, &mut last_words));
+    };
+    let gone = CancellationToken::new();
+    let living = async {
+        let dismissed = async {
+            program.stop.run_until_cancelled(write(stdin, to_program)).await;
+            tokio::time::sleep(EXIT_GRACE).await;
+        };
+        let status = tokio::select! {
+            status = child.wait() => status,
+            _ = program.kill.run_until_cancelled(dismissed) => child.kill().await,
+        };
+        gone.cancel();
+        status
+    };
+    let draining = async {
+        tokio::select! {
+            () = reading => {}
+            () = async { gone.cancelled().await; tokio::time::sleep(DRAIN_DEADLINE).await } => {}
+        }
+    };
+    let (status, ()) = tokio::join!(living, draining);
+    let fate = match (unreadable, status) {
+        (Some(error), _) => error.to_string(),
+        (None, Ok(status)) => format!("ended ({status})"),
+        (None, Err(error)) => format!("was lost ({error})"),
+    };
+    match String::from_utf8_lossy(&last_words).trim() {
+        "" => fate,
+        words => format!("{fate}, saying {words:?}"),
+    }
+}
+
+async fn read(stdout: ChildStdout, deliver: impl Fn(Value)) -> Result<(), FramingError> {
+    let mut messages = FramedRead::new(stdout, Framing::default());
+    while let Some(message) = messages.next().await {
+        deliver(message?);
+    }
+    Ok(())
+}
+
+/// Returns when the program closes its input, or when nobody is left to talk to it.
+async fn write(mut stdin: ChildStdin, mut messages: mpsc::UnboundedReceiver<Value>) {
+    while let Some(message) = messages.recv().await {
+        if let Err(error) = stdin.write_all(format!("{message}\n").as_bytes()).await {
+            tracing::debug!(%error, "an agent program stopped reading");
+            return;
+        }
+    }
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) {
+    let mut chunk = vec![0; 8192];
+    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+        tail.extend_from_slice(&chunk[..length]);
+        tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
+    }
+}
