@@ -55,7 +55,7 @@ impl Tree {
 
     pub fn record_root(&self, pid: u32) -> io::Result<()> {
         let pid = sysinfo::Pid::from_u32(pid);
-        let system = look(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never);
+        let system = look(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never)?;
         let Some(process) = system.process(pid) else { return Ok(()) };
         std::fs::write(self.records.join(format!("{}_{pid}_{}", self.mark, process.start_time())), "")
     }
@@ -73,7 +73,10 @@ impl Tree {
         let deadline = Instant::now() + DEADLINE;
         // A process may fork between the look and the kill, so only a look that finds nothing is proof.
         loop {
-            let members = members(&self.processes(&records));
+            let members = match self.processes(&records) {
+                Ok(processes) => members(&processes),
+                Err(error) => return tracing::error!(%error, "cannot list processes"),
+            };
             if members.is_empty() {
                 break;
             }
@@ -97,12 +100,12 @@ impl Tree {
         names.filter(|name| name.starts_with(&self.mark)).collect()
     }
 
-    fn processes(&self, records: &[String]) -> Vec<Process> {
+    fn processes(&self, records: &[String]) -> io::Result<Vec<Process>> {
         let marked = format!("{MARK_VARIABLE}={}", self.mark);
-        let system = look(ProcessesToUpdate::All, UpdateKind::Always);
+        let system = look(ProcessesToUpdate::All, UpdateKind::Always)?;
         let own_group = getpgrp();
         let running = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-        running
+        let processes = running
             .filter_map(|process| {
                 let pid = process.pid().as_u32().cast_signed();
                 let group = getpgid(Some(Pid::from_raw(pid))).ok();
@@ -112,8 +115,8 @@ impl Tree {
                     || records.iter().any(|record| record.ends_with(&identity));
                 let parent = process.parent().map(|parent| parent.as_u32().cast_signed());
                 (group != Some(own_group)).then(|| Process { pid, parent, group: group.map(Pid::as_raw), known })
-            })
-            .collect()
+            });
+        Ok(processes.collect())
     }
 }
 
@@ -138,11 +141,11 @@ fn kill_process(pid: i32) -> bool {
     matches!(kill(Pid::from_raw(pid), Signal::SIGKILL), Ok(()) | Err(Errno::ESRCH))
 }
 
-fn look(which: ProcessesToUpdate<'_>, environment: UpdateKind) -> System {
-    let mut system = System::new();
+fn look(which: ProcessesToUpdate<'_>, environment: UpdateKind) -> io::Result<System> {
+    let mut system = System::new().map_err(io::Error::other)?;
     let details = ProcessRefreshKind::nothing().without_tasks().with_environ(environment);
     system.refresh_processes_specifics(which, true, details);
-    system
+    Ok(system)
 }
 
 #[cfg(test)]
