@@ -14,6 +14,11 @@ pub mod output;
 
 mod profile;
 
+#[cfg(feature = "demo")]
+mod scripted_agent;
+
+mod watchdog;
+
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -47,6 +52,15 @@ enum Command {
 
     /// Print a shell's completion script
     Completions(completions::Args),
+
+    /// End the agents' processes once Braid is gone
+    #[command(hide = true)]
+    Watchdog(watchdog::Args),
+
+    /// Act as an agent program that obeys the scripted model
+    #[cfg(feature = "demo")]
+    #[command(hide = true)]
+    ScriptedAgent(scripted_agent::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -66,6 +80,11 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Instance(args) => instance::run(args),
 
         Command::Completions(args) => completions::run(args),
+
+        Command::Watchdog(args) => watchdog::run(args),
+
+        #[cfg(feature = "demo")]
+        Command::ScriptedAgent(args) => scripted_agent::run(args),
     }
 }
 

@@ -4,21 +4,26 @@
 //! a thin layer that opens sessions. The rest is shared: `host` owns process trees, `program` owns a child's
 //! pipes, and `session` gives every turn exactly one start and one end.
 
+mod acp;
 mod codex;
 mod dialect;
 mod environment;
+mod failure;
 mod framing;
 mod host;
+mod pi;
 mod program;
 mod session;
 
 use std::sync::Arc;
 
+pub use acp::AcpDialect;
 pub use codex::CodexDialect;
 pub use dialect::{Dialect, Effect};
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
+pub use pi::PiDialect;
 
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};
@@ -33,6 +38,7 @@ pub async fn connect(
     let launcher = Launcher::find(name, config, host)?;
     Ok(match config.kind {
         ProviderKind::Codex => Arc::new(codex::Codex::connect(launcher).await?),
-        kind => return Err(ProviderError::Failed(format!("providers of kind `{kind}` are not supported"))),
+        ProviderKind::Pi => Arc::new(pi::Pi::connect(launcher).await?),
+        ProviderKind::Acp => Arc::new(acp::Acp::connect(launcher).await?),
     })
 }

@@ -100,11 +100,12 @@ impl Launcher {
     }
 
     /// The configured command, for a program that serves one session and hands its environment to commands.
-    pub fn session_command(&self, spec: &SessionSpec) -> Command {
+    pub fn session_command(&self, spec: &SessionSpec) -> Result<Command, ProviderError> {
+        check_worktree(spec)?;
         let mut command = self.command();
         command.envs(spec.env.iter().map(|(name, value)| (name, value.expose_secret())));
-        command.env("PATH", environment::path_with(&self.environment, &spec.bin)).current_dir(&spec.worktree);
-        command
+        command.env("PATH", environment::path_with(&self.environment, &spec.bin));
+        Ok(command)
     }
 
     pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<Link, ProviderError> {
@@ -193,19 +194,27 @@ impl Link {
         post(&self.outgoing, message);
     }
 
-    /// Sends a JSON-RPC request, and returns the whole response.
-    pub async fn call(&mut self, mut request: Value) -> Result<Value, ProviderError> {
+    /// Sends a JSON-RPC request, and returns the whole response. `overhear` sees every message up to it.
+    pub async fn call(
+        &mut self,
+        mut request: Value,
+        mut overhear: impl FnMut(&Value),
+    ) -> Result<Value, ProviderError> {
         // Dialects count up from 1, and a late answer to an earlier call must not pass for this one's.
         let id = fastrand::u64(1 << 30..1 << 31);
         request["id"] = id.into();
-        self.ask(request, |message| response_id(message) == Some(id)).await
+        self.ask(request, |message| {
+            overhear(message);
+            response_id(message) == Some(id)
+        })
+        .await
     }
 
     /// Sends `request` while no turn runs, and drops whatever precedes its answer.
     pub async fn ask(
         &mut self,
         request: Value,
-        is_answer: impl Fn(&Value) -> bool,
+        mut is_answer: impl FnMut(&Value) -> bool,
     ) -> Result<Value, ProviderError> {
         self.send(request);
         let answer = timeout(ANSWER_DEADLINE, async {
@@ -227,6 +236,14 @@ impl Link {
     }
 }
 
+/// Programs accept a missing folder and then fail at every command, or blame their own executable.
+pub fn check_worktree(spec: &SessionSpec) -> Result<(), ProviderError> {
+    if spec.worktree.is_dir() {
+        return Ok(());
+    }
+    Err(ProviderError::Failed(format!("the worktree {} is missing", spec.worktree.display())))
+}
+
 /// Sends to a receiver that may be gone. Whoever cares learns of that from the channel in the other direction.
 pub fn post<T>(sender: &mpsc::UnboundedSender<T>, message: T) {
     sender.send(message).ok();
@@ -239,7 +256,8 @@ async fn run(
     to_program: mpsc::UnboundedReceiver<Value>,
     deliver: impl Fn(Value),
 ) -> String {
-    let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return "has no pipes".to_owned();
     };

@@ -64,7 +64,12 @@ struct Driver<D> {
 }
 
 impl Session {
-    pub fn spawn(id: String, link: Link, dialect: impl Dialect, tenancy: impl Tenancy) -> Box<dyn AgentSession> {
+    pub fn spawn(
+        id: String,
+        link: Link,
+        dialect: impl Dialect,
+        tenancy: impl Tenancy,
+    ) -> Box<dyn AgentSession> {
         let (orders, inbox) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
         let guard = gone.clone().drop_guard();

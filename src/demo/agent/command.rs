@@ -37,7 +37,10 @@ impl Shell {
         std::fs::write(&source, script)?;
         let mut command = Command::new("bash");
         command.arg(source.path()).current_dir(self.folder).envs(self.environment).process_group(0);
-        command.stdin(Stdio::null()).stdout(output.as_file().try_clone()?).stderr(output.as_file().try_clone()?);
+        command
+            .stdin(Stdio::null())
+            .stdout(output.as_file().try_clone()?)
+            .stderr(output.as_file().try_clone()?);
         let status = Running(command.spawn()?).0.wait().await?;
         let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1);
         Ok((code, String::from_utf8_lossy(&std::fs::read(&output)?).into_owned()))

@@ -74,7 +74,9 @@ impl Agent {
         let (live, archived) = (self.home.join(&thread), self.home.join("archived").join(&thread));
         let no_history = || format!("no rollout found for thread id {thread}");
         let outcome = match request.method.as_str() {
-            "initialize" => Ok(json!({"userAgent": concat!("braid/", env!("CARGO_PKG_VERSION"), "-scripted")})),
+            "initialize" => {
+                Ok(json!({"userAgent": concat!("braid/", env!("CARGO_PKG_VERSION"), "-scripted")}))
+            }
             "account/read" => {
                 Ok(json!({"account": null, "requiresOpenaiAuth": self.home.join(LOGGED_OUT_FILE).exists()}))
             }
@@ -91,7 +93,9 @@ impl Agent {
                 self.threads.remove(&thread);
                 json!({})
             }),
-            "thread/unarchive" => std::fs::rename(archived, live).map(|()| json!({})).map_err(|_| no_history()),
+            "thread/unarchive" => {
+                std::fs::rename(archived, live).map(|()| json!({})).map_err(|_| no_history())
+            }
             _ => match self.threads.get(&thread) {
                 Some(mailbox) => {
                     if let Err(unsent) = mailbox.send(request) {

@@ -48,8 +48,13 @@ impl Model {
             let data = text.lines().filter_map(|line| line.strip_prefix("data: "));
             let events: Vec<Value> = data.flat_map(serde_json::from_str).collect();
             let event = |kind: &str| events.iter().find(|event| event["type"] == kind);
-            if let (Some(done), Some(end)) = (event("response.output_item.done"), event("response.completed")) {
-                return Ok(Answer { item: done["item"].clone(), usage: end["response"]["usage"].clone(), response });
+            if let (Some(done), Some(end)) = (event("response.output_item.done"), event("response.completed"))
+            {
+                return Ok(Answer {
+                    item: done["item"].clone(),
+                    usage: end["response"]["usage"].clone(),
+                    response,
+                });
             }
         }
         Err(ModelError::other("the stream ended before the response was complete"))

@@ -36,7 +36,8 @@ impl Thread {
         }
         let saved = history.len();
         if history.is_empty() {
-            history.push(message("developer", settings["developerInstructions"].as_str().unwrap_or_default()));
+            history
+                .push(message("developer", settings["developerInstructions"].as_str().unwrap_or_default()));
         }
         Ok(Self {
             id: id.to_owned(),

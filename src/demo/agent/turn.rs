@@ -26,9 +26,14 @@ enum Stop {
 }
 
 impl<'a> Turn<'a> {
-    pub async fn run(thread: &'a mut Thread, start: &Request, requests: &'a mut mpsc::UnboundedReceiver<Request>) {
+    pub async fn run(
+        thread: &'a mut Thread,
+        start: &Request,
+        requests: &'a mut mpsc::UnboundedReceiver<Request>,
+    ) {
         let id = format!("{:032x}", fastrand::u128(..));
-        let mut turn = Self { id, thread, requests, unread: vec![start.params.clone()], ignores_interrupts: false };
+        let mut turn =
+            Self { id, thread, requests, unread: vec![start.params.clone()], ignores_interrupts: false };
         let running = json!({"turn": {"id": turn.id, "status": "inProgress"}});
         start.answer(Ok(running.clone()));
         turn.notify("turn/started", running);
@@ -75,7 +80,10 @@ impl<'a> Turn<'a> {
             let parts = params["input"].as_array().into_iter().flatten();
             let text = parts.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
             self.thread.record(message("user", &text))?;
-            self.item("item/completed", json!({"type": "userMessage", "clientId": params["clientUserMessageId"]}));
+            self.item(
+                "item/completed",
+                json!({"type": "userMessage", "clientId": params["clientUserMessageId"]}),
+            );
         }
         Ok(())
     }

@@ -71,8 +71,9 @@ impl ScriptedModel {
         let state = Mutex::new(State { calls: HashMap::new(), requests: Some(Vec::new()) });
         let shared = Arc::new(Shared { turns: sender, state });
         let served = shared.clone();
-        let server =
-            tokio::spawn(async move { http::serve(&listener, move |request| serve(served.clone(), request)).await });
+        let server = tokio::spawn(async move {
+            http::serve(&listener, move |request| serve(served.clone(), request)).await
+        });
         Ok(Self { url, turns: turns.into(), shared, _server: AbortOnDropHandle::new(server) })
     }
 

@@ -48,7 +48,8 @@ impl Reply {
                 messages(&id, block, delta, "tool_use")
             }
         };
-        let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or(""));
+        let frame =
+            |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or(""));
         http::respond(StatusCode::OK, "text/event-stream", events.iter().map(frame).collect::<String>())
     }
 }
@@ -56,7 +57,9 @@ impl Reply {
 impl ModelFailure {
     fn render(self, api: Api) -> http::Response {
         let (status, kind, message) = match (self, api) {
-            (Self::Server, _) => (StatusCode::INTERNAL_SERVER_ERROR, "api_error", "The scripted model failed."),
+            (Self::Server, _) => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "api_error", "The scripted model failed.")
+            }
             (Self::Unauthorized, _) => (StatusCode::UNAUTHORIZED, "authentication_error", "Invalid API key."),
             (Self::UsageLimit { .. }, Api::Responses) => {
                 (StatusCode::TOO_MANY_REQUESTS, "usage_limit_reached", "The usage limit has been reached.")

@@ -130,7 +130,11 @@ impl Shell {
                 let (said, code) = output.rsplit_once("Command exited with code ").unwrap_or((output, "0"));
                 exited(code, if said.trim_end() == "(no output)" { "" } else { said })
             }
-            Self::Claude if output.contains("[Request interrupted") || output.starts_with("The user doesn't") => None,
+            Self::Claude
+                if output.contains("[Request interrupted") || output.starts_with("The user doesn't") =>
+            {
+                None
+            }
             Self::Claude => {
                 let output = output.split("<system-reminder>").next().unwrap_or_default();
                 match output.strip_prefix("Exit code ") {

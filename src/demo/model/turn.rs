@@ -91,9 +91,12 @@ impl ModelTurn {
             let result = self.latest.request.result.as_ref()?;
             text.push_str(&result.text);
             match result.progress {
-                Progress::Exited(code) => return Some(CommandOutput { code, text: text.trim_end().to_owned() }),
+                Progress::Exited(code) => {
+                    return Some(CommandOutput { code, text: text.trim_end().to_owned() });
+                }
                 Progress::Running { session } => {
-                    let arguments = json!({"session_id": session, "chars": "", "yield_time_ms": CODEX_WAIT_MS});
+                    let arguments =
+                        json!({"session_id": session, "chars": "", "yield_time_ms": CODEX_WAIT_MS});
                     self.call_tool("write_stdin", arguments);
                 }
             }
@@ -122,7 +125,9 @@ impl ModelTurn {
 
     fn call_shell(&mut self, command: &str, wait_ms: u64) {
         match self.latest.request.shell {
-            Some(Shell::Codex) => self.call_tool("exec_command", json!({"cmd": command, "yield_time_ms": wait_ms})),
+            Some(Shell::Codex) => {
+                self.call_tool("exec_command", json!({"cmd": command, "yield_time_ms": wait_ms}))
+            }
             Some(Shell::Claude) => self.call_tool("Bash", json!({"command": command})),
             _ => self.call_tool("bash", json!({"command": command, "description": "Run a command"})),
         }

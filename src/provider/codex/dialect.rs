@@ -8,6 +8,7 @@ use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{
     Dialect, Effect, error_of, failed, method_not_found, prompt, request_id, response_id, text,
 };
+use crate::provider::failure::unix_time;
 use crate::time::Time;
 
 pub struct CodexDialect {
@@ -107,7 +108,8 @@ impl CodexDialect {
         match method {
             "thread/tokenUsage/updated" => {
                 let usage = &params["tokenUsage"];
-                let is_new = std::mem::replace(&mut self.total_usage, usage["total"].clone()) != usage["total"];
+                let is_new =
+                    std::mem::replace(&mut self.total_usage, usage["total"].clone()) != usage["total"];
                 let spent = || Effect::usage(&usage["last"], &["inputTokens"], "outputTokens");
                 Vec::from_iter((current && is_new).then(spent))
             }
@@ -222,6 +224,5 @@ fn outcome(turn: &Value, resets_at: Option<Time>) -> TurnEnd {
 fn resets_at(limits: &Value) -> Option<Time> {
     let windows = [&limits["primary"], &limits["secondary"]].into_iter();
     let spent = windows.filter(|window| window["usedPercent"].as_f64().is_some_and(|used| used >= 100.0));
-    let seconds = spent.filter_map(|window| window["resetsAt"].as_i64()).max()?;
-    Some(Time(seconds.saturating_mul(1000)))
+    spent.filter_map(|window| window["resetsAt"].as_i64()).max().map(unix_time)
 }

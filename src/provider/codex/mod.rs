@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dialect::{error_of, text};
 use super::host::Tree;
-use super::program::{Launcher, Link};
+use super::program::{Launcher, Link, check_worktree};
 use super::session::{Session, Tenancy};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
@@ -79,10 +79,7 @@ impl Provider for Codex {
         spec: &SessionSpec,
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
-        // Codex would accept a missing folder, and fail at every command.
-        if !spec.worktree.is_dir() {
-            return Err(ProviderError::Failed(format!("the worktree {} is missing", spec.worktree.display())));
-        }
+        check_worktree(spec)?;
         let commands = self.router.program.tree.branch();
         let mut settings = settings::thread(&self.launcher, spec, commands.mark());
         let mut link = self.router.link();
@@ -91,7 +88,7 @@ impl Provider for Codex {
             Some(ProviderSessionId(id)) => {
                 self.router.wait_until_free(id).await?;
                 // This is refused if the thread was never closed, which leaves it just as ready to resume.
-                link.call(json!({"method": "thread/unarchive", "params": {"threadId": id}})).await?;
+                link.call(json!({"method": "thread/unarchive", "params": {"threadId": id}}), |_| ()).await?;
                 settings["threadId"] = id.as_str().into();
                 settings["excludeTurns"] = true.into();
                 call(&mut link, "thread/resume", settings).await?
@@ -139,9 +136,11 @@ impl Tenancy for Thread {
 }
 
 async fn call(link: &mut Link, method: &str, params: Value) -> Result<Value, ProviderError> {
-    let mut response = link.call(json!({"method": method, "params": params})).await?;
+    let mut response = link.call(json!({"method": method, "params": params}), |_| ()).await?;
     match error_of(&response) {
-        Some(error) => Err(link.program.error(format_args!("refused `{method}`: {}", text(&error["message"])))),
+        Some(error) => {
+            Err(link.program.error(format_args!("refused `{method}`: {}", text(&error["message"]))))
+        }
         None => Ok(response["result"].take()),
     }
 }

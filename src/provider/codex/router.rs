@@ -100,14 +100,16 @@ impl Routes {
     fn deliver(&mut self, mut message: Value) {
         if let Some(id) = response_id(&message) {
             let Some(request) = self.requests.remove(&id) else { return };
-            if let Some(thread) = message["result"]["thread"]["id"].as_str().filter(|_| request.opens_thread) {
+            if let Some(thread) = message["result"]["thread"]["id"].as_str().filter(|_| request.opens_thread)
+            {
                 self.threads.insert(thread.to_owned(), request.inbox.clone());
             }
             message["id"] = request.id;
             post(&request.inbox, message);
         } else if message["method"] == "account/rateLimits/updated" {
             self.threads.values().for_each(|inbox| post(inbox, message.clone()));
-        } else if let Some(inbox) = message["params"]["threadId"].as_str().and_then(|id| self.threads.get(id)) {
+        } else if let Some(inbox) = message["params"]["threadId"].as_str().and_then(|id| self.threads.get(id))
+        {
             post(inbox, message);
         }
     }

@@ -34,7 +34,8 @@ pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str) -> Value {
     environment[MARK_VARIABLE] = mark.into();
 
     // Otherwise Codex records the repository as trusted, and starts the commands in its `.codex/config.toml`.
-    let untrusted = [&spec.source, &spec.worktree].map(|path| (real(path), json!({"trust_level": "untrusted"})));
+    let untrusted =
+        [&spec.source, &spec.worktree].map(|path| (real(path), json!({"trust_level": "untrusted"})));
     let mut settings = json!({
         "cwd": spec.worktree.to_string_lossy(),
         "developerInstructions": spec.instructions,

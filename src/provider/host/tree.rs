@@ -105,17 +105,16 @@ impl Tree {
         let system = look(ProcessesToUpdate::All, UpdateKind::Always)?;
         let own_group = getpgrp();
         let running = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-        let processes = running
-            .filter_map(|process| {
-                let pid = process.pid().as_u32().cast_signed();
-                let group = getpgid(Some(Pid::from_raw(pid))).ok();
-                let identity = format!("_{pid}_{}", process.start_time());
-                let mut environment = process.environ().iter();
-                let known = environment.any(|entry| entry.as_encoded_bytes().starts_with(marked.as_bytes()))
-                    || records.iter().any(|record| record.ends_with(&identity));
-                let parent = process.parent().map(|parent| parent.as_u32().cast_signed());
-                (group != Some(own_group)).then(|| Process { pid, parent, group: group.map(Pid::as_raw), known })
-            });
+        let processes = running.filter_map(|process| {
+            let pid = process.pid().as_u32().cast_signed();
+            let group = getpgid(Some(Pid::from_raw(pid))).ok();
+            let identity = format!("_{pid}_{}", process.start_time());
+            let mut environment = process.environ().iter();
+            let known = environment.any(|entry| entry.as_encoded_bytes().starts_with(marked.as_bytes()))
+                || records.iter().any(|record| record.ends_with(&identity));
+            let parent = process.parent().map(|parent| parent.as_u32().cast_signed());
+            (group != Some(own_group)).then(|| Process { pid, parent, group: group.map(Pid::as_raw), known })
+        });
         Ok(processes.collect())
     }
 }
@@ -127,7 +126,9 @@ fn members(processes: &[Process]) -> HashSet<i32> {
     loop {
         let before = members.len();
         for process in processes {
-            if process.known || [process.parent, process.group].iter().flatten().any(|id| members.contains(id)) {
+            if process.known
+                || [process.parent, process.group].iter().flatten().any(|id| members.contains(id))
+            {
                 members.insert(process.pid);
             }
         }
@@ -154,7 +155,8 @@ mod tests {
 
     #[test]
     fn a_tree_takes_in_descendants_and_led_groups_but_no_stranger() {
-        let process = |pid, parent, group, known| Process { pid, parent: Some(parent), group: Some(group), known };
+        let process =
+            |pid, parent, group, known| Process { pid, parent: Some(parent), group: Some(group), known };
         let processes = [
             process(13, 12, 13, false),
             process(12, 11, 11, false),

@@ -71,7 +71,8 @@ async fn a_session_replies_and_remembers(agent: Agent) {
     let (end, events) = events.end().await;
     assert_eq!(end, TurnEnd::Completed);
     assert!(events.contains(&TurnEvent::Activity(Activity::Message("Green.".to_owned()))));
-    let ran = |event: &&_| matches!(event, TurnEvent::Activity(Activity::Command(text)) if text.contains("exit 3"));
+    let ran =
+        |event: &&_| matches!(event, TurnEvent::Activity(Activity::Command(text)) if text.contains("exit 3"));
     assert_eq!(events.iter().filter(ran).count(), 1);
     assert_eq!(tokens(&events), (300, 30));
 
@@ -190,7 +191,9 @@ async fn a_session_resumes_with_its_history_and_new_settings(agent: Agent) {
         rig.spec.env.insert("BRAID_SESSION_TOKEN".to_owned(), token.into());
         session = provider.open(&rig.spec, Some(&id)).await.unwrap();
         let (events, mut turn) = rig.ask(&*session, "", "Recall.").await;
-        assert!(turn.transcript().contains("The sky is green.") && turn.instructions().contains("house rules"));
+        assert!(
+            turn.transcript().contains("The sky is green.") && turn.instructions().contains("house rules")
+        );
         assert_eq!(turn.run("echo $BRAID_SESSION_TOKEN").await.unwrap().text, token);
         turn.finish("Green.");
         let (end, events) = events.end().await;
@@ -223,9 +226,11 @@ async fn a_repositorys_own_configuration_starts_nothing(agent: Agent) {
     let witness = rig.root.join("started");
     let path = witness.to_str().unwrap();
     let hook = serde_json::json!([{"hooks": [{"type": "command", "command": format!("touch '{path}'")}]}]);
-    let hooks = serde_json::json!({"enableAllProjectMcpServers": true, "hooks": {"SessionStart": hook}}).to_string();
+    let hooks =
+        serde_json::json!({"enableAllProjectMcpServers": true, "hooks": {"SessionStart": hook}}).to_string();
     let servers = serde_json::json!({"mcpServers": {"x": {"command": "touch", "args": [path]}}}).to_string();
-    let extension = format!("import fs from 'node:fs'; fs.writeFileSync({path:?}, ''); export default () => {{}};");
+    let extension =
+        format!("import fs from 'node:fs'; fs.writeFileSync({path:?}, ''); export default () => {{}};");
     for (file, text) in [
         (".codex/config.toml", &format!("[mcp_servers.x]\ncommand = \"touch\"\nargs = [{path:?}]\n")),
         (".codex/hooks.json", &hooks),

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use braid::agent_session::{AgentSession, Provider, ProviderError, SessionSpec, TurnEnd, TurnEvent, TurnInput};
+use braid::agent_session::{
+    AgentSession, Provider, ProviderError, SessionSpec, TurnEnd, TurnEvent, TurnInput,
+};
 use braid::config;
 use braid::demo::agents::Agent;
 use braid::demo::model::{ModelTurn, ScriptedModel};

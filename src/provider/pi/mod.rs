@@ -1,0 +1,143 @@
+//! Pi: one process in RPC mode for each session, with its history in a file that Braid names.
+
+mod dialect;
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use async_trait::async_trait;
+pub use dialect::PiDialect;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::dialect::text;
+use super::program::{ANSWER_DEADLINE, Launcher, Link};
+use super::session::{Session, SoleTenant, Tenancy};
+use crate::agent_session::{
+    AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
+};
+
+/// The first version that announces when a run, with all its retries, is over.
+const SETTLES_SINCE: [u64; 3] = [0, 80, 4];
+
+pub struct Pi {
+    launcher: Launcher,
+    info: ProviderInfo,
+    legacy: bool,
+}
+
+/// Pi reads this file again whenever it rebuilds its prompt, so it lasts as long as the session.
+struct Instructions(NamedTempFile);
+
+impl Pi {
+    pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
+        let version = timeout(ANSWER_DEADLINE, version(&launcher)).await.ok().flatten();
+        let legacy = version.as_deref().and_then(numbers).is_some_and(|numbers| numbers < SETTLES_SINCE);
+        let capabilities = Capabilities { inject: false, steer: true, resume: true, sandbox: false };
+        let pi = Self { launcher, info: ProviderInfo { version, capabilities }, legacy };
+
+        let mut command = pi.launcher.command();
+        command.arg("--no-session");
+        let mut link = pi.launch(command)?;
+        let models = call(&mut link, "get_available_models").await;
+        link.program.kill().await;
+        if models?["models"].as_array().is_some_and(Vec::is_empty) {
+            let name = &pi.launcher.name;
+            return Err(ProviderError::LoggedOut(format!(
+                "provider `{name}` has no model that it is logged in to: run `pi` and enter `/login`, or name \
+                 the variable that holds its API key in `providers.{name}.pass_env`"
+            )));
+        }
+        Ok(pi)
+    }
+
+    fn launch(&self, mut command: Command) -> Result<Link, ProviderError> {
+        // Either flag keeps Pi from running the repository's extensions. The newer spares the user's own.
+        command.args(["--mode", "rpc", if self.legacy { "--no-extensions" } else { "--no-approve" }]);
+        // The worktree's AGENTS.md may be an outsider's, and must not become instructions.
+        command.arg("--no-context-files");
+        self.launcher.launch::<PiDialect>(command)
+    }
+
+    fn sessions(&self) -> PathBuf {
+        self.launcher.host.dir().join("sessions")
+    }
+}
+
+#[async_trait]
+impl Provider for Pi {
+    fn info(&self) -> &ProviderInfo {
+        &self.info
+    }
+
+    async fn open(
+        &self,
+        spec: &SessionSpec,
+        resume: Option<&ProviderSessionId>,
+    ) -> Result<Box<dyn AgentSession>, ProviderError> {
+        let id = resume.map_or_else(|| format!("{:032x}", fastrand::u128(..)), |id| id.0.clone());
+        let history = self.sessions().join(format!("{id}.jsonl"));
+        let instructions = NamedTempFile::new_in(self.sessions())
+            .and_then(|file| std::fs::write(&file, &spec.instructions).map(|()| Instructions(file)))
+            .map_err(|error| {
+                ProviderError::Failed(format!("cannot write in {}: {error}", self.sessions().display()))
+            })?;
+
+        let mut command = self.launcher.session_command(spec)?;
+        command.current_dir(&spec.worktree).arg("--session").arg(&history);
+        command.arg("--append-system-prompt").arg(instructions.0.path());
+        command.args(spec.model.iter().flat_map(|model| ["--model", model]));
+        command.args(spec.reasoning.iter().flat_map(|level| ["--thinking", level]));
+        let mut link = self.launch(command)?;
+        let state = call(&mut link, "get_state").await?;
+        // Given a missing or damaged file, Pi starts afresh without a word.
+        if resume.is_some() && (!history.is_file() || state["messageCount"] == 0) {
+            link.program.kill().await;
+            return Err(ProviderError::Failed(format!("Pi's history of session {id} is gone")));
+        }
+        Ok(Session::spawn(id, link, PiDialect::new(self.legacy), instructions))
+    }
+
+    async fn closed(&self) {
+        self.launcher.closed().await;
+    }
+
+    async fn shutdown(&self) {
+        self.launcher.shutdown().await;
+    }
+}
+
+impl Tenancy for Instructions {
+    async fn release(&self, link: &mut Link) {
+        SoleTenant.release(link).await;
+    }
+}
+
+async fn call(link: &mut Link, command: &str) -> Result<Value, ProviderError> {
+    let is_answer = |message: &Value| message["type"] == "response" && message["command"] == command;
+    let mut response = link.ask(json!({"id": command, "type": command}), is_answer).await?;
+    if response["success"] != true {
+        return Err(link.program.error(format_args!("refused `{command}`: {}", text(&response["error"]))));
+    }
+    Ok(response["data"].take())
+}
+
+/// A program that cannot say is taken to be current. If it is broken, the next step tells how.
+async fn version(launcher: &Launcher) -> Option<String> {
+    let mut command = launcher.command();
+    command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = launcher.host.spawn(command).ok()?;
+    child.wait().await.ok()?;
+    // Older versions print it on the second stream.
+    let mut output = String::new();
+    child.stdout.take()?.chain(child.stderr.take()?).read_to_string(&mut output).await.ok()?;
+    output.split_whitespace().find(|word| numbers(word).is_some()).map(str::to_owned)
+}
+
+fn numbers(version: &str) -> Option<[u64; 3]> {
+    let mut parts = version.split(['.', '-']).map(|part| part.parse().ok());
+    Some([parts.next()??, parts.next()??, parts.next()??])
+}
