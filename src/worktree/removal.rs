@@ -1,0 +1,108 @@
+//! Removes a worktree only if GitHub has all the work in it. Ignored files, `.braid/` among them, are not work.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::error::{At, Error, Result};
+use super::layout::{Layout, Record};
+use super::{Source, files};
+use crate::ids::random_hex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// It is gone, or was never there.
+    Removed,
+    Kept(Unsaved),
+}
+
+/// The first reason found for keeping a worktree. It reads well after "it holds".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Unsaved {
+    #[strum(to_string = "uncommitted changes")]
+    Changes,
+    #[strum(to_string = "untracked files")]
+    Untracked,
+    #[strum(to_string = "a stash")]
+    Stash,
+    #[strum(to_string = "unpushed commits")]
+    Commits,
+    /// Looking inside would run git under a configuration that the agent may have written.
+    #[strum(to_string = "a submodule or a further worktree, which Braid does not inspect")]
+    Nested,
+}
+
+impl Source {
+    pub async fn remove(&self, worktree: &Path) -> Result<Removal> {
+        let layout = Layout::of(worktree)?;
+        let has_files = !files::is_vacant(&layout.tree)?;
+        match layout.record()? {
+            None if has_files => return Err(Error::Occupied(layout.tree)),
+            None => {}
+            Some(record) => {
+                layout.tidy()?;
+                let in_files = if has_files { unsaved_files(&layout).await? } else { None };
+                let unsaved =
+                    if in_files.is_some() { in_files } else { unsaved_history(&layout, &record).await? };
+                if let Some(unsaved) = unsaved {
+                    return Ok(Removal::Kept(unsaved));
+                }
+                // Files that were half deleted where they stood would look like uncommitted changes.
+                files::unless_missing(fs::rename(&layout.tree, layout.control.join(random_hex())))
+                    .at(&layout.tree)?;
+                files::remove_file(&layout.record_file())?;
+            }
+        }
+        files::remove_folder(&layout.control).await?;
+        let item = files::parent(&layout.tree);
+        match files::unless_missing(fs::remove_dir(item)) {
+            Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => Err(error).at(item),
+            _ => Ok(Removal::Removed),
+        }
+    }
+}
+
+async fn unsaved_files(layout: &Layout) -> Result<Option<Unsaved>> {
+    let status = layout.status().await?;
+    if status.changed {
+        return Ok(Some(Unsaved::Changes));
+    }
+    if status.untracked {
+        return Ok(Some(Unsaved::Untracked));
+    }
+    // An agent that ran `git init` afresh has its history in a place that Braid does not read.
+    if layout.tree.join(".git").is_dir() {
+        return Ok(Some(Unsaved::Nested));
+    }
+    let index = layout.git().run(&["ls-files", "--stage", "-v", "-z"]).await?;
+    for (about, name) in index.split('\0').filter_map(|entry| entry.split_once('\t')) {
+        let path = layout.tree.join(name);
+        // Any other tag marks a file whose changes git has been told to overlook.
+        if !about.starts_with("H ") && path.exists() {
+            return Ok(Some(Unsaved::Changes));
+        }
+        if about.contains(" 160000 ") && !files::is_vacant(&path)? {
+            return Ok(Some(Unsaved::Nested));
+        }
+    }
+    Ok(None)
+}
+
+async fn unsaved_history(layout: &Layout, record: &Record) -> Result<Option<Unsaved>> {
+    if !layout.git().run(&["for-each-ref", "refs/stash"]).await?.is_empty() {
+        return Ok(Some(Unsaved::Stash));
+    }
+    // `--all` takes in a detached `HEAD`. A bound commit was on GitHub even if its branch has gone since.
+    let published = record.bound.iter().map(|commit| format!("^{}\n", commit.0)).collect();
+    let unpushed =
+        ["rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--alternate-refs"];
+    if !layout.git().input(published).run(&unpushed).await?.is_empty() {
+        return Ok(Some(Unsaved::Commits));
+    }
+    for nested in ["worktrees", "modules"] {
+        if !files::is_vacant(&layout.git_dir.join(nested))? {
+            return Ok(Some(Unsaved::Nested));
+        }
+    }
+    Ok(None)
+}
