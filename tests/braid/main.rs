@@ -2,3 +2,4 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
+mod worktrees;
