@@ -1,0 +1,299 @@
+//! The objects of the schema, and their fields. A resolver returns `None` for a field that it does not know.
+
+use super::mutations::{Outcomes, unresolvable};
+use super::values::{Field, NULL, Value, View, record};
+use crate::context::snapshot::Role;
+use crate::demo::standin::auth::Credential;
+use crate::demo::standin::model::*;
+use crate::demo::standin::state::{DEFAULT_BRANCH, REPOSITORY_ID, State, id_of};
+use crate::ids::{CommentId, ItemNumber};
+
+#[derive(Clone)]
+pub(super) enum Node<'a> {
+    Query,
+    Mutation(&'a Outcomes),
+    /// A mutation's payload type, and the global id of the object that it shows.
+    Payload(&'a str, &'a str),
+    Repository,
+    Account(&'a str),
+    Issue(&'a Item),
+    Pull(&'a Item, &'a Pull),
+    Comment(&'a Item, &'a Comment),
+    Thread(&'a Item, &'a Thread),
+    Event(&'a Event, String),
+    Commit(&'a str),
+    Rollup(&'a str),
+    /// An item's entry in the Project of this title.
+    ProjectItem(&'a Item, &'a str),
+    /// A small object whose fields are all at hand.
+    Record(&'a str, Vec<(&'static str, Value<'a>)>),
+}
+
+impl<'a> Node<'a> {
+    pub fn item(item: &'a Item) -> Self {
+        item.pull.as_ref().map_or(Self::Issue(item), |pull| Self::Pull(item, pull))
+    }
+
+    pub fn type_name(&self) -> &str {
+        match self {
+            Self::Query => "Query",
+            Self::Mutation(_) => "Mutation",
+            Self::Repository => "Repository",
+            Self::Account(login) if login.ends_with("[bot]") => "Bot",
+            Self::Account(_) => "User",
+            Self::Issue(_) => "Issue",
+            Self::Pull(..) => "PullRequest",
+            Self::Comment(_, comment) => match comment.id {
+                CommentId::Conversation(_) => "IssueComment",
+                CommentId::Review(_) => "PullRequestReview",
+                CommentId::Inline(_) => "PullRequestReviewComment",
+            },
+            Self::Thread(..) => "PullRequestReviewThread",
+            Self::Commit(_) => "Commit",
+            Self::Rollup(_) => "StatusCheckRollup",
+            Self::ProjectItem(..) => "ProjectV2Item",
+            Self::Event(_, kind) => kind,
+            Self::Payload(kind, _) | Self::Record(kind, _) => kind,
+        }
+    }
+}
+
+pub(super) fn find_node<'a>(state: &'a State, text: &'a str) -> Option<Node<'a>> {
+    let item = |id: u64| state.item(ItemNumber(id.checked_sub(ITEM_IDS)?.try_into().ok()?));
+    let comment = |id| state.locate(id).ok().map(|(item, comment)| Node::Comment(item, comment));
+    if let Some(sha) = text.strip_prefix("SCR_") {
+        return Some(Node::Rollup(sha));
+    }
+    match parse_node_id(text)? {
+        ("R", REPOSITORY_ID) => Some(Node::Repository),
+        ("I" | "PR", id) => item(id).map(Node::item),
+        ("IC", id) => comment(CommentId::Conversation(id)),
+        ("PRR", id) => comment(CommentId::Review(id)),
+        ("PRRC", id) => comment(CommentId::Inline(id)),
+        ("PRRT", id) => {
+            let item = state.item(*state.homes.get(&id)?)?;
+            Some(Node::Thread(item, item.pull.as_ref()?.threads.iter().find(|thread| thread.id == id)?))
+        }
+        (prefix, id) => {
+            let (item, project) = (item(id)?, prefix.strip_prefix("PVTI")?.parse::<u64>().ok()?);
+            Some(Node::ProjectItem(item, item.projects.keys().find(|title| id_of(title) == project)?))
+        }
+    }
+}
+
+/// A deleted account is null.
+pub(super) fn account(login: &str) -> Value<'_> {
+    (login != GHOST).then_some(Node::Account(login)).into()
+}
+
+pub(super) fn named<'a>(kind: &'a str, name: &str) -> Value<'a> {
+    record(kind, [("name", name.into())])
+}
+
+impl<'a> View<'a> {
+    pub fn resolve(&self, node: &Node<'a>, field: Field<'a>) -> Option<Value<'a>> {
+        let name = field.name();
+        Some(match (node, name) {
+            (Node::Query, _) => return self.query(field),
+            (Node::Mutation(outcomes), _) => match outcomes.get(field.response_key())? {
+                Ok(id) => Node::Payload(field.type_name(), id).into(),
+                Err(refusal) => refusal.clone().into(),
+            },
+            (Node::Payload(..), "clientMutationId") => NULL,
+            (Node::Payload(_, id), _) => find_node(self.state, id).into(),
+            (Node::Repository, _) => return self.repository(field),
+            (Node::Account(login), "login") => login.trim_end_matches("[bot]").into(),
+            (Node::Account(login), "databaseId") => id_of(login).into(),
+            (Node::Account(login), "id") => self.state.user_json(login)["node_id"].as_str().into(),
+            (Node::Issue(item), _) => return self.item(item, field).or_else(|| self.issue(item, field)),
+            (Node::Pull(item, pull), _) => {
+                return self.item(item, field).or_else(|| self.pull(item, pull, field));
+            }
+            (Node::Comment(item, comment), _) => return self.comment(item, comment, field),
+            (Node::Thread(item, thread), _) => return self.thread(item, thread, field),
+            (Node::Event(event, _), _) => return self.event(event, name),
+            (Node::Commit(sha), "id") => format!("C_{sha}").into(),
+            (Node::Commit(sha), "oid") => (*sha).into(),
+            (Node::Commit(sha), "statusCheckRollup") => self.rollup(sha),
+            (Node::Rollup(sha), "id") => format!("SCR_{sha}").into(),
+            (Node::Rollup(sha), "state") => upper(State::overall(&self.state.checks(sha))),
+            (Node::Rollup(sha), "contexts") => {
+                field.connection(self.state.checks(sha).iter().map(|it| self.check(it)))
+            }
+            (Node::ProjectItem(item, title), "id") => {
+                node_id(&format!("PVTI{}", id_of(title)), item.id()).into()
+            }
+            (Node::ProjectItem(_, title), "project") => record("ProjectV2", [("title", (*title).into())]),
+            (Node::ProjectItem(item, title), "fieldValues") => {
+                let fields =
+                    item.projects.get(*title)?.iter().map(|(name, value)| project_value(name, value));
+                field.connection([project_value("Title", &item.title)].into_iter().chain(fields))
+            }
+            (Node::Record(_, fields), _) => fields.iter().find(|(known, _)| *known == name)?.1.clone(),
+            _ => return None,
+        })
+    }
+
+    fn query(&self, field: Field<'a>) -> Option<Value<'a>> {
+        let node = |id| find_node(self.state, id).map_or_else(|| unresolvable(id).into(), Value::Node);
+        Some(match field.name() {
+            "repository" => match format!("{}/{}", field.text("owner"), field.text("name")) {
+                name if self.state.is_or_was_called(&name) && self.caller.may("metadata", false) => {
+                    Node::Repository.into()
+                }
+                name => Value::Error(
+                    "NOT_FOUND",
+                    format!("Could not resolve to a Repository with the name '{name}'."),
+                ),
+            },
+            "node" | "nodes" if self.caller.credential == Credential::Personal(Role::None) => {
+                unresolvable("").into()
+            }
+            "node" => node(field.text("id")),
+            "nodes" => Value::List(
+                field.argument("ids").as_array()?.iter().filter_map(|id| id.as_str()).map(node).collect(),
+            ),
+            "viewer" => record(
+                "User",
+                [("login", (&self.caller.login).into()), ("databaseId", id_of(&self.caller.login).into())],
+            ),
+            "rateLimit" => record(
+                "RateLimit",
+                [
+                    ("cost", self.points.into()),
+                    ("limit", self.budget.limit.into()),
+                    ("used", self.budget.used.into()),
+                    ("remaining", self.budget.remaining().into()),
+                    ("resetAt", self.state.reset_time(&self.budget).into()),
+                ],
+            ),
+            _ => return None,
+        })
+    }
+
+    fn repository(&self, field: Field<'a>) -> Option<Value<'a>> {
+        let state = self.state;
+        Some(match field.name() {
+            "id" => node_id("R", REPOSITORY_ID).into(),
+            "databaseId" => REPOSITORY_ID.into(),
+            "name" => state.name().into(),
+            "nameWithOwner" => (&state.repository).into(),
+            "url" => state.html_url().into(),
+            "isArchived" => state.settings.archived.into(),
+            "isPrivate" => true.into(),
+            "defaultBranchRef" => self.branch(DEFAULT_BRANCH),
+            "ref" => self.branch(field.text("qualifiedName").trim_start_matches("refs/heads/")),
+            "issue" | "pullRequest" | "issueOrPullRequest" => {
+                let (number, kind) = (field.argument("number").as_i64()?, field.type_name());
+                let found =
+                    number.try_into().ok().and_then(|number| state.item(ItemNumber(number))).map(Node::item);
+                match found.filter(|node| kind == "IssueOrPullRequest" || node.type_name() == kind) {
+                    Some(node @ Node::Pull(..)) => self.guarded("pull_requests", node.into()),
+                    Some(node) => self.guarded("issues", node.into()),
+                    None => Value::Error(
+                        "NOT_FOUND",
+                        format!("Could not resolve to a {kind} with the number of {number}."),
+                    ),
+                }
+            }
+            name @ ("issues" | "pullRequests") => {
+                let mut items: Vec<_> = state.items().filter(|item| item.is_listed()).collect();
+                items.retain(|item| {
+                    item.pull.is_some() == (name == "pullRequests")
+                        && field.admits("states", &item.state.to_string().to_uppercase())
+                        && item.pull.as_ref().is_none_or(|pull| field.admits("headRefName", &pull.head))
+                });
+                let order = |key| field.argument("orderBy").get(key).and_then(|it| it.as_str());
+                if order("field") == Some("UPDATED_AT") {
+                    items.sort_by_key(|item| item.updated_at);
+                }
+                if order("direction") == Some("DESC") {
+                    items.reverse();
+                }
+                field.connection(items.into_iter().map(Node::item))
+            }
+            _ => return None,
+        })
+    }
+
+    fn event(&self, event: &'a Event, name: &str) -> Option<Value<'a>> {
+        use Deed::*;
+        Some(match (name, &event.deed) {
+            ("id", _) => node_id("E", event.id).into(),
+            ("actor", _) => account(&event.by),
+            ("createdAt", _) => event.at.into(),
+            ("previousTitle", RenamedTitle { from, .. }) => from.into(),
+            (_, RenamedTitle { to: title, .. } | Milestoned(title) | Demilestoned(title)) => title.into(),
+            (_, Labeled(label) | Unlabeled(label)) => named("Label", label),
+            (_, Assigned(login) | Unassigned(login) | ReviewRequested(login)) => account(login),
+            (_, IssueTypeAdded(kind) | IssueTypeChanged(kind) | IssueTypeRemoved(kind)) => {
+                named("IssueType", kind)
+            }
+            (
+                _,
+                SubIssueAdded(other)
+                | SubIssueRemoved(other)
+                | ParentIssueAdded(other)
+                | ParentIssueRemoved(other),
+            )
+            | (
+                _,
+                BlockedByAdded(other)
+                | BlockedByRemoved(other)
+                | BlockingAdded(other)
+                | BlockingRemoved(other),
+            )
+            | (_, Connected(other) | Disconnected(other)) => self.state.item(*other).map(Node::item).into(),
+            _ => return None,
+        })
+    }
+
+    pub fn branch(&self, name: &str) -> Value<'a> {
+        let Some(sha) = self.state.branches.get(name) else { return NULL };
+        let fields = [
+            ("name", name.into()),
+            ("target", Node::Commit(sha).into()),
+            ("repository", Node::Repository.into()),
+        ];
+        self.guarded("contents", record("Ref", fields))
+    }
+
+    pub fn rollup(&self, sha: &'a str) -> Value<'a> {
+        self.state.checks.contains_key(sha).then(|| self.guarded("checks", Node::Rollup(sha).into())).into()
+    }
+
+    pub fn guarded(&self, permission: &str, value: Value<'a>) -> Value<'a> {
+        self.caller.needs(permission, false).map_or_else(Into::into, |()| value)
+    }
+
+    fn check(&self, check: &Check) -> Value<'a> {
+        if check.log.is_none() {
+            let fields =
+                [("context", (&check.name).into()), ("state", upper(check.outcome)), ("targetUrl", NULL)];
+            return self.guarded("statuses", record("StatusContext", fields));
+        }
+        let done = check.outcome != Outcome::Pending;
+        record(
+            "CheckRun",
+            [
+                ("name", (&check.name).into()),
+                ("status", if done { "COMPLETED" } else { "IN_PROGRESS" }.into()),
+                ("conclusion", done.then(|| upper(check.outcome)).into()),
+                ("detailsUrl", self.state.job_url(check).into()),
+            ],
+        )
+    }
+}
+
+/// An enum value, from its name in lower case.
+pub(super) fn upper<'a>(name: impl ToString) -> Value<'a> {
+    name.to_string().to_uppercase().into()
+}
+
+fn project_value<'a>(name: &str, value: &str) -> Value<'a> {
+    let (kind, key, field) = match name {
+        "Status" => ("ProjectV2ItemFieldSingleSelectValue", "name", "ProjectV2SingleSelectField"),
+        _ => ("ProjectV2ItemFieldTextValue", "text", "ProjectV2Field"),
+    };
+    record(kind, [(key, value.into()), ("field", named(field, name))])
+}

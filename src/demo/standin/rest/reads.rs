@@ -1,0 +1,195 @@
+//! `GET` under the repository.
+
+use serde_json::{Value, json};
+
+use super::{comment_id, number, ok, parse};
+use crate::context::snapshot::Role;
+use crate::demo::standin::auth::{Caller, Credential};
+use crate::demo::standin::model::{Check, Comment, GHOST, Item};
+use crate::demo::standin::server::{Call, Reply};
+use crate::demo::standin::state::{Answer, Refusal, State};
+use crate::ids::CommentId;
+use crate::time::Time;
+
+pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) -> Answer<Reply> {
+    match path {
+        [] => {
+            let mut repository = state.repository_json();
+            // An installation has no role, so every flag is false whatever it may do.
+            let role = if let Credential::Personal(role) = caller.credential { role } else { Role::None };
+            repository["permissions"] = rights(role);
+            ok(repository)
+        }
+        ["collaborators", login, "permission"] => permission(state, login),
+        ["issues"] => page(state, call, items(state, call)?, |item| state.issue_json(item)),
+        ["pulls"] => {
+            let pulls = items(state, call)?.into_iter().filter_map(|item| Some((item, item.pull.as_ref()?)));
+            let pulls = pulls.filter(|(_, pull)| {
+                let owner = pull.fork.as_ref().map_or(state.owner(), |fork| &fork.owner);
+                // GitHub ignores a head that names no owner.
+                let head = call.parameter("head").and_then(|head| head.split_once(':'));
+                head.is_none_or(|(who, head)| who.eq_ignore_ascii_case(owner) && head == pull.head)
+                    && call.parameter("base").is_none_or(|base| base == pull.base)
+            });
+            page(state, call, pulls.collect(), |(item, pull)| state.pull_json(item, pull))
+        }
+        [area @ ("issues" | "pulls"), "comments"] => comments(state, caller, call, area, state.items()),
+        [area @ ("issues" | "pulls"), "comments", id] => state.comment_reply(200, comment_id(area, id)?),
+        [area @ ("issues" | "pulls"), "comments", id, "reactions"] => {
+            let reactions = state.locate(comment_id(area, id)?)?.1.reactions.iter();
+            let wanted =
+                reactions.filter(|it| call.parameter("content").is_none_or(|name| name == it.content));
+            page(state, call, wanted.collect(), |reaction| state.reaction_json(reaction))
+        }
+        ["issues", n] => ok(state.issue_json(state.found(number(n)?)?)),
+        ["pulls", n] => state.pull_reply(200, number(n)?),
+        ["issues", n, "labels"] => state.labels_reply(number(n)?),
+        [area @ ("issues" | "pulls"), n, "comments"] => {
+            comments(state, caller, call, area, [state.found(number(n)?)?])
+        }
+        ["pulls", n, "reviews"] => {
+            let item = state.found(number(n)?)?;
+            let reviews = item.pull.iter().flat_map(|pull| &pull.reviews).map(|review| &review.comment);
+            let reviews = reviews.filter(|review| review.is_listed_for(&caller.login));
+            page(state, call, reviews.collect(), |review| state.comment_json(item, review))
+        }
+        ["pulls", _, "reviews", id] => state.comment_reply(200, CommentId::Review(parse(id)?)),
+        ["git", "ref" | "refs", "heads", branch @ ..] => state.ref_reply(200, &branch.join("/")),
+        ["git", "commits", sha] => state.commit_reply(200, sha),
+        ["compare", range @ ..] => compare(state, &range.join("/")),
+        ["commits", at, kind @ ("check-runs" | "status")] => {
+            let sha = state.branches.get(*at).map_or(*at, String::as_str);
+            let mut checks = state.checks(sha);
+            checks.retain(|check| check.log.is_some() == (*kind == "check-runs"));
+            let list: Value = checks.iter().map(|check| state.check_json(sha, check)).collect();
+            let overall =
+                if checks.is_empty() { "pending".into() } else { State::overall(&checks).to_string() };
+            ok(match *kind {
+                "status" => {
+                    json!({ "state": overall, "sha": sha, "total_count": checks.len(), "statuses": list })
+                }
+                _ => json!({ "total_count": checks.len(), "check_runs": list }),
+            })
+        }
+        ["actions", "jobs", id, "logs"] => {
+            let is_job = |check: &&Check| check.log.is_some() && id.parse() == Ok(check.id);
+            state.checks.values().flatten().find(is_job).ok_or_else(Refusal::not_found)?;
+            Ok(Reply::empty(302).with("location", format!("{}/job-logs/{id}", state.origin)))
+        }
+        _ => Err(Refusal::not_found()),
+    }
+}
+
+/// One page of `all`, with a `Link` header if there are others.
+pub(super) fn page<T>(state: &State, call: &Call, all: Vec<T>, json: impl Fn(&T) -> Value) -> Answer<Reply> {
+    let count =
+        |name, default: usize| call.parameter(name).and_then(|it| it.parse().ok()).unwrap_or(default).max(1);
+    let (size, page) = (count("per_page", 30).min(100), count("page", 1));
+    let last = all.len().div_ceil(size);
+    let link = |(relation, page): (&str, usize)| {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(call.query.iter().filter(|(name, _)| *name != "page"));
+        let query = query.append_pair("page", &page.to_string()).finish();
+        format!("<{}{}?{query}>; rel=\"{relation}\"", state.origin, call.path)
+    };
+    let earlier = (page > 1).then(|| [("prev", page - 1), ("first", 1)]);
+    let later = (page < last).then(|| [("next", page + 1), ("last", last)]);
+    let links: Vec<_> = earlier.into_iter().chain(later).flatten().map(link).collect();
+    let reply = ok(all.iter().skip((page - 1).saturating_mul(size)).take(size).map(json).collect())?;
+    Ok(if links.is_empty() { reply } else { reply.with("link", links.join(", ")) })
+}
+
+fn items<'a>(state: &'a State, call: &Call) -> Answer<Vec<&'a Item>> {
+    let (since, wanted) = (since(call)?, call.parameter("state").unwrap_or("open"));
+    let has = |names: &[String], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let mut items: Vec<_> =
+        state.items().filter(|item| item.is_listed() && item.updated_at >= since).collect();
+    items.retain(|item| {
+        (wanted == "all" || item.is_open() == (wanted == "open"))
+            && call.parameter("labels").is_none_or(|all| all.split(',').all(|label| has(&item.labels, label)))
+            && call.parameter("assignee").is_none_or(|login| has(&item.assignees, login))
+    });
+    let by_update = call.parameter("sort") == Some("updated");
+    items.sort_by_key(|item| if by_update { item.updated_at } else { item.created_at });
+    // The list of pull requests is oldest first when it is sorted by anything but creation.
+    let default = if by_update && call.path.ends_with("/pulls") { "asc" } else { "desc" };
+    if call.parameter("direction").unwrap_or(default) == "desc" {
+        items.reverse();
+    }
+    Ok(items)
+}
+
+fn comments<'a>(
+    state: &'a State,
+    caller: &Caller,
+    call: &Call,
+    area: &str,
+    items: impl IntoIterator<Item = &'a Item>,
+) -> Answer<Reply> {
+    let since = since(call)?;
+    let mut found: Vec<(&Item, &Comment)> = Vec::new();
+    for item in items {
+        let inline = item.pull.iter().flat_map(|pull| &pull.threads).flat_map(|thread| &thread.comments);
+        match area {
+            "pulls" => found.extend(inline.map(|comment| (item, comment))),
+            _ => found.extend(item.comments.iter().map(|comment| (item, comment))),
+        }
+    }
+    found.retain(|(_, it)| it.updated_at >= since && it.is_listed_for(&caller.login));
+    // One Issue's comments take no order, and the other lists heed `direction` only beside `sort`.
+    let sortable = area == "pulls" || call.path.ends_with("/issues/comments");
+    let sort = call.parameter("sort").filter(|_| sortable);
+    found.sort_by_key(|(_, it)| {
+        (sort.map(|by| if by == "updated" { it.updated_at } else { it.created_at }), it.id)
+    });
+    if sort.is_some() && call.parameter("direction") == Some("desc") {
+        found.reverse();
+    }
+    page(state, call, found, |(item, comment)| state.comment_json(item, comment))
+}
+
+fn since(call: &Call) -> Answer<Time> {
+    let since = call.parameter("since").map(str::parse::<jiff::Timestamp>).transpose();
+    let since = since.map_err(|_| Refusal::invalid("The since parameter needs to be in ISO 8601 format"))?;
+    Ok(since.map(Time::from).unwrap_or_default())
+}
+
+fn permission(state: &State, login: &str) -> Answer<Reply> {
+    if login == GHOST || login.ends_with("[bot]") {
+        return Err(Refusal::new(404, format!("{login} is not a user")));
+    }
+    let role = state.role(login);
+    let coarse = match role {
+        Role::Maintain => Role::Write,
+        Role::Triage => Role::Read,
+        other => other,
+    };
+    let mut user = state.user_json(login);
+    user["permissions"] = rights(role);
+    let name = if role == Role::None { String::new() } else { role.to_string() };
+    ok(json!({ "permission": coarse, "role_name": name, "user": user }))
+}
+
+fn rights(role: Role) -> Value {
+    json!({
+        "admin": role >= Role::Admin,
+        "maintain": role >= Role::Maintain,
+        "push": role >= Role::Write,
+        "triage": role >= Role::Triage,
+        "pull": role >= Role::Read,
+    })
+}
+
+fn compare(state: &State, range: &str) -> Answer<Reply> {
+    let (base, head) = range.split_once("...").ok_or_else(Refusal::not_found)?;
+    let [base, head] = [base, head].map(|name| state.branches.get(name).map_or(name, String::as_str));
+    let count = |from, to| state.git.between(from, to).map(|it| it.len()).map_err(|_| Refusal::not_found());
+    let (ahead, behind) = (count(base, head)?, count(head, base)?);
+    let status = match (ahead, behind) {
+        (0, 0) => "identical",
+        (_, 0) => "ahead",
+        (0, _) => "behind",
+        _ => "diverged",
+    };
+    ok(json!({ "status": status, "ahead_by": ahead, "behind_by": behind, "total_commits": ahead }))
+}
