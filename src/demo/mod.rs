@@ -5,4 +5,5 @@ pub mod agent;
 pub mod agents;
 
 pub mod model;
+
 pub mod standin;

@@ -2,4 +2,6 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
+mod schema;
+mod standin;
 mod worktrees;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::auth::{App, Budget, Token};
 use super::faults::Rule;
 use super::git::Git;
+use super::graphql::Documents;
 use super::model::{Check, Comment, GHOST, Item, Outcome, Pull, Thread, raw};
 use super::webhooks::{Delivery, Outlet};
 use crate::context::snapshot::Role;
@@ -45,6 +46,7 @@ pub struct State {
     pub(super) rules: Vec<Rule>,
     pub(super) outlet: Outlet,
     pub(super) git: Git,
+    pub(super) documents: Documents,
     pub(super) advanced: Duration,
     /// These two hold for the length of one verb.
     pub(super) backdated: Duration,
@@ -156,6 +158,7 @@ impl State {
             rules: Vec::new(),
             outlet,
             git,
+            documents: Documents::new(256),
             advanced: Duration::ZERO,
             backdated: Duration::ZERO,
             silent: false,

@@ -6,7 +6,7 @@ mod mutations;
 mod objects;
 mod values;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use apollo_compiler::collections::HashMap;
 use apollo_compiler::request::coerce_variable_values;
@@ -14,7 +14,7 @@ use apollo_compiler::resolvers::Execution;
 use apollo_compiler::response::JsonMap;
 use apollo_compiler::schema::Implementers;
 use apollo_compiler::validation::Valid;
-use apollo_compiler::{ExecutableDocument, Name, Schema, ast};
+use apollo_compiler::{ExecutableDocument, Name, Schema};
 use serde_json::{Value, json};
 
 use self::analysis::Analysis;
@@ -34,6 +34,9 @@ static ENTERPRISE: LazyLock<Host> = LazyLock::new(|| {
     Host::parse(&SCHEMA.lines().filter(|line| !line.ends_with("# newer")).collect::<Vec<_>>().join("\n"))
 });
 
+/// Valid documents by their text, so that validation does not dominate what a benchmark measures.
+pub(super) type Documents = quick_cache::unsync::Cache<String, Arc<Valid<ExecutableDocument>>>;
+
 struct Host {
     schema: Valid<Schema>,
     implementers: HashMap<Name, Implementers>,
@@ -47,14 +50,14 @@ pub(super) fn execute(state: &mut State, caller: &Caller, call: &Call, failing: 
     }
 }
 
+/// A label for logs and faults, which is not worth a parse.
 pub(super) fn operation_name(request: &Value) -> Option<String> {
-    request["operationName"].as_str().map(Into::into).or_else(|| {
-        let document = ast::Document::parse(request["query"].as_str()?, "query").ok()?;
-        document
-            .definitions
-            .iter()
-            .find_map(|it| Some(it.as_operation_definition()?.name.as_ref()?.to_string()))
-    })
+    let declared = || {
+        let code = request["query"].as_str()?.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words = code.flat_map(|line| line.split([' ', '(', '{'])).filter(|word| !word.is_empty());
+        words.skip_while(|word| !["query", "mutation"].contains(word)).nth(1)
+    };
+    request["operationName"].as_str().or_else(declared).map(Into::into)
 }
 
 fn run(
@@ -68,8 +71,13 @@ fn run(
     let unsound = |error: apollo_compiler::request::RequestError| plain(error.message().to_string());
     let query =
         request["query"].as_str().ok_or_else(|| plain("A query attribute must be specified".into()))?;
-    let document = ExecutableDocument::parse_and_validate(&host.schema, query, "query")
-        .map_err(|invalid| analysis::explain(&host.schema, query, &invalid.errors))?;
+    let document = match state.documents.get(query) {
+        Some(document) => document.clone(),
+        None => ExecutableDocument::parse_and_validate(&host.schema, query, "query")
+            .map(Arc::new)
+            .inspect(|document| state.documents.insert(query.into(), document.clone()))
+            .map_err(|invalid| analysis::explain(&host.schema, query, &invalid.errors))?,
+    };
     let operation = document.operations.get(request["operationName"].as_str()).map_err(unsound)?;
     let variables: Option<JsonMap> =
         serde_json::from_value(request["variables"].clone()).map_err(|error| plain(error.to_string()))?;
