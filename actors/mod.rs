@@ -2,4 +2,6 @@
 
 pub mod address;
 
+pub mod github;
+
 pub mod tasks;

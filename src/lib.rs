@@ -32,3 +32,5 @@ pub mod telemetry;
 pub mod time;
 
 pub mod worktree;
+
+pub mod writer;

@@ -1,1 +1,37 @@
-//! Everything that speaks to GitHub. Wire types stay in here.
+//! Everything that speaks to GitHub. Its wire formats go no further than this module.
+//!
+//! A [`Client`] does the talking. What clients must share (tokens, the rate budget and caches) is held by a
+//! [`Keeper`](keeper::Keeper), which they ask before each request.
+
+mod app;
+pub mod budget;
+mod checks;
+mod client;
+mod credentials;
+mod document;
+mod error;
+mod hints;
+mod jwt;
+pub mod keeper;
+mod poll;
+mod pull;
+mod query;
+mod read;
+mod repository;
+mod roles;
+mod transport;
+pub mod webhook;
+mod wire;
+mod writes;
+
+pub use app::{RegisteredApp, convert_manifest};
+pub use checks::{Check, CheckState, Checks};
+pub use client::{Client, web_url};
+pub use credentials::Credentials;
+pub use error::{Error, ErrorKind, Result};
+pub use hints::{Hint, Target};
+pub use keeper::Health;
+pub use poll::Cursor;
+pub use pull::{PullRequestPlan, Pulled};
+pub use repository::Identity;
+pub use writes::Posted;

@@ -1,0 +1,155 @@
+//! What Braid does as the App itself: finding its installation, minting tokens and pointing its webhook.
+
+use std::collections::BTreeMap;
+
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::client::{http_client, join};
+use super::error::unless_gone;
+use super::keeper::{Scope, Token};
+use super::transport::{Answer, Call};
+use super::{Client, Error, ErrorKind, Result};
+use crate::time::Time;
+
+/// An App that has just been made from a manifest. GitHub shows its secrets only this once.
+#[derive(Debug, Deserialize)]
+pub struct RegisteredApp {
+    pub id: u64,
+    pub slug: String,
+    pub html_url: String,
+    pub pem: SecretString,
+    pub webhook_secret: Option<SecretString>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Installation {
+    id: u64,
+    #[serde(default)]
+    pub permissions: BTreeMap<String, String>,
+    #[serde(default)]
+    pub events: Vec<String>,
+}
+
+/// Ends the manifest flow by trading the code from GitHub's redirect for the App.
+pub async fn convert_manifest(api_url: &Url, code: &str) -> Result<RegisteredApp> {
+    let url = join(api_url, &["app-manifests", code, "conversions"])?;
+    let answer = Call::post(json!({})).send(&http_client(api_url)?, &url, None).await?;
+    let lapsed =
+        "GitHub does not know this code, which works once and for an hour: run `braid setup --app` again";
+    unless_gone(answer.accepted())?.ok_or_else(|| Error::new(ErrorKind::Refused, lapsed))?.json()
+}
+
+impl Client {
+    /// The password for git over HTTPS, with the user `x-access-token`. At least half its life is left.
+    pub async fn git_token(&self) -> Result<SecretString> {
+        let scope = if self.shared.credentials.is_app() { Scope::Git } else { Scope::Api };
+        self.shared.keeper.token(scope, None).await
+    }
+
+    pub async fn installed(&self) -> Result<bool> {
+        Ok(self.find_installation().await?.is_some())
+    }
+
+    /// Where the App's webhooks go, if anywhere.
+    pub async fn hook_url(&self) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Hook {
+            url: Option<String>,
+        }
+        match unless_gone(self.as_app(Call::get(), &["app", "hook", "config"]).await)? {
+            Some(answer) => Ok(answer.json::<Hook>()?.url.filter(|url| !url.is_empty())),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn set_hook_url(&self, url: &str) -> Result<()> {
+        let call = Call::patch(json!({ "url": url, "content_type": "json" }));
+        self.as_app(call, &["app", "hook", "config"]).await.map(drop)
+    }
+
+    /// Replaces the secret with which GitHub signs webhooks.
+    pub async fn set_hook_secret(&self, secret: &SecretString) -> Result<()> {
+        let call = Call::patch(json!({ "secret": secrecy::ExposeSecret::expose_secret(secret) }));
+        self.as_app(call, &["app", "hook", "config"]).await.map(drop)
+    }
+
+    /// Gets a new token, for the keeper to hand out.
+    pub async fn renew(&self, scope: Scope) -> Result<Token> {
+        let renewed = match self.shared.credentials.current_token().await {
+            Ok(Some(secret)) => Ok(Token { secret, renew_at: None }),
+            Ok(None) => self.mint(scope).await,
+            Err(error) => Err(error),
+        };
+        renewed.map_err(|error| match error.kind() {
+            // A suspended or just removed installation says nothing about the request that needed the token.
+            ErrorKind::Gone | ErrorKind::Refused => {
+                let message = format!("the App gets no token ({error}): check its installation on GitHub");
+                self.troubled(Error::new(ErrorKind::Unauthorized, message))
+            }
+            _ => self.troubled(error),
+        })
+    }
+
+    pub(super) async fn app_slug(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct App {
+            slug: String,
+        }
+        Ok(self.as_app(Call::get(), &["app"]).await?.json::<App>()?.slug)
+    }
+
+    pub(super) async fn installation(&self) -> Result<Installation> {
+        self.find_installation().await?.ok_or_else(|| {
+            let name = self.repository_name();
+            let message =
+                format!("the App is not installed on {name}: install it from the App's page on GitHub");
+            Error::new(ErrorKind::Unauthorized, message)
+        })
+    }
+
+    async fn find_installation(&self) -> Result<Option<Installation>> {
+        let location = self.location();
+        let by_id = location.id.map(|id| self.api(&["repositories", &id.to_string(), "installation"]));
+        for url in by_id.into_iter().chain([self.under(&location, &["installation"])]) {
+            if let Some(answer) = self.follow(&Call::get().by_app(), &url?).await? {
+                return answer.json().map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn mint(&self, scope: Scope) -> Result<Token> {
+        #[derive(Deserialize)]
+        struct Minted {
+            token: SecretString,
+            expires_at: Time,
+        }
+        // It is looked up each time, because reinstalling the App changes its id and permissions.
+        let Installation { id, mut permissions, .. } = self.installation().await?;
+        let mut body = json!({});
+        if scope == Scope::Git {
+            permissions.retain(|name, _| name == "contents" || name == "workflows");
+            // Asking for no permissions would be taken as asking for all of them.
+            permissions.entry("contents".to_owned()).or_insert_with(|| "read".to_owned());
+            let repository = match self.location().id {
+                Some(id) => Some(id),
+                None => self.confirm().await?.id,
+            };
+            body = json!({ "repository_ids": [repository], "permissions": permissions });
+        }
+        let asked_at = Time::now();
+        // A spare token does no harm, so this is repeated like a read.
+        let call = Call { write: false, ..Call::post(body) };
+        let answer = self.as_app(call, &["app", "installations", &id.to_string(), "access_tokens"]).await?;
+        let Minted { token, expires_at } = answer.json()?;
+        let life = expires_at.since(answer.date().unwrap_or(asked_at));
+        Ok(Token { secret: token, renew_at: Some(asked_at + life / 2) })
+    }
+
+    async fn as_app(&self, call: Call, path: &[&str]) -> Result<Answer> {
+        self.exchange(&call.by_app(), &self.api(path)?).await?.accepted()
+    }
+}

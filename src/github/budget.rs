@@ -1,0 +1,238 @@
+//! When a request may be sent, under GitHub's primary and secondary rate limits. Pure.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Time;
+
+/// GitHub allows 100, which the operator's other tools share.
+const MAX_IN_FLIGHT: u32 = 32;
+const MINUTE: Duration = Duration::from_secs(60);
+/// A limit that names no end is waited out for a minute, doubled at most this many times.
+const MAX_DOUBLINGS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    /// Someone is waiting for it.
+    Urgent,
+    /// It may use only half of each allowance.
+    Background,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Rest,
+    GraphQl,
+    /// Requests made as the App itself. They fetch the tokens that admitted requests wait for, so only a
+    /// pause holds them back.
+    App,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Demand {
+    pub priority: Priority,
+    pub resource: Resource,
+    pub write: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    NotBefore(Time),
+    /// Ask again when a request has finished.
+    Crowded,
+}
+
+/// The hourly allowance, as GitHub last reported it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quota {
+    pub remaining: u32,
+    pub limit: u32,
+    /// By the local clock.
+    pub reset: Time,
+}
+
+/// What an answer says about the limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub quota: Option<Quota>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Unanswered,
+    Served,
+    /// A conditional request found nothing new, which is free.
+    Unchanged,
+    Limited {
+        retry_after: Option<Duration>,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Budget {
+    rest: Meter,
+    graphql: Meter,
+    in_flight: u32,
+    paused_until: Time,
+    /// Secondary limits met in a row.
+    strikes: u32,
+}
+
+#[derive(Debug, Default)]
+struct Meter {
+    quota: Option<Quota>,
+    /// When each point of the last minute was spent, oldest first.
+    points: VecDeque<Time>,
+}
+
+impl Budget {
+    /// A granted demand is in flight until it is given to [`Self::settle`].
+    pub fn admit(&mut self, demand: Demand, now: Time) -> Admission {
+        if now < self.paused_until {
+            return Admission::NotBefore(self.paused_until);
+        }
+        let share = if demand.priority == Priority::Urgent { 1 } else { 2 };
+        let (meter, per_minute) = match demand.resource {
+            Resource::Rest => (&mut self.rest, 900 / share as usize),
+            Resource::GraphQl => (&mut self.graphql, 2000 / share as usize),
+            Resource::App => return Admission::Granted,
+        };
+        if let Some(quota) = meter.quota
+            && now < quota.reset
+            && quota.remaining <= quota.limit - quota.limit / share
+        {
+            return Admission::NotBefore(quota.reset);
+        }
+        let points = if demand.write { 5 } else { 1 };
+        meter.points.drain(..meter.points.partition_point(|&spent| spent + MINUTE <= now));
+        if let Some(last_to_lapse) = (meter.points.len() + points).checked_sub(per_minute + 1) {
+            return Admission::NotBefore(meter.points[last_to_lapse] + MINUTE);
+        }
+        if self.in_flight >= MAX_IN_FLIGHT / share {
+            return Admission::Crowded;
+        }
+        meter.points.extend(std::iter::repeat_n(now, points));
+        self.in_flight += 1;
+        Admission::Granted
+    }
+
+    pub fn settle(&mut self, resource: Resource, usage: Usage, now: Time) {
+        let meter = match resource {
+            Resource::Rest => Some(&mut self.rest),
+            Resource::GraphQl => Some(&mut self.graphql),
+            Resource::App => None,
+        };
+        let mut exhausted = false;
+        if let Some(meter) = meter {
+            self.in_flight = self.in_flight.saturating_sub(1);
+            meter.quota = usage.quota.or(meter.quota);
+            exhausted = usage.quota.is_some_and(|quota| quota.remaining == 0);
+            if usage.outcome == Outcome::Unchanged {
+                meter.points.pop_back();
+            }
+        }
+        match usage.outcome {
+            Outcome::Limited { retry_after: Some(wait) } => {
+                self.paused_until = self.paused_until.max(now + wait)
+            }
+            // Requests that were in flight together meet the same limit, and count as one.
+            Outcome::Limited { .. } if !exhausted && self.paused_until <= now => {
+                self.paused_until = now + MINUTE * (1 << self.strikes.min(MAX_DOUBLINGS));
+                self.strikes += 1;
+            }
+            Outcome::Served if self.paused_until <= now => self.strikes = 0,
+            _ => {}
+        }
+    }
+
+    pub fn rest(&self) -> Option<Quota> {
+        self.rest.quota
+    }
+
+    pub fn graphql(&self) -> Option<Quota> {
+        self.graphql.quota
+    }
+
+    /// Until when GitHub's limits hold up even urgent requests, if they do.
+    pub fn paused_until(&self, now: Time) -> Option<Time> {
+        let spent = [self.rest(), self.graphql()].into_iter().flatten().filter(|quota| quota.remaining == 0);
+        spent.map(|quota| quota.reset).chain([self.paused_until]).max().filter(|&until| now < until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Admission::{Crowded, Granted, NotBefore};
+    use super::*;
+
+    const URGENT: Demand = Demand { priority: Priority::Urgent, resource: Resource::Rest, write: false };
+    const BACKGROUND: Demand = Demand { priority: Priority::Background, ..URGENT };
+    const QUERY: Demand = Demand { resource: Resource::GraphQl, ..URGENT };
+
+    fn after(outcome: Outcome, remaining: u32) -> Budget {
+        let mut budget = Budget::default();
+        let quota = Some(Quota { remaining, limit: 5000, reset: Time(900_000) });
+        budget.settle(Resource::Rest, Usage { quota, outcome }, Time(0));
+        budget
+    }
+
+    #[test]
+    fn background_work_leaves_half_the_hour() {
+        assert_eq!(after(Outcome::Served, 2501).admit(BACKGROUND, Time(1)), Granted);
+        let mut budget = after(Outcome::Served, 2500);
+        assert_eq!(budget.admit(BACKGROUND, Time(1)), NotBefore(Time(900_000)));
+        assert_eq!(budget.admit(URGENT, Time(1)), Granted);
+        assert_eq!(budget.admit(BACKGROUND, Time(900_000)), Granted);
+    }
+
+    #[test]
+    fn a_spent_hour_holds_up_its_own_resource_only() {
+        let mut budget = after(Outcome::Limited { retry_after: None }, 0);
+        assert_eq!(budget.admit(URGENT, Time(1)), NotBefore(Time(900_000)));
+        assert_eq!(budget.admit(QUERY, Time(1)), Granted);
+        assert_eq!(budget.paused_until(Time(1)), Some(Time(900_000)));
+    }
+
+    #[test]
+    fn a_secondary_limit_holds_up_everyone() {
+        let mut budget = after(Outcome::Limited { retry_after: Some(Duration::from_secs(7)) }, 4000);
+        assert_eq!(budget.admit(QUERY, Time(1)), NotBefore(Time(7000)));
+        assert_eq!(budget.paused_until(Time(7000)), None);
+    }
+
+    #[test]
+    fn a_limit_without_an_end_doubles_once_for_each_wait() {
+        let limited = Usage { quota: None, outcome: Outcome::Limited { retry_after: None } };
+        let mut budget = after(limited.outcome, 4000);
+        budget.settle(Resource::Rest, limited, Time(5));
+        assert_eq!(budget.paused_until(Time(5)), Some(Time(60_000)));
+        budget.settle(Resource::Rest, limited, Time(60_000));
+        assert_eq!(budget.paused_until(Time(60_000)), Some(Time(180_000)));
+    }
+
+    #[test]
+    fn a_minute_holds_180_writes() {
+        let (mut budget, write) = (Budget::default(), Demand { write: true, ..URGENT });
+        for sent in 0..180 {
+            assert_eq!(budget.admit(write, Time(sent)), Granted);
+            budget.settle(Resource::Rest, Usage::default(), Time(sent));
+        }
+        assert_eq!(budget.admit(write, Time(200)), NotBefore(Time(60_000)));
+        assert_eq!(budget.admit(write, Time(60_000)), Granted);
+    }
+
+    #[test]
+    fn a_crowd_leaves_room_for_urgent_requests_and_for_tokens() {
+        let mut budget = Budget::default();
+        for demand in [BACKGROUND, URGENT] {
+            (0..MAX_IN_FLIGHT / 2).for_each(|_| assert_eq!(budget.admit(demand, Time(0)), Granted));
+            assert_eq!(budget.admit(demand, Time(0)), Crowded);
+        }
+        assert_eq!(budget.admit(Demand { resource: Resource::App, ..URGENT }, Time(0)), Granted);
+    }
+}

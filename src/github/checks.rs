@@ -1,0 +1,143 @@
+//! The parts of a pull request that change without touching it: checks, reviews and thread resolution.
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::query::incomplete;
+use super::transport::{Call, network_error, unreadable};
+use super::{Client, Error, ErrorKind, Result};
+use crate::ids::{CommitId, Digest, ItemNumber};
+
+/// Each pull request selects four connections, and 100 of those make a point.
+const PULSES_PER_QUERY: usize = 35;
+const PULSE_LINE: &str = "pull0: pullRequest(number: 0) { ...Pulse }";
+const LOG_TAIL_BYTES: usize = 16 << 10;
+const LOG_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checks {
+    pub head: CommitId,
+    pub checks: Vec<Check>,
+}
+
+/// A check run or a commit status.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub state: CheckState,
+    pub url: Option<String>,
+    /// The GitHub Actions job, which has a log.
+    pub job: Option<u64>,
+}
+
+/// Named as `gh pr checks` names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum CheckState {
+    Pass,
+    Fail,
+    Pending,
+    Skipping,
+    Cancel,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Context {
+    #[serde(alias = "context")]
+    name: String,
+    #[serde(alias = "state")]
+    conclusion: Option<String>,
+    #[serde(alias = "targetUrl")]
+    details_url: Option<String>,
+}
+
+impl Client {
+    /// For each pull request, a digest that changes with its reviews, thread resolution, head, checks, links
+    /// and state. One that no longer exists has a digest too, so its going shows as a change.
+    pub async fn pulses(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
+        Ok(try_join_all(pulls.chunks(PULSES_PER_QUERY).map(|batch| self.pulse_batch(batch))).await?.concat())
+    }
+
+    pub async fn checks(&self, pull: ItemNumber) -> Result<Checks> {
+        let reading = self.reading();
+        let mut item =
+            reading.repository("Checks", json!({ "number": pull }), &|text| text).await?["item"].take();
+        if item.is_null() {
+            return Err(Error::new(ErrorKind::Gone, format!("there is no pull request #{pull}")));
+        }
+        reading.complete(&mut item).await?;
+        let head = CommitId(item["headRefOid"].as_str().ok_or_else(incomplete)?.to_owned());
+        let commit = &item["commits"]["nodes"][0]["commit"];
+        // Just after a push the list of commits may still end at the old head.
+        let nodes = if commit["oid"] == head.0 {
+            &commit["statusCheckRollup"]["contexts"]["nodes"]
+        } else {
+            &Value::Null
+        };
+        let contexts =
+            Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
+        Ok(Checks { head, checks: contexts.into_iter().flatten().map(Check::from).collect() })
+    }
+
+    /// The last lines of a job's log.
+    pub async fn log_tail(&self, job: u64) -> Result<String> {
+        let answer =
+            self.rest_any_status(Call::get(), &["actions", "jobs", &job.to_string(), "logs"]).await?;
+        let location = answer.header("location").and_then(|url| self.shared.config.api_url.join(url).ok());
+        match location {
+            Some(url) if answer.is_redirect() => download_tail(&url).await,
+            _ => answer.accepted().and(Err(incomplete())),
+        }
+    }
+
+    async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
+        let lines: Vec<_> = pulls.iter().map(|pull| PULSE_LINE.replace('0', &pull.to_string())).collect();
+        let reading = self.reading();
+        let mut repository = reading
+            .repository("Pulses", json!({}), &|text| text.replace(PULSE_LINE, &lines.join("\n")))
+            .await?;
+        reading.complete(&mut repository).await?;
+        Ok(pulls
+            .iter()
+            .map(|&pull| (pull, Digest::of(repository[format!("pull{pull}")].to_string())))
+            .collect())
+    }
+}
+
+impl From<Context> for Check {
+    fn from(context: Context) -> Self {
+        let state = match context.conclusion.as_deref() {
+            None | Some("PENDING" | "EXPECTED" | "STALE") => CheckState::Pending,
+            Some("SUCCESS") => CheckState::Pass,
+            Some("NEUTRAL" | "SKIPPED") => CheckState::Skipping,
+            Some("CANCELLED") => CheckState::Cancel,
+            Some(_) => CheckState::Fail,
+        };
+        let job = context.details_url.as_deref().and_then(|url| {
+            let (_, job) = url.split_once("/actions/runs/")?.1.split_once("/job/")?;
+            job.split(['?', '#']).next()?.parse().ok()
+        });
+        Self { name: context.name, state, url: context.details_url, job }
+    }
+}
+
+/// The URL is signed and on another host, so the request carries no credential.
+async fn download_tail(url: &Url) -> Result<String> {
+    let failed = |error| network_error(url, error, false);
+    let http = crate::http::client(url).timeout(LOG_DEADLINE).build().map_err(failed)?;
+    let mut response =
+        http.get(url.clone()).send().await.and_then(|log| log.error_for_status()).map_err(failed)?;
+    let (mut tail, mut cut) = (Vec::new(), false);
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        tail.extend_from_slice(&chunk);
+        cut |= tail.len() > LOG_TAIL_BYTES;
+        tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES));
+    }
+    let text = String::from_utf8_lossy(&tail);
+    let whole_lines = text.split_once('\n').map(|(_, rest)| rest).filter(|rest| cut && !rest.is_empty());
+    Ok(whole_lines.unwrap_or(&text).trim_start_matches('\u{feff}').to_owned())
+}

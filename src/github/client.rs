@@ -1,0 +1,147 @@
+//! The handle through which Braid talks to GitHub, and the addresses that it talks to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use url::Url;
+
+use super::budget::Priority;
+use super::keeper::{Keeper, Lesson};
+use super::repository::Location;
+use super::{Credentials, Error, ErrorKind, Result};
+use crate::config;
+use crate::time::Time;
+
+/// GitHub gives up on a request after ten seconds; the rest is for slow links.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(40);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// Cheap to clone. Its methods are spread over this module's files by topic.
+#[derive(Clone)]
+pub struct Client {
+    pub(super) shared: Arc<Shared>,
+    pub(super) priority: Priority,
+}
+
+pub(super) struct Shared {
+    pub config: config::GitHub,
+    pub credentials: Credentials,
+    pub http: reqwest::Client,
+    pub keeper: Box<dyn Keeper>,
+    /// It is not the keeper's, because a restart must not forget which repository this is.
+    pub location: watch::Sender<Location>,
+}
+
+impl Client {
+    pub fn new(
+        config: &config::GitHub,
+        credentials: Credentials,
+        keeper: impl Keeper + 'static,
+    ) -> Result<Self> {
+        let shared = Shared {
+            config: config.clone(),
+            credentials,
+            http: http_client(&config.api_url)?,
+            keeper: Box::new(keeper),
+            location: watch::Sender::new(Location::named(&config.repository)),
+        };
+        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent })
+    }
+
+    /// A client whose requests yield to urgent ones, and leave them half the budget.
+    pub fn background(&self) -> Self {
+        Self { shared: self.shared.clone(), priority: Priority::Background }
+    }
+
+    /// Waits out any rate limit. Every request does so by itself; this is for a caller that has something
+    /// to check between the wait and its write.
+    pub async fn unpaused(&self) {
+        while let Some(until) = self.shared.keeper.health().await.paused_until {
+            tokio::time::sleep(until.since(Time::now())).await;
+        }
+    }
+
+    pub(super) fn api(&self, path: &[&str]) -> Result<Url> {
+        join(&self.shared.config.api_url, path)
+    }
+
+    /// Enterprise Server has `/api/graphql` beside `/api/v3`.
+    pub(super) fn graphql_url(&self) -> Result<Url> {
+        let mut base = self.shared.config.api_url.clone();
+        let path = base.path().trim_end_matches('/').trim_end_matches("/v3").to_owned();
+        base.set_path(&path);
+        join(&base, &["graphql"])
+    }
+
+    /// Makes `error` the problem that health reports.
+    pub(super) fn troubled(&self, error: Error) -> Error {
+        self.shared.keeper.learn(Lesson::Problem(error.to_string()));
+        error
+    }
+}
+
+/// The website that belongs to an API.
+pub fn web_url(api_url: &Url) -> Url {
+    let mut url = api_url.clone();
+    match api_url.path().trim_end_matches('/').strip_suffix("/api/v3") {
+        Some(root) => url.set_path(root),
+        None => {
+            if let Some(site) = api_url.domain().and_then(|host| host.strip_prefix("api."))
+                && url.set_host(Some(site)).is_err()
+            {
+                return api_url.clone();
+            }
+        }
+    }
+    url
+}
+
+/// It follows no redirect, which could turn a write into a read or lead to another repository.
+pub(super) fn http_client(url: &Url) -> Result<reqwest::Client> {
+    let builder = crate::http::client(url).redirect(reqwest::redirect::Policy::none());
+    builder.connect_timeout(CONNECT_DEADLINE).timeout(REQUEST_DEADLINE).build().map_err(|error| {
+        Error::new(
+            ErrorKind::Refused,
+            format!("cannot set up HTTPS ({error}): install the system's CA certificates"),
+        )
+    })
+}
+
+/// Each element of `path` stays one segment, whatever characters it holds.
+pub(super) fn join(base: &Url, path: &[&str]) -> Result<Url> {
+    // These would address the parent: for a label, all of the item's labels.
+    if let Some(name) = path.iter().find(|name| matches!(**name, "" | "." | "..")) {
+        return Err(Error::new(ErrorKind::Refused, format!("GitHub's API cannot address the name `{name}`")));
+    }
+    let mut url = base.clone();
+    url.path_segments_mut()
+        .map_err(|()| Error::new(ErrorKind::Refused, "github.api_url is not an HTTP address"))?
+        .pop_if_empty()
+        .extend(path);
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_host_has_its_website() {
+        for (api, web) in [
+            ("https://api.github.com", "https://github.com/"),
+            ("https://api.acme.ghe.com/", "https://acme.ghe.com/"),
+            ("https://api.acme.example/api/v3/", "https://api.acme.example/"),
+            ("http://127.0.0.1:9000", "http://127.0.0.1:9000/"),
+        ] {
+            assert_eq!(web_url(&api.parse().unwrap()).as_str(), web);
+        }
+    }
+
+    #[test]
+    fn a_name_stays_one_segment() {
+        let base = "https://host.example/api/v3/".parse().unwrap();
+        assert_eq!(join(&base, &["labels", "a/b #?%"]).unwrap().path(), "/api/v3/labels/a%2Fb%20%23%3F%25");
+        assert!(join(&base, &["labels", ".."]).is_err());
+    }
+}

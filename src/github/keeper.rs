@@ -1,0 +1,88 @@
+//! What a [`Client`](super::Client) needs from whoever holds the state that all clients share.
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+use super::budget::{Demand, Quota, Usage};
+pub use super::document::Optional;
+use crate::context::snapshot::{Account, Role};
+use crate::time::Time;
+
+#[async_trait]
+pub trait Keeper: Send + Sync {
+    /// Waits until the budget allows the request.
+    async fn admit(&self, demand: Demand) -> Result<Permit>;
+    /// A token that is good for now. `rejected` is replaced, unless another caller has seen to that.
+    async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString>;
+    /// The account's role, if GitHub was asked for it at or after `not_before`.
+    async fn role(&self, account: &Account, not_before: Time) -> Result<Option<Role>>;
+    /// The optional parts of queries that GitHub has lately refused.
+    async fn unserved(&self) -> Result<Vec<Optional>>;
+    async fn health(&self) -> Health;
+    fn learn(&self, lesson: Lesson);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// The installation's or the operator's whole authority.
+    Api,
+    /// This repository's contents.
+    Git,
+    /// The App itself.
+    App,
+}
+
+pub struct Token {
+    pub secret: SecretString,
+    /// Well before it expires. `None` lasts until GitHub rejects it.
+    pub renew_at: Option<Time>,
+}
+
+pub enum Lesson {
+    Role {
+        account: Account,
+        role: Role,
+        asked_at: Time,
+    },
+    Unserved(Optional),
+    /// Why GitHub is out of reach. The next request that succeeds clears it.
+    Problem(String),
+}
+
+/// Leave to send one request. Dropping it hands in its report, so a cancelled request frees its place too.
+pub struct Permit {
+    pub report: Report,
+    hand_in: Box<dyn Fn(Report) + Send + Sync>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Report {
+    pub usage: Usage,
+    /// How many milliseconds GitHub's clock is ahead of the local one.
+    pub skew: Option<i64>,
+    /// GitHub served the request, on the credential that Braid works with.
+    pub healthy: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// `None` before the first request, and on a host without rate limits.
+    pub rest: Option<Quota>,
+    pub graphql: Option<Quota>,
+    pub paused_until: Option<Time>,
+    pub problem: Option<String>,
+}
+
+impl Permit {
+    pub fn new(hand_in: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self { report: Report::default(), hand_in: Box::new(hand_in) }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        (self.hand_in)(self.report);
+    }
+}

@@ -1,0 +1,167 @@
+//! Converges on one open pull request for a branch. Each step looks before it acts, so any run can finish
+//! what another began.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::error::unless_gone;
+use super::transport::Call;
+use super::{Client, Error, ErrorKind, Result};
+use crate::ids::{CommitId, ItemKind, ItemNumber, NodeId};
+
+/// Enough rounds to outwait a list that lags behind a pull request which GitHub says exists.
+const ROUNDS: u32 = 8;
+const LAG_WAIT: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullRequestPlan {
+    pub issue: ItemNumber,
+    pub issue_node: NodeId,
+    pub base: String,
+    pub head: String,
+    pub title: String,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pulled {
+    pub number: ItemNumber,
+    pub url: String,
+}
+
+#[derive(Deserialize)]
+struct Pull {
+    number: ItemNumber,
+    node_id: NodeId,
+    html_url: String,
+    body: Option<String>,
+    head: Head,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    #[serde(rename = "ref")]
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    sha: CommitId,
+}
+
+/// A ref points at an object, and a commit at a tree.
+#[derive(Deserialize)]
+struct Pointer {
+    #[serde(alias = "tree")]
+    object: Object,
+}
+
+impl Client {
+    pub async fn ensure_pull(&self, plan: &PullRequestPlan) -> Result<Pulled> {
+        if plan.head == plan.base {
+            let message = format!("`{}` is the base branch: choose another head with --head", plan.head);
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        let pull = self.open_pull(plan).await?;
+        self.link(plan, &pull).await?;
+        Ok(Pulled { number: pull.number, url: pull.html_url })
+    }
+
+    async fn open_pull(&self, plan: &PullRequestPlan) -> Result<Pull> {
+        let mut draft = true;
+        for _ in 0..ROUNDS {
+            if let Some(pull) = self.find_pull(&plan.head).await? {
+                return Ok(pull);
+            }
+            let tip = match self.tip(&plan.head).await? {
+                Some(tip) => tip,
+                None => match self.start_branch(plan).await? {
+                    Some(tip) => tip,
+                    None => continue,
+                },
+            };
+            let request = json!({ "title": plan.title, "body": plan.body, "head": plan.head, "base": plan.base, "draft": draft });
+            match self.rest(Call::post(request), &["pulls"]).await {
+                Ok(answer) => return answer.json(),
+                Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
+                Err(error) if error.says("no commits between") => self.advance_branch(plan, &tip).await?,
+                Err(error) if error.says("already exists") => tokio::time::sleep(LAG_WAIT).await,
+                Err(error) if draft && error.says("draft") => draft = false,
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::new(
+            ErrorKind::Transient,
+            format!("GitHub does not yet list the pull request for `{}`", plan.head),
+        ))
+    }
+
+    async fn find_pull(&self, head: &str) -> Result<Option<Pull>> {
+        // The filter names the owner, who may have changed.
+        let location = self.confirm().await?;
+        let call =
+            Call::get().with("state", "open").with("head", format!("{}:{head}", location.owner_and_name().0));
+        let pulls: Vec<Pull> = self.rest(call, &["pulls"]).await?.json()?;
+        Ok(pulls.into_iter().filter(|pull| pull.head.name == head).min_by_key(|pull| pull.number))
+    }
+
+    async fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
+        let answer = unless_gone(self.rest(Call::get(), &ref_path("ref", branch)).await)?;
+        answer.map(|answer| Ok(answer.json::<Pointer>()?.object.sha)).transpose()
+    }
+
+    /// Makes the head, one empty commit ahead of the base. `None` if someone else made it first.
+    async fn start_branch(&self, plan: &PullRequestPlan) -> Result<Option<CommitId>> {
+        let missing = || {
+            Error::new(
+                ErrorKind::Refused,
+                format!("the base branch `{}` does not exist: push it first", plan.base),
+            )
+        };
+        let commit = self.empty_commit(plan, &self.tip(&plan.base).await?.ok_or_else(missing)?).await?;
+        let call = Call::post(json!({ "ref": format!("refs/heads/{}", plan.head), "sha": commit }));
+        match self.rest(call, &["git", "refs"]).await {
+            Err(error) if error.says("already exists") => Ok(None),
+            made => made.map(|_| Some(commit)),
+        }
+    }
+
+    /// `tip` was read before GitHub found the head empty, so a commit that has arrived since makes this fail
+    /// rather than add a second one.
+    async fn advance_branch(&self, plan: &PullRequestPlan, tip: &CommitId) -> Result<()> {
+        let call = Call::patch(json!({ "sha": self.empty_commit(plan, tip).await?, "force": false }));
+        match self.rest(call, &ref_path("refs", &plan.head)).await {
+            Err(error) if error.says("fast forward") || error.says("fast-forward") => Ok(()),
+            moved => moved.map(drop),
+        }
+    }
+
+    async fn empty_commit(&self, plan: &PullRequestPlan, parent: &CommitId) -> Result<CommitId> {
+        let tree =
+            self.rest(Call::get(), &["git", "commits", &parent.0]).await?.json::<Pointer>()?.object.sha;
+        let commit =
+            json!({ "message": format!("Start work on #{}", plan.issue), "tree": tree, "parents": [parent] });
+        Ok(self.rest(Call::post(commit), &["git", "commits"]).await?.json::<Object>()?.sha)
+    }
+
+    /// Enterprise Server lacks the mutation, and links by a keyword in the description instead.
+    async fn link(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<()> {
+        match self.mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id })).await {
+            Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),
+            linked => return linked,
+        }
+        let (body, keyword) = (pull.body.as_deref().unwrap_or_default(), format!("Closes #{}", plan.issue));
+        if body.lines().any(|line| line.trim() == keyword) {
+            return Ok(());
+        }
+        let body = if body.is_empty() { keyword } else { format!("{body}\n\n{keyword}") };
+        self.patch_item(pull.number, ItemKind::Pr, json!({ "body": body })).await
+    }
+}
+
+/// GitHub reads a branch under `ref` and changes it under `refs`.
+fn ref_path<'a>(collection: &'a str, branch: &'a str) -> Vec<&'a str> {
+    ["git", collection, "heads"].into_iter().chain(branch.split('/')).collect()
+}

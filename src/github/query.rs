@@ -1,0 +1,303 @@
+//! Runs GraphQL operations: sorts the errors that come inside HTTP 200, and pages connections to their ends.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::budget::Resource;
+use super::document::{Document, Optional};
+use super::error::excerpt;
+use super::keeper::Lesson;
+use super::transport::{Call, RETRY_WAITS, doubt};
+use super::{Client, Error, ErrorKind, Result};
+
+/// Connections to Issues, some of which may be in repositories that the credential cannot see.
+const LINK_KEYS: [&str; 3] = ["links", "manualLinks", "linked"];
+
+/// The queries of one read. They share a page size, which shrinks when GitHub cannot keep up.
+pub(super) struct Reading<'a> {
+    client: &'a Client,
+    size: AtomicU32,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    #[serde(default)]
+    data: Value,
+    errors: Option<Vec<Fault>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fault {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    message: String,
+    path: Option<Vec<Value>>,
+    locations: Option<Vec<Place>>,
+    extensions: Value,
+}
+
+#[derive(Deserialize)]
+struct Place {
+    line: usize,
+}
+
+impl Client {
+    pub(super) fn reading(&self) -> Reading<'_> {
+        Reading { client: self, size: AtomicU32::new(100) }
+    }
+
+    pub(super) async fn mutate(&self, operation: &str, variables: Value) -> Result<()> {
+        let reply = self.graphql(Document::new(operation, &[]).text(), &variables, true).await?;
+        match reply.errors.unwrap_or_default().first() {
+            None if reply.data.is_null() => {
+                Err(Error::new(ErrorKind::Uncertain, "GitHub gave an empty answer"))
+            }
+            None => Ok(()),
+            Some(fault) if fault.is("NOT_FOUND") => {
+                // Everything in a repository that is out of sight is "not found" too.
+                self.confirm().await?;
+                Err(fault.error(ErrorKind::Gone))
+            }
+            Some(fault) if fault.message.contains("too quickly") => Err(fault.error(ErrorKind::Transient)),
+            Some(fault) => Err(fault.sorted(true)),
+        }
+    }
+
+    async fn graphql(&self, text: String, variables: &Value, write: bool) -> Result<Reply> {
+        let body = json!({ "query": text, "variables": variables });
+        let call = Call { resource: Resource::GraphQl, write, ..Call::post(body) };
+        match self.attempt(&call, &self.graphql_url()?).await?.accepted() {
+            Err(error) if error.kind() == ErrorKind::Gone => {
+                Err(Error::new(ErrorKind::Transient, "the host has no GraphQL API: check github.api_url"))
+            }
+            answer => answer?.json(),
+        }
+    }
+}
+
+impl Reading<'_> {
+    /// Runs an operation that starts at `repository`, and gives that object, in which a missing item is null.
+    /// `adapt` may add to the operation's text.
+    pub async fn repository(
+        &self,
+        operation: &str,
+        mut variables: Value,
+        adapt: &(dyn Fn(String) -> String + Sync),
+    ) -> Result<Value> {
+        for again in [false, true] {
+            let location = if again { self.client.confirm().await? } else { self.client.location() };
+            let (owner, name) = location.owner_and_name();
+            (variables["owner"], variables["name"]) = (owner.into(), name.into());
+            let repository =
+                self.query(operation, variables.clone(), None, adapt).await?["repository"].take();
+            if let (Some(id), Some(name)) =
+                (repository["databaseId"].as_u64(), repository["nameWithOwner"].as_str())
+                && self.client.recognise(id, name)
+            {
+                return Ok(repository);
+            }
+        }
+        Err(self.client.out_of_sight())
+    }
+
+    /// Fetches the remaining pages of every connection within `value`, side by side.
+    pub fn complete<'a>(&'a self, value: &'a mut Value) -> BoxFuture<'a, Result<()>> {
+        async move {
+            let mut unfinished = Vec::new();
+            find_unfinished(value, &mut unfinished);
+            try_join_all(
+                unfinished.into_iter().map(|(id, key, connection)| self.finish(id, key, connection)),
+            )
+            .await?;
+            Ok(())
+        }
+        .boxed()
+    }
+
+    async fn finish(&self, id: Value, key: &str, connection: &mut Value) -> Result<()> {
+        let (initial, rest) = key.split_at(1);
+        let operation = format!("More{}{rest}", initial.to_uppercase());
+        while has_next_page(connection) {
+            let after = connection["pageInfo"]["endCursor"].take();
+            let variables = json!({ "id": id, "after": after });
+            let mut data = self.query(&operation, variables, Some(key), &|text| text).await?;
+            match (data.pointer_mut("/node/page").map(Value::take), connection["nodes"].as_array_mut()) {
+                (Some(Value::Object(mut page)), Some(nodes)) => {
+                    match (page.remove("nodes"), page.remove("pageInfo")) {
+                        (Some(Value::Array(more)), Some(info))
+                            if more.is_empty() || info["endCursor"] != after =>
+                        {
+                            nodes.extend(more);
+                            connection["pageInfo"] = info;
+                        }
+                        _ => return Err(incomplete()),
+                    }
+                }
+                _ => return Err(incomplete()),
+            }
+        }
+        self.complete(&mut connection["nodes"]).await
+    }
+
+    /// `paging` is the key of the connection that the operation continues.
+    async fn query(
+        &self,
+        operation: &str,
+        mut variables: Value,
+        paging: Option<&str>,
+        adapt: &(dyn Fn(String) -> String + Sync),
+    ) -> Result<Value> {
+        let keeper = &self.client.shared.keeper;
+        let mut without = if paging.is_some() { Vec::new() } else { keeper.unserved().await? };
+        let mut waits = RETRY_WAITS.into_iter();
+        loop {
+            let document = Document::new(operation, &without);
+            let (text, size) = (adapt(document.text()), self.size.load(Ordering::Relaxed));
+            if text.contains("$size") {
+                variables["size"] = size.into();
+            }
+            let reply = self.client.graphql(text, &variables, false).await;
+            match reply.and_then(|reply| judge(reply, &document, paging)) {
+                Ok(Verdict::Usable(data)) => return Ok(data),
+                Ok(Verdict::LeaveOut(optionals)) => {
+                    optionals.iter().for_each(|&optional| keeper.learn(Lesson::Unserved(optional)));
+                    without.extend(optionals);
+                }
+                Err(error) => match waits.next() {
+                    Some(wait) if error.kind() == ErrorKind::Transient => {
+                        self.size.fetch_min((size / 4).max(10), Ordering::Relaxed);
+                        tokio::time::sleep(wait).await;
+                    }
+                    _ => return Err(error),
+                },
+            }
+        }
+    }
+}
+
+enum Verdict {
+    Usable(Value),
+    /// Ask again without these.
+    LeaveOut(Vec<Optional>),
+}
+
+/// An answer with errors is usable only if each of them is accounted for.
+fn judge(reply: Reply, document: &Document, paging: Option<&str>) -> Result<Verdict> {
+    let Reply { mut data, errors } = reply;
+    let (mut leave_out, mut failure) = (Vec::new(), None);
+    for fault in errors.unwrap_or_default() {
+        if !fault.excuse(&mut data, paging) {
+            let blamed = fault.blame(document);
+            if blamed.is_empty() {
+                failure.get_or_insert(fault.sorted(false));
+            }
+            leave_out.extend(blamed);
+        }
+    }
+    match failure {
+        _ if !leave_out.is_empty() => Ok(Verdict::LeaveOut(leave_out)),
+        Some(error) => Err(error),
+        None if data.is_object() => Ok(Verdict::Usable(data)),
+        None => Err(incomplete()),
+    }
+}
+
+impl Fault {
+    fn is(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+
+    fn is_denial(&self) -> bool {
+        self.is("FORBIDDEN") || self.is("INSUFFICIENT_SCOPES")
+    }
+
+    /// The document does not fit the host's schema.
+    fn is_misfit(&self) -> bool {
+        self.extensions["code"].is_string() || self.message.contains("doesn't exist")
+    }
+
+    fn path(&self) -> &[Value] {
+        self.path.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the rest of `data` stands despite this. An optional key that was denied is removed from it.
+    fn excuse(&self, data: &mut Value, paging: Option<&str>) -> bool {
+        let path = self.path();
+        if self.is("NOT_FOUND") && path.len() <= 2 && path.first().is_some_and(|root| root == "repository") {
+            return data.is_object();
+        }
+        if !self.is_denial() && !self.is("NOT_FOUND") {
+            return false;
+        }
+        let key_at = |at: usize| path[at].as_str().map(|key| paging.filter(|_| key == "page").unwrap_or(key));
+        let lenient = |key: &str| Optional::with_key(key).is_some() || LINK_KEYS.contains(&key);
+        let Some(at) = (0..path.len()).rfind(|&at| key_at(at).is_some_and(lenient)) else { return false };
+        let holder = path[..at].iter().try_fold(data, |value, step| match step.as_u64() {
+            Some(index) => value.get_mut(usize::try_from(index).ok()?),
+            None => value.get_mut(step.as_str()?),
+        });
+        let (Some(Value::Object(holder)), Some(key)) = (holder, path[at].as_str()) else { return false };
+        if holder.get(key).is_some_and(|value| !value.is_null()) {
+            // Only single entries are out of sight, and they are null.
+            return true;
+        }
+        holder.remove(key);
+        Optional::with_key(key).is_some()
+    }
+
+    fn blame(&self, document: &Document) -> Vec<Optional> {
+        if !self.is_denial() && !self.is_misfit() {
+            return Vec::new();
+        }
+        let mut blamed: Vec<_> =
+            self.locations.iter().flatten().flat_map(|at| document.blame(at.line)).collect();
+        if blamed.is_empty() {
+            let on_path = self.path().iter().filter_map(Value::as_str).find_map(Optional::with_key);
+            let projects = self.message.contains("read:project");
+            blamed.extend(document.optionals().filter(|&optional| {
+                Some(optional) == on_path || (projects && optional.fragment.ends_with("Projects"))
+            }));
+        }
+        blamed
+    }
+
+    fn sorted(&self, write: bool) -> Error {
+        let permanent = self.is_denial() || self.is_misfit() || self.is("UNPROCESSABLE");
+        self.error(if permanent { ErrorKind::Refused } else { doubt(write) })
+    }
+
+    fn error(&self, kind: ErrorKind) -> Error {
+        Error::new(kind, format!("GitHub answered: {}", excerpt(&self.message)))
+    }
+}
+
+pub(super) fn incomplete() -> Error {
+    Error::new(ErrorKind::Transient, "GitHub gave only a part of what was asked for")
+}
+
+fn has_next_page(connection: &Value) -> bool {
+    connection["pageInfo"]["hasNextPage"] == true
+}
+
+/// Collects the outermost connections that have more pages, each with its owner's id and its key.
+fn find_unfinished<'a>(value: &'a mut Value, found: &mut Vec<(Value, &'a str, &'a mut Value)>) {
+    match value {
+        Value::Array(elements) => elements.iter_mut().for_each(|element| find_unfinished(element, found)),
+        Value::Object(fields) => {
+            let id = fields.get("id").cloned().unwrap_or_default();
+            for (key, field) in fields {
+                if has_next_page(field) {
+                    found.push((id.clone(), key, field));
+                } else {
+                    find_unfinished(field, found);
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads an Issue or pull request whole.
+
+use futures::future::try_join_all;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::error::unless_gone;
+use super::query::{Reading, incomplete};
+use super::transport::{Call, unreadable};
+use super::{Client, Error, ErrorKind, Result, wire};
+use crate::context::snapshot::{Item, Repository, Snapshot, State};
+use crate::ids::{CommentId, ItemNumber};
+
+impl Client {
+    /// The snapshot is complete: whatever would leave a gap in it is an error.
+    #[tracing::instrument(skip(self), name = "github.read")]
+    pub async fn read(&self, number: ItemNumber) -> Result<Snapshot> {
+        let reading = self.reading();
+        let (repository, mut first_pages) = reading.first_pages(number).await?;
+        // The first few linked Issues come along, before it is known which of them are wanted.
+        let mut came_along = match first_pages.get_mut("linked").map(Value::take) {
+            Some(mut linked) => linked["nodes"].as_array_mut().map(std::mem::take).unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let item = reading.whole(first_pages, repository.database_id).await?;
+
+        let links = item.pull.iter().flat_map(|pull| &pull.links).filter(|link| link.state == State::Open);
+        let mut wanted: Vec<_> = links.filter_map(|link| link.number).collect();
+        wanted.sort();
+        let linked = wanted.into_iter().map(|number| {
+            let is_it = |issue: &Value| {
+                issue["number"] == number.0 && issue["repository"]["databaseId"] == repository.database_id
+            };
+            let at_hand = came_along.iter().position(is_it).map(|at| came_along.swap_remove(at));
+            reading.linked_issue(number, at_hand, repository.database_id)
+        });
+        let linked = try_join_all(linked.collect::<Vec<_>>()).await?;
+        let default_branch = repository.default_branch_ref.map(Into::into);
+        Ok(Snapshot {
+            repository: Repository { name: repository.name_with_owner, default_branch },
+            item,
+            linked,
+        })
+    }
+
+    /// The item that a comment is on.
+    pub async fn locate(&self, comment: CommentId) -> Result<ItemNumber> {
+        let (family, id) = comment_path(comment)?;
+        let answer = self.rest(Call::get(), &[family, "comments", &id]).await?;
+        answer.json::<Parent>()?.number().ok_or_else(incomplete)
+    }
+}
+
+impl Reading<'_> {
+    async fn first_pages(&self, number: ItemNumber) -> Result<(wire::Repository, Value)> {
+        let mut repository = self.repository("Item", json!({ "number": number }), &|text| text).await?;
+        let item = repository["item"].take();
+        let repository: wire::Repository =
+            serde_json::from_value(repository).map_err(|error| unreadable(&error, false))?;
+        let elsewhere =
+            item["repository"]["databaseId"].as_u64().is_some_and(|id| id != repository.database_id);
+        if item.is_null() || elsewhere {
+            let name = &repository.name_with_owner;
+            let message =
+                format!("{name}#{number} does not exist: it was deleted or transferred, or never made");
+            return Err(Error::new(ErrorKind::Gone, message));
+        }
+        Ok((repository, item))
+    }
+
+    async fn whole(&self, mut item: Value, repository_id: u64) -> Result<Item> {
+        self.complete(&mut item).await?;
+        wire::item(item, repository_id).map_err(|error| unreadable(&error, false))
+    }
+
+    async fn linked_issue(
+        &self,
+        number: ItemNumber,
+        at_hand: Option<Value>,
+        repository_id: u64,
+    ) -> Result<Item> {
+        let first_pages = match at_hand {
+            Some(issue) => issue,
+            // If it has only just gone, that must not pass for the pull request being gone.
+            None => unless_gone(self.first_pages(number).await)?.ok_or_else(incomplete)?.1,
+        };
+        self.whole(first_pages, repository_id).await
+    }
+}
+
+/// How a comment in REST points at its item.
+#[derive(Deserialize)]
+pub(super) struct Parent {
+    pub issue_url: Option<String>,
+    pub pull_request_url: Option<String>,
+}
+
+impl Parent {
+    pub fn number(&self) -> Option<ItemNumber> {
+        let url = self.issue_url.as_ref().or(self.pull_request_url.as_ref())?;
+        url.rsplit('/').next()?.parse().ok().map(ItemNumber)
+    }
+}
+
+/// The family of REST endpoints that a comment belongs to, and its id there.
+pub(super) fn comment_path(comment: CommentId) -> Result<(&'static str, String)> {
+    match comment {
+        CommentId::Conversation(id) => Ok(("issues", id.to_string())),
+        CommentId::Inline(id) => Ok(("pulls", id.to_string())),
+        CommentId::Review(_) => Err(Error::new(
+            ErrorKind::Refused,
+            format!(
+                "{comment} is a review's summary, which GitHub cannot address by its id: give a comment's id"
+            ),
+        )),
+    }
+}

@@ -1,0 +1,234 @@
+//! Which repository Braid serves, and as whom. The id is the truth: a name can change, and pass to another.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::error::unless_gone;
+use super::transport::{Answer, Call};
+use super::{Client, Error, ErrorKind, Result};
+use crate::context::snapshot::Account;
+use crate::time::Time;
+
+/// For this long after GitHub has matched the name to the id, reads rely on it. Writes never do.
+const NAME_TRUSTED_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Identity {
+    /// The author of Braid's writes.
+    pub me: Account,
+    pub repository_id: u64,
+    /// `owner/name`, as it is called now.
+    pub name: String,
+    pub clone_url: String,
+    pub html_url: String,
+    pub private: bool,
+    pub archived: bool,
+    /// GitHub's clock, to the second.
+    pub now: Time,
+    /// The installation's permissions, such as `issues: write`. Empty in token mode.
+    pub permissions: BTreeMap<String, String>,
+    /// The webhook events that the installation is sent. Empty in token mode.
+    pub events: Vec<String>,
+    /// A classic token's scopes. Other credentials have none to show.
+    pub scopes: Option<Vec<String>>,
+    /// In token mode, whether the token's owner may push.
+    pub can_push: Option<bool>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Location {
+    pub name: String,
+    pub id: Option<u64>,
+    etag: Option<String>,
+    confirmed_at: Time,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    id: u64,
+    full_name: String,
+}
+
+#[derive(Deserialize)]
+struct Details {
+    id: u64,
+    full_name: String,
+    clone_url: String,
+    html_url: String,
+    private: bool,
+    #[serde(default)]
+    archived: bool,
+    permissions: Option<BTreeMap<String, bool>>,
+}
+
+impl Location {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn owner_and_name(&self) -> (&str, &str) {
+        self.name.split_once('/').unwrap_or((&self.name, ""))
+    }
+}
+
+impl Client {
+    pub async fn identify(&self) -> Result<Identity> {
+        self.identify_as(None).await
+    }
+
+    /// Given the id from an earlier run, finds that repository whatever the configured name leads to now.
+    pub async fn identify_as(&self, known_repository_id: Option<u64>) -> Result<Identity> {
+        self.shared.location.send_modify(|location| {
+            location.id = known_repository_id.or(location.id);
+            location.etag = None;
+        });
+        let answer = self.find_repository(None).await?;
+        let details: Details = answer.json()?;
+        let (me, installation) = if self.shared.credentials.is_app() {
+            let (slug, installation) = tokio::try_join!(self.app_slug(), self.installation())?;
+            (Account::new(format!("{slug}[bot]")), installation)
+        } else {
+            (
+                self.exchange(&Call::get(), &self.api(&["user"])?).await?.accepted()?.json()?,
+                Default::default(),
+            )
+        };
+        let scopes =
+            |list: &str| list.split([',', ' ']).filter(|s| !s.is_empty()).map(str::to_owned).collect();
+        let rights = details.permissions.filter(|_| !self.shared.credentials.is_app());
+        Ok(Identity {
+            me,
+            repository_id: details.id,
+            name: details.full_name,
+            clone_url: details.clone_url,
+            html_url: details.html_url,
+            private: details.private,
+            archived: details.archived,
+            now: answer.date().unwrap_or_else(Time::now),
+            permissions: installation.permissions,
+            events: installation.events,
+            scopes: answer.header("x-oauth-scopes").map(scopes),
+            can_push: rights.and_then(|rights| rights.get("push").copied()),
+        })
+    }
+
+    /// `owner/name`, as last seen.
+    pub fn repository_name(&self) -> String {
+        self.location().name
+    }
+
+    pub(super) fn location(&self) -> Location {
+        self.shared.location.borrow().clone()
+    }
+
+    /// Makes a REST call under the repository. It fails as `Gone` only if the repository is still in sight.
+    pub(super) async fn rest(&self, call: Call, path: &[&str]) -> Result<Answer> {
+        let answer = self.rest_any_status(call, path).await?;
+        if answer.is_redirect() {
+            return Err(Error::new(ErrorKind::Gone, "it has been transferred to another repository"));
+        }
+        answer.accepted()
+    }
+
+    pub(super) async fn rest_any_status(&self, call: Call, path: &[&str]) -> Result<Answer> {
+        if call.write || self.location().confirmed_at + NAME_TRUSTED_FOR < Time::now() {
+            self.confirm().await?;
+        }
+        self.rest_unconfirmed(call, path).await
+    }
+
+    /// Follows a rename, but leaves it to the caller to [`confirm`](Self::confirm) whose answer this is.
+    pub(super) async fn rest_unconfirmed(&self, call: Call, path: &[&str]) -> Result<Answer> {
+        let location = self.location();
+        let answer = self.exchange(&call, &self.under(&location, path)?).await?;
+        if answer.is_redirect() || answer.status == StatusCode::NOT_FOUND {
+            let current = self.confirm().await?;
+            if current.name != location.name {
+                return self.exchange(&call, &self.under(&current, path)?).await;
+            }
+        }
+        Ok(answer)
+    }
+
+    pub(super) fn under(&self, location: &Location, path: &[&str]) -> Result<Url> {
+        let (owner, name) = location.owner_and_name();
+        self.api(&[&["repos", owner, name], path].concat())
+    }
+
+    /// Asks GitHub what the repository is called now, which is free if nothing about it has changed.
+    pub(super) async fn confirm(&self) -> Result<Location> {
+        self.find_repository(self.location().etag).await?;
+        Ok(self.location())
+    }
+
+    /// Takes note of a repository's name, and says whether it is the one that Braid serves.
+    pub(super) fn recognise(&self, id: u64, name: &str) -> bool {
+        self.shared.location.send_if_modified(|location| {
+            if *location.id.get_or_insert(id) != id {
+                return false;
+            }
+            if location.name != name {
+                tracing::info!(from = location.name, to = name, "following the repository's name");
+                *location = Location { id: Some(id), ..Location::named(name) };
+            }
+            location.confirmed_at = Time::now();
+            true
+        })
+    }
+
+    /// Reads `url`, following one redirect within the API. `None` if nothing is to be seen there.
+    pub(super) async fn follow(&self, call: &Call, url: &Url) -> Result<Option<Answer>> {
+        let mut answer = self.exchange(call, url).await?;
+        if answer.is_redirect()
+            && let Some(next) = answer.header("location").and_then(|next| url.join(next).ok())
+            && next.origin() == url.origin()
+        {
+            answer = self.exchange(&Call { etag: None, ..call.clone() }, &next).await?;
+        }
+        unless_gone(answer.accepted())
+    }
+
+    async fn find_repository(&self, etag: Option<String>) -> Result<Answer> {
+        let location = self.location();
+        let by_name = (Call { etag, ..Call::get() }, self.under(&location, &[]));
+        let by_id = location.id.map(|id| (Call::get(), self.api(&["repositories", &id.to_string()])));
+        for (call, url) in [by_name].into_iter().chain(by_id) {
+            let answer = match self.follow(&call, &url?).await {
+                Ok(Some(answer)) => answer,
+                Ok(None) => continue,
+                // Single sign-on, an address list or a suspension bars the whole repository, until it is lifted.
+                Err(error) if error.kind() == ErrorKind::Refused => {
+                    return Err(self.troubled(Error::new(ErrorKind::Unauthorized, error.to_string())));
+                }
+                Err(error) => return Err(error),
+            };
+            if answer.status == StatusCode::NOT_MODIFIED {
+                self.shared.location.send_modify(|location| location.confirmed_at = Time::now());
+                return Ok(answer);
+            }
+            let Named { id, full_name } = answer.json()?;
+            if self.recognise(id, &full_name) {
+                self.shared
+                    .location
+                    .send_modify(|location| location.etag = answer.header("etag").map(Into::into));
+                return Ok(answer);
+            }
+        }
+        Err(self.out_of_sight())
+    }
+
+    pub(super) fn out_of_sight(&self) -> Error {
+        let access = if self.shared.credentials.is_app() {
+            "the App is installed on it"
+        } else {
+            "the token may read it"
+        };
+        let name = self.repository_name();
+        let message = format!("cannot see the repository {name}: check github.repository, and that {access}");
+        self.troubled(Error::new(ErrorKind::Unauthorized, message))
+    }
+}

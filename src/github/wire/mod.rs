@@ -1,0 +1,339 @@
+//! An item as GraphQL gives it, and its translation into the snapshot's terms. Pure.
+
+mod metadata;
+
+use serde::Deserialize;
+use serde::de::Error as _;
+use serde_json::Value;
+
+use super::document::OPTIONALS;
+use crate::context::snapshot::{self as model, Account, Edit, Field, HeadRepository, State, Text};
+use crate::ids::{CommentId, CommitId, ItemNumber, NodeId};
+use crate::time::Time;
+
+/// Translates an Issue or pull request whose connections are all complete.
+pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model::Item> {
+    let is_pull = value.get("pullState").is_some();
+    let unavailable = unavailable(&value, is_pull);
+    let pull = is_pull.then(|| Pull::deserialize(&value)?.translate(repository_id)).transpose()?;
+    let metadata = metadata::Metadata::deserialize(&value)?;
+    let description = Prose::deserialize(&value)?.text(None);
+    let item: Item = serde_json::from_value(value)?;
+    let rename =
+        item.renames.visible().last().map(|rename| Edit { by: account(rename.actor), at: rename.created_at });
+    let comments =
+        item.comments.nodes.into_iter().map(|comment| comment.translate(CommentId::Conversation, None));
+    Ok(model::Item {
+        number: item.number,
+        node: item.id,
+        url: item.url,
+        title: Text {
+            body: item.title,
+            author: description.author.clone(),
+            created_at: description.created_at,
+            edit: rename,
+        },
+        description,
+        state: state(&item.issue_state),
+        state_reason: item.state_reason.as_deref().map(words),
+        locked: item.locked,
+        facts: metadata.facts(repository_id),
+        unavailable,
+        branches: metadata.branches(repository_id),
+        acts: metadata.acts(),
+        comments: comments.collect::<Result<_, _>>()?,
+        pull,
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Repository {
+    pub database_id: u64,
+    pub name_with_owner: String,
+    pub default_branch_ref: Option<Ref>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Ref {
+    name: String,
+    target: Commit,
+    repository: Option<Box<Repository>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Commit {
+    oid: CommitId,
+    status_check_rollup: Option<Rollup>,
+}
+
+#[derive(Deserialize)]
+struct Rollup {
+    state: String,
+}
+
+/// A connection in which a null entry would be a gap, and so fails the read.
+#[derive(Deserialize)]
+struct All<T> {
+    nodes: Vec<T>,
+}
+
+/// A connection whose entries may be out of the credential's sight.
+type Sighted<T> = All<Option<T>>;
+
+#[derive(Clone, Deserialize)]
+struct Actor {
+    #[serde(rename = "__typename")]
+    kind: String,
+    #[serde(alias = "team")]
+    login: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Item {
+    id: NodeId,
+    number: ItemNumber,
+    url: String,
+    title: String,
+    locked: bool,
+    #[serde(alias = "pullState")]
+    issue_state: String,
+    state_reason: Option<String>,
+    #[serde(alias = "pullRenames")]
+    renames: Sighted<Rename>,
+    comments: All<Comment>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Rename {
+    created_at: Time,
+    actor: Option<Actor>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Prose {
+    body: String,
+    created_at: Time,
+    last_edited_at: Option<Time>,
+    author: Option<Actor>,
+    editor: Option<Actor>,
+}
+
+/// A conversation comment, a review or a review comment.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Comment {
+    id: NodeId,
+    full_database_id: String,
+    url: String,
+    is_minimized: bool,
+    minimized_reason: Option<String>,
+    #[serde(default)]
+    state: String,
+    submitted_at: Option<Time>,
+    pull_request_review: Option<Submission>,
+    #[serde(flatten)]
+    prose: Prose,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Submission {
+    submitted_at: Option<Time>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Pull {
+    is_draft: bool,
+    base_ref_name: String,
+    head_ref_name: String,
+    head_ref_oid: CommitId,
+    is_cross_repository: bool,
+    head_repository: Option<Fork>,
+    last_commit: Option<Sighted<PullCommit>>,
+    links: Sighted<Reference>,
+    manual_links: Sighted<Reference>,
+    reviews: All<Comment>,
+    review_threads: All<Thread>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Fork {
+    name_with_owner: String,
+}
+
+#[derive(Deserialize)]
+struct PullCommit {
+    commit: Commit,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Thread {
+    id: NodeId,
+    path: String,
+    original_line: Option<u32>,
+    is_resolved: bool,
+    resolved_by: Option<Actor>,
+    replies: All<Comment>,
+}
+
+/// Another Issue or pull request.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference {
+    number: ItemNumber,
+    state: String,
+    repository: Repository,
+    created_at: Option<Time>,
+    author: Option<Actor>,
+}
+
+impl<T> Sighted<T> {
+    fn visible(self) -> impl Iterator<Item = T> {
+        self.nodes.into_iter().flatten()
+    }
+}
+
+impl From<Ref> for model::Branch {
+    fn from(branch: Ref) -> Self {
+        Self { name: branch.name, commit: branch.target.oid }
+    }
+}
+
+impl Reference {
+    fn name(&self) -> String {
+        format!("{}#{}", self.repository.name_with_owner, self.number)
+    }
+}
+
+impl Prose {
+    fn text(self, submitted_at: Option<Time>) -> Text {
+        let created_at = submitted_at.map_or(self.created_at, |at| at.max(self.created_at));
+        // An edit made while the review was pending became visible only with the review.
+        let edit = self.last_edited_at.map(|at| Edit { by: account(self.editor), at: at.max(created_at) });
+        Text { body: self.body, author: account(self.author), created_at, edit }
+    }
+}
+
+impl Comment {
+    fn is_submitted(&self) -> bool {
+        self.state != "PENDING"
+    }
+
+    fn translate(
+        self,
+        id: fn(u64) -> CommentId,
+        submitted_at: Option<Time>,
+    ) -> serde_json::Result<model::Comment> {
+        let reason = self.minimized_reason.unwrap_or_default().to_lowercase().replace('_', "-");
+        Ok(model::Comment {
+            id: id(self.full_database_id.parse().map_err(serde_json::Error::custom)?),
+            node: self.id,
+            url: self.url,
+            text: self.prose.text(submitted_at),
+            hidden: self.is_minimized.then_some(reason),
+        })
+    }
+}
+
+impl Pull {
+    fn translate(self, repository_id: u64) -> serde_json::Result<model::Pull> {
+        let checks_failing =
+            self.last_commit.into_iter().flat_map(All::visible).any(|PullCommit { commit }| {
+                let failed = |rollup: Rollup| matches!(rollup.state.as_str(), "FAILURE" | "ERROR");
+                commit.oid == self.head_ref_oid && commit.status_check_rollup.is_some_and(failed)
+            });
+        let manual: Vec<_> = self.manual_links.visible().map(|issue| issue.name()).collect();
+        let links = self.links.visible().map(|issue| model::Link {
+            reference: issue.name(),
+            number: (issue.repository.database_id == repository_id).then_some(issue.number),
+            state: state(&issue.state),
+            manual: manual.contains(&issue.name()),
+        });
+        let reviews = self.reviews.nodes.into_iter().filter(Comment::is_submitted).map(|review| {
+            let (verdict, submitted_at) = (words(&review.state), review.submitted_at);
+            Ok(model::Review { comment: review.translate(CommentId::Review, submitted_at)?, verdict })
+        });
+        let mut reviews = reviews.collect::<serde_json::Result<Vec<_>>>()?;
+        reviews.sort_by_key(|review| review.comment.text.created_at);
+        let mut threads =
+            self.review_threads.nodes.into_iter().map(Thread::translate).collect::<Result<Vec<_>, _>>()?;
+        threads.retain(|thread| !thread.comments.is_empty());
+        Ok(model::Pull {
+            draft: self.is_draft,
+            base: self.base_ref_name,
+            head: model::Branch { name: self.head_ref_name, commit: self.head_ref_oid },
+            head_in: match self.head_repository {
+                None => HeadRepository::DeletedFork,
+                Some(fork) if self.is_cross_repository => HeadRepository::Fork(fork.name_with_owner),
+                Some(_) => HeadRepository::Same,
+            },
+            checks_failing,
+            links: links.collect(),
+            reviews,
+            threads,
+        })
+    }
+}
+
+impl Thread {
+    fn translate(self) -> serde_json::Result<model::Thread> {
+        let comments = self.replies.nodes.into_iter().filter(Comment::is_submitted).map(|comment| {
+            let submitted_at = comment.pull_request_review.as_ref().and_then(|review| review.submitted_at);
+            comment.translate(CommentId::Inline, submitted_at)
+        });
+        Ok(model::Thread {
+            node: self.id,
+            path: self.path,
+            line: self.original_line,
+            resolved: self.is_resolved,
+            resolved_by: account(self.resolved_by),
+            comments: comments.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// The fields that the answer lacks, or of which it shows only entries that are out of sight.
+fn unavailable(item: &Value, is_pull: bool) -> Vec<Field> {
+    let all_hidden = |nodes: &Vec<Value>| !nodes.is_empty() && nodes.iter().all(Value::is_null);
+    let keys = OPTIONALS
+        .iter()
+        .filter(|optional| optional.is_for_issues() != is_pull)
+        .flat_map(|optional| optional.keys);
+    keys.filter(|(key, _)| {
+        item.get(key).is_none_or(|value| value["nodes"].as_array().is_some_and(all_hidden))
+    })
+    .filter_map(|(_, field)| *field)
+    .collect()
+}
+
+/// A bot or an import placeholder may have the same bare login as a person, so theirs are marked.
+fn account(actor: Option<Actor>) -> Option<Account> {
+    let Actor { kind, login } = actor?;
+    let login = login?;
+    Some(Account::new(match kind.as_str() {
+        "Bot" => format!("{}[bot]", login.trim_end_matches("[bot]")),
+        "Mannequin" => format!("{login}[mannequin]"),
+        _ => login,
+    }))
+}
+
+fn state(name: &str) -> State {
+    match name {
+        "OPEN" => State::Open,
+        "MERGED" => State::Merged,
+        _ => State::Closed,
+    }
+}
+
+/// `NOT_PLANNED` becomes `not planned`.
+fn words(constant: &str) -> String {
+    constant.to_lowercase().replace('_', " ")
+}

@@ -1,0 +1,3 @@
+//! What Braid writes to GitHub.
+
+pub mod choices;
