@@ -6,4 +6,6 @@ pub mod agents;
 
 pub mod model;
 
+pub mod page;
+
 pub mod standin;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
+mod demo_page;
 mod schema;
 mod standin;
 mod worktrees;

@@ -1,0 +1,69 @@
+//! People's Markdown as HTML that can run nothing and load nothing.
+
+use maud::{Markup, PreEscaped};
+use pulldown_cmark::{CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
+
+use crate::context::visible::Cache;
+
+pub(super) struct Prose {
+    /// The stand-in's origin. Its links to items lead to this page instead.
+    github: String,
+    visible: Cache,
+}
+
+impl Prose {
+    pub fn new(github: String) -> Self {
+        Self { github, visible: Cache::new(4 << 20) }
+    }
+
+    /// HTML comments are hidden, other HTML shows as text, and an image becomes a link.
+    ///
+    /// The markdown crate is not used for this, because it panics or overflows its stack on some typos.
+    pub fn render(&self, body: &str) -> Markup {
+        let visible = self.visible.read(body, "braid");
+        let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+        let events = Parser::new_ext(&visible.text, options).map(|event| match event {
+            Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+            Event::SoftBreak => Event::HardBreak,
+            Event::Start(Tag::Link { dest_url, title, id, .. } | Tag::Image { dest_url, title, id, .. }) => {
+                Event::Start(Tag::Link {
+                    link_type: LinkType::Inline,
+                    dest_url: self.target(dest_url),
+                    title,
+                    id,
+                })
+            }
+            Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
+            other => other,
+        });
+        let mut html = String::new();
+        pulldown_cmark::html::push_html(&mut html, events);
+        PreEscaped(html)
+    }
+
+    fn target<'a>(&self, url: CowStr<'a>) -> CowStr<'a> {
+        match url.strip_prefix(&self.github).and_then(|path| path.rsplit_once('/')) {
+            Some((_, item)) if item.starts_with(|c: char| c.is_ascii_digit()) => format!("/{item}").into(),
+            _ if ["https://", "http://", "#"].iter().any(|start| url.starts_with(start)) => url,
+            _ => "#".into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text() {
+        let prose = Prose::new("http://127.0.0.1:1".into());
+        for (body, html) in [
+            ("**a** <b>b</b><!-- c -->", "<p><strong>a</strong> &lt;b&gt;b&lt;/b&gt;</p>\n"),
+            ("[a](javascript:b)", "<p><a href=\"#\">a</a></p>\n"),
+            ("![a](https://example.invalid/b)", "<p><a href=\"https://example.invalid/b\">a</a></p>\n"),
+            ("[a](http://127.0.0.1:1/acme/widgets/pull/2)", "<p><a href=\"/2\">a</a></p>\n"),
+        ] {
+            assert_eq!(prose.render(body).0, html);
+        }
+    }
+}
