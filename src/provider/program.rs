@@ -24,7 +24,7 @@ use crate::agent_session::{ProviderError, SessionSpec};
 use crate::config;
 
 /// How long a program may take over a request that needs no model.
-pub const ANSWER_DEADLINE: Duration = Duration::from_secs(45);
+pub const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
 /// How long a program gets to save its session and exit once its input is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// How long to read on after the processes are gone, in case one that escaped holds a pipe open.
@@ -49,6 +49,7 @@ pub struct Program {
     name: String,
     stop: CancellationToken,
     kill: CancellationToken,
+    put_down: CancellationToken,
     /// What became of the program, set once all of its processes are gone.
     fate: watch::Receiver<Option<String>>,
 }
@@ -128,6 +129,7 @@ impl Launcher {
             name: name.clone(),
             stop: self.stop.child_token(),
             kill: CancellationToken::new(),
+            put_down: CancellationToken::new(),
             fate,
         };
         let (handle, answers) = (program.clone(), outgoing.downgrade());
@@ -171,6 +173,16 @@ impl Program {
     pub async fn kill(&self) {
         self.kill.cancel();
         self.ended().await;
+    }
+
+    /// Kills a program that no longer obeys. Other sessions that share it lose their turns through no fault.
+    pub async fn put_down(&self) {
+        self.put_down.cancel();
+        self.kill().await;
+    }
+
+    pub fn was_put_down(&self) -> bool {
+        self.put_down.is_cancelled()
     }
 
     /// Resolves, with what became of the program, once all of its processes are gone.
@@ -228,10 +240,14 @@ impl Link {
         match answer.await {
             Ok(Some(answer)) => Ok(answer),
             Ok(None) => Err(self.program.error(self.program.ended().await)),
-            Err(_) => Err(self.program.error(format_args!(
-                "gave no answer in its protocol within {} seconds",
-                ANSWER_DEADLINE.as_secs()
-            ))),
+            Err(_) => {
+                // A shared program that has hung would otherwise fail every later session too.
+                self.program.put_down().await;
+                let seconds = ANSWER_DEADLINE.as_secs();
+                Err(self
+                    .program
+                    .error(format_args!("gave no answer in its protocol within {seconds} seconds")))
+            }
         }
     }
 }

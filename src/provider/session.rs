@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::dialect::{Dialect, Effect, failed};
-use super::program::{Link, post};
+use super::program::{Link, Program, post};
 use crate::agent_session::{AgentSession, FailureKind, ProviderSessionId, TurnEnd, TurnEvent, TurnInput};
 
 /// How long a closing session's turn has to obey the interrupt.
@@ -19,14 +19,6 @@ const INTERRUPT_DEADLINE: Duration = Duration::from_secs(5);
 pub trait Tenancy: Send + Sync + 'static {
     /// Ends the session's commands, while no turn runs.
     fn release(&self, link: &mut Link) -> impl Future<Output = ()> + Send;
-
-    /// Notes that the process is about to be killed on this session's account.
-    fn blame(&self) {}
-
-    /// Whether the process was killed on some session's account.
-    fn blamed(&self) -> bool {
-        false
-    }
 }
 
 /// The session has the process to itself.
@@ -40,6 +32,7 @@ impl Tenancy for SoleTenant {
 
 pub struct Session {
     id: ProviderSessionId,
+    program: Program,
     orders: mpsc::UnboundedSender<Order>,
     gone: CancellationToken,
 }
@@ -54,7 +47,8 @@ enum Order {
 /// A turn's event stream. However it is dropped, even unread in a dead task's mailbox, the turn ends.
 struct Turn {
     events: mpsc::UnboundedSender<TurnEvent>,
-    end: TurnEnd,
+    program: Program,
+    end: Option<TurnEnd>,
 }
 
 struct Driver<D> {
@@ -72,12 +66,13 @@ impl Session {
     ) -> Box<dyn AgentSession> {
         let (orders, inbox) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
+        let program = link.program.clone();
         let guard = gone.clone().drop_guard();
         tokio::spawn(async move {
             let _gone = guard;
             Driver { link, dialect, turn: None }.run(inbox, tenancy).await;
         });
-        Box::new(Self { id: ProviderSessionId(id), orders, gone })
+        Box::new(Self { id: ProviderSessionId(id), program, orders, gone })
     }
 }
 
@@ -90,7 +85,7 @@ impl AgentSession for Session {
     fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent> {
         let (events, stream) = mpsc::unbounded_channel();
         post(&events, TurnEvent::Started);
-        post(&self.orders, Order::Start(input, Turn { events, end: TurnEnd::Unknown { collateral: false } }));
+        post(&self.orders, Order::Start(input, Turn { events, program: self.program.clone(), end: None }));
         stream
     }
 
@@ -114,13 +109,14 @@ impl AgentSession for Session {
 
 impl Turn {
     fn end(mut self, end: TurnEnd) {
-        self.end = end;
+        self.end = Some(end);
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        post(&self.events, TurnEvent::Ended(self.end.clone()));
+        let unknown = TurnEnd::Unknown { collateral: self.program.was_put_down() };
+        post(&self.events, TurnEvent::Ended(self.end.take().unwrap_or(unknown)));
     }
 }
 
@@ -136,7 +132,7 @@ impl<D: Dialect> Driver<D> {
                 },
                 message = self.link.incoming.recv() => match message {
                     Some(message) => self.dialect.receive(&message),
-                    None => return self.lose_turn(tenancy.blamed()).await,
+                    None => return self.log_loss().await,
                 },
             };
             self.apply(effects);
@@ -157,12 +153,11 @@ impl<D: Dialect> Driver<D> {
         self.apply(effects);
         if timeout(INTERRUPT_DEADLINE, self.follow_turn()).await.is_err() {
             tracing::warn!("an agent program ignored an interrupt; killing it");
-            tenancy.blame();
-            self.link.program.kill().await;
+            self.link.program.put_down().await;
             self.follow_turn().await;
-            self.lose_turn(false).await;
-        } else if self.turn.is_some() {
-            self.lose_turn(tenancy.blamed()).await;
+            if let Some(turn) = self.turn.take() {
+                turn.end(TurnEnd::Unknown { collateral: false });
+            }
         } else {
             tenancy.release(&mut self.link).await;
         }
@@ -178,11 +173,10 @@ impl<D: Dialect> Driver<D> {
         }
     }
 
-    async fn lose_turn(mut self, collateral: bool) {
-        if let Some(turn) = self.turn.take() {
+    async fn log_loss(&mut self) {
+        if self.turn.is_some() {
             let fate = self.link.program.ended().await;
             tracing::warn!(fate, "an agent program vanished during a turn");
-            turn.end(TurnEnd::Unknown { collateral });
         }
     }
 

@@ -111,7 +111,9 @@ impl CodexDialect {
                 let is_new =
                     std::mem::replace(&mut self.total_usage, usage["total"].clone()) != usage["total"];
                 let spent = || Effect::usage(&usage["last"], &["inputTokens"], "outputTokens");
-                Vec::from_iter((current && is_new).then(spent))
+                // A resumed thread repeats the last report of an earlier turn, which may arrive as this one starts.
+                let named = matches!(self.turn, Some(Turn { phase: Phase::Running { .. }, .. }));
+                Vec::from_iter((current && named && is_new).then(spent))
             }
             _ if !current => Vec::new(),
             // An interrupt is sent again here, because Codex names a turn slightly before it can stop it.

@@ -11,7 +11,6 @@ pub use dialect::CodexDialect;
 use router::Router;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
 use super::dialect::{error_of, text};
 use super::host::Tree;
@@ -28,14 +27,11 @@ pub struct Codex {
     launcher: Launcher,
     router: Router,
     info: ProviderInfo,
-    /// Set when the server is killed because one of its threads ignored an interrupt.
-    blamed: CancellationToken,
 }
 
 struct Thread {
     id: String,
     commands: Tree,
-    blamed: CancellationToken,
 }
 
 impl Codex {
@@ -64,7 +60,7 @@ impl Codex {
             version: version(text(&server["userAgent"])),
             capabilities: Capabilities { inject: true, steer: true, resume: true, sandbox: true },
         };
-        Ok(Self { launcher, router: Router::spawn(link), info, blamed: CancellationToken::new() })
+        Ok(Self { launcher, router: Router::spawn(link), info })
     }
 }
 
@@ -97,7 +93,7 @@ impl Provider for Codex {
         let Some(id) = opened["thread"]["id"].as_str() else {
             return Err(link.program.error("opened a thread without an id"));
         };
-        let thread = Thread { id: id.to_owned(), commands, blamed: self.blamed.clone() };
+        let thread = Thread { id: id.to_owned(), commands };
         Ok(Session::spawn(id.to_owned(), link, CodexDialect::new(id), thread))
     }
 
@@ -124,14 +120,6 @@ impl Tenancy for Thread {
             tracing::warn!("Codex was too slow to close a thread");
         }
         self.commands.end().await;
-    }
-
-    fn blame(&self) {
-        self.blamed.cancel();
-    }
-
-    fn blamed(&self) -> bool {
-        self.blamed.is_cancelled()
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod dialect;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use async_trait::async_trait;
 pub use dialect::PiDialect;
@@ -22,6 +24,8 @@ use crate::agent_session::{
 
 /// The first version that announces when a run, with all its retries, is over.
 const SETTLES_SINCE: [u64; 3] = [0, 80, 4];
+/// A history that has not been written for this long is deleted. Its item then gets a new session.
+const HISTORY_KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
 
 pub struct Pi {
     launcher: Launcher,
@@ -78,6 +82,9 @@ impl Provider for Pi {
         spec: &SessionSpec,
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
+        if let Err(error) = remove_old_histories(&self.sessions()) {
+            tracing::warn!(%error, "cannot remove Pi's old session files");
+        }
         let id = resume.map_or_else(|| format!("{:032x}", fastrand::u128(..)), |id| id.0.clone());
         let history = self.sessions().join(format!("{id}.jsonl"));
         let instructions = NamedTempFile::new_in(self.sessions())
@@ -123,6 +130,18 @@ async fn call(link: &mut Link, command: &str) -> Result<Value, ProviderError> {
         return Err(link.program.error(format_args!("refused `{command}`: {}", text(&response["error"]))));
     }
     Ok(response["data"].take())
+}
+
+fn remove_old_histories(folder: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        // A closing session may take its instructions away at any moment.
+        let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age > HISTORY_KEPT) {
+            std::fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// A program that cannot say is taken to be current. If it is broken, the next step tells how.
