@@ -93,7 +93,8 @@ pub struct SessionSpec {
     pub confinement: Option<Confinement>,
 }
 
-/// Everything is readable and only temporary files are writable, except as listed. The longest path wins.
+/// Everything is readable and only temporary files are writable, except as listed. The longest path wins,
+/// but nothing inside a denied folder can be made read-only: it stays denied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Confinement {
     pub writable: Vec<PathBuf>,

@@ -4,12 +4,15 @@ mod dialect;
 mod router;
 mod settings;
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub use dialect::CodexDialect;
 use router::Router;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::time::timeout;
 
 use super::dialect::{error_of, text};
@@ -32,14 +35,12 @@ pub struct Codex {
 struct Thread {
     id: String,
     commands: Tree,
+    _temporary: TempDir,
 }
 
 impl Codex {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         let name = &launcher.name;
-        settings::write_shell_start_up(&launcher.host).map_err(|error| {
-            ProviderError::Failed(format!("cannot write in {}: {error}", launcher.host.dir().display()))
-        })?;
         let mut command = launcher.command();
         command.arg("app-server");
         let mut link = launcher.launch::<CodexDialect>(command)?;
@@ -76,8 +77,15 @@ impl Provider for Codex {
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
         check_worktree(spec)?;
+        settings::write_shell_start_up(&spec.bin).map_err(|error| {
+            ProviderError::Failed(format!("cannot write in {}: {error}", spec.bin.display()))
+        })?;
+        let temporary =
+            tempfile::Builder::new().prefix("braid-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let temporary = temporary
+            .map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))?;
         let commands = self.router.program.tree.branch();
-        let mut settings = settings::thread(&self.launcher, spec, commands.mark());
+        let mut settings = settings::thread(&self.launcher, spec, commands.mark(), temporary.path());
         let mut link = self.router.link();
         let opened = match resume {
             None => call(&mut link, "thread/start", settings).await?,
@@ -93,7 +101,7 @@ impl Provider for Codex {
         let Some(id) = opened["thread"]["id"].as_str() else {
             return Err(link.program.error("opened a thread without an id"));
         };
-        let thread = Thread { id: id.to_owned(), commands };
+        let thread = Thread { id: id.to_owned(), commands, _temporary: temporary };
         Ok(Session::spawn(id.to_owned(), link, CodexDialect::new(id), thread))
     }
 

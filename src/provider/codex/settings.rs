@@ -1,36 +1,43 @@
 //! What Codex is told about a thread. It remembers none of it, so resuming sends it all again.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
 use crate::agent_session::{Confinement, SessionSpec};
 use crate::provider::environment::path_with;
-use crate::provider::host::{Host, MARK_VARIABLE};
+use crate::provider::host::MARK_VARIABLE;
 use crate::provider::program::Launcher;
 
 /// Commands run in login shells, and some systems' profiles replace `PATH`. Bash reads this file after them.
 const SHELL_START_UP: &str = r#"case ":$PATH:" in *":$BRAID_BIN:"*) ;; *) export PATH="$BRAID_BIN:$PATH" ;; esac
 "#;
+/// It sits beside `braid`, in the one folder of Braid's that a sandbox has to leave readable.
+const SHELL_START_UP_FILE: &str = ".bash_env";
 
-pub fn write_shell_start_up(host: &Host) -> io::Result<()> {
-    // Another connection's commands may be reading it.
-    let draft = tempfile::NamedTempFile::new_in(shell_dir(host))?;
+pub fn write_shell_start_up(bin: &Path) -> io::Result<()> {
+    let path = bin.join(SHELL_START_UP_FILE);
+    if std::fs::read_to_string(&path).is_ok_and(|text| text == SHELL_START_UP) {
+        return Ok(());
+    }
+    // Another session's commands may be reading it.
+    let draft = tempfile::NamedTempFile::new_in(bin)?;
     std::fs::write(&draft, SHELL_START_UP)?;
-    draft.persist(shell_dir(host).join("start-up"))?;
+    draft.persist(path)?;
     Ok(())
 }
 
-/// The parameters of `thread/start`. `mark` is what the thread's commands are later found by.
-pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str) -> Value {
-    let shell_dir = shell_dir(&launcher.host);
+/// The parameters of `thread/start`. `mark` is what the thread's commands are later found by, and
+/// `temporary` is their own folder for temporary files.
+pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str, temporary: &Path) -> Value {
     let mut environment: Value =
         spec.env.iter().map(|(name, value)| (name.as_str(), value.expose_secret())).collect();
     environment["PATH"] = path_with(&launcher.environment, &spec.bin).to_string_lossy().into();
     environment["BRAID_BIN"] = spec.bin.to_string_lossy().into();
-    environment["BASH_ENV"] = shell_dir.join("start-up").to_string_lossy().into();
+    environment["BASH_ENV"] = spec.bin.join(SHELL_START_UP_FILE).to_string_lossy().into();
+    environment["TMPDIR"] = temporary.to_string_lossy().into();
     environment[MARK_VARIABLE] = mark.into();
 
     // Otherwise Codex records the repository as trusted, and starts the commands in its `.codex/config.toml`.
@@ -58,7 +65,7 @@ pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str) -> Value {
     match &spec.confinement {
         None => settings["sandbox"] = "danger-full-access".into(),
         Some(confinement) => {
-            let filesystem = filesystem(confinement, &[&shell_dir, &spec.bin]);
+            let filesystem = filesystem(confinement, temporary);
             settings["config"]["default_permissions"] = "braid".into();
             // Without the network, the sandbox also refuses Braid's Unix socket.
             settings["config"]["permissions"] =
@@ -68,12 +75,11 @@ pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str) -> Value {
     settings
 }
 
-/// `needed` stays readable even inside a denied folder. Of two rules for one path, the stricter holds.
-fn filesystem(confinement: &Confinement, needed: &[&Path]) -> Value {
-    let mut rules = json!({":root": "read", ":tmpdir": "write"});
-    for path in needed {
-        rules[real(path)] = "read".into();
-    }
+/// The system's temporary folder stays read-only, because other sessions' files, Braid's socket or a whole
+/// instance may be in it. Of two rules for one path, the stricter holds.
+fn filesystem(confinement: &Confinement, temporary: &Path) -> Value {
+    let mut rules = json!({":root": "read"});
+    rules[real(temporary)] = "write".into();
     let Confinement { writable, read_only, denied } = confinement;
     for (paths, access) in [(writable, "write"), (read_only, "read"), (denied, "deny")] {
         for path in paths {
@@ -81,10 +87,6 @@ fn filesystem(confinement: &Confinement, needed: &[&Path]) -> Value {
         }
     }
     rules
-}
-
-fn shell_dir(host: &Host) -> PathBuf {
-    host.dir().join("shell")
 }
 
 /// Codex compares paths with their links resolved. One that does not exist yet is taken as written.

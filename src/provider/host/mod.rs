@@ -48,7 +48,7 @@ impl Host {
         let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         private(&dir)?;
         let dir = dir.canonicalize()?;
-        for folder in ["processes", "sessions", "shell"] {
+        for folder in ["processes", "sessions"] {
             private(&dir.join(folder))?;
         }
         let mark = hex::encode(&digest(&SHA256, dir.as_os_str().as_bytes()).as_ref()[..8]);

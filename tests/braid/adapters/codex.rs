@@ -79,6 +79,7 @@ async fn real_sandbox_allows_the_socket_and_commits_and_nothing_more() {
             ("touch ../source/.git/hooks/post-checkout", false),
             ("git config core.fsmonitor evil", false),
             ("touch ../source/file", false),
+            ("touch ../bin/git", false),
         ] {
             let output = turn.run(command).await.unwrap();
             assert_eq!(output.code == 0, allowed, "{command}: {output:?}");

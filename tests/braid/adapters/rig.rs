@@ -38,7 +38,7 @@ pub struct Sleeper {
 
 impl Rig {
     pub async fn new(agent: Agent) -> Self {
-        // The system's temporary folder is writable in Codex's sandbox, which would hide a missing rule.
+        // Codex does not set up its helper programs in a home under the system's temporary folder.
         let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let model = ScriptedModel::start().await.unwrap();
