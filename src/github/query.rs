@@ -242,7 +242,7 @@ impl Fault {
             None => value.get_mut(step.as_str()?),
         });
         let (Some(Value::Object(holder)), Some(key)) = (holder, path[at].as_str()) else { return false };
-        if holder.get(key).is_some_and(|value| !value.is_null()) {
+        if holder.get(key).is_some_and(|value| !value.get("nodes").unwrap_or(value).is_null()) {
             // Only single entries are out of sight, and they are null.
             return true;
         }

@@ -3,6 +3,7 @@
 
 mod adapters;
 mod demo_page;
+mod github_client;
 mod schema;
 mod standin;
 mod worktrees;
