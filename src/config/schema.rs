@@ -150,7 +150,7 @@ pub struct Provider {
     /// Once loaded, never empty: Codex and Pi default to their own names.
     #[serde(default)]
     pub command: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "variables")]
     pub env: BTreeMap<String, String>,
     #[serde(default)]
     pub pass_env: Vec<String>,
@@ -218,6 +218,12 @@ impl Serialize for Seconds {
             _ => serializer.serialize_f64(self.0.as_secs_f64()),
         }
     }
+}
+
+/// Serde's own message would quote the value, which may be an API key.
+fn variables<'de, D: serde::Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
+    BTreeMap::deserialize(input)
+        .map_err(|_| serde::de::Error::custom("expected a table of strings, such as { NAME = \"value\" }"))
 }
 
 const fn seconds(whole: u64) -> Seconds {

@@ -7,3 +7,12 @@ mod github_client;
 mod schema;
 mod standin;
 mod worktrees;
+
+
+mod collector;
+
+mod configuration;
+
+mod operator;
+
+mod telemetry;
