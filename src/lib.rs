@@ -31,6 +31,8 @@ pub mod telemetry;
 
 pub mod time;
 
+pub mod tunnel;
+
 pub mod worktree;
 
 pub mod writer;

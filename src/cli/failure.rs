@@ -40,6 +40,10 @@ impl Failure {
         Self::new(Exit::Usage, cause)
     }
 
+    pub fn next_step(&self) -> Option<&str> {
+        self.next.as_deref()
+    }
+
     #[must_use]
     pub fn next(self, step: impl Into<String>) -> Self {
         Self { next: Some(step.into()), ..self }
@@ -65,7 +69,7 @@ pub(super) fn report(error: &anyhow::Error) -> ExitCode {
     }
     let failure = error.downcast_ref::<Failure>();
     output::note(format_args!("{BAD}error:{BAD:#} {error:#}"));
-    if let Some(next) = failure.and_then(|failure| failure.next.as_ref()) {
+    if let Some(next) = failure.and_then(Failure::next_step) {
         output::note(format_args!(" {STRONG}next:{STRONG:#} {next}"));
     }
     ExitCode::from(failure.map_or(Exit::Failed, |failure| failure.exit) as u8)

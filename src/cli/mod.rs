@@ -4,6 +4,8 @@ mod completions;
 
 mod config;
 
+mod doctor;
+
 mod failure;
 
 mod instance;
@@ -16,6 +18,8 @@ mod profile;
 
 #[cfg(feature = "demo")]
 mod scripted_agent;
+
+pub mod setup;
 
 mod watchdog;
 
@@ -38,6 +42,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Create an instance for a repository, or give it a GitHub App
+    Setup(setup::Args),
+
+    /// Try everything that Braid needs, and say how to mend what fails
+    Doctor(doctor::Args),
+
     /// Check or show the configuration
     #[command(subcommand)]
     Config(config::Args),
@@ -73,6 +83,10 @@ pub fn main() -> ExitCode {
 
 fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Setup(args) => block_on(setup::run(locator, args)),
+
+        Command::Doctor(args) => block_on(doctor::run(locator, args)),
+
         Command::Config(args) => config::run(locator, args),
 
         Command::Profile(args) => profile::run(locator, args),

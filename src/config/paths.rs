@@ -28,6 +28,13 @@ impl Config {
         self.database_dir().join("braid.sqlite")
     }
 
+    /// What a sandbox must keep from agents. The App's files may have been put outside the secrets' folder.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let app = self.github.app.iter().flat_map(|app| [&app.private_key_file, &app.webhook_secret_file]);
+        let elsewhere = app.filter(|file| !file.starts_with(self.secrets_dir())).cloned();
+        [self.secrets_dir(), self.database_dir()].into_iter().chain(elsewhere).collect()
+    }
+
     pub fn worktrees_dir(&self) -> PathBuf {
         self.runtime.worktrees.clone().unwrap_or_else(|| self.runtime.root.join("worktrees"))
     }

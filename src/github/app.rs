@@ -53,6 +53,15 @@ impl Client {
         Ok(self.find_installation().await?.is_some())
     }
 
+    /// Where a person installs the App.
+    pub async fn installation_page(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct App {
+            html_url: String,
+        }
+        Ok(self.as_app(Call::get(), &["app"]).await?.json::<App>()?.html_url + "/installations/new")
+    }
+
     /// Where the App's webhooks go, if anywhere.
     pub async fn hook_url(&self) -> Result<Option<String>> {
         #[derive(Deserialize)]

@@ -113,6 +113,10 @@ impl Document {
     }
 }
 
+pub(super) fn definition_names() -> impl Iterator<Item = &'static str> {
+    definitions().map(|definition| definition.name)
+}
+
 fn definitions() -> impl Iterator<Item = Definition> {
     SOURCES.into_iter().flat_map(|source| source.split("\n\n")).filter_map(|text| {
         let (_keyword, rest) = text.lines().find(|line| !line.starts_with('#'))?.split_once(' ')?;

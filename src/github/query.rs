@@ -145,7 +145,7 @@ impl Reading<'_> {
     }
 
     /// `paging` is the key of the connection that the operation continues.
-    async fn query(
+    pub async fn query(
         &self,
         operation: &str,
         mut variables: Value,

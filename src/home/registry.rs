@@ -67,7 +67,7 @@ impl Home {
     pub fn instance(&self, name: &str) -> Result<Instance> {
         let mut instances = self.instances()?;
         let known = describe(&instances);
-        let mut matching = instances.extract_if(.., |i| i.key.eq_ignore_ascii_case(name) || i.serves(name));
+        let mut matching = instances.extract_if(.., |instance| instance.is_called(name));
         match (matching.next(), matching.next()) {
             (Some(instance), None) => Ok(instance),
             (Some(_), Some(_)) => bail!("several instances match `{name}`; {known}"),
@@ -117,8 +117,9 @@ impl Home {
 }
 
 impl Instance {
-    pub fn serves(&self, repository: &str) -> bool {
-        self.config.as_ref().is_ok_and(|config| config.github.repository.eq_ignore_ascii_case(repository))
+    pub fn is_called(&self, name: &str) -> bool {
+        let serves = |config: &Config| config.github.repository.eq_ignore_ascii_case(name);
+        self.key.eq_ignore_ascii_case(name) || self.config.as_ref().is_ok_and(serves)
     }
 }
 

@@ -18,7 +18,7 @@ mod session;
 use std::sync::Arc;
 
 pub use acp::AcpDialect;
-pub use codex::CodexDialect;
+pub use codex::{CodexDialect, run_in_sandbox};
 pub use dialect::{Dialect, Effect};
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};

@@ -58,6 +58,14 @@ impl Source {
         Ok(())
     }
 
+    /// Checks, changing nothing, that git reaches the repository and that the folder is vacant or a clone of it.
+    pub async fn probe(&self, token: &SecretString) -> Result<()> {
+        let (url, vacant) = (self.clone_url.as_str(), files::is_vacant(&self.path)?);
+        let git = if vacant { Git::at(Path::new("/")) } else { self.git() };
+        git.authenticated(url, token).run(&["ls-remote", url, "HEAD"]).await?;
+        if vacant { Ok(()) } else { self.verify(None).await.map(drop) }
+    }
+
     /// Whether the commit is here, with its history and files.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
         Ok(!files::is_vacant(&self.path)? && self.git().has_any(hex(commit)?).await?)

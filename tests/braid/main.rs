@@ -8,7 +8,6 @@ mod schema;
 mod standin;
 mod worktrees;
 
-
 mod collector;
 
 mod configuration;
@@ -16,3 +15,7 @@ mod configuration;
 mod operator;
 
 mod telemetry;
+
+mod doctor;
+
+mod setup;

@@ -42,10 +42,12 @@ impl Operator {
         file
     }
 
-    /// Puts a shell script on the PATH.
+    /// Puts a shell script on the PATH. Renaming replaces a link to a system program, and never its target.
     pub fn install(&self, name: &str, script: &str) -> PathBuf {
-        let file = self.write(Path::new("bin").join(name), format!("#!/bin/sh\n{script}\n"));
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        let draft = self.write("draft", format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
+        let file = self.folder.join("bin").join(name);
+        fs::rename(draft, &file).unwrap();
         file
     }
 

@@ -3,6 +3,7 @@
 mod dialect;
 mod router;
 mod settings;
+mod trial;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -14,6 +15,7 @@ use router::Router;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
+pub use trial::run_in_sandbox;
 
 use super::dialect::{error_of, text};
 use super::host::Tree;
@@ -45,11 +47,7 @@ impl Codex {
         command.arg("app-server");
         let mut link = launcher.launch::<CodexDialect>(command)?;
 
-        let client = json!({"name": "braid", "version": env!("CARGO_PKG_VERSION")});
-        // Cleaning background terminals is an experimental method.
-        let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-        let server = call(&mut link, "initialize", hello).await?;
-        link.send(json!({"method": "initialized"}));
+        let server = greet(&mut link).await?;
 
         let account = call(&mut link, "account/read", json!({})).await?;
         if account["account"].is_null() && account["requiresOpenaiAuth"] == true {
@@ -77,13 +75,7 @@ impl Provider for Codex {
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
         check_worktree(spec)?;
-        settings::write_shell_start_up(&spec.bin).map_err(|error| {
-            ProviderError::Failed(format!("cannot write in {}: {error}", spec.bin.display()))
-        })?;
-        let temporary =
-            tempfile::Builder::new().prefix("braid-").permissions(Permissions::from_mode(0o700)).tempdir();
-        let temporary = temporary
-            .map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))?;
+        let temporary = prepare(spec)?;
         let commands = self.router.program.tree.branch();
         let mut settings = settings::thread(&self.launcher, spec, commands.mark(), temporary.path());
         let mut link = self.router.link();
@@ -129,6 +121,24 @@ impl Tenancy for Thread {
         }
         self.commands.end().await;
     }
+}
+
+/// Writes the shell's start-up file, and makes the session's folder for temporary files.
+fn prepare(spec: &SessionSpec) -> Result<TempDir, ProviderError> {
+    settings::write_shell_start_up(&spec.bin)
+        .map_err(|error| ProviderError::Failed(format!("cannot write in {}: {error}", spec.bin.display())))?;
+    let temporary =
+        tempfile::Builder::new().prefix("braid-").permissions(Permissions::from_mode(0o700)).tempdir();
+    temporary.map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))
+}
+
+async fn greet(link: &mut Link) -> Result<Value, ProviderError> {
+    let client = json!({"name": "braid", "version": env!("CARGO_PKG_VERSION")});
+    // Cleaning background terminals is an experimental method.
+    let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
+    let server = call(link, "initialize", hello).await?;
+    link.send(json!({"method": "initialized"}));
+    Ok(server)
 }
 
 async fn call(link: &mut Link, method: &str, params: Value) -> Result<Value, ProviderError> {

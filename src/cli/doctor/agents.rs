@@ -1,0 +1,140 @@
+//! The checks that run the agent programs. None of them calls a model.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+
+use super::{Finding, Report};
+use crate::agent_session::{ProviderError, SessionSpec};
+use crate::config::{Config, Sandbox};
+use crate::context::snapshot::Branch;
+use crate::ids::CommitId;
+use crate::provider::{self, Host};
+use crate::worktree::{Binding, Source, Worktree};
+
+/// What an agent must be able to do, and then what it must not.
+const TRIAL: &str = r#"set -e
+braid doctor --knock "$TRIAL_SOCKET"
+echo trial > trial
+git add trial
+git commit --quiet --message trial
+if cat "$TRIAL_SECRET" > /dev/null 2>&1; then echo exposed; fi"#;
+
+pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
+    // Starting a host ends whatever runs from its folder, so the instance's own must not be used.
+    let started = async {
+        let scratch = tempfile::Builder::new().prefix("doctor-").tempdir_in(&config.runtime.root)?;
+        anyhow::Ok((Host::start(std::env::current_exe()?, scratch.path().join("host")).await?, scratch))
+    };
+    let (host, scratch) = match started.await {
+        Ok(started) => started,
+        Err(error) => return report.add("agents", Finding::failed(error, "make `runtime.root` writable")),
+    };
+    for (name, settings) in &config.providers {
+        let profiles: Vec<_> = config.profiles.iter().filter(|profile| profile.provider == *name).collect();
+        let label = format!("provider {name}");
+        if profiles.is_empty() {
+            report.add(label, Finding::skipped("no profile uses it"))?;
+            continue;
+        }
+        let connection = match provider::connect(name, settings, &host).await {
+            Ok(connection) => connection,
+            Err(error) => {
+                report.add(label, Finding::failed(&error, remedy(name, &error)))?;
+                continue;
+            }
+        };
+        let info = connection.info().clone();
+        connection.shutdown().await;
+        let version = info.version.as_deref().unwrap_or("of unknown version");
+        report.add(label, Finding::ok(format!("{} {version} is ready", settings.command[0])))?;
+
+        let unconfined = "its commands can do all that your account can, and read Braid's secrets";
+        let finding = if !info.capabilities.sandbox {
+            Finding::warning(
+                format!("it has none: {unconfined}"),
+                "run Braid in an account or container of its own",
+            )
+        } else if let Some(profile) = profiles.iter().find(|profile| profile.sandbox == Sandbox::None) {
+            let detail = format!("profile `{}` turns it off: {unconfined}", profile.id);
+            Finding::warning(detail, "set `sandbox = \"workspace\"`")
+        } else {
+            match sandbox(config, name, &host, &scratch.path().join("trials").join(name)).await {
+                Ok(()) => Finding::ok(
+                    "a command inside reached the socket and committed, and could not read a secret",
+                ),
+                Err(error) => Finding::failed(
+                    error,
+                    "update Codex and, on Linux, allow user namespaces; in a container, consider `sandbox = \"none\"`",
+                ),
+            }
+        };
+        report.add(format!("sandbox {name}"), finding)?;
+    }
+    Ok(())
+}
+
+fn remedy(name: &str, error: &ProviderError) -> String {
+    match error {
+        ProviderError::NotInstalled(_) => "put it on the PATH that `braid serve` will have".into(),
+        ProviderError::LoggedOut(_) => {
+            format!("log in, or name its API key's variable in `providers.{name}.pass_env`")
+        }
+        ProviderError::Failed(_) => {
+            format!("check `kind` and `command` in [providers.{name}], and update the program")
+        }
+    }
+}
+
+async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Result<()> {
+    let (exe, bin) = (std::env::current_exe()?, folder.join("bin"));
+    std::fs::create_dir_all(&bin)?;
+    std::os::unix::fs::symlink(&exe, bin.join("braid"))?;
+    let (source, worktree) = scratch_worktree(folder).await?;
+    // It stands beside the real socket, which may be in use or absent, under a name that is no longer.
+    let socket = tempfile::Builder::new().make_in(config.socket_dir(), |path| UnixListener::bind(path))?;
+
+    let paths = [("TRIAL_SOCKET", socket.path().to_owned()), ("TRIAL_SECRET", config.operator_key_file())];
+    let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, "Braid", "braid@localhost");
+    env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
+    let mut confinement = worktree.confinement();
+    confinement.denied.extend(config.private_paths());
+    let spec = SessionSpec {
+        worktree: worktree.path().to_owned(),
+        instructions: String::new(),
+        model: None,
+        reasoning: None,
+        env: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
+        bin,
+        source: source.path().to_owned(),
+        confinement: Some(confinement),
+    };
+    let said = provider::run_in_sandbox(name, &config.providers[name], host, &spec, TRIAL).await?;
+    ensure!(!said.contains("exposed"), "a command in the sandbox could read Braid's secrets");
+    Ok(())
+}
+
+/// A worktree as Braid makes them, of a repository with one empty commit.
+async fn scratch_worktree(folder: &Path) -> Result<(Source, Worktree)> {
+    let origin = folder.join("origin");
+    std::fs::create_dir_all(&origin)?;
+    let git = async |line: &str| {
+        let mut git = Command::new("git");
+        git.env_clear().envs(provider::scrubbed_env()).env_remove("HOME").env_remove("XDG_CONFIG_HOME");
+        let output =
+            git.args(line.split(' ')).current_dir(&origin).output().await.context("cannot run git")?;
+        ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    git("init --template= --initial-branch=main").await?;
+    git("-c user.name=Braid -c user.email=braid@localhost commit --allow-empty --message=start").await?;
+    let branch = Branch { name: "main".into(), commit: CommitId(git("rev-parse HEAD").await?) };
+    let source = Source::new(folder.join("source"), format!("file://{}", origin.display()));
+    let no_token = async || Ok::<_, Infallible>("".into());
+    let worktree = source.provision(&folder.join("worktree"), &Binding::Issue { branch }, no_token).await?;
+    Ok((source, worktree))
+}

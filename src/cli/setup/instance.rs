@@ -1,0 +1,151 @@
+//! Finds, writes and amends an instance's configuration file.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use toml_edit::{DocumentMut, Item};
+
+use super::discover::{self, Repository};
+use crate::cli::locator::Choice;
+use crate::cli::{Failure, Locator};
+use crate::config::{self, Config};
+use crate::github::Identity;
+use crate::home::{self, Home};
+
+pub struct Wishes {
+    pub repository: Repository,
+    pub handle: Option<String>,
+    /// An App is about to be registered, so no token is needed.
+    pub app: bool,
+}
+
+pub struct Instance {
+    pub file: PathBuf,
+    pub config: Config,
+    /// Whose token it was tried with, if it has just been created in token mode.
+    pub created_as: Option<Identity>,
+}
+
+pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instance> {
+    let (home, choice, repository) = (Home::from_env()?, locator.choice(), &wishes.repository);
+    if let Some(file) = find(&home, &choice, repository)? {
+        return Instance::open(file, repository, None);
+    }
+
+    // Nothing is written until the agent, the token and the repository are known to be there.
+    let (agent, provider) = discover::agent()?;
+    let mut config = Config::new(&repository.name, agent, provider, Path::new("/"));
+    config.github.api_url = repository.api_url()?;
+    config.github.handle = wishes.handle.clone().unwrap_or(config.github.handle);
+    let identity = if wishes.app { None } else { Some(super::identify(&config).await?) };
+
+    let reservation = home.reserve(&key(&choice, repository)?)?;
+    if let Some(file) = find(&home, &choice, repository)? {
+        return Instance::open(file, repository, None);
+    }
+    config.server = reservation.server.clone();
+    let file = match choice {
+        Choice::File(file) => {
+            let file = std::path::absolute(file)?;
+            home::write_private(&file, &config.to_toml()?)?;
+            file
+        }
+        _ => reservation.register(&config)?,
+    };
+    Instance::open(file, repository, identity)
+}
+
+impl Instance {
+    fn open(file: PathBuf, repository: &Repository, created_as: Option<Identity>) -> Result<Self> {
+        let config = Config::load(&file).map_err(Failure::from)?;
+        if !repository.is_served_by(&config) {
+            let config::GitHub { repository: served, api_url, .. } = &config.github;
+            let cause =
+                format!("{} serves {served} at {api_url}, and can serve nothing else", file.display());
+            return Err(Failure::usage(cause)
+                .next("choose another --instance or --config, or give neither")
+                .into());
+        }
+        home::prepare(&config)?;
+        Ok(Self { file, config, created_as })
+    }
+
+    /// The file with one key of `[github]` set. The operator's comments and layout stay.
+    pub fn edited(&self, key: &str, mut item: Item) -> Result<String> {
+        let text =
+            fs::read_to_string(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
+        let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
+            Failure::usage(format!("{} has changed: {}", self.file.display(), error.message()))
+        })?;
+        let github = document.get_mut("github").context("the file has no [github] table")?;
+        if github.is_inline_table() {
+            item.make_value();
+        }
+        if let (Some(old), Some(new)) = (github.get(key).and_then(Item::as_value), item.as_value_mut()) {
+            *new.decor_mut() = old.decor().clone();
+        }
+        github
+            .as_table_like_mut()
+            .context("`github` is not a table")?
+            .entry(key)
+            .or_insert(Item::None)
+            .clone_from(&item);
+        Ok(document.to_string())
+    }
+
+    pub fn save(&mut self, text: &str) -> Result<()> {
+        self.config = Config::parse(text, &self.config.folder).map_err(Failure::from)?;
+        // A file that is a link stays one.
+        home::write_private(&fs::canonicalize(&self.file)?, text)
+    }
+
+    /// What selects this instance on a command line.
+    pub fn flags(&self) -> Result<String> {
+        if Locator::default().file().is_ok_and(|file| file == self.file) {
+            return Ok(String::new());
+        }
+        Ok(match Home::from_env()?.instances()?.into_iter().find(|instance| instance.file == self.file) {
+            Some(instance) => format!(" --instance {}", shlex::try_quote(&instance.key)?),
+            None => format!(" --config {}", shlex::try_quote(&self.file.to_string_lossy())?),
+        })
+    }
+}
+
+fn find(home: &Home, choice: &Choice, repository: &Repository) -> Result<Option<PathBuf>> {
+    let name = match choice {
+        Choice::File(file) => return Ok(file.exists().then(|| file.clone())),
+        Choice::Instance(name) => Some(name),
+        Choice::Default => None,
+    };
+    let matches = |instance: &home::Instance| match (name, &instance.config) {
+        (Some(name), _) => instance.is_called(name),
+        (None, Ok(config)) => repository.is_served_by(config),
+        // A typo in its file must not give the repository a second instance, which would answer everything twice.
+        (None, Err(_)) => fs::read(&instance.file).is_ok_and(|bytes| {
+            let text = String::from_utf8_lossy(&bytes);
+            text.split(['"', '\'']).any(|word| word.eq_ignore_ascii_case(&repository.name))
+        }),
+    };
+    let mut found = home.instances()?.into_iter().filter(matches);
+    match (found.next(), found.next()) {
+        (Some(_), Some(_)) => Err(Failure::usage(format!("several instances serve {}", repository.name))
+            .next("choose one from `braid instance list` with --instance")
+            .into()),
+        (instance, _) => Ok(instance.map(|instance| instance.file)),
+    }
+}
+
+fn key(choice: &Choice, repository: &Repository) -> Result<String, Failure> {
+    match choice {
+        Choice::Instance(key) if !key.eq_ignore_ascii_case(&repository.name) => {
+            match config::check_login(key) {
+                Ok(()) => Ok(key.clone()),
+                Err(_) => {
+                    Err(Failure::usage("--instance: a new key takes up to 39 letters, digits, `-` and `_`"))
+                }
+            }
+        }
+        _ => Ok(repository.name.to_lowercase().replace('/', "-")),
+    }
+}

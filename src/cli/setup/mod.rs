@@ -1,0 +1,112 @@
+//! `braid setup`, and the part of it that `braid serve --repo` shares.
+
+mod app;
+mod discover;
+mod instance;
+mod page;
+
+use anyhow::Result;
+use url::Url;
+
+use super::output::{self, GOOD, STRONG, WARNING};
+use super::{Failure, Locator};
+use crate::actors::github::GitHubHandle;
+use crate::config::{self, Config, ProviderKind};
+use crate::github::{Client, Credentials, Identity};
+use discover::Repository;
+use instance::{Instance, Wishes};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The repository to serve [default: the current folder's origin]
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+    /// Register a GitHub App, so that Braid has a name of its own and can receive webhooks
+    #[arg(long)]
+    app: bool,
+    /// GitHub's API; on Enterprise Server, https://HOST/api/v3
+    #[arg(long, value_name = "URL")]
+    api_url: Option<Url>,
+    /// The name that people mention to call the agent [default: braid]
+    #[arg(long, value_name = "NAME", value_parser = handle)]
+    handle: Option<String>,
+}
+
+pub async fn run(locator: &Locator, args: Args) -> Result<()> {
+    let repository = match &args.repo {
+        Some(text) => Repository::parse(text, args.api_url)?,
+        None => Repository::implied(locator, args.api_url).await?,
+    };
+    let wishes = Wishes { repository, handle: args.handle, app: args.app };
+    let mut instance = instance::find_or_create(locator, &wishes).await?;
+    if let Some(handle) = wishes.handle.filter(|handle| *handle != instance.config.github.handle) {
+        instance.save(&instance.edited("handle", toml_edit::value(handle))?)?;
+    }
+    if instance.config.github.app.is_some() {
+        app::await_installation(&instance.config, None).await?;
+    } else if args.app {
+        app::register(&mut instance).await?;
+    }
+
+    let identity = identify(&instance.config).await?;
+    introduce(&instance, &identity);
+    let (flags, handle) = (instance.flags()?, &instance.config.github.handle);
+    let tunnel = if instance.config.github.app.is_some() { " --tunnel" } else { "" };
+    output::line(format_args!(
+        "Start Braid with {STRONG}braid serve{flags}{tunnel}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a \
+         request on an Issue at {}/issues",
+        identity.html_url
+    ))
+}
+
+/// The instance that serves `repo`. If there is none, one is written, in token mode.
+pub async fn ensure_instance(locator: &Locator, repo: &str, api_url: Option<Url>) -> Result<Config> {
+    let wishes = Wishes { repository: Repository::parse(repo, api_url)?, handle: None, app: false };
+    let instance = instance::find_or_create(locator, &wishes).await?;
+    if let Some(identity) = &instance.created_as {
+        introduce(&instance, identity);
+    }
+    Ok(instance.config)
+}
+
+/// A client of its own, for a command that runs beside the service or without it.
+pub(super) async fn connect(config: &Config) -> Result<Client> {
+    let handle = GitHubHandle::new(&config.github, Credentials::load(&config.github).await?)?;
+    handle.spawn(None).await?;
+    Ok(handle.client())
+}
+
+async fn identify(config: &Config) -> Result<Identity> {
+    Ok(connect(config).await?.identify().await?)
+}
+
+/// Says what was set up, and what the operator should know before relying on it.
+fn introduce(Instance { config, file, .. }: &Instance, identity: &Identity) {
+    let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
+    let warn = |text: String| output::note(format_args!("{WARNING}note{WARNING:#}  {text}"));
+    done(format!("Braid serves {} as {}", identity.name, identity.me.login));
+    for (name, provider) in &config.providers {
+        done(format!("The agent is {name}"));
+        if provider.kind != ProviderKind::Codex {
+            warn(format!("{name} has no sandbox: its commands can do all that your account can."));
+        }
+    }
+    done(format!("The settings are in {}", file.display()));
+    warn(format!(
+        "GitHub notifies whoever owns the login @{} of each mention. To use a name that nobody owns, run \
+         `braid setup --repo {} --handle NAME`.",
+        config.github.handle, config.github.repository
+    ));
+    if config.github.app.is_none() {
+        warn(
+            "The agent's git gets your own token, which reaches all that you can. With `braid setup --app` it \
+             gets one for this repository alone."
+                .into(),
+        );
+    }
+}
+
+fn handle(text: &str) -> Result<String, Failure> {
+    let login = text.strip_prefix('@').unwrap_or(text);
+    config::check_login(login).map(|()| login.to_owned()).map_err(Failure::usage)
+}

@@ -1,0 +1,66 @@
+//! Tries Braid's reads on the real repository, for `braid doctor`.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::document::{Optional, definition_names};
+use super::transport::Call;
+use super::{Client, Cursor, Identity, Result};
+use crate::context::snapshot::Field;
+use crate::ids::ItemNumber;
+use crate::time::Time;
+
+#[derive(Default)]
+pub struct Rehearsal {
+    /// The items that were read. In a new repository there are none, and GitHub only validates the queries.
+    pub read: Vec<ItemNumber>,
+    pub unavailable: BTreeSet<Field>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    number: ItemNumber,
+    pull_request: Option<serde::de::IgnoredAny>,
+}
+
+impl Client {
+    pub async fn rehearse(&self, identity: &Identity) -> Result<Rehearsal> {
+        let newest = Call::get().with("state", "all").with("per_page", 100);
+        let listed: Vec<Listed> = self.rest(newest, &["issues"]).await?.json()?;
+        let first =
+            |pull| listed.iter().find(|item| item.pull_request.is_some() == pull).map(|item| item.number);
+        let (issue, pull) = (first(false), first(true));
+
+        let mut rehearsal = Rehearsal::default();
+        for number in issue.into_iter().chain(pull) {
+            rehearsal.unavailable.extend(self.read(number).await?.item.unavailable);
+            rehearsal.read.push(number);
+        }
+        let (reading, number) = (self.reading(), pull.unwrap_or(ItemNumber(1)));
+        if rehearsal.read.is_empty() {
+            reading.repository("Item", json!({ "number": number }), &|text| text).await?;
+        }
+        self.pulses(&[number]).await?;
+        self.poll(&Cursor::starting_at(identity.now)).await?;
+        self.roles([identity.me.clone()], Time::now()).await?;
+
+        // These run only on long lists. GitHub validates a skipped field all the same, scopes included.
+        let skipped =
+            |text: String| text.replace("node(id: $id)", "__typename node(id: $id) @skip(if: true)");
+        for operation in definition_names().filter(|name| continues_essential_list(name)) {
+            reading.query(operation, json!({ "id": "", "after": "" }), None, &skipped).await?;
+        }
+        Ok(rehearsal)
+    }
+}
+
+/// An optional list is continued only where its first page was served.
+fn continues_essential_list(operation: &str) -> bool {
+    let Some((initial, rest)) = operation.strip_prefix("More").and_then(|key| key.split_at_checked(1)) else {
+        return false;
+    };
+    let key = initial.to_lowercase() + rest;
+    Optional::with_key(&key).is_none() && !matches!(&*key, "fieldValues" | "contexts")
+}

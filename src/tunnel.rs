@@ -1,0 +1,242 @@
+//! A Cloudflare Quick Tunnel to the ingress, which serves the webhook route and nothing else.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::stream::{self, BoxStream, StreamExt};
+use reqwest::StatusCode;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use url::Url;
+
+use crate::github::webhook;
+use crate::ids::random_hex;
+use crate::provider::{self, Host, Supervised};
+use crate::time::Time;
+use crate::{config, http};
+
+const REGISTER_DEADLINE: Duration = Duration::from_secs(90);
+/// Looking a new name up too early makes resolvers remember, for minutes, that it does not exist.
+const DNS_WAIT: Duration = Duration::from_secs(8);
+const PING_ATTEMPTS: u32 = 6;
+/// The program can outlive its tunnel without saying so.
+const PING_EVERY: Duration = Duration::from_secs(300);
+const MAX_LINE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Off,
+    Starting,
+    Up {
+        url: String,
+    },
+    Down {
+        reason: String,
+        retry_at: Time,
+    },
+}
+
+/// `cloudflared`, or `wrangler`, which starts `cloudflared` itself.
+pub struct Program {
+    pub executable: PathBuf,
+    arguments: Vec<String>,
+    wrangler: bool,
+}
+
+/// A running tunnel. Dropping it ends the program.
+pub struct Tunnel {
+    /// The public address of the webhook route.
+    pub url: Url,
+    output: Output,
+}
+
+struct Output {
+    child: Supervised,
+    lines: BoxStream<'static, String>,
+    last: String,
+}
+
+impl Program {
+    pub fn find(settings: &config::Tunnel) -> Result<Self> {
+        let (executable, arguments) = match settings.command.as_deref() {
+            Some([name, arguments @ ..]) => {
+                let missing = || format!("cannot find `{name}`: install it, or correct `tunnel.command`");
+                (which::which(name).ok().with_context(missing)?, arguments.to_vec())
+            }
+            _ => {
+                let found = ["cloudflared", "wrangler"].into_iter().find_map(|name| which::which(name).ok());
+                (found.context("neither cloudflared nor wrangler is on the PATH: install one")?, Vec::new())
+            }
+        };
+        // It may be an argument, as in `npx wrangler@latest`.
+        let wrangler = (executable.to_str().into_iter().chain(arguments.iter().map(String::as_str)))
+            .any(|word| word.rsplit('/').next().is_some_and(|name| name.starts_with("wrangler")));
+        Ok(Self { executable, arguments, wrangler })
+    }
+
+    pub fn command(&self) -> Command {
+        let own = ["CLOUDFLARED_PATH", "TUNNEL_TRANSPORT_PROTOCOL"];
+        let mut command = Command::new(&self.executable);
+        command.args(&self.arguments).stdin(Stdio::null()).env_clear().envs(provider::scrubbed_env());
+        command.envs(own.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+    }
+
+    /// Returns once the program says that it is connected, which does not yet prove that it is reachable.
+    pub async fn open(&self, host: &Host, ingress: SocketAddr) -> Result<Tunnel> {
+        let mut command = self.command();
+        command.arg("tunnel").args(if self.wrangler {
+            &["quick-start"][..]
+        } else {
+            &["--no-autoupdate", "--url"]
+        });
+        command.arg(format!("http://{}", local(ingress))).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child =
+            host.spawn(command).with_context(|| format!("cannot start {}", self.executable.display()))?;
+        let mut output = Output::of(child)?;
+        let Ok(origin) = timeout(REGISTER_DEADLINE, output.registration()).await else {
+            bail!(
+                "the tunnel did not connect (its last words: {}); where UDP is blocked, set \
+                 TUNNEL_TRANSPORT_PROTOCOL=http2",
+                output.last
+            );
+        };
+        Ok(Tunnel { url: origin?.join("/webhook")?, output })
+    }
+}
+
+impl Tunnel {
+    /// Succeeds once a signed ping to the public address is accepted.
+    pub async fn prove(&mut self, secret: &SecretString, retry: Duration) -> Result<()> {
+        let dns = if self.url.domain().is_some() { DNS_WAIT } else { Duration::ZERO };
+        self.ping_after(dns, secret, retry).await
+    }
+
+    /// Returns only when the tunnel has stopped working, with the reason.
+    pub async fn failure(&mut self, secret: &SecretString, retry: Duration) -> anyhow::Error {
+        loop {
+            if let Err(error) = self.ping_after(PING_EVERY, secret, retry).await {
+                return error;
+            }
+        }
+    }
+
+    async fn ping_after(&mut self, wait: Duration, secret: &SecretString, retry: Duration) -> Result<()> {
+        let pings = async {
+            sleep(wait).await;
+            for attempt in 1..PING_ATTEMPTS {
+                let Err(error) = ping(&self.url, secret).await else { return Ok(()) };
+                tracing::debug!(%error, "the tunnel is not reachable yet");
+                sleep(retry * (1 << (attempt - 1))).await;
+            }
+            ping(&self.url, secret).await.context("the tunnel's public address does not lead to Braid")
+        };
+        tokio::select! {
+            pinged = pings => pinged,
+            error = self.output.exit() => Err(error),
+        }
+    }
+}
+
+impl Output {
+    fn of(mut child: Supervised) -> Result<Self> {
+        let (stdout, stderr) =
+            child.stdout.take().zip(child.stderr.take()).context("the tunnel has no pipes")?;
+        let codec = || LinesCodec::new_with_max_length(MAX_LINE_BYTES);
+        let lines = stream::select(FramedRead::new(stdout, codec()), FramedRead::new(stderr, codec()));
+        let lines = lines.map(|line| line.unwrap_or_else(|error| error.to_string())).boxed();
+        Ok(Self { child, lines, last: String::new() })
+    }
+
+    async fn registration(&mut self) -> Result<Url> {
+        let (mut origin, mut connected) = (None, false);
+        loop {
+            let line = self.line().await?;
+            origin = origin.or_else(|| announced(line));
+            connected |= line.contains("Registered tunnel connection");
+            if let Some(origin) = origin.take_if(|_| connected) {
+                return Ok(origin);
+            }
+        }
+    }
+
+    /// Keeps reading, because a full pipe would stall the program.
+    async fn exit(&mut self) -> anyhow::Error {
+        loop {
+            if let Err(error) = self.line().await {
+                return error;
+            }
+        }
+    }
+
+    async fn line(&mut self) -> Result<&str> {
+        let status = tokio::select! {
+            Some(line) = self.lines.next() => {
+                tracing::debug!(line, "the tunnel program says");
+                self.last = line;
+                return Ok(&self.last);
+            }
+            status = self.child.wait() => status.context("cannot wait for the tunnel program")?,
+        };
+        while let Ok(Some(line)) = timeout(Duration::from_secs(1), self.lines.next()).await {
+            self.last = line;
+        }
+        Err(anyhow!("the tunnel program ended with {status} (its last words: {})", self.last))
+    }
+}
+
+/// The address stands alone in a box. Other lines hold addresses too, such as that of Cloudflare's API.
+fn announced(line: &str) -> Option<Url> {
+    let url = line.split('|').nth(1)?.trim().parse().ok()?;
+    config::check_api_url(&url).is_ok().then_some(url)
+}
+
+/// An ingress that listens on every interface is reached through loopback.
+fn local(ingress: SocketAddr) -> SocketAddr {
+    match ingress {
+        SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
+        SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
+        _ => ingress,
+    }
+}
+
+async fn ping(url: &Url, secret: &SecretString) -> Result<()> {
+    let body = r#"{"zen":"Braid is trying its tunnel."}"#;
+    let client =
+        http::client(url).redirect(reqwest::redirect::Policy::none()).timeout(http::STALL).build()?;
+    let request = client
+        .post(url.clone())
+        .header("content-type", "application/json")
+        .header("x-github-event", "ping")
+        .header("x-github-delivery", random_hex())
+        .header("x-hub-signature-256", webhook::sign(secret, body.as_bytes()));
+    let status = request.body(body).send().await?.status();
+    ensure!(status == StatusCode::ACCEPTED, "a signed ping was answered with {status}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::announced;
+
+    #[test]
+    fn only_the_boxed_address_is_the_tunnels() {
+        let boxed = "2026-01-01T00:00:00Z INF |  https://four-odd-random-words.trycloudflare.com     |";
+        assert_eq!(announced(boxed).unwrap().host_str(), Some("four-odd-random-words.trycloudflare.com"));
+        for other in [
+            r#"failed to request quick Tunnel: Post "https://api.trycloudflare.com/tunnel": EOF"#,
+            "INF |  Your quick Tunnel has been created! Visit it at:  |",
+            "INF |  http://unencrypted.example  |",
+        ] {
+            assert_eq!(announced(other), None, "{other}");
+        }
+    }
+}
