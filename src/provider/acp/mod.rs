@@ -97,6 +97,7 @@ impl Provider for Acp {
 
 impl<'a> Agent<'a> {
     async fn start(launcher: &'a Launcher, mut command: Command) -> Result<Self, ProviderError> {
+        // This covers OpenCode's settings. It has no switch for a repository's plug-ins.
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         let link = launcher.launch::<AcpDialect>(command)?;
         let mut agent = Self { name: &launcher.name, link, hello: Value::Null };
