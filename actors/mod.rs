@@ -5,3 +5,5 @@ pub mod address;
 pub mod github;
 
 pub mod tasks;
+
+pub mod tunnel;

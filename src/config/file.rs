@@ -91,13 +91,28 @@ fn parse(text: &str, file: &Path, folder: &Path) -> Result<Config, Error> {
     let config: Config =
         serde_path_to_error::deserialize(toml::Deserializer::from(table)).map_err(|error| {
             let key = if error.path().iter().len() == 0 { String::new() } else { error.path().to_string() };
-            invalid(offset(error.inner()), key, &error.inner().message().replace(" field `", " key `"))
+            invalid(offset(error.inner()), key, &reworded(error.inner().message()))
         })?;
     let config = config.resolved(folder);
     validate::check(&config).map_err(|problem| {
         invalid(locate(&document, &problem.key), problem.key.to_string(), &problem.message)
     })?;
     Ok(config)
+}
+
+/// Serde speaks of Rust's types, and the operator of TOML's.
+fn reworded(message: &str) -> String {
+    let whole = "expected a whole number";
+    let words = [
+        (" field `", " key `"),
+        ("unknown variant", "unknown value"),
+        ("expected f64", "expected a number"),
+        ("expected u32", whole),
+        ("expected u64", whole),
+        ("expected usize", whole),
+        ("expected a sequence", "expected a list"),
+    ];
+    words.into_iter().fold(message.to_owned(), |message, (rust, toml)| message.replace(rust, toml))
 }
 
 /// Where `key` is written or, if it is left out, the nearest table that would hold it.

@@ -75,6 +75,7 @@ fn a_bad_value_is_refused_with_its_line_and_key() {
         ("\"https://api.github.com\"", "\"https://a:b@github.example\"", "github.api_url", "no user"),
         ("handle = \"braid\"", "handle = \"@braid\"", "github.handle", "without the @"),
         ("poll_seconds = 5", "poll_seconds = 0", "github.poll_seconds", "at least"),
+        ("poll_seconds = 5", "poll_seconds = \"5\"", "github.poll_seconds", "expected a number"),
         ("poll_seconds = 5", "poll_seconds = nan", "github.poll_seconds", "number of seconds"),
         ("poll_seconds = 5", "poll_seconds = -1", "github.poll_seconds", "number of seconds"),
         ("\"127.0.0.1:8081\"", "\"127.0.0.1:8080\"", "server.health", "its own port"),

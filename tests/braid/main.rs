@@ -19,3 +19,5 @@ mod telemetry;
 mod doctor;
 
 mod setup;
+
+mod tunnel;

@@ -1,0 +1,182 @@
+//! The Tunnel owns the tunnel program and, while that works, the App's webhook URL.
+//!
+//! Its tasks call the Store and GitHub. The former URL is stored before the App is pointed at the tunnel, and
+//! every life begins by putting it back, so a crash at any point loses nothing. While the tunnel is down no
+//! webhooks arrive, and the poller finds the changes instead.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::address::tell;
+use super::tasks::Task;
+use crate::config::Config;
+use crate::github::{Client, manifest};
+use crate::provider::Host;
+use crate::time::Time;
+use crate::tunnel::{Program, Status};
+
+/// The name under which the Store keeps the [`Loan`].
+const LOAN: &str = "tunnel_loan";
+const RESTORE_DEADLINE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// A tunnel that lasted this long was sound, so its successor starts without a long wait.
+const SOUND_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Arguments {
+    pub config: Arc<Config>,
+    pub github: Client,
+    pub store: Arc<dyn Memory>,
+    pub host: Host,
+    pub webhook_secret: SecretString,
+    pub ingress: SocketAddr,
+    /// If not, the actor only puts back a URL that a crash left behind.
+    pub enabled: bool,
+    pub status: watch::Sender<Status>,
+}
+
+/// All that the Tunnel needs of the Store.
+#[async_trait]
+pub trait Memory: Send + Sync {
+    async fn recall(&self, name: &'static str) -> Result<Option<String>>;
+
+    async fn remember(&self, name: &'static str, value: Option<String>) -> Result<()>;
+}
+
+enum Message {
+    Start,
+    Up(String),
+    Ended(Result<()>),
+}
+
+struct State {
+    work: Option<Task>,
+    failures: u32,
+    up_since: Option<Time>,
+}
+
+/// The App's webhook URL before and during the tunnel.
+#[derive(Serialize, Deserialize)]
+struct Loan {
+    former: String,
+    tunnel: String,
+}
+
+struct Tunnel(Arguments);
+
+pub async fn spawn(arguments: Arguments, supervisor: ActorCell) -> Result<ActorCell, SpawnErr> {
+    Ok(Actor::spawn_linked(None, Tunnel(arguments), (), supervisor).await?.0.get_cell())
+}
+
+impl Actor for Tunnel {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        tell(&myself, Message::Start);
+        Ok(State { work: None, failures: 0, up_since: None })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let status = match message {
+            Message::Start => {
+                let (arguments, owner) = (self.0.clone(), myself.clone());
+                state.work =
+                    Some(Task::report(&myself, async move { Message::Ended(arguments.run(&owner).await) }));
+                if self.0.enabled { Status::Starting } else { Status::Off }
+            }
+            Message::Up(url) => {
+                tracing::info!(%url, "webhooks now arrive through the tunnel");
+                state.up_since = Some(Time::now());
+                Status::Up { url }
+            }
+            Message::Ended(Ok(())) => Status::Off,
+            Message::Ended(Err(error)) => {
+                let (now, reason) = (Time::now(), format!("{error:#}"));
+                if state.up_since.take().is_some_and(|since| now.since(since) > SOUND_AFTER) {
+                    state.failures = 0;
+                }
+                let wait = self.0.config.runtime.retry_seconds.0 * (1 << state.failures.min(16));
+                let retry_at = now + wait.min(LONGEST_WAIT);
+                state.failures = state.failures.saturating_add(1);
+                tracing::warn!(%reason, %retry_at, "the tunnel is down; polling meanwhile");
+                state.work = Some(Task::alarm(&myself, retry_at, Message::Start));
+                Status::Down { reason, retry_at }
+            }
+        };
+        self.0.status.send_replace(status);
+        Ok(())
+    }
+
+    async fn post_stop(&self, _: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
+        state.work = None;
+        let restored = tokio::time::timeout(RESTORE_DEADLINE, self.0.restore()).await;
+        if let Err(error) = restored.context("GitHub did not answer").flatten() {
+            tracing::warn!("the App's webhook URL will be put back at the next start: {error:#}");
+        }
+        self.0.status.send_replace(Status::Off);
+        Ok(())
+    }
+}
+
+impl Arguments {
+    async fn run(&self, owner: &ActorRef<Message>) -> Result<()> {
+        self.restore().await?;
+        if !self.enabled {
+            return Ok(());
+        }
+        let Err(failure) = self.serve(owner).await;
+        if let Err(error) = self.restore().await {
+            tracing::warn!("the App's webhook URL will be put back at the next try: {error:#}");
+        }
+        Err(failure)
+    }
+
+    async fn serve(&self, owner: &ActorRef<Message>) -> Result<Infallible> {
+        let retry = self.config.runtime.retry_seconds.0;
+        let mut tunnel = Program::find(&self.config.tunnel)?.open(&self.host, self.ingress).await?;
+        tunnel.prove(&self.webhook_secret, retry).await?;
+
+        let former = self.github.hook_url().await?;
+        let former = former.unwrap_or_else(|| manifest::parked_hook_url(&self.config.github));
+        let loan = Loan { former, tunnel: tunnel.url.to_string() };
+        self.store.remember(LOAN, Some(serde_json::to_string(&loan)?)).await?;
+        self.github
+            .set_hook_url(&loan.tunnel)
+            .await
+            .context("cannot point the App's webhook at the tunnel")?;
+        tell(owner, Message::Up(loan.tunnel));
+        Err(tunnel.failure(&self.webhook_secret, retry).await)
+    }
+
+    async fn restore(&self) -> Result<()> {
+        let Some(loan) = self.store.recall(LOAN).await? else { return Ok(()) };
+        let Loan { former, tunnel } = serde_json::from_str(&loan)?;
+        match self.github.hook_url().await? {
+            Some(current) if current == tunnel => {
+                self.github.set_hook_url(&former).await.context("cannot put the App's webhook URL back")?;
+                tracing::info!("the App's webhook URL is back to what it was");
+            }
+            // The request that points it at the tunnel may still be on its way, so the loan is kept.
+            Some(current) if current == former => return Ok(()),
+            // Someone has chosen another URL since, and theirs stands.
+            _ => {}
+        }
+        self.store.remember(LOAN, None).await
+    }
+}
