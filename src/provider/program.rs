@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -287,13 +288,14 @@ async fn run(
     };
     let gone = CancellationToken::new();
     let living = async {
-        let dismissed = async {
+        // A kill must not close the input first, or the program may report its turns as merely interrupted.
+        let mut dismissed = pin!(async {
             program.stop.run_until_cancelled(write(stdin, to_program)).await;
             tokio::time::sleep(EXIT_GRACE).await;
-        };
+        });
         let status = tokio::select! {
             status = child.wait() => status,
-            _ = program.kill.run_until_cancelled(dismissed) => child.kill().await,
+            _ = program.kill.run_until_cancelled(&mut dismissed) => child.kill().await,
         };
         gone.cancel();
         status

@@ -63,6 +63,7 @@ async fn a_program_that_cannot_serve_is_named_with_its_remedy() {
 
 #[tokio::test]
 async fn a_program_gets_only_the_environment_that_it_was_given() {
+    // Cargo sets both of its variables for this test.
     let script = r#"echo "[$CARGO_PKG_NAME|$CARGO_PKG_VERSION|$SET]" >&2"#;
     let mut rig = fake(ProviderKind::Codex, script).await;
     rig.config.pass_env = vec!["CARGO_PKG_NAME".to_owned(), "UNSET".to_owned()];
