@@ -37,6 +37,11 @@ impl Task {
         })
     }
 
+    pub async fn finished(self) {
+        // A panic is caught inside the task, and only dropping the handle aborts it.
+        self.0.await.ok();
+    }
+
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
     }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::address::tell;
+use super::store::StoreHandle;
 use super::tasks::Task;
 use crate::config::Config;
 use crate::github::{Client, manifest};
@@ -178,5 +179,16 @@ impl Arguments {
             _ => {}
         }
         self.store.remember(LOAN, None).await
+    }
+}
+
+#[async_trait]
+impl Memory for StoreHandle {
+    async fn recall(&self, name: &'static str) -> Result<Option<String>> {
+        Ok(StoreHandle::recall(self, name).await?)
+    }
+
+    async fn remember(&self, name: &'static str, value: Option<String>) -> Result<()> {
+        Ok(StoreHandle::remember(self, name, value).await?)
     }
 }

@@ -5,34 +5,26 @@
 
 #[path = "../actors/mod.rs"]
 pub mod actors;
-
 pub mod agent_session;
-
 pub mod cli;
-
 pub mod config;
-
 pub mod context;
-
 #[cfg(feature = "demo")]
 pub mod demo;
-
+pub mod events;
 pub mod github;
-
+pub mod group;
 pub mod home;
-
 pub mod http;
-
 pub mod ids;
-
 pub mod provider;
-
+pub mod queue;
+pub mod reference;
+pub mod socket;
+pub mod status;
+pub mod store;
 pub mod telemetry;
-
 pub mod time;
-
 pub mod tunnel;
-
 pub mod worktree;
-
 pub mod writer;

@@ -1,26 +1,25 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
+mod client;
 mod completions;
-
 mod config;
-
+mod context;
 mod doctor;
-
 mod failure;
-
+mod gh;
+mod git_credential;
 mod instance;
-
 mod locator;
-
+mod logs;
+mod migrate;
 pub mod output;
-
+mod pause;
 mod profile;
-
 #[cfg(feature = "demo")]
 mod scripted_agent;
-
+mod serve;
 pub mod setup;
-
+mod status;
 mod watchdog;
 
 use std::process::ExitCode;
@@ -42,11 +41,32 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the service: watch a repository, and give its Issues and pull requests to agents
+    Serve(serve::Args),
+
     /// Create an instance for a repository, or give it a GitHub App
     Setup(setup::Args),
 
     /// Try everything that Braid needs, and say how to mend what fails
     Doctor(doctor::Args),
+
+    /// Show what the instance, or one Issue or pull request, is doing and why
+    Status(status::Args),
+
+    /// Show the agents' recent activity
+    Logs(logs::Args),
+
+    /// Print the Context that an agent would be given now
+    Context(context::Args),
+
+    /// Hold new turns, for one item or all
+    Pause(pause::Args),
+
+    /// Release what is paused or blocked, for one item or all
+    Resume(pause::Args),
+
+    /// Write to GitHub through Braid
+    Gh(gh::Args),
 
     /// Check or show the configuration
     #[command(subcommand)]
@@ -60,8 +80,16 @@ enum Command {
     #[command(subcommand)]
     Instance(instance::Args),
 
+    /// Check or upgrade the database's format
+    #[command(subcommand)]
+    Migrate(migrate::Args),
+
     /// Print a shell's completion script
     Completions(completions::Args),
+
+    /// Give an agent's git its credentials
+    #[command(hide = true)]
+    GitCredential(git_credential::Args),
 
     /// End the agents' processes once Braid is gone
     #[command(hide = true)]
@@ -83,20 +111,22 @@ pub fn main() -> ExitCode {
 
 fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Serve(args) => block_on(serve::run(locator, args)),
+        Command::Status(args) => status::run(locator, args),
+        Command::Logs(args) => logs::run(locator, args),
+        Command::Context(args) => block_on(context::run(locator, args)),
+        Command::Pause(args) => pause::run(locator, args, true),
+        Command::Resume(args) => pause::run(locator, args, false),
+        Command::Gh(args) => gh::run(locator, args),
+        Command::Migrate(args) => migrate::run(locator, args),
+        Command::GitCredential(args) => git_credential::run(locator, args),
         Command::Setup(args) => block_on(setup::run(locator, args)),
-
         Command::Doctor(args) => block_on(doctor::run(locator, args)),
-
         Command::Config(args) => config::run(locator, args),
-
         Command::Profile(args) => profile::run(locator, args),
-
         Command::Instance(args) => instance::run(args),
-
         Command::Completions(args) => completions::run(args),
-
         Command::Watchdog(args) => watchdog::run(args),
-
         #[cfg(feature = "demo")]
         Command::ScriptedAgent(args) => scripted_agent::run(args),
     }

@@ -1,7 +1,7 @@
 //! Results go to stdout and progress to stderr. Styles are dropped unless the stream is a terminal.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
@@ -35,6 +35,14 @@ impl Format {
 
 pub fn line(text: impl Display) -> Result<()> {
     write(anstream::stdout().lock(), format!("{text}\n").as_bytes())
+}
+
+/// Prints someone else's text exactly, except that on a terminal it cannot send control sequences.
+pub fn text(text: &str) -> Result<()> {
+    if std::io::stdout().is_terminal() {
+        return raw(text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}"));
+    }
+    raw(text)
 }
 
 /// Prints exactly these bytes.

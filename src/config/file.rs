@@ -42,7 +42,7 @@ impl Config {
         let folder = std::path::absolute(file)
             .and_then(|file| fs::canonicalize(file.parent().unwrap_or(&file)))
             .map_err(unreadable)?;
-        parse(text, file, &folder)
+        Ok(Self { file: file.canonicalize().ok(), ..parse(text, file, &folder)? })
     }
 
     /// Reads `text` as if it were `braid.toml` in `folder`.

@@ -35,6 +35,16 @@ impl Config {
         [self.secrets_dir(), self.database_dir()].into_iter().chain(elsewhere).collect()
     }
 
+    /// What a sandbox denies: the private paths, this file (which can hold an agent program's API key), other
+    /// sessions' histories, and the folder in which `gh` keeps the operator's token.
+    pub fn hidden_from_agents(&self) -> Vec<PathBuf> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from);
+        let base = || variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
+        let gh = variable("GH_CONFIG_DIR").or_else(|| Some(base()?.join("gh")));
+        let others = [self.file.clone(), Some(self.providers_dir()), gh].into_iter().flatten();
+        self.private_paths().into_iter().chain(others.filter(|path| path.exists())).collect()
+    }
+
     pub fn worktrees_dir(&self) -> PathBuf {
         self.runtime.worktrees.clone().unwrap_or_else(|| self.runtime.root.join("worktrees"))
     }

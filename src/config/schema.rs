@@ -40,6 +40,9 @@ pub struct Config {
     /// The folder of the file that this was loaded from.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The file itself, if there is one.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,6 +124,8 @@ pub struct Limits {
     pub idle_session_seconds: Seconds,
     /// How long an interrupted turn has to end before it is killed.
     pub interrupt_seconds: Seconds,
+    /// How long `braid gh` waits for GitHub before it exits with 4.
+    pub write_wait_seconds: Seconds,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -247,6 +252,7 @@ impl Config {
             providers: BTreeMap::from([(provider_name.to_owned(), provider)]),
             profiles: vec![Profile { provider: provider_name.to_owned(), ..Profile::default() }],
             folder: PathBuf::new(),
+            file: None,
         };
         config.resolved(folder)
     }
@@ -349,6 +355,7 @@ impl Default for Limits {
             automatic_wakes: 3,
             idle_session_seconds: seconds(900),
             interrupt_seconds: seconds(10),
+            write_wait_seconds: seconds(30),
         }
     }
 }

@@ -92,6 +92,7 @@ pub fn check(config: &Config) -> Verdict {
     key("limits.turns_per_day").positive(limits.turns_per_day)?;
     key("limits.stall_seconds").lasting(limits.stall_seconds)?;
     key("limits.turn_seconds").lasting(limits.turn_seconds)?;
+    key("limits.write_wait_seconds").lasting(limits.write_wait_seconds)?;
     key("limits.interrupt_seconds").lasting(limits.interrupt_seconds)?;
 
     config.hooks.setup.iter().try_for_each(|command| key("hooks.setup").command(command))?;

@@ -1,4 +1,8 @@
 //! Context: what an agent is shown of an Issue or pull request. Pure.
 
+pub mod blocks;
+pub mod ledger;
+pub mod render;
 pub mod snapshot;
+pub mod trust;
 pub mod visible;

@@ -1,3 +1,9 @@
-//! What Braid writes to GitHub.
+//! Braid's writes to GitHub as data: what is asked, what is recorded, and when it may be sent. Pure.
 
 pub mod choices;
+mod intent;
+pub mod marker;
+pub mod pacing;
+pub mod request;
+
+pub use self::intent::{Class, Guard, Receipt, Write, WriteState};

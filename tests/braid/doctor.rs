@@ -123,6 +123,7 @@ async fn every_fault_is_found_in_one_run() {
     patient.config.telemetry.endpoint = Some(collector.url.join("wrong").unwrap());
     patient.github.set_role(OPERATOR, Role::Read);
     patient.github.fault(On::graphql("MoreComments"), Fault::Status(403));
+    patient.operator.write(patient.config.database_file(), "not a database, only some text");
     patient.operator.write("source/notes.txt", "not a clone");
     patient.operator.write(format!("agent/{LOGGED_OUT_FILE}"), "");
     (patient.examine().await.failed(&[
@@ -131,6 +132,7 @@ async fn every_fault_is_found_in_one_run() {
         "fetch",
         "provider main",
         "ports",
+        "database",
         "collector",
     ]))
     .says("provider main", "failed", "codex login")

@@ -2,22 +2,18 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
-mod demo_page;
-mod github_client;
-mod schema;
-mod standin;
-mod worktrees;
-
 mod collector;
-
 mod configuration;
-
-mod operator;
-
-mod telemetry;
-
+mod demo_page;
 mod doctor;
-
+mod first_reply;
+mod forgetting;
+mod github_client;
+mod operator;
+mod schema;
 mod setup;
-
+mod standin;
+mod telemetry;
 mod tunnel;
+mod worktrees;
+mod world;

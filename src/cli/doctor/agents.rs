@@ -102,7 +102,7 @@ async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Res
     let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, "Braid", "braid@localhost");
     env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
     let mut confinement = worktree.confinement();
-    confinement.denied.extend(config.private_paths());
+    confinement.denied.extend(config.hidden_from_agents());
     let spec = SessionSpec {
         worktree: worktree.path().to_owned(),
         instructions: String::new(),

@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use super::Finding;
 use crate::config::Config;
-use crate::{home, telemetry, tunnel};
+use crate::{home, store, telemetry, tunnel};
 
 /// The first that takes settings from the environment, which is how tokens stay out of argument lists.
 const OLDEST_GIT: [u32; 2] = [2, 31];
@@ -70,6 +70,21 @@ pub fn ports(config: &Config) -> Finding {
         free.push(address.to_string());
     }
     Finding::ok(format!("can listen on {}", free.join(" and ")))
+}
+
+pub fn database(config: &Config) -> Finding {
+    let file = config.database_file();
+    match store::inspect(&file) {
+        Ok(found) if found.version == 0 => Finding::skipped("there is none yet; `braid serve` creates it"),
+        Ok(found) if found.pending.is_empty() => Finding::ok(format!("{} is sound", file.display())),
+        Ok(_) => {
+            Finding::warning("it is sound, in an older format", "`braid serve` backs it up and migrates it")
+        }
+        Err(error) => Finding::failed(
+            error,
+            "upgrade Braid if the database is newer; else restore a backup, or move it away",
+        ),
+    }
 }
 
 pub async fn tunnel(config: &Config) -> Finding {

@@ -74,6 +74,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     github::check(&mut report, &config).await?;
     agents::check(&mut report, &config).await?;
     report.add("ports", machine::ports(&config))?;
+    report.add("database", machine::database(&config))?;
     report.add("tunnel", machine::tunnel(&config).await)?;
     report.add("collector", machine::collector(&config).await)?;
     report.finish(Exit::Failed)

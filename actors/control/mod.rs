@@ -1,0 +1,92 @@
+//! Control is the instance's front desk: the Unix socket, the health port, and the agents' recent activity.
+//!
+//! Each connection is a task that asks the Store or the Outbox. Activity is kept in memory only, so a successor
+//! starts with none.
+
+mod connection;
+mod health;
+mod queries;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::broadcast;
+
+use super::address::{Address, Reply, Unreachable, answer};
+use super::links::Links;
+use super::tasks::Task;
+use crate::ids::ItemNumber;
+use crate::status::{LogKind, LogLine};
+use crate::time::Time;
+
+const KEPT_LINES: usize = 1000;
+const LINE_BYTES: usize = 2000;
+
+pub enum Message {
+    Log(LogLine),
+    Follow(Reply<(Vec<LogLine>, broadcast::Receiver<LogLine>)>),
+}
+
+#[derive(Clone)]
+pub struct Control {
+    pub links: Links,
+    pub socket: Arc<UnixListener>,
+    pub health: Arc<TcpListener>,
+}
+
+pub struct State {
+    lines: VecDeque<LogLine>,
+    live: broadcast::Sender<LogLine>,
+    _servers: Task,
+}
+
+impl Address<Message> {
+    pub fn log(&self, item: ItemNumber, kind: LogKind, text: String) {
+        let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
+        self.cast(Message::Log(LogLine { at: Time::now(), item, kind, text }));
+    }
+
+    /// The recent activity, and all that follows it.
+    pub async fn follow(&self) -> Result<(Vec<LogLine>, broadcast::Receiver<LogLine>), Unreachable> {
+        self.call(Message::Follow).await
+    }
+}
+
+impl Actor for Control {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        self.links.to.control.bind(myself.clone());
+        let (Self { links, socket, health }, actor) = (self.clone(), myself.clone());
+        let servers = Task::spawn(&myself, async move {
+            tokio::join!(connection::serve(&links, &socket, &actor), health::serve(&links, &health));
+        });
+        Ok(State { lines: VecDeque::new(), live: broadcast::Sender::new(256), _servers: servers })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Message::Log(line) => {
+                if state.lines.len() == KEPT_LINES {
+                    state.lines.pop_front();
+                }
+                state.lines.push_back(line.clone());
+                // Sending fails only when nobody is following.
+                state.live.send(line).ok();
+            }
+            Message::Follow(reply) => {
+                answer(reply, (state.lines.iter().cloned().collect(), state.live.subscribe()))
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Answers that join what the Store knows with what only a running instance does.
+
+use futures::future::join_all;
+
+use crate::actors::address::Unreachable;
+use crate::actors::links::{Instance, Links};
+use crate::github::{self, CheckState};
+use crate::ids::ItemNumber;
+use crate::reference::ItemReference;
+use crate::socket::{CheckLine, ChecksReport, Fault};
+use crate::status::{self, Mode, Service};
+use crate::store;
+
+/// Logs are fetched for this many failing jobs, which keeps a broken matrix from flooding the agent.
+const LOGS: usize = 5;
+
+pub async fn instance(links: &Links) -> store::Result<status::Instance> {
+    let report = links.store.read(|tx| tx.instance_report()).await?;
+    Ok(status::Instance {
+        repository: links.github.client().repository_name(),
+        service: Some(links.service().await),
+        ..report
+    })
+}
+
+pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
+    let client = &links.github.client();
+    let github::Checks { head, checks } = client.checks(pull).await?;
+    let mut logs_left = if with_logs { LOGS } else { 0 };
+    let lines = checks.into_iter().map(|check| {
+        let job = check.job.filter(|_| check.state == CheckState::Fail && logs_left > 0);
+        logs_left -= usize::from(job.is_some());
+        async move {
+            let log = match job {
+                Some(job) => {
+                    Some(client.log_tail(job).await.unwrap_or_else(|error| format!("(no log: {error})")))
+                }
+                None => None,
+            };
+            CheckLine { name: check.name, state: check.state, url: check.url, log }
+        }
+    });
+    Ok(ChecksReport { head, checks: join_all(lines).await })
+}
+
+impl Instance {
+    pub async fn service(&self) -> Service {
+        let tunnel = self.tunnel.borrow().clone();
+        Service {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            started_at: self.started_at,
+            mode: if self.config.github.app.is_some() { Mode::App } else { Mode::Token },
+            login: self.identity.me.login.clone(),
+            ingress: self.ingress.map(|address| format!("http://{address}/webhook")),
+            health: format!("http://{}/healthz", self.health),
+            dashboard: format!("http://{}/?key={}", self.health, self.keys.dashboard_key()),
+            github: self.github.health().await,
+            tunnel,
+        }
+    }
+
+    /// The item that a command names, or else the agent's own.
+    pub fn resolve(
+        &self,
+        named: Option<&ItemReference>,
+        own: Option<ItemNumber>,
+    ) -> Result<ItemNumber, Fault> {
+        let names = [self.github.client().repository_name(), self.config.github.repository.clone()];
+        match named {
+            Some(reference) => reference.within(&names).map_err(|error| Fault::Usage(error.to_string())),
+            None => own.ok_or_else(|| Fault::Usage("name the Issue or pull request, such as 12".into())),
+        }
+    }
+}
+
+impl From<store::Error> for Fault {
+    fn from(error: store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Unreachable> for Fault {
+    fn from(error: Unreachable) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

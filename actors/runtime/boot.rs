@@ -1,0 +1,259 @@
+//! The gates that an instance passes before it takes work: the lease, the ports, GitHub, the agents and the clone.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::future::try_join_all;
+use hyper::StatusCode;
+use quick_cache::sync::Cache;
+use ractor::{Actor, ActorRef};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{oneshot, watch};
+
+use super::{Doors, Message, Runtime, Stage, State};
+use crate::actors::address::tell;
+use crate::actors::control::Control;
+use crate::actors::github::GitHubHandle;
+use crate::actors::links::{Addresses, Instance, Links};
+use crate::actors::producer::ingress::Ingress;
+use crate::actors::store::StoreHandle;
+use crate::actors::tunnel;
+use crate::config::Config;
+use crate::context::visible;
+use crate::github::webhook::Gate;
+use crate::github::{Credentials, ErrorKind, Identity};
+use crate::ids::ItemKind;
+use crate::provider::Host;
+use crate::queue::back_off;
+use crate::socket::Keys;
+use crate::status::Service;
+use crate::store::{Database, Origin};
+use crate::time::Time;
+use crate::worktree::Source;
+use crate::{home, http};
+
+/// Bodies that needed the Markdown parser are remembered up to this size in all.
+const PARSED_BYTES: u64 = 8 << 20;
+
+pub struct Options {
+    pub config: Config,
+    pub credentials: Credentials,
+    pub exe: PathBuf,
+    pub tunnel: bool,
+}
+
+/// An instance that is ready. Dropping it stops the instance at once, as a crash would.
+pub struct Running {
+    links: Links,
+    tree: Tree,
+}
+
+struct Tree {
+    runtime: ActorRef<Message>,
+    ended: oneshot::Receiver<Result<()>>,
+}
+
+pub async fn start(options: Options) -> Result<Running> {
+    let config = Arc::new(options.config.clone());
+    home::prepare(&config)?;
+    let opened = config.clone();
+    let (lease, migrated) =
+        tokio::task::spawn_blocking(move || Database::open(opened)?.take_over()).await??;
+    if let Some(backup) = migrated.backup {
+        tracing::info!(backup = %backup.display(), "migrated the database to version {}", migrated.version);
+    }
+    let health = Arc::new(listen(config.server.health, "server.health").await?);
+    let starting = http::serve(&health, |_| async {
+        http::json(StatusCode::SERVICE_UNAVAILABLE, &serde_json::json!({ "status": "starting" }))
+    });
+
+    let to = Addresses::default();
+    let nudged = to.clone();
+    let store = StoreHandle::new(config.clone(), lease, move |nudge| nudged.nudge(nudge));
+    let github = GitHubHandle::new(&config.github, options.credentials.clone())?;
+    let (report_end, ended) = oneshot::channel();
+    let state = State {
+        store: store.clone(),
+        github: github.clone(),
+        links: None,
+        doors: None,
+        children: BTreeMap::new(),
+        failures: VecDeque::new(),
+        alarm: None,
+        ended: Some(report_end),
+    };
+    let tree = Tree { runtime: Actor::spawn(None, Runtime, state).await?.0, ended };
+    to.runtime.bind(tree.runtime.clone());
+    let (links, doors) = tokio::select! {
+        passed = pass_gates(options, config, store, github, to, health.clone()) => passed?,
+        never = starting => match never {},
+    };
+    advance(&links, Stage::Open(doors)).await?;
+    Ok(Running { links, tree })
+}
+
+impl Running {
+    pub async fn service(&self) -> Service {
+        self.links.service().await
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.links.identity
+    }
+
+    /// Serves until `stop` resolves and then shuts down cleanly, or until the instance cannot go on.
+    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let Tree { runtime, ended } = &mut self.tree;
+        let outcome = tokio::select! {
+            outcome = &mut *ended => outcome,
+            () = stop => {
+                tell(runtime, Message::Stop);
+                ended.await
+            }
+        };
+        outcome.context("Braid's supervisor failed")?
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.runtime.kill();
+    }
+}
+
+async fn pass_gates(
+    options: Options,
+    config: Arc<Config>,
+    store: StoreHandle,
+    github: GitHubHandle,
+    to: Addresses,
+    health: Arc<TcpListener>,
+) -> Result<(Links, Doors)> {
+    let ingress = match options.credentials.webhook_secret() {
+        Some(secret) => {
+            Some((Arc::new(listen(config.server.ingress, "server.ingress").await?), secret.clone()))
+        }
+        None => None,
+    };
+    let host = async {
+        Host::start(options.exe.clone(), config.providers_dir()).await.context("cannot start the watchdog")
+    };
+    let (host, identity) = tokio::try_join!(host, identify(&config, &store, &github))?;
+    let exe = config.bin_dir().join("braid");
+    replace(&exe, |path| std::os::unix::fs::symlink(&options.exe, path))?;
+    let links = Arc::new(Instance {
+        exe,
+        identity,
+        started_at: Time::now(),
+        ingress: ingress.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?,
+        health: health.local_addr()?,
+        keys: Keys::new(home::operator_key(&config)?),
+        store,
+        github,
+        host,
+        to,
+        tunnel: watch::Sender::default(),
+        visible: visible::Cache::new(PARSED_BYTES),
+        agents_md: Cache::new(4),
+        snapshots: Cache::new(64 + 8 * config.limits.concurrent_turns as usize),
+        config,
+    });
+    advance(&links, Stage::Identified(links.clone())).await?;
+    check_agents_and_sources(&links).await?;
+
+    let config = &links.config;
+    let socket = Arc::new(replace(&config.socket_path(), |path| UnixListener::bind(path))?);
+    let control = Control { links: links.clone(), socket, health };
+    let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| tunnel::Arguments {
+        config: config.clone(),
+        github: links.github.client(),
+        store: Arc::new(links.store.clone()),
+        host: links.host.clone(),
+        webhook_secret: secret.clone(),
+        ingress,
+        enabled: options.tunnel,
+        status: links.tunnel.clone(),
+    });
+    let ingress = ingress.map(|(listener, secret)| {
+        let gate = Arc::new(Gate::new(&secret, &config.github, links.identity.repository_id));
+        Ingress { links: links.clone(), listener, gate }
+    });
+    Ok((links, Doors { control, ingress, tunnel }))
+}
+
+/// Waits out a network that is not up yet. A bad credential is an error at once.
+async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -> Result<Identity> {
+    let (client, configured) = (github.client(), &config.github.repository);
+    let origin = store.read(|tx| tx.origin()).await?;
+    // While the configuration names the repository as it did, a rename is followed by id.
+    let known = origin.as_ref().filter(|origin| origin.configured.eq_ignore_ascii_case(configured));
+    let mut failures = 0;
+    let identity = loop {
+        match client.identify_as(known.map(|origin| origin.repository_id)).await {
+            Err(error) if error.kind() == ErrorKind::Transient => {
+                failures += 1;
+                tracing::warn!("cannot reach GitHub yet, and will try again: {error}");
+                tokio::time::sleep(back_off(config.runtime.retry_seconds.0, failures.min(5))).await;
+            }
+            identified => break identified?,
+        }
+    };
+    if let Some(origin) = origin.as_ref().filter(|origin| origin.repository_id != identity.repository_id) {
+        bail!(
+            "this instance's database belongs to {}, not {configured}: restore `github.repository`, or run `braid setup` for another instance",
+            origin.configured
+        );
+    }
+    if !identity.me.is_bot()
+        && config.profiles.iter().flat_map(|profile| &profile.actor).any(|actor| identity.me.is(actor))
+    {
+        bail!(
+            "a profile's `actor` is {}, who owns the token, so their own comments would never wake an agent: remove `actor`, or use another account",
+            identity.me.login
+        );
+    }
+    let since = origin.map_or(identity.now, |origin| origin.since);
+    let origin = Origin { repository_id: identity.repository_id, configured: configured.clone(), since };
+    store.write(move |tx| tx.set_origin(&origin)).await?;
+    Ok(identity)
+}
+
+async fn check_agents_and_sources(links: &Links) -> Result<()> {
+    let profiles =
+        || [ItemKind::Issue, ItemKind::Pr].into_iter().filter_map(|kind| links.config.profile_for(kind));
+    let providers: BTreeSet<_> = profiles().map(|profile| &profile.provider).collect();
+    let agents =
+        providers.into_iter().map(|name| async { anyhow::Ok(links.to.providers.connection(name).await?) });
+    let workspaces: BTreeSet<_> = profiles().map(|profile| &profile.workspace).collect();
+    let sources = workspaces.into_iter().map(|workspace| async move {
+        let source = Source::new(workspace.clone(), links.identity.clone_url.clone());
+        let show_progress = std::io::IsTerminal::is_terminal(&std::io::stderr());
+        if !workspace.exists() {
+            tracing::info!("cloning {}", links.identity.name);
+        }
+        anyhow::Ok(source.ensure(&links.github.client().git_token().await?, show_progress).await?)
+    });
+    tokio::try_join!(try_join_all(agents), try_join_all(sources)).map(drop)
+}
+
+async fn advance(links: &Links, stage: Stage) -> Result<()> {
+    links.to.runtime.call(|reply| Message::Advance(stage, reply)).await?.map_err(|why| anyhow!(why))
+}
+
+async fn listen(address: SocketAddr, key: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; stop what is using the port, or change `{key}`")
+    })
+}
+
+/// Creates `path` in place of whatever an earlier Braid left there.
+fn replace<T>(path: &Path, create: impl FnOnce(&Path) -> std::io::Result<T>) -> Result<T> {
+    let cleared = std::fs::remove_file(path).or_else(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => Ok(()),
+        _ => Err(error),
+    });
+    cleared.and_then(|()| create(path)).with_context(|| format!("cannot create {}", path.display()))
+}

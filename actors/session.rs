@@ -1,0 +1,126 @@
+//! A Session owns one conversation with a provider, and the processes that go with it.
+//!
+//! It asks Providers for a connection and reports to its Group. It is never restarted: when it ends, however it
+//! ends, its Group decides what follows. A clean stop means that its processes are gone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use super::address::tell;
+use super::group;
+use super::links::Links;
+use super::tasks::Task;
+use crate::agent_session::{
+    AgentSession, Capabilities, ProviderError, ProviderSessionId, SessionSpec, TurnEvent, TurnInput,
+};
+use crate::ids::SessionId;
+
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub enum Message {
+    Opened(Result<(Box<dyn AgentSession>, Capabilities), ProviderError>),
+    Run(TurnInput),
+    Steer(u64, TurnInput),
+    Interrupt,
+    Close,
+}
+
+/// What a Group hears from its Session.
+pub enum Report {
+    Opened(Result<(ProviderSessionId, Capabilities), ProviderError>),
+    Turn(TurnEvent),
+    Closed,
+}
+
+pub struct Session {
+    pub links: Links,
+    pub id: SessionId,
+    pub group: ActorRef<group::Message>,
+}
+
+pub struct Opening {
+    pub provider: String,
+    pub spec: SessionSpec,
+    pub resume: Option<ProviderSessionId>,
+}
+
+#[derive(Default)]
+pub struct State {
+    session: Option<Arc<dyn AgentSession>>,
+    /// Opens the session, and then watches for its loss.
+    watch: Option<Task>,
+    /// Passes on the current turn's events.
+    relay: Option<Task>,
+}
+
+impl Actor for Session {
+    type Msg = Message;
+    type State = State;
+    type Arguments = Opening;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Message>,
+        opening: Opening,
+    ) -> Result<State, ActorProcessingErr> {
+        let providers = self.links.to.providers.clone();
+        let open = async move {
+            let provider = providers.connection(&opening.provider).await?;
+            Ok((provider.open(&opening.spec, opening.resume.as_ref()).await?, provider.info().capabilities))
+        };
+        Ok(State {
+            watch: Some(Task::report(&myself, async { Message::Opened(open.await) })),
+            ..State::default()
+        })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (group, id) = (self.group.clone(), self.id);
+        let report = move |report| tell(&group, group::Message::Session(id, report));
+        match (message, state.session.clone()) {
+            (Message::Opened(Ok((session, capabilities))), _) => {
+                let session: Arc<dyn AgentSession> = session.into();
+                report(Report::Opened(Ok((session.id().clone(), capabilities))));
+                state.session = Some(session.clone());
+                state.watch = Some(Task::report(&myself, async move {
+                    session.lost().await;
+                    Message::Close
+                }));
+            }
+            (Message::Opened(Err(error)), _) => {
+                report(Report::Opened(Err(error)));
+                myself.stop(None);
+            }
+            (Message::Run(input), Some(session)) => {
+                let mut events = session.start_turn(input);
+                state.relay = Some(Task::spawn(&myself, async move {
+                    while let Some(event) = events.recv().await {
+                        report(Report::Turn(event));
+                    }
+                }));
+            }
+            (Message::Steer(receipt, input), Some(session)) => session.steer(receipt, input),
+            (Message::Interrupt, Some(session)) => session.interrupt(),
+            (Message::Close, _) | (_, None) => myself.stop(None),
+        }
+        Ok(())
+    }
+
+    async fn post_stop(&self, _: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
+        if let Some(session) = state.session.take() {
+            session.close().await;
+        }
+        // The turn's last event says how it ended, and must reach the Group before this actor's death does.
+        if let Some(relay) = state.relay.take() {
+            tokio::time::timeout(LAST_WORDS, relay.finished()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! `braid context`. It reads GitHub itself and changes nothing, so it works whether or not Braid is serving.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::output::{self, Format};
+use super::{Failure, Locator, setup};
+use crate::actors::producer::reading::Case;
+use crate::context::ledger::Ledger;
+use crate::context::trust::Policy;
+use crate::context::visible;
+use crate::events;
+use crate::ids::ItemNumber;
+use crate::reference::ItemReference;
+use crate::store::{Database, Recollection};
+use crate::time::Time;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An Issue or pull request: 12, #12, owner/repo#12 or its URL
+    item: ItemReference,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Printed {
+    item: ItemNumber,
+    bytes: usize,
+    context: String,
+}
+
+pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
+    let config = Arc::new(locator.load()?);
+    let mut database = Database::peek(config.clone())?;
+    let origin = database.as_mut().map(|database| database.read(|tx| tx.origin())).transpose()?.flatten();
+    let client = setup::connect(&config).await?;
+    let identity = client.identify_as(origin.map(|origin| origin.repository_id)).await?;
+    let item = item.within(&[identity.name, config.github.repository.clone()]).map_err(Failure::usage)?;
+
+    let began_at = Time::now();
+    let snapshot = Arc::new(client.read(item).await?);
+    let recollection = match &mut database {
+        Some(database) => database.read(|tx| tx.recall(&snapshot, began_at))?,
+        None => Recollection { ledger: Ledger::starting(identity.now), ..Recollection::default() },
+    };
+    let roles = client.roles(events::accounts(&snapshot), began_at).await?;
+    let policy = Policy::new(&config, &identity.me, snapshot.item.kind());
+    visible::silence_parser_panics();
+    let case = Case { policy, snapshot, recollection, roles, made_head: false };
+    let context = case.judge(&visible::Cache::new(0)).context.text();
+    if format.json {
+        output::json(&Printed { item, bytes: context.len(), context })
+    } else {
+        output::text(&context)
+    }
+}

@@ -1,0 +1,39 @@
+//! `braid logs`.
+
+use anyhow::Result;
+
+use super::Locator;
+use super::client::Client;
+use super::output::{self, FAINT, Format, STRONG, printable};
+use crate::reference::ItemReference;
+use crate::socket::Operation;
+use crate::status::{LogKind, LogLine};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this Issue or pull request
+    item: Option<ItemReference>,
+    /// Keep printing as things happen
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()> {
+    for line in Client::connect(locator)?.answers(Operation::Logs { item, follow })? {
+        let line: LogLine = line?;
+        if format.json {
+            output::raw(serde_json::to_string(&line)? + "\n")?;
+            continue;
+        }
+        let text = line.text.lines().map(printable).collect::<Vec<_>>().join("\n    ");
+        let text = match line.kind {
+            LogKind::Turn => format!("{STRONG}turn {text}{STRONG:#}"),
+            LogKind::Command => format!("$ {text}"),
+            LogKind::Message => text,
+        };
+        output::line(format_args!("{FAINT}{}{FAINT:#} #{} {text}", line.at, line.item))?;
+    }
+    Ok(())
+}

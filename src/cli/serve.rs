@@ -1,0 +1,98 @@
+//! `braid serve`.
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use url::Url;
+
+use super::output::{self, FAINT, GOOD, STRONG};
+use super::{Failure, Locator, setup};
+use crate::actors::runtime::{self, Options, Running};
+use crate::config::Config;
+use crate::context::visible;
+use crate::github::Credentials;
+use crate::telemetry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve this repository, setting up an instance for it if there is none
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<String>,
+    /// GitHub's API, for a new instance on Enterprise Server: https://HOST/api/v3
+    #[arg(long, value_name = "URL", requires = "repo")]
+    api_url: Option<Url>,
+    /// Receive the App's webhooks through a Cloudflare Quick Tunnel
+    #[arg(long)]
+    tunnel: bool,
+}
+
+pub async fn run(locator: &Locator, args: Args) -> Result<()> {
+    let config = match &args.repo {
+        Some(repo) => setup::ensure_instance(locator, repo, args.api_url).await?,
+        None => locator.load()?,
+    };
+    if args.tunnel && config.github.app.is_none() {
+        let cause = "--tunnel carries a GitHub App's webhooks, and this instance has no App";
+        return Err(Failure::usage(cause)
+            .next("run `braid setup --app`, or leave --tunnel out to poll")
+            .into());
+    }
+    let credentials = Credentials::load(&config.github).await.map_err(Failure::usage)?;
+    let exe = std::env::current_exe().context("cannot find the braid binary")?;
+    visible::silence_parser_panics();
+    let telemetry = telemetry::start(&config.telemetry)?;
+    let outcome = serve(Options { config, credentials, exe, tunnel: args.tunnel }).await;
+    telemetry.shutdown().await;
+    outcome
+}
+
+async fn serve(options: Options) -> Result<()> {
+    let (config, mut signals) = (options.config.clone(), Signals::listen()?);
+    let running = tokio::select! {
+        running = runtime::start(options) => running?,
+        () = signals.next() => return Ok(()),
+    };
+    announce(&running, &config).await;
+    let (stop, stopping) = tokio::sync::oneshot::channel();
+    let impatience = async {
+        signals.next().await;
+        output::note(format_args!(
+            "{FAINT}Stopping. Press Ctrl-C again to stop at once, which also loses nothing.{FAINT:#}"
+        ));
+        drop::<tokio::sync::oneshot::Sender<()>>(stop);
+        signals.next().await;
+    };
+    tokio::select! {
+        outcome = running.run_until(async { stopping.await.unwrap_or(()) }) => outcome,
+        () = impatience => Ok(()),
+    }
+}
+
+async fn announce(running: &Running, config: &Config) {
+    let (service, identity) = (running.service().await, running.identity());
+    let how = service.ingress.map_or_else(
+        || format!("polling every {} s", config.github.poll_seconds.0.as_secs_f64()),
+        |url| format!("webhooks at {url}"),
+    );
+    output::note(format_args!(
+        "{GOOD}Braid is ready{GOOD:#} on {} as {}, {how}.\n  Dashboard: {}\n  To start, comment on an Issue at {}/issues: \
+         {STRONG}@{} what would it take to fix this?{STRONG:#}",
+        identity.name, service.login, service.dashboard, identity.html_url, config.github.handle
+    ));
+}
+
+/// The signals that ask a service to stop.
+pub struct Signals([tokio::signal::unix::Signal; 3]);
+
+impl Signals {
+    pub fn listen() -> Result<Self> {
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::hangup())?,
+        ]))
+    }
+
+    pub async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}

@@ -1,0 +1,171 @@
+//! What Braid remembers of an item between reads: identities, digests and tombstones, never prose.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::snapshot::{Account, Fact, Field, State};
+use super::trust::Admission;
+use super::visible;
+use crate::ids::{CommentId, CommitId, Digest, ItemNumber};
+use crate::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// Mentions and labels dated before this are the repository's past, and start nothing.
+    pub since: Time,
+    pub state: State,
+    /// The item's own parts and those of its open linked Issues. It is empty before the first read.
+    #[serde(with = "pairs")]
+    pub entries: BTreeMap<Key, Entry>,
+    #[serde(with = "pairs")]
+    pub admissions: BTreeMap<ItemNumber, Admission>,
+    pub head: Option<CommitId>,
+    /// The latest head whose failing checks were reported.
+    pub failed_head: Option<CommitId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(pub ItemNumber, pub Part);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Title,
+    Description,
+    /// The name of a pull request's head branch.
+    Head,
+    Comment(CommentId),
+    Fact(Field, Digest),
+    Link(Digest),
+    Base,
+    Draft,
+    /// Has no entry: it ties a wake for failing checks to the head that failed.
+    Checks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    #[serde(skip_serializing_if = "is_default")]
+    pub standing: Standing,
+    /// Of the text as stored on GitHub.
+    pub source: Digest,
+    /// Of what a reader sees, where that differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub visible: Option<Digest>,
+    /// Of the same with no task box ticked, where that differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unticked: Option<Digest>,
+    /// The call on Braid that has been seen in it, and must not count again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub called: Option<Called>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted: bool,
+    /// A comment's heading, which outlives it as its tombstone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub heading: Option<Heading>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Standing {
+    #[default]
+    Shown,
+    Withheld,
+    Hidden,
+    Resolved,
+    Deleted,
+    /// Its author is in `trust.ignore`: not even a heading is shown.
+    Ignored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Called {
+    Mention,
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub author: Option<Account>,
+    pub created_at: Time,
+    /// The digest of its review thread's id.
+    pub thread: Option<Digest>,
+}
+
+impl Ledger {
+    pub fn starting(since: Time) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    /// Whether the previous read covered this item, so that its parts can be compared.
+    pub fn knows(&self, item: ItemNumber) -> bool {
+        self.entries.contains_key(&Key(item, Part::Title))
+    }
+
+    pub fn parts_of(&self, item: ItemNumber) -> impl Iterator<Item = (Part, &Entry)> {
+        let range = Key(item, Part::Title)..=Key(item, Part::Checks);
+        self.entries.range(range).map(|(key, entry)| (key.1, entry))
+    }
+}
+
+impl Part {
+    pub fn of(fact: &Fact) -> Self {
+        use Field::{BlockedBy, Blocking, DuplicateOf, LinkedPr, Parent, SubIssue};
+        let value = match fact.field {
+            // Renaming the repository rewrites every reference, and changes no relationship.
+            Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr => {
+                fact.value.rsplit('#').next()
+            }
+            _ => None,
+        };
+        // GitHub matches labels and logins in any letter case, and so must a write and its echo.
+        Self::Fact(fact.field, Digest::of(value.unwrap_or(&fact.value).to_lowercase()))
+    }
+}
+
+impl Entry {
+    pub fn of(value: &str) -> Self {
+        Self { source: source_digest(value), ..Self::default() }
+    }
+
+    pub fn visible(&self) -> Digest {
+        self.visible.unwrap_or(self.source)
+    }
+
+    pub fn unticked(&self) -> Digest {
+        self.unticked.unwrap_or(self.visible())
+    }
+}
+
+/// Line ends and surrounding space are left out, because GitHub does not keep them faithfully.
+pub fn source_digest(text: &str) -> Digest {
+    Digest::of(visible::normalise(text).trim())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A map as a list of pairs, since JSON's keys can only be strings.
+pub(super) mod pairs {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        map: &BTreeMap<impl Serialize, impl Serialize>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<K, V>, D::Error> {
+        Vec::<(K, V)>::deserialize(deserializer).map(BTreeMap::from_iter)
+    }
+}

@@ -1,0 +1,122 @@
+//! Whose words count, and for how much.
+
+use serde::{Deserialize, Serialize};
+
+use super::snapshot::{Account, Role, Roles, Text};
+use crate::config::{Config, Outsiders, Trust};
+use crate::ids::{CommentId, ItemKind};
+use crate::time::Time;
+
+/// The rules under which one item is read.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub trust: Trust,
+    pub handle: String,
+    pub label: String,
+    pub assignee: Option<String>,
+    /// The account that Braid writes as.
+    pub me: Account,
+    /// The login that this item's agent uses when it goes around Braid.
+    pub actor: Option<String>,
+    /// The same, for every profile.
+    pub actors: Vec<String>,
+}
+
+/// What an account's doings count as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Voice {
+    /// This item's own agent.
+    Own,
+    /// Braid, for another group or for the operator.
+    OtherAgent,
+    /// A trusted person who may also mention.
+    Maintainer,
+    /// A trusted person who may not.
+    Writer,
+    AllowedBot,
+    Outsider,
+    Ignored,
+}
+
+/// The latest trusted mention or activation. Outsiders' text from before it is admitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Admission {
+    pub at: Time,
+    /// The mention, if it is a comment that was never edited.
+    pub comment: Option<CommentId>,
+}
+
+impl Policy {
+    pub fn new(config: &Config, me: &Account, kind: ItemKind) -> Self {
+        Self {
+            trust: config.trust.clone(),
+            handle: config.github.handle.clone(),
+            label: config.github.label.clone(),
+            assignee: config.github.assignee.clone(),
+            me: me.clone(),
+            actor: config.profile_for(kind).and_then(|profile| profile.actor.clone()),
+            actors: config.profiles.iter().filter_map(|profile| profile.actor.clone()).collect(),
+        }
+    }
+
+    /// In token mode Braid's account is a person's, so only a write intent tells the two apart.
+    pub fn voice(&self, account: Option<&Account>, roles: &Roles) -> Voice {
+        let Some(account) = account else { return Voice::Outsider };
+        let listed = |logins: &[String]| logins.iter().any(|login| account.is(login));
+        let role = roles.get(account).copied().unwrap_or(Role::None);
+        if account.is_bot() && self.is_me(Some(account)) {
+            Voice::OtherAgent
+        } else if listed(&self.trust.ignore) {
+            Voice::Ignored
+        } else if listed(self.actor.as_slice()) {
+            Voice::Own
+        } else if listed(&self.actors) {
+            Voice::OtherAgent
+        } else if account.is_bot() {
+            if listed(&self.trust.allow) { Voice::AllowedBot } else { Voice::Outsider }
+        } else if role >= self.trust.mention {
+            Voice::Maintainer
+        } else if role >= self.trust.content || listed(&self.trust.allow) {
+            Voice::Writer
+        } else {
+            Voice::Outsider
+        }
+    }
+
+    pub fn is_me(&self, account: Option<&Account>) -> bool {
+        account.is_some_and(|account| account.is(&self.me.login))
+    }
+
+    /// Whether an outsider's text is shown. `id` is `None` for a title, description or branch name.
+    pub fn admits(&self, text: &Text, id: Option<CommentId>, admission: Option<Admission>) -> bool {
+        match self.trust.outsiders {
+            Outsiders::Include => true,
+            Outsiders::Withhold => false,
+            Outsiders::AdmitOnMention => admission.is_some_and(|admission| admission.covers(text, id)),
+        }
+    }
+}
+
+impl Voice {
+    pub fn is_person(self) -> bool {
+        matches!(self, Self::Maintainer | Self::Writer)
+    }
+
+    pub fn is_trusted(self) -> bool {
+        !matches!(self, Self::Outsider | Self::Ignored)
+    }
+}
+
+impl Admission {
+    /// GitHub dates to the second. Within the mention's own second, only text that provably came first is
+    /// admitted: the item as it was opened, and comments with a lower id.
+    fn covers(self, text: &Text, id: Option<CommentId>) -> bool {
+        let came_first = match (id, self.comment) {
+            (None, _) => true,
+            (Some(CommentId::Conversation(id)), Some(CommentId::Conversation(mention)))
+            | (Some(CommentId::Inline(id)), Some(CommentId::Inline(mention))) => id < mention,
+            (Some(_), _) => false,
+        };
+        text.written_at() < self.at || (text.written_at() == self.at && text.edit.is_none() && came_first)
+    }
+}

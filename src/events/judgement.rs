@@ -1,0 +1,275 @@
+//! Gives every part of a snapshot its standing, and finds the calls on Braid.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::{Effect, Evidence};
+use crate::context::ledger::{Called, Entry, Heading, Key, Ledger, Part, Standing, source_digest};
+use crate::context::render::{Texts, thread_digest};
+use crate::context::snapshot::{Act, Comment, Deed, Edit, Fact, Field, Item, Text, Thread};
+use crate::context::trust::{Admission, Policy, Voice};
+use crate::context::visible::{self, Call, Visible};
+use crate::ids::{CommentId, Digest, ItemNumber};
+use crate::writer::Receipt;
+use crate::writer::marker::{Marker, Purpose};
+
+pub struct Judged {
+    pub ledger: Ledger,
+    pub texts: Texts,
+    /// Whose voice each text has.
+    pub voices: HashMap<Key, Voice>,
+    /// Texts of the item itself in which the handle has just appeared.
+    pub calls: HashMap<Key, Called>,
+    pub markers: BTreeMap<String, Receipt>,
+}
+
+/// A part that somebody wrote.
+pub struct Prose<'a> {
+    pub part: Part,
+    pub text: Cow<'a, Text>,
+    pub comment: Option<&'a Comment>,
+    pub thread: Option<&'a Thread>,
+}
+
+pub fn judge(evidence: &Evidence) -> Judged {
+    let Evidence { snapshot, ledger: before, .. } = evidence;
+    let pull = snapshot.item.pull.as_ref();
+    let head = pull.map(|pull| pull.head.commit.clone());
+    let failing = pull.is_some_and(|pull| pull.checks_failing);
+    let ledger = Ledger {
+        since: before.since,
+        state: snapshot.item.state,
+        entries: BTreeMap::new(),
+        admissions: before.admissions.clone(),
+        failed_head: if failing { head.clone() } else { before.failed_head.clone() },
+        head,
+    };
+    let mut judged = Judged {
+        ledger,
+        texts: HashMap::new(),
+        voices: HashMap::new(),
+        calls: HashMap::new(),
+        markers: BTreeMap::new(),
+    };
+
+    // Trusted text goes first, because a mention in it decides what is admitted of the rest.
+    let mut untrusted = Vec::new();
+    for item in snapshot.items() {
+        for prose in prose(item) {
+            if judged.note_marker(evidence, item, &prose) == Some(Purpose::Status) {
+                continue;
+            }
+            let source = source_digest(&prose.text.body);
+            match voice(evidence, item.number, &prose, source) {
+                voice if voice.is_trusted() => judged.text(evidence, item.number, &prose, source, voice),
+                voice => untrusted.push((item.number, prose, source, voice)),
+            }
+        }
+        judged.metadata(evidence, item);
+    }
+    let assigned = snapshot.item.facts.iter().filter_map(|fact| activation(evidence, fact));
+    for act in assigned.filter(|act| evidence.voice(act.by.as_ref()) == Voice::Maintainer) {
+        judged.admit(evidence, Admission { at: act.at, comment: None });
+    }
+    for (item, prose, source, voice) in untrusted {
+        judged.text(evidence, item, &prose, source, voice);
+    }
+    snapshot.items().for_each(|item| judged.bury(evidence, item));
+    judged
+}
+
+pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
+    let own = |part, text| Prose { part, text, comment: None, thread: None };
+    fn said<'a>(comment: &'a Comment, thread: Option<&'a Thread>) -> Prose<'a> {
+        Prose {
+            part: Part::Comment(comment.id),
+            text: Cow::Borrowed(&comment.text),
+            comment: Some(comment),
+            thread,
+        }
+    }
+    let pull = item.pull.iter().flat_map(move |pull| {
+        let head = Text {
+            body: pull.head.name.clone(),
+            author: item.description.author.clone(),
+            created_at: item.description.created_at,
+            edit: None::<Edit>,
+        };
+        let reviews = pull.reviews.iter().map(|review| said(&review.comment, None));
+        let threads = pull.threads.iter().flat_map(|t| t.comments.iter().map(move |c| said(c, Some(t))));
+        std::iter::once(own(Part::Head, Cow::Owned(head))).chain(reviews).chain(threads)
+    });
+    [own(Part::Title, Cow::Borrowed(&item.title)), own(Part::Description, Cow::Borrowed(&item.description))]
+        .into_iter()
+        .chain(item.comments.iter().map(|comment| said(comment, None)))
+        .chain(pull)
+}
+
+/// Whether this is the label or assignee that hands an item to Braid.
+pub fn activates(policy: &Policy, fact: &Fact) -> bool {
+    let named = |name: &String| name.to_lowercase() == fact.value.to_lowercase();
+    match fact.field {
+        Field::Label => named(&policy.label),
+        Field::Assignee => policy.assignee.as_ref().is_some_and(named),
+        _ => false,
+    }
+}
+
+/// The act that has just handed the item to Braid with `fact`, whoever did it.
+pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a Act> {
+    let item = &evidence.snapshot.item;
+    let part = Part::of(fact);
+    let is_new = activates(evidence.policy, fact)
+        && !evidence.ledger.entries.contains_key(&Key(item.number, part))
+        && evidence.echo(item.number, Effect::Wrote(part, Digest::default())).is_none();
+    let act = item.acts.iter().rfind(|act| matches!(&act.deed, Deed::Added(added) if added == fact))?;
+    (is_new && act.at >= evidence.ledger.since).then_some(act)
+}
+
+fn voice(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> Voice {
+    let voice = evidence.voice(prose.text.writer());
+    if !evidence.policy.is_me(prose.text.writer()) {
+        return voice;
+    }
+    let traced = evidence
+        .echo(item, Effect::Created(source))
+        .or_else(|| evidence.echo(item, Effect::Wrote(prose.part, source)));
+    let untouched = prose.text.edit.is_none() && Marker::find(&prose.text.body).is_some();
+    traced.unwrap_or(if untouched { Voice::OtherAgent } else { voice })
+}
+
+impl Judged {
+    /// A marker counts only under Braid's own identity, and only in the first comment that carries it.
+    fn note_marker(&mut self, evidence: &Evidence, item: &Item, prose: &Prose) -> Option<Purpose> {
+        let comment = prose.comment.filter(|comment| evidence.policy.is_me(comment.text.author.as_ref()))?;
+        let marker = Marker::find(&comment.text.body)?;
+        if item.number == evidence.snapshot.item.number {
+            let receipt = || Receipt { url: comment.url.clone(), comment: Some(comment.id), number: None };
+            self.markers.entry(marker.operation).or_insert_with(receipt);
+        }
+        Some(marker.purpose)
+    }
+
+    fn text(&mut self, evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest, voice: Voice) {
+        let key = Key(item, prose.part);
+        let id = prose.comment.map(|comment| comment.id);
+        let admission = self.ledger.admissions.get(&item).max(evidence.inherited.get(&item)).copied();
+        let standing = if voice == Voice::Ignored {
+            Standing::Ignored
+        } else if prose.comment.is_some_and(|comment| comment.hidden.is_some()) {
+            Standing::Hidden
+        } else if prose.thread.is_some_and(|thread| thread.resolved) {
+            Standing::Resolved
+        } else if voice.is_trusted() || evidence.policy.admits(&prose.text, id, admission) {
+            Standing::Shown
+        } else {
+            Standing::Withheld
+        };
+        let heading = prose.comment.map(|comment| Heading {
+            author: comment.text.author.clone(),
+            created_at: comment.text.created_at,
+            thread: prose.thread.map(thread_digest),
+        });
+        let mut entry =
+            Entry { standing, source, untrusted: !voice.is_trusted(), heading, ..Entry::default() };
+
+        let (body, handle) = (&prose.text.body, &evidence.policy.handle);
+        let is_markdown = matches!(prose.part, Part::Description | Part::Comment(_));
+        let before = evidence.ledger.entries.get(&key);
+        if standing == Standing::Shown {
+            let visible = if is_markdown {
+                evidence.cache.read(body, handle)
+            } else {
+                Arc::new(Visible { text: visible::line(body), call: None })
+            };
+            let seen = Digest::of(visible.text.trim());
+            let unticked = Digest::of(visible::without_ticks(visible.text.trim()).as_bytes());
+            entry.visible = (seen != source).then_some(seen);
+            entry.unticked = (unticked != seen).then_some(unticked);
+            entry.called = visible.call.map(|call| match call {
+                Call::Stop if id.is_some() => Called::Stop,
+                _ => Called::Mention,
+            });
+            self.texts.insert(key, visible);
+        } else if voice.is_trusted() {
+            // A call that cannot be read now counts when it can, unless it has counted already.
+            entry.called = before.and_then(|before| before.called);
+        } else {
+            // An outsider's handle is spent, so that a maintainer who edits the text does not adopt it.
+            entry.called = (is_markdown && visible::names(body, handle)).then_some(Called::Mention);
+        }
+
+        let is_new = before.is_none_or(|before| match before.called {
+            None => before.source != source || before.standing != Standing::Shown,
+            spent => spent != entry.called && before.source != source,
+        });
+        let is_own = item == evidence.snapshot.item.number;
+        if let Some(called) = entry.called
+            && is_new
+            && is_own
+            && prose.text.written_at() >= evidence.ledger.since
+        {
+            self.calls.insert(key, called);
+            if called == Called::Mention && voice == Voice::Maintainer {
+                let comment = id.filter(|_| prose.text.edit.is_none());
+                self.admit(evidence, Admission { at: prose.text.written_at(), comment });
+            }
+        }
+        self.voices.insert(key, voice);
+        self.ledger.entries.insert(key, entry);
+    }
+
+    fn admit(&mut self, evidence: &Evidence, admission: Admission) {
+        for item in evidence.snapshot.items() {
+            let latest = self.ledger.admissions.entry(item.number).or_insert(admission);
+            *latest = admission.max(*latest);
+        }
+    }
+
+    fn metadata(&mut self, evidence: &Evidence, item: &Item) {
+        // GitHub adds and removes requested reviewers by itself, so they are shown but never compared.
+        let facts = item.facts.iter().filter(|fact| fact.field != Field::Reviewer);
+        let mut parts: Vec<_> = facts.map(|fact| (Part::of(fact), Entry::default())).collect();
+        for (part, entry) in evidence.ledger.parts_of(item.number) {
+            if matches!(part, Part::Fact(field, _) if item.unavailable.contains(&field)) {
+                parts.push((part, entry.clone()));
+            }
+        }
+        if let Some(pull) = &item.pull {
+            parts.extend([
+                (Part::Base, Entry::of(&pull.base)),
+                (Part::Draft, Entry::of(&pull.draft.to_string())),
+            ]);
+            parts.extend(pull.links.iter().map(|link| {
+                // The repository's own Issues go by number, which a rename leaves alone.
+                let name = link.number.map_or_else(|| link.reference.clone(), |number| number.to_string());
+                let entry = Entry { untrusted: !link.manual, ..Entry::of(&link.state.to_string()) };
+                (Part::Link(Digest::of(name)), entry)
+            }));
+        }
+        self.ledger.entries.extend(parts.into_iter().map(|(part, entry)| (Key(item.number, part), entry)));
+    }
+
+    /// Leaves a tombstone for each comment that is gone, even one of Braid's that no read ever saw.
+    fn bury(&mut self, evidence: &Evidence, item: &Item) {
+        let seen = evidence.ledger.parts_of(item.number).filter_map(|(part, entry)| match part {
+            Part::Comment(id) if entry.standing != Standing::Ignored => Some((id, entry.clone())),
+            _ => None,
+        });
+        let posted =
+            evidence.traces.iter().filter(|trace| trace.item == item.number && trace.own && trace.listed);
+        let posted = posted.filter_map(|trace| trace.created).map(|(id, at): (CommentId, _)| {
+            let author = Some(evidence.policy.me.clone());
+            (
+                id,
+                Entry { heading: Some(Heading { author, created_at: at, thread: None }), ..Entry::default() },
+            )
+        });
+        for (id, Entry { heading, untrusted, called, .. }) in seen.chain(posted) {
+            let tombstone =
+                Entry { standing: Standing::Deleted, heading, untrusted, called, ..Entry::default() };
+            self.ledger.entries.entry(Key(item.number, Part::Comment(id))).or_insert(tombstone);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The one content diff behind webhooks, polling and reconciliation. Pure.
+//!
+//! A read is first *judged*: each part gets a standing, which gives the next ledger and the Context. The two
+//! ledgers are then *compared*. Neither timestamps nor the order of arrival decide whether something changed.
+
+mod comparison;
+mod hint;
+mod judgement;
+mod metadata;
+mod texts;
+mod trace;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::hint::{Hint, Target};
+pub use self::trace::{Effect, Trace};
+use crate::context::blocks::Context;
+use crate::context::ledger::{Key, Ledger, Part, source_digest};
+use crate::context::snapshot::{Account, Deed, Roles, Snapshot};
+use crate::context::trust::{Admission, Policy};
+use crate::context::{render, visible};
+use crate::ids::{ItemNumber, NodeId};
+use crate::writer::Receipt;
+
+/// All that consumers know of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EventKind {
+    Assign,
+    Unassign,
+    Mention {
+        stop: bool,
+    },
+    /// `automatic`: no person is behind it, so only a few in a row may start a turn.
+    Wake {
+        automatic: bool,
+    },
+    Invalidate(Timing),
+    Lifecycle {
+        grants_turn: bool,
+    },
+    OriginEcho,
+    Noop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    Now,
+    Debounced,
+    NextTurn,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub kind: EventKind,
+    /// The Event Reference: what changed, where and by whom, in one line with no prose from GitHub.
+    pub reference: String,
+    /// The parts concerned. An invalidation that names some matters only to a session that holds one.
+    pub keys: Vec<Key>,
+    /// A trusted person's new comment or mention, to react to.
+    pub subject: Option<NodeId>,
+    /// Why it is a [`EventKind::Noop`].
+    pub excuse: Option<Excuse>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Excuse {
+    #[strum(to_string = "an outsider never starts or interrupts a turn")]
+    Outsider,
+    #[strum(to_string = "one agent never wakes another")]
+    OtherAgent,
+    #[strum(to_string = "only a bot's comments and reviews can wake an agent")]
+    Bot,
+    #[strum(to_string = "their role is below trust.mention")]
+    MayNotMention,
+    #[strum(to_string = "the thread is resolved, so the agent cannot read it")]
+    ResolvedThread,
+    #[strum(to_string = "nothing visible changed")]
+    Invisible,
+}
+
+/// A read, and what is needed to make sense of it.
+pub struct Evidence<'a> {
+    pub policy: &'a Policy,
+    pub snapshot: &'a Snapshot,
+    pub roles: &'a Roles,
+    pub ledger: &'a Ledger,
+    /// Braid's recent writes to the item and its linked Issues.
+    pub traces: &'a [Trace],
+    /// What the linked Issues admitted in their own right.
+    pub inherited: &'a BTreeMap<ItemNumber, Admission>,
+    /// Whether the group's worktree made the pull request's head commit.
+    pub made_head: bool,
+    pub cache: &'a visible::Cache,
+}
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub ledger: Ledger,
+    pub context: Context,
+    pub changes: Vec<Change>,
+    /// Parts whose unserved events no longer ask for anything.
+    pub withdrawn: Vec<Key>,
+    /// Braid's comments on the item, by the operation in their marker.
+    pub markers: BTreeMap<String, Receipt>,
+}
+
+pub fn observe(evidence: &Evidence) -> Observation {
+    let judged = judgement::judge(evidence);
+    let (changes, withdrawn) = comparison::compare(evidence, &judged);
+    let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
+    Observation { ledger: judged.ledger, context, changes, withdrawn, markers: judged.markers }
+}
+
+/// Everyone whose role [`observe`] may ask for.
+pub fn accounts(snapshot: &Snapshot) -> impl Iterator<Item = Account> {
+    snapshot.items().flat_map(|item| {
+        let writers = judgement::prose(item).filter_map(|prose| prose.text.writer().cloned());
+        let actors = item.acts.iter().filter_map(|act| act.by.clone());
+        writers.chain(actors).chain(item.description.author.clone())
+    })
+}
+
+/// Those who may just have called on Braid, whose roles must not come from a cache.
+pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
+    let item = &snapshot.item;
+    let known = |part| ledger.entries.get(&Key(item.number, part));
+    let mentioners = judgement::prose(item)
+        .filter(|prose| {
+            prose.text.written_at() >= ledger.since && visible::names(&prose.text.body, &policy.handle)
+        })
+        .filter(|prose| known(prose.part).is_none_or(|entry| entry.source != source_digest(&prose.text.body)))
+        .filter_map(|prose| prose.text.writer().cloned());
+    let assigners = item.acts.iter().filter_map(|act| match &act.deed {
+        Deed::Added(fact) if judgement::activates(policy, fact) && known(Part::of(fact)).is_none() => {
+            act.by.clone()
+        }
+        _ => None,
+    });
+    mentioners.chain(assigners).collect()
+}
+
+impl Change {
+    pub fn new(kind: EventKind, reference: String) -> Self {
+        Self { kind, reference, keys: Vec::new(), subject: None, excuse: None }
+    }
+}

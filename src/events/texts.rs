@@ -1,0 +1,196 @@
+//! Changes to titles, descriptions, comments and reviews.
+
+use super::comparison::{Comparison, Doer, Nature};
+use super::judgement::{Prose, prose};
+use super::{Effect, EventKind, Excuse, Timing};
+use crate::context::ledger::{Called, Entry, Key, Part, Standing};
+use crate::context::render::{login, thread_digest};
+use crate::context::snapshot::{Item, Thread};
+use crate::context::trust::Voice;
+use crate::context::visible;
+use crate::ids::CommentId;
+
+impl<'a> Comparison<'a> {
+    pub fn texts(&mut self, item: &'a Item) {
+        let (before, after) = (self.evidence.ledger, &self.judged.ledger);
+        for prose in prose(item) {
+            let key = Key(item.number, prose.part);
+            let (Some(entry), Some(&voice)) = (after.entries.get(&key), self.judged.voices.get(&key)) else {
+                continue;
+            };
+            let writer = Doer { voice, login: Some(login(prose.text.writer())) };
+            let posted = self.posted(key);
+            let old = before.entries.get(&key).filter(|old| old.standing != Standing::Deleted);
+            // One of Braid's comments may have been edited or hidden before any read saw it.
+            let old =
+                old.or(posted.as_ref().filter(|p| (p.source, p.standing) != (entry.source, entry.standing)));
+            if let Some(old) = old {
+                self.altered(item, &prose, old, entry, writer);
+            }
+            let called = self.called(item, &prose, entry, old.is_none(), writer);
+            if old.is_none() && !called && before.knows(item.number) {
+                self.added(item, &prose, entry, writer);
+            }
+        }
+        for (part, entry) in
+            after.parts_of(item.number).filter(|(_, entry)| entry.standing == Standing::Deleted)
+        {
+            let key = Key(item.number, part);
+            if before.entries.get(&key).is_none_or(|old| old.standing != Standing::Deleted) {
+                self.concealed(item, part, entry, Effect::Removed(part), "deleted");
+            }
+        }
+    }
+
+    /// The comment as this group posted it.
+    fn posted(&self, Key(item, part): Key) -> Option<Entry> {
+        let mut traces = self.evidence.traces.iter().filter(|trace| trace.own && trace.item == item);
+        let trace = traces.find(|trace| trace.created.is_some_and(|(id, _)| part == Part::Comment(id)))?;
+        trace.effects.iter().find_map(|effect| match effect {
+            Effect::Created(source) => Some(Entry { source: *source, ..Entry::default() }),
+            _ => None,
+        })
+    }
+
+    fn added(&mut self, item: &Item, prose: &Prose, entry: &Entry, writer: Doer) {
+        let readable = matches!(entry.standing, Standing::Shown | Standing::Withheld);
+        let Some(comment) = prose.comment.filter(|_| readable) else { return };
+        // Each lone thread comment comes wrapped in a review that says nothing.
+        let mut reviews = item.pull.iter().flat_map(|pull| &pull.reviews);
+        if matches!(comment.id, CommentId::Review(_))
+            && comment.text.body.trim().is_empty()
+            && reviews.any(|review| review.comment.id == comment.id && review.verdict == "commented")
+        {
+            return;
+        }
+        let acknowledged = writer.voice.is_person() && !self.is_linked(item);
+        let what = format!("{} added", name(item, prose.part));
+        let change = self.report(Nature::Comment, writer, &what, Some(Key(item.number, prose.part)));
+        change.subject = acknowledged.then(|| comment.node.clone());
+    }
+
+    /// Reports a new call on Braid, and says whether that was all there is to say of new text.
+    fn called(&mut self, item: &Item, prose: &Prose, entry: &Entry, is_new: bool, writer: Doer) -> bool {
+        let key = Key(item.number, prose.part);
+        let call = self.judged.calls.get(&key);
+        let unreadable = is_new
+            && entry.standing == Standing::Resolved
+            && !self.is_linked(item)
+            && prose.text.written_at() >= self.evidence.ledger.since
+            && visible::names(&prose.text.body, &self.evidence.policy.handle);
+        let (kind, excuse) = match (call, writer.voice) {
+            (Some(call), Voice::Maintainer) => (EventKind::Mention { stop: *call == Called::Stop }, None),
+            (Some(_), Voice::Writer) => (EventKind::Noop, Some(Excuse::MayNotMention)),
+            (Some(_), Voice::Outsider) => (EventKind::Noop, Some(Excuse::Outsider)),
+            (None, Voice::Maintainer) if unreadable => (EventKind::Noop, Some(Excuse::ResolvedThread)),
+            _ => return false,
+        };
+        let noun = if call == Some(&Called::Stop) { "stop" } else { "mention" };
+        let change = self.push(kind, writer, &format!("{noun} in {}", name(item, prose.part)), Some(key));
+        change.excuse = excuse;
+        if excuse.is_none() {
+            change.subject = Some(prose.comment.map_or(&item.node, |comment| &comment.node).clone());
+        }
+        // A writer's mention is still a trusted comment.
+        writer.voice != Voice::Writer
+    }
+
+    fn altered(&mut self, item: &'a Item, prose: &Prose<'a>, old: &Entry, new: &Entry, writer: Doer) {
+        use Standing::{Hidden, Ignored, Resolved, Shown, Withheld};
+        let key = Key(item.number, prose.part);
+        if old.called.is_some()
+            && old.called != new.called
+            && new.standing == Shown
+            && old.source != new.source
+        {
+            self.withdrawn.push(key);
+        }
+        if old.source != new.source {
+            self.edited(item, prose.part, old, new, writer);
+        }
+        match (old.standing, new.standing, prose.comment, prose.thread) {
+            (was, is, ..) if was == is => {}
+            (_, Hidden, Some(comment), _) => {
+                self.concealed(item, prose.part, new, Effect::Hid(comment.id, true), "hidden");
+            }
+            (Hidden, Shown, Some(comment), _) => {
+                let mut doer = self.unnamed(item, Effect::Hid(comment.id, false));
+                if new.untrusted && doer.voice.is_person() {
+                    doer.voice = Voice::Outsider;
+                }
+                self.report(
+                    Nature::Addition,
+                    doer,
+                    &format!("{} unhidden", name(item, prose.part)),
+                    Some(key),
+                );
+            }
+            (Shown, Resolved, _, Some(thread)) => self.resolution(item, thread, key),
+            (Resolved, Shown, _, Some(thread)) => self.resolution(item, thread, key),
+            (Shown | Hidden | Resolved, Withheld | Ignored, ..) if old.source == new.source => {
+                let doer = Doer { voice: Voice::Outsider, login: None };
+                let what = format!("{} is no longer trusted", name(item, prose.part));
+                self.report(Nature::Retraction(Timing::NextTurn), doer, &what, Some(key));
+            }
+            _ => {}
+        }
+    }
+
+    fn edited(&mut self, item: &Item, part: Part, old: &Entry, new: &Entry, writer: Doer) {
+        let key = Key(item.number, part);
+        let what = format!("{} edited", name(item, part));
+        let both_shown = old.standing == Standing::Shown && new.standing == Standing::Shown;
+        if both_shown && old.visible() == new.visible() && writer.voice != Voice::Own {
+            self.push(EventKind::Noop, writer, &what, Some(key)).excuse = Some(Excuse::Invisible);
+            return;
+        }
+        let timing = match (self.is_linked(item), part) {
+            _ if both_shown && old.unticked() == new.unticked() => Timing::NextTurn,
+            (false, _) => Timing::Now,
+            (true, Part::Description) => Timing::Debounced,
+            (true, _) => Timing::NextTurn,
+        };
+        self.report(Nature::Retraction(timing), writer, &what, Some(key));
+        // A trusted person who edits withheld text vouches for it, and the agent has something new to read.
+        if (old.standing, new.standing) == (Standing::Withheld, Standing::Shown) && writer.voice.is_person() {
+            self.report(Nature::Addition, writer, &what, Some(key));
+        }
+    }
+
+    /// An outsider can delete or hide their own text, and must not interrupt a turn by doing so.
+    fn concealed(&mut self, item: &Item, part: Part, entry: &Entry, effect: Effect, verb: &str) {
+        let key = Key(item.number, part);
+        let timing = if entry.untrusted || self.is_linked(item) { Timing::NextTurn } else { Timing::Now };
+        let doer = self.unnamed(item, effect);
+        self.report(Nature::Retraction(timing), doer, &format!("{} {verb}", name(item, part)), Some(key));
+        if doer.voice != Voice::Own {
+            self.withdrawn.push(key);
+        }
+    }
+
+    fn resolution(&mut self, item: &Item, thread: &Thread, key: Key) {
+        let mut doer = self.unnamed(item, Effect::Resolved(thread_digest(thread), thread.resolved));
+        // A pull request's author can resolve and unresolve, and GitHub does not say who unresolved.
+        if doer.voice.is_person() && !self.author_is_trusted(item) {
+            doer.voice = Voice::Outsider;
+        }
+        let first = thread.comments.first().map_or(key.1, |comment| Part::Comment(comment.id));
+        let what = format!("thread of {}", name(item, first));
+        if thread.resolved {
+            self.report(Nature::Retraction(Timing::NextTurn), doer, &format!("{what} resolved"), Some(key));
+            self.withdrawn.extend(doer.voice.is_person().then_some(key));
+        } else {
+            self.report(Nature::Addition, doer, &format!("{what} unresolved"), Some(key));
+        }
+    }
+}
+
+fn name(item: &Item, part: Part) -> String {
+    let number = item.number;
+    match part {
+        Part::Comment(id) => format!("{id} on #{number}"),
+        Part::Title => format!("the title of #{number}"),
+        Part::Head => format!("the head branch of #{number}"),
+        _ => format!("the description of #{number}"),
+    }
+}

@@ -1,0 +1,307 @@
+//! The group's transitions.
+
+use std::time::Duration;
+
+use super::{Block, Cause, Fence, Group, GroupState, Note, Pause, Phase, TurnState};
+use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
+use crate::context::snapshot::State;
+use crate::events::{Change, EventKind, Excuse, Timing};
+use crate::ids::{Generation, ItemKind, ItemNumber};
+use crate::queue::{Demand, back_off};
+use crate::time::Time;
+
+/// A request gets this many turns in a row before the group is blocked.
+const TRIES: u32 = 3;
+/// The wait on a usage limit whose provider gave no reset time, in multiples of the first back-off.
+const LONG_WAIT: u32 = 450;
+
+/// The time, and the waits that are measured from it.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub now: Time,
+    pub quiet: Duration,
+    pub retry: Duration,
+}
+
+/// What becomes of one event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Disposition {
+    pub fate: Fate,
+    pub severance: Option<Severance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Queued(Demand),
+    /// It needs no turn, for this reason.
+    Done(&'static str),
+    Excused(Excuse),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Severance {
+    /// The running turn goes on, and the next gets a new session.
+    Session,
+    /// The running turn ends too, and may write no more.
+    Turn(Fence),
+}
+
+/// What the end of a turn means for its events, its session and its provider.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ending {
+    pub state: TurnState,
+    pub provider_limited_until: Option<Time>,
+}
+
+impl Group {
+    pub fn dormant(item: ItemNumber, kind: ItemKind) -> Self {
+        Self {
+            item,
+            kind,
+            item_state: State::Open,
+            generation: Generation(0),
+            phase: Phase::Dormant,
+            granted: false,
+            pause: None,
+            block: None,
+            brake: None,
+            failures: 0,
+            automatic_turns: 0,
+            quiet_from: Time::default(),
+            unassign_at: None,
+            reset_at: None,
+            note: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// `held`: the session holds what the change concerns. `item_state` is already the one that was read with it.
+    pub fn receive(&mut self, change: &Change, held: bool, at: Moment) -> Disposition {
+        let fate = |fate| Disposition { fate, severance: None };
+        let severing = |fate, severance| Disposition { fate, severance: Some(severance) };
+        if change.subject.is_some() {
+            self.automatic_turns = 0;
+        }
+        match change.kind {
+            EventKind::Noop => {
+                self.note = self.explain(change.excuse).or(self.note.take());
+                fate(change.excuse.map_or(Fate::Done("it changes nothing"), Fate::Excused))
+            }
+            EventKind::OriginEcho => fate(Fate::Done("it is the agent's own doing")),
+            EventKind::Assign | EventKind::Mention { stop: false } => fate(self.summon(change.kind)),
+            EventKind::Lifecycle { grants_turn } => fate(self.turn_over(grants_turn, at)),
+            _ if self.phase != Phase::Active => fate(Fate::Done("no agent is active on this item")),
+            EventKind::Mention { stop: true } => {
+                self.pause.get_or_insert(Pause::Stop);
+                severing(Fate::Queued(Demand::Passive), Severance::Turn(Fence::Stopped))
+            }
+            EventKind::Unassign => {
+                self.unassign_at = Some(at.now + at.quiet);
+                fate(Fate::Done("the agent sleeps after the quiet window"))
+            }
+            EventKind::Wake { .. } if self.item_state != State::Open => fate(Fate::Queued(Demand::Passive)),
+            EventKind::Wake { automatic } => {
+                self.quiet_from = at.now;
+                fate(Fate::Queued(if automatic { Demand::Automatic } else { Demand::Batched }))
+            }
+            EventKind::Invalidate(Timing::Debounced) if self.item_state == State::Open => {
+                self.quiet_from = at.now;
+                self.reset_at = held.then_some(at.now + at.quiet).or(self.reset_at);
+                Disposition {
+                    fate: Fate::Queued(Demand::Batched),
+                    severance: held.then_some(Severance::Session),
+                }
+            }
+            EventKind::Invalidate(timing) => {
+                // The person may still be editing, so a continuation that is waiting waits on.
+                if timing == Timing::Now {
+                    self.quiet_from = at.now;
+                }
+                match (held, timing) {
+                    (false, _) => fate(Fate::Done("no session holds it")),
+                    (true, Timing::Now) => {
+                        severing(Fate::Queued(Demand::Passive), Severance::Turn(Fence::Invalidated))
+                    }
+                    (true, _) => severing(Fate::Done("the next turn gets a new session"), Severance::Session),
+                }
+            }
+        }
+    }
+
+    /// Acts on the deadlines that have passed.
+    pub fn expire(&mut self, now: Time) -> Option<Fence> {
+        let reset = self.reset_at.take_if(|at| *at <= now).map(|_| Fence::Invalidated);
+        if self.unassign_at.take_if(|at| *at <= now).is_some() {
+            self.rest(Phase::Unassigned);
+            return Some(Fence::Unassigned);
+        }
+        reset
+    }
+
+    pub fn begin_turn(&mut self, automatic: bool) {
+        self.automatic_turns += u32::from(automatic);
+        (self.block, self.brake, self.reset_at) = (None, None, None);
+    }
+
+    /// `silent`: the turn served a mention and published nothing.
+    pub fn end_turn(&mut self, end: &TurnEnd, fence: Option<Fence>, silent: bool, at: Moment) -> Ending {
+        (self.granted, self.reset_at) = (false, None);
+        let mut provider_limited_until = None;
+        let state = match (fence, end) {
+            (Some(Fence::Stalled), _) => self.halt(Cause::Stalled, TurnState::Failed),
+            (Some(Fence::Overran), _) => self.halt(Cause::Overran, TurnState::Failed),
+            (Some(Fence::Shutdown) | None, TurnEnd::Completed) => {
+                self.failures = 0;
+                self.note.take_if(|note| !matches!(note, Note::WriteFailed(_)));
+                self.note = self.note.take().or(silent.then_some(Note::NothingPublished));
+                TurnState::Completed
+            }
+            (Some(_), _) => TurnState::Interrupted,
+            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::UsageLimit { resets_at }, .. })) => {
+                let reset = resets_at.unwrap_or(at.now + at.retry * LONG_WAIT);
+                provider_limited_until = Some(reset.max(at.now + at.retry));
+                TurnState::Failed
+            }
+            (None, TurnEnd::Failed(TurnFailure { kind, detail })) => {
+                let cause = match kind {
+                    FailureKind::LoggedOut => Cause::AgentLoggedOut,
+                    FailureKind::ContextWindow => Cause::ModelWindow,
+                    _ => Cause::AgentFailing,
+                };
+                self.fail(cause, Some(detail.clone()), at);
+                TurnState::Failed
+            }
+            (None, TurnEnd::Interrupted) => {
+                self.fail(Cause::AgentFailing, Some("the agent interrupted its own turn".into()), at);
+                TurnState::Interrupted
+            }
+            (None, TurnEnd::Unknown { collateral }) => {
+                self.note = Some(Note::TurnLost);
+                self.failures += u32::from(!collateral);
+                if self.failures >= TRIES {
+                    self.halt(Cause::AgentVanishing, TurnState::Unknown)
+                } else {
+                    TurnState::Unknown
+                }
+            }
+        };
+        Ending { state, provider_limited_until }
+    }
+
+    /// An attempt came to nothing. The request waits, and is tried again by itself.
+    pub fn fail(&mut self, cause: Cause, detail: Option<String>, at: Moment) {
+        self.granted = false;
+        self.failures += 1;
+        let costs_a_turn = matches!(cause, Cause::AgentFailing | Cause::AgentLoggedOut | Cause::ModelWindow);
+        let wait = match self.failures {
+            TRIES.. if costs_a_turn || cause == Cause::Crashing => at.retry * LONG_WAIT,
+            failures => back_off(at.retry, failures),
+        };
+        self.block = Some(Block { cause, detail, retry_at: Some(at.now + wait) });
+    }
+
+    /// Lifts whatever a person can lift, and lets a waiting request be tried at once.
+    pub fn resume(&mut self) {
+        (self.pause, self.block, self.failures, self.automatic_turns) = (None, None, 0, 0);
+    }
+
+    /// A failure that may be a passing one is not worth a comment until it repeats.
+    pub fn is_blocked(&self) -> bool {
+        self.block.as_ref().is_some_and(|block| match block.cause {
+            Cause::AgentFailing | Cause::Crashing => self.failures >= TRIES,
+            Cause::Unreadable(_) | Cause::Worktree(_) => self.failures >= 2,
+            _ => true,
+        })
+    }
+
+    /// Called when nothing runs and nothing is waiting to.
+    pub fn settle(&mut self) {
+        (self.granted, self.brake) = (false, None);
+        match (self.phase, self.item_state) {
+            (Phase::Active, State::Closed) => self.rest(Phase::Sleeping),
+            (Phase::Active | Phase::Sleeping | Phase::Unassigned, State::Merged) => self.rest(Phase::Retired),
+            _ => {
+                // Only an unreadable item is still a problem with nothing waiting: it may hide a request.
+                if self.block.take_if(|block| !matches!(block.cause, Cause::Unreadable(_))).is_some() {
+                    self.failures = 0;
+                }
+            }
+        }
+    }
+
+    pub fn rest(&mut self, phase: Phase) {
+        *self = Self {
+            phase,
+            generation: self.generation,
+            item_state: self.item_state,
+            granted: self.granted,
+            pause: self.pause.filter(|pause| *pause == Pause::Operator),
+            ..Self::dormant(self.item, self.kind)
+        };
+    }
+
+    /// `turn` is the live turn's fence, if there is a live turn.
+    pub fn state(&self, turn: Option<Option<Fence>>, waiting: bool) -> GroupState {
+        match (turn, self.phase) {
+            (Some(None), _) if self.reset_at.is_none() => GroupState::Running,
+            (Some(_), _) => GroupState::ResetPending,
+            (None, Phase::Dormant) => GroupState::Dormant,
+            (None, Phase::Sleeping | Phase::Unassigned) => GroupState::Sleeping,
+            (None, Phase::Retired) => GroupState::Retired,
+            _ if self.pause.is_some() => GroupState::Paused,
+            _ if self.granted => GroupState::Materializing,
+            _ if self.is_blocked() => GroupState::Blocked,
+            _ if self.brake.is_some() => GroupState::Paused,
+            _ if waiting => GroupState::Debouncing,
+            _ => GroupState::Idle,
+        }
+    }
+
+    fn summon(&mut self, kind: EventKind) -> Fate {
+        if self.item_state != State::Open {
+            if kind != EventKind::Assign {
+                self.note = Some(Note::MentionWhileClosed);
+            }
+            return Fate::Done("the item is closed");
+        }
+        if matches!(self.phase, Phase::Dormant | Phase::Unassigned | Phase::Retired) {
+            self.generation.0 += 1;
+        }
+        self.pause.take_if(|pause| *pause == Pause::Stop);
+        self.phase = Phase::Active;
+        (self.block, self.failures, self.unassign_at, self.note) = (None, 0, None, None);
+        Fate::Queued(Demand::Urgent)
+    }
+
+    fn turn_over(&mut self, grants_turn: bool, at: Moment) -> Fate {
+        self.note.take_if(|note| *note == Note::MentionWhileClosed);
+        match (self.phase, self.item_state) {
+            (Phase::Active | Phase::Sleeping, State::Open) => self.phase = Phase::Active,
+            (Phase::Active, _) => {}
+            _ => return Fate::Done("no agent is active on this item"),
+        }
+        match (grants_turn, self.item_state) {
+            (false, _) => Fate::Excused(Excuse::Outsider),
+            (true, State::Open) => {
+                self.quiet_from = at.now;
+                Fate::Queued(Demand::Batched)
+            }
+            (true, _) => Fate::Queued(Demand::Urgent),
+        }
+    }
+
+    fn explain(&self, excuse: Option<Excuse>) -> Option<Note> {
+        match excuse? {
+            // On an active item a writer's comment wakes the agent anyway.
+            Excuse::MayNotMention if self.phase != Phase::Active => Some(Note::MayNotMention),
+            Excuse::ResolvedThread => Some(Note::MentionInResolvedThread),
+            _ => None,
+        }
+    }
+
+    /// Trying again unasked would be costly and would likely end the same way.
+    fn halt(&mut self, cause: Cause, state: TurnState) -> TurnState {
+        self.block = Some(Block { cause, detail: None, retry_at: None });
+        state
+    }
+}

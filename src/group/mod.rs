@@ -1,0 +1,168 @@
+//! An Agent Group as data: one state machine for Issues and pull requests. Pure.
+//!
+//! The Store applies these transitions inside its transactions. The Group actor only carries out what they decide.
+
+mod machine;
+pub mod notice;
+pub mod prompts;
+pub mod step;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::machine::{Disposition, Ending, Fate, Moment, Severance};
+use crate::context::blocks::Size;
+use crate::context::snapshot::State;
+use crate::ids::{Generation, ItemKind, ItemNumber};
+use crate::queue::Brake;
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub item: ItemNumber,
+    pub kind: ItemKind,
+    pub item_state: State,
+    /// Counts activations. Resets, restarts and reopening keep it.
+    pub generation: Generation,
+    pub phase: Phase,
+    /// It holds one of the Queue's slots.
+    pub granted: bool,
+    pub pause: Option<Pause>,
+    pub block: Option<Block>,
+    pub brake: Option<Brake>,
+    /// Attempts in a row that came to nothing.
+    pub failures: u32,
+    /// Turns in a row that no person asked for.
+    pub automatic_turns: u32,
+    /// The start of the quiet window.
+    pub quiet_from: Time,
+    pub unassign_at: Option<Time>,
+    /// When a debounced invalidation fences the running turn.
+    pub reset_at: Option<Time>,
+    pub note: Option<Note>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Dormant,
+    Active,
+    /// Closed, and woken by reopening.
+    Sleeping,
+    Unassigned,
+    /// Merged, deleted or transferred.
+    Retired,
+}
+
+/// The state that operators see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum GroupState {
+    Running,
+    ResetPending,
+    Materializing,
+    Blocked,
+    Paused,
+    Debouncing,
+    Idle,
+    Sleeping,
+    Retired,
+    Dormant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pause {
+    /// Until the next mention.
+    Stop,
+    /// Until `braid resume`.
+    Operator,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub cause: Cause,
+    /// For the operator only, since it may hold local paths or a program's output.
+    pub detail: Option<String>,
+    /// `None` waits for a mention or `braid resume`.
+    pub retry_at: Option<Time>,
+}
+
+/// Why a group cannot run. Any text in it is fit to publish.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Unreadable(String),
+    TooLarge(Size),
+    Worktree(String),
+    SetupHook(String),
+    NoProfile,
+    AgentMissing,
+    AgentLoggedOut,
+    AgentFailing,
+    ModelWindow,
+    AgentVanishing,
+    Stalled,
+    Overran,
+    Crashing,
+}
+
+/// Something that happened once and needs explaining. The next turn to end well clears it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    TurnLost,
+    NothingPublished,
+    WriteFailed(String),
+    MayNotMention,
+    MentionWhileClosed,
+    MentionInResolvedThread,
+}
+
+/// Something that is true of the item, and does not stop turns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Warning {
+    NearLimit { limit: usize },
+    DescriptionWithheld,
+}
+
+/// Why a turn was cut short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+pub enum Fence {
+    #[strum(to_string = "text that it was given has been edited, deleted or hidden")]
+    Invalidated,
+    #[strum(to_string = "a maintainer said stop")]
+    Stopped,
+    #[strum(to_string = "the item was taken from Braid")]
+    Unassigned,
+    #[strum(to_string = "the item was deleted or transferred")]
+    Gone,
+    #[strum(to_string = "the agent was silent for limits.stall_seconds")]
+    Stalled,
+    #[strum(to_string = "it ran for limits.turn_seconds")]
+    Overran,
+    #[strum(to_string = "Braid is stopping")]
+    Shutdown,
+}
+
+/// How a turn ended. None of these says that its task was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum TurnState {
+    Running,
+    Completed,
+    Interrupted,
+    Failed,
+    Unknown,
+}
+
+impl Fence {
+    /// Whether writes that the turn has already recorded must not be sent.
+    pub fn revokes(self) -> bool {
+        matches!(self, Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone)
+    }
+}

@@ -1,0 +1,153 @@
+//! What the status comment says: why nothing is happening, and what to do. It is public, so it holds no local path,
+//! no secret and nothing that a program printed.
+
+use super::{Block, Cause, Fence, Group, GroupState, Note, Pause, Phase, Warning};
+use crate::config::Config;
+use crate::queue::{Brake, Verdict};
+
+pub const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
+
+/// One paragraph for each thing to be said; none if all is well.
+pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
+    // The code span keeps GitHub from notifying whoever owns the login.
+    let handle = format!("`@{}`", config.github.handle);
+    let mut said = Vec::new();
+    if group.phase == Phase::Active {
+        said.extend(group.pause.map(|pause| match pause {
+            Pause::Stop => format!("**Stopped.** Mention {handle} to go on."),
+            Pause::Operator => format!("**Paused** by the operator, until `braid resume {}`.", group.item),
+        }));
+        said.extend(
+            group.block.iter().filter(|_| group.is_blocked()).map(|block| blocked(group, block, &handle)),
+        );
+        said.extend(group.brake.map(|brake| braked(brake, config)));
+        said.extend(group.warnings.iter().map(|warning| warned(warning, &handle)));
+    }
+    said.extend(group.note.iter().filter(|_| !group.is_blocked()).map(|note| noted(note, config, &handle)));
+    said
+}
+
+/// What the group is doing or waiting for, in one line for the operator.
+pub fn waiting_for(
+    group: &Group,
+    state: GroupState,
+    fence: Option<Fence>,
+    verdict: Option<Verdict>,
+    config: &Config,
+) -> String {
+    let (handle, label) = (&config.github.handle, &config.github.label);
+    match (state, fence, verdict) {
+        (_, Some(fence), _) => format!("the turn to end, because {fence}"),
+        (GroupState::Running, ..) => "the agent to finish its turn".into(),
+        (GroupState::ResetPending, ..) => "the quiet window to pass, then a new session".into(),
+        (GroupState::Materializing, ..) => "Context, the worktree and the session".into(),
+        (GroupState::Blocked | GroupState::Paused, ..) => {
+            paragraphs(group, config).into_iter().next().unwrap_or_default().replace("**", "")
+        }
+        (GroupState::Debouncing, _, Some(Verdict::NoSlot)) => "a free slot (limits.concurrent_turns)".into(),
+        (GroupState::Debouncing, ..) if group.block.is_some() => "another try, after a failure".into(),
+        (GroupState::Debouncing, ..) => "the quiet window to pass".into(),
+        (GroupState::Idle, ..) => "a trusted comment, review or push".into(),
+        (GroupState::Sleeping, ..) if group.phase == Phase::Sleeping => "the item to be reopened".into(),
+        (GroupState::Sleeping | GroupState::Dormant, ..) => {
+            format!("@{handle} or the label `{label}`, from someone with the {} role", config.trust.mention)
+        }
+        (GroupState::Retired, ..) => "nothing: it was merged, deleted or transferred".into(),
+    }
+}
+
+fn blocked(group: &Group, block: &Block, handle: &str) -> String {
+    let details = format!("The operator can see why with `braid status {}`.", group.item);
+    let cause = match &block.cause {
+        Cause::Unreadable(why) => format!("Braid cannot read all of this item from GitHub ({why})."),
+        Cause::TooLarge(size) => {
+            let largest: Vec<_> =
+                size.largest.iter().map(|(key, bytes)| format!("`{key}` ({bytes} bytes)")).collect();
+            return format!(
+                "**Blocked.** The Context is {} bytes, and `context_bytes` allows {}. Its largest blocks are {}. \
+                 Shorten, hide or delete some, or raise the limit; the waiting request runs once it fits.",
+                size.bytes,
+                size.limit,
+                largest.join(", "),
+            );
+        }
+        Cause::Worktree(why) => format!("The worktree could not be prepared: {why}. {details}"),
+        Cause::SetupHook(why) => format!("The set-up hook {why}. {details}"),
+        Cause::NoProfile => format!("No profile is tagged `{}`. The operator can add one.", group.kind),
+        Cause::AgentMissing => {
+            "The agent program is not installed. The operator can run `braid doctor`.".into()
+        }
+        Cause::AgentLoggedOut => "The agent program is logged out. The operator must log it in again.".into(),
+        Cause::AgentFailing => format!("The agent's turns keep failing. {details}"),
+        Cause::ModelWindow => {
+            "The Context is too long for the model. Shorten, hide or delete some comments.".into()
+        }
+        Cause::AgentVanishing => {
+            format!("The agent vanished in three turns in a row, whose outcome is unknown. {details}")
+        }
+        Cause::Stalled => "The agent was silent for `limits.stall_seconds`, so its turn was ended.".into(),
+        Cause::Overran => {
+            "The turn ran for `limits.turn_seconds`, so it was ended. Its worktree is kept.".into()
+        }
+        Cause::Crashing => "Braid keeps failing on this item. The operator's log has the error.".into(),
+    };
+    let next = match block.retry_at {
+        Some(_) => format!("Braid keeps trying; mention {handle} to try at once."),
+        None => format!("Mention {handle} to try again."),
+    };
+    format!("**Blocked.** {cause} {next}")
+}
+
+fn braked(brake: Brake, config: &Config) -> String {
+    let limits = &config.limits;
+    let why = match brake {
+        Brake::Paused => "The operator has paused Braid. The request runs after `braid resume`.".into(),
+        Brake::ItemHour { until } => format!(
+            "This item has had {} turns in an hour (`limits.turns_per_item_per_hour`). The request runs at {until}.",
+            limits.turns_per_item_per_hour
+        ),
+        Brake::Day { until } => format!(
+            "Braid has run {} turns in a day (`limits.turns_per_day`). The request runs at {until}.",
+            limits.turns_per_day
+        ),
+        Brake::UsageLimit { until } => {
+            format!("The agent's usage limit is reached. The request runs at {until}.")
+        }
+        Brake::AutomaticWakes => format!(
+            "Checks and bots have woken the agent {} times in a row (`limits.automatic_wakes`). Comment to let it go on.",
+            limits.automatic_wakes
+        ),
+    };
+    format!("**Waiting.** {why}")
+}
+
+fn warned(warning: &Warning, handle: &str) -> String {
+    match warning {
+        Warning::NearLimit { limit } => format!(
+            "The Context is near its limit of {limit} bytes, above which no turn runs. \
+             Hide or delete comments that no longer matter."
+        ),
+        Warning::DescriptionWithheld => format!(
+            "The description is withheld from the agent, because an outsider wrote this version. \
+             Edit it yourself, or mention {handle} to admit it if `trust.outsiders` allows."
+        ),
+    }
+}
+
+fn noted(note: &Note, config: &Config, handle: &str) -> String {
+    match note {
+        Note::TurnLost => "The agent vanished during a turn, whose outcome is unknown. The request runs again.".into(),
+        Note::NothingPublished => {
+            format!("The agent's turn ended with nothing published. Mention {handle} again to ask for an answer.")
+        }
+        Note::WriteFailed(why) => format!("One of the agent's writes was not published: {why}. Mention {handle} to try again."),
+        Note::MayNotMention => format!(
+            "Nothing was started: that takes the {} role (`trust.mention`). Ask someone who has it to mention {handle}.",
+            config.trust.mention
+        ),
+        Note::MentionWhileClosed => format!("Nothing was started, because this is closed. Reopen it and mention {handle}."),
+        Note::MentionInResolvedThread => {
+            "The mention is in a resolved thread, which the agent cannot read. Unresolve the thread and it runs.".into()
+        }
+    }
+}

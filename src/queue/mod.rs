@@ -1,0 +1,160 @@
+//! When a group's batch is due, which brake holds it, and who gets the free turn slots. Pure.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Limits, Scheduler};
+use crate::ids::ItemNumber;
+use crate::time::Time;
+
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// How strongly an unserved event asks for a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Demand {
+    /// At once.
+    Urgent,
+    /// After the quiet window, or when enough have gathered.
+    Batched,
+    /// The same, within `limits.automatic_wakes`.
+    Automatic,
+    /// After the quiet window only: its turn was cut short, and whoever cut it may still be typing.
+    Resumed,
+    /// Not at all, though the next turn is told of it.
+    Passive,
+}
+
+/// A group's unserved events, counted by demand.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub urgent: u32,
+    pub batched: u32,
+    pub automatic: u32,
+    pub resumed: u32,
+    pub oldest: Time,
+}
+
+/// A group that has a batch and nothing of its own in the way.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub item: ItemNumber,
+    pub batch: Batch,
+    pub scheduler: Scheduler,
+    pub quiet_from: Time,
+    /// The end of its back-off.
+    pub not_before: Option<Time>,
+    pub automatic_turns: u32,
+    /// If it has had its hour's turns: when the oldest of them began.
+    pub hour_full_since: Option<Time>,
+    pub provider_limited_until: Option<Time>,
+}
+
+/// What all groups share.
+#[derive(Clone, Debug, Default)]
+pub struct Load {
+    pub paused: bool,
+    pub slots_taken: u32,
+    /// Granted slots whose turns have not begun, and so are not yet among `day`.
+    pub starting: u32,
+    /// The starts of the past day's turns, newest first.
+    pub day: Vec<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "brake", rename_all = "snake_case")]
+pub enum Brake {
+    Paused,
+    ItemHour { until: Time },
+    Day { until: Time },
+    UsageLimit { until: Time },
+    AutomaticWakes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Grant,
+    Until(Time),
+    Braked(Brake),
+    NoSlot,
+}
+
+/// A verdict for each group. Slots go to mentions first, then to whoever has waited longest.
+pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec<(ItemNumber, Verdict)> {
+    let mut order: Vec<_> = waiting.iter().collect();
+    order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.item));
+    let mut granted = 0;
+    let mut verdict = |group: &Waiting| {
+        let due = group.due().max(group.not_before.unwrap_or_default());
+        if due > now {
+            Verdict::Until(due)
+        } else if let Some(brake) = group.brake(load, granted, limits, now) {
+            Verdict::Braked(brake)
+        } else if load.slots_taken + granted >= limits.concurrent_turns {
+            Verdict::NoSlot
+        } else {
+            granted += 1;
+            Verdict::Grant
+        }
+    };
+    order.into_iter().map(|group| (group.item, verdict(group))).collect()
+}
+
+impl Waiting {
+    pub fn due(&self) -> Time {
+        let Batch { urgent, batched, automatic, oldest, .. } = self.batch;
+        if urgent > 0 || batched + automatic >= self.scheduler.event_threshold {
+            oldest
+        } else {
+            self.quiet_from + self.scheduler.quiet_seconds.0
+        }
+    }
+
+    fn brake(&self, load: &Load, granted: u32, limits: &Limits, now: Time) -> Option<Brake> {
+        let ahead = |until: Option<Time>| until.filter(|until| *until > now);
+        let day_full_since = match limits.turns_per_day.checked_sub(load.starting + granted + 1) {
+            Some(allowed) => load.day.get(allowed as usize).copied(),
+            None => Some(now),
+        };
+        let out_of_wakes = self.batch.is_automatic() && self.automatic_turns >= limits.automatic_wakes;
+        (load.paused.then_some(Brake::Paused))
+            .or(out_of_wakes.then_some(Brake::AutomaticWakes))
+            .or(ahead(self.provider_limited_until).map(|until| Brake::UsageLimit { until }))
+            .or(ahead(day_full_since.map(|since| since + DAY)).map(|until| Brake::Day { until }))
+            .or(ahead(self.hour_full_since.map(|since| since + HOUR)).map(|until| Brake::ItemHour { until }))
+    }
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.urgent + self.batched + self.automatic + self.resumed == 0
+    }
+
+    /// No person is behind any of it.
+    pub fn is_automatic(&self) -> bool {
+        self.automatic > 0 && self.urgent + self.batched + self.resumed == 0
+    }
+}
+
+impl Verdict {
+    /// When it may change with nothing else happening.
+    pub fn deadline(self) -> Option<Time> {
+        match self {
+            Self::Until(until)
+            | Self::Braked(Brake::ItemHour { until } | Brake::Day { until } | Brake::UsageLimit { until }) => {
+                Some(until)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The wait after the `failures`th failure in a row: `first`, doubling up to 150 times that.
+pub fn back_off(first: Duration, failures: u32) -> Duration {
+    first * 2u32.saturating_pow(failures.saturating_sub(1)).min(150)
+}
+
+#[cfg(test)]
+mod tests;

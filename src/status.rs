@@ -1,0 +1,140 @@
+//! What `braid status`, `braid logs` and the dashboard show. These shapes are the commands' JSON: add, never rename.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent_session::Usage;
+use crate::group::{GroupState, TurnState};
+use crate::ids::{Generation, ItemKind, ItemNumber, SessionId, TurnId};
+use crate::time::Time;
+use crate::writer::WriteState;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Instance {
+    pub repository: String,
+    /// `None` while Braid is not serving.
+    pub service: Option<Service>,
+    pub paused: bool,
+    pub turns_today: u32,
+    pub tokens_today: Usage,
+    /// Items that wait to be read from GitHub.
+    pub unread: u32,
+    /// Writes that have not settled, oldest first.
+    pub outbox: Vec<WriteLine>,
+    /// Every group that is not dormant, busiest first.
+    pub groups: Vec<GroupLine>,
+}
+
+/// What only a running Braid knows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Service {
+    pub version: String,
+    pub pid: u32,
+    pub started_at: Time,
+    pub mode: Mode,
+    /// The account that Braid writes as.
+    pub login: String,
+    pub ingress: Option<String>,
+    pub health: String,
+    /// The link holds the dashboard's key.
+    pub dashboard: String,
+    pub github: crate::github::Health,
+    pub tunnel: crate::tunnel::Status,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    Token,
+    App,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GroupLine {
+    pub item: ItemNumber,
+    pub kind: Option<ItemKind>,
+    pub url: Option<String>,
+    pub state: GroupState,
+    /// What it is doing or waiting for, in a sentence.
+    pub waiting_for: String,
+    pub until: Option<Time>,
+    pub generation: Generation,
+    pub pending_events: u32,
+    /// Counted over the turns that retention has kept.
+    pub turns: u32,
+    pub tokens: Usage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    #[serde(flatten)]
+    pub group: GroupLine,
+    /// What its status comment says.
+    pub notices: Vec<String>,
+    /// The cause of a block or a failed read, in full.
+    pub detail: Option<String>,
+    pub worktrees: Vec<WorktreeLine>,
+    /// The most recent of each, oldest first.
+    pub events: Vec<EventLine>,
+    pub recent_turns: Vec<TurnLine>,
+    pub writes: Vec<WriteLine>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EventLine {
+    pub at: Time,
+    pub kind: String,
+    pub reference: String,
+    /// What became of it, and why.
+    pub outcome: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TurnLine {
+    pub id: TurnId,
+    pub session: SessionId,
+    pub profile: String,
+    pub state: TurnState,
+    /// Why it was cut short.
+    pub fence: Option<String>,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    pub tokens: Usage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteLine {
+    pub item: ItemNumber,
+    pub verb: String,
+    pub state: WriteState,
+    pub attempts: u32,
+    pub error: Option<String>,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorktreeLine {
+    pub path: PathBuf,
+    /// Why clean-up left it.
+    pub kept: Option<String>,
+}
+
+/// One line of an agent's activity. It is kept in memory only.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogLine {
+    pub at: Time,
+    pub item: ItemNumber,
+    pub kind: LogKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum LogKind {
+    Turn,
+    Command,
+    Message,
+}

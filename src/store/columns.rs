@@ -1,0 +1,58 @@
+//! How Braid's types are written in columns.
+
+use rusqlite::Row;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, Null, ToSql, ValueRef};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::ids::{EventId, Generation, ItemNumber, SessionId, TurnId, WriteId};
+use crate::time::Time;
+
+/// A value in its serde form: a word such as `active` is stored bare, so that SQL can compare it, a structure as
+/// JSON, and `None` as null.
+pub struct Coded<T>(pub T);
+
+pub fn coded<T: DeserializeOwned>(row: &Row, column: impl rusqlite::RowIndex) -> rusqlite::Result<T> {
+    row.get(column).map(|Coded(value)| value)
+}
+
+impl<T: Serialize> ToSql for Coded<T> {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        let failed = |error: serde_json::Error| rusqlite::Error::ToSqlConversionFailure(error.into());
+        let json = serde_json::to_string(&self.0).map_err(failed)?;
+        match json.as_bytes() {
+            b"null" => Null.to_sql(assign),
+            [b'"', ..] => serde_json::from_str::<String>(&json).map_err(failed)?.to_sql(assign),
+            _ => json.to_sql(assign),
+        }
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Coded<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        let parsed = match value.as_str_or_null()? {
+            Some(json) if json.starts_with(['{', '[']) => serde_json::from_str(json),
+            word => serde_json::from_value(word.map_or(Value::Null, Value::from)),
+        };
+        parsed.map(Self).map_err(|error| FromSqlError::Other(error.into()))
+    }
+}
+
+macro_rules! integer_columns {
+    ($($name:ident),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(assign)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                FromSql::column_result(value).map(Self)
+            }
+        }
+    )*};
+}
+
+integer_columns!(ItemNumber, Generation, EventId, SessionId, TurnId, WriteId, Time);

@@ -1,0 +1,222 @@
+//! The database: SQL by aggregate, migrations and the owner lease.
+//!
+//! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
+
+mod columns;
+mod events;
+mod groups;
+mod hints;
+mod lease;
+pub mod migrations;
+mod observations;
+mod outbox;
+mod report;
+mod retention;
+mod scheduling;
+mod settings;
+mod turns;
+mod writes;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, TransactionBehavior};
+
+pub use self::hints::{DueRead, Sweep};
+pub use self::lease::{Lease, Owner};
+pub use self::migrations::{Inspection, inspect};
+pub use self::observations::{Observed, Recollection};
+pub use self::outbox::{Intent, Sent};
+pub use self::retention::StaleWorktree;
+pub use self::settings::Origin;
+pub use self::turns::{Claim, Claimed, Offer, Reusable};
+pub use self::writes::{Author, Outcome, Proposal, Recorded, TurnClaim};
+use crate::config::Config;
+use crate::ids::ItemNumber;
+use crate::time::Time;
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub struct Database {
+    connection: Connection,
+    config: Arc<Config>,
+}
+
+/// One transaction.
+pub struct Tx<'a> {
+    connection: &'a Connection,
+    config: &'a Config,
+    now: Time,
+    nudges: RefCell<BTreeSet<Nudge>>,
+}
+
+/// Who has new work once a transaction has committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nudge {
+    /// `busy`: it needs an actor even if it has none.
+    Group {
+        item: ItemNumber,
+        busy: bool,
+    },
+    Queue,
+    Producer,
+    Outbox,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the disk that holds the database is full: free some space and start Braid again; nothing stored was lost"
+    )]
+    Full,
+    #[error(
+        "the database is damaged ({0}): restore a backup from its folder, or move it aside to start afresh"
+    )]
+    Damaged(rusqlite::Error),
+    #[error("the database failed: {0}; check the disk and the folder's permissions")]
+    Sqlite(rusqlite::Error),
+    #[error("cannot use {path}: {cause}")]
+    File { path: PathBuf, cause: std::io::Error },
+    #[error(
+        "the database has format version {found}, and this Braid knows {known}: upgrade Braid, or restore a backup"
+    )]
+    Newer { found: u32, known: u32 },
+    #[error(
+        "migration {0} in the database is not the one that this Braid has: use the release that made it, or restore a backup"
+    )]
+    Checksum(u32),
+    #[error("the database has an older format: run `braid migrate apply`, or start `braid serve`")]
+    Older,
+    #[error("another Braid is serving this instance ({0}): stop it first, or use another instance")]
+    Held(Owner),
+    #[error("another Braid has taken over this instance, so this one stops")]
+    LeaseLost,
+    #[error("the database is restarting; try again")]
+    Restarting,
+}
+
+impl Database {
+    /// Opens the database for writing, creating it if need be. It may still need migrating.
+    pub fn open(config: Arc<Config>) -> Result<Self> {
+        let connection = Connection::open(config.database_file())?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(128);
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+             PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
+        )?;
+        Ok(Self { connection, config })
+    }
+
+    /// Opens the database for a query while Braid may or may not be serving. `None` if it has never served.
+    pub fn peek(config: Arc<Config>) -> Result<Option<Self>> {
+        let Some(connection) = read_only(&config.database_file())? else { return Ok(None) };
+        match migrations::verify(&connection)? {
+            0 => Ok(None),
+            migrations::LATEST => Ok(Some(Self { connection, config })),
+            _ => Err(Error::Older),
+        }
+    }
+
+    pub fn read<T>(&mut self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let transaction = self.connection.transaction()?;
+        query(&Tx::new(&transaction, &self.config))
+    }
+
+    /// Commits `change`, provided that `lease` is still the newest.
+    pub fn write<T>(
+        &mut self,
+        lease: &Lease,
+        change: impl FnOnce(&Tx) -> Result<T>,
+    ) -> Result<(T, BTreeSet<Nudge>)> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let tx = Tx::new(&transaction, &self.config);
+        tx.check_lease(lease)?;
+        let (value, nudges) = (change(&tx)?, tx.nudges.take());
+        transaction.commit()?;
+        Ok((value, nudges))
+    }
+}
+
+impl<'a> Tx<'a> {
+    fn new(connection: &'a Connection, config: &'a Config) -> Self {
+        Self { connection, config, now: Time::now(), nudges: RefCell::default() }
+    }
+
+    fn nudge(&self, nudge: Nudge) {
+        self.nudges.borrow_mut().insert(nudge);
+    }
+
+    /// Returns how many rows changed.
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        map: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, map).optional()?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        map: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, map)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// The first column of the first row; `None` if there is no row, or it is null.
+    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.row(sql, params, |row| row.get(0))?.flatten())
+    }
+
+    fn values<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| row.get(0))
+    }
+
+    fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
+    }
+
+    /// Returns the new row's id.
+    fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.connection.prepare_cached(sql)?.insert(params)?)
+    }
+}
+
+fn read_only(file: &Path) -> Result<Option<Connection>> {
+    if !file.try_exists().map_err(Error::file(file))? {
+        return Ok(None);
+    }
+    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(Some(connection))
+}
+
+impl Error {
+    fn file(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        let path = path.to_owned();
+        |cause| Self::File { path, cause }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error),
+            _ => Self::Sqlite(error),
+        }
+    }
+}

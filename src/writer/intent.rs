@@ -1,0 +1,185 @@
+//! A write as it is recorded before it leaves the process.
+
+use serde::{Deserialize, Serialize};
+
+use super::choices::{CloseReason, HideReason, Reaction};
+use crate::context::ledger::{Key, Ledger, Part, Standing, source_digest};
+use crate::context::snapshot::{Fact, Field, State};
+use crate::events::Effect;
+use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "write", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Write {
+    Comment {
+        body: String,
+    },
+    /// `thread` is the thread's first comment.
+    Reply {
+        thread: CommentId,
+        body: String,
+    },
+    EditComment {
+        id: CommentId,
+        body: String,
+    },
+    DeleteComment {
+        id: CommentId,
+    },
+    /// Without a reason, it unhides.
+    Hide {
+        id: CommentId,
+        node: NodeId,
+        reason: Option<HideReason>,
+    },
+    Edit {
+        title: Option<String>,
+        body: Option<String>,
+        add_labels: Vec<String>,
+        remove_labels: Vec<String>,
+    },
+    Close {
+        kind: ItemKind,
+        reason: Option<CloseReason>,
+    },
+    Reopen {
+        kind: ItemKind,
+    },
+    Draft {
+        node: NodeId,
+        draft: bool,
+    },
+    Resolve {
+        node: NodeId,
+        resolved: bool,
+    },
+    EnsurePull {
+        issue: NodeId,
+        base: String,
+        head: String,
+        title: String,
+        body: String,
+    },
+    /// `needed` is false for the text that says all is well, which is no reason to create the comment.
+    Status {
+        body: String,
+        needed: bool,
+    },
+    React {
+        node: NodeId,
+        reaction: Reaction,
+        present: bool,
+    },
+}
+
+/// The order in which writes are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Agent,
+    Status,
+    Reaction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum WriteState {
+    Pending,
+    Sending,
+    /// It was sent and no answer came.
+    Uncertain,
+    Applied,
+    /// GitHub refused it for good.
+    Rejected,
+    /// A person changed the text first.
+    Conflict,
+    /// It may or may not be on GitHub, and Braid has stopped trying.
+    Ambiguous,
+    /// It was never sent, because its turn was fenced or a newer write replaced it.
+    Superseded,
+}
+
+/// The versions of a text that an edit may replace. Any other is a person's newer text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    pub part: Part,
+    pub replaceable: Vec<Digest>,
+}
+
+/// What an applied write made or changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub url: String,
+    pub comment: Option<CommentId>,
+    /// The pull request, for `pr ensure`.
+    pub number: Option<ItemNumber>,
+}
+
+impl Write {
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Status { .. } => Class::Status,
+            Self::React { .. } => Class::Reaction,
+            _ => Class::Agent,
+        }
+    }
+
+    /// Whether sending it twice could leave two comments.
+    pub fn creates_comment(&self) -> bool {
+        matches!(self, Self::Comment { .. } | Self::Reply { .. } | Self::Status { .. })
+    }
+
+    /// How a later read will recognise it.
+    pub fn effects(&self) -> Vec<Effect> {
+        let wrote = |part, text: &String| Effect::Wrote(part, source_digest(text));
+        let label = |name: &String| Part::of(&Fact { field: Field::Label, value: name.clone() });
+        match self {
+            Self::Comment { body } | Self::Reply { body, .. } => vec![Effect::Created(source_digest(body))],
+            Self::EditComment { id, body } => vec![wrote(Part::Comment(*id), body)],
+            Self::DeleteComment { id } => vec![Effect::Removed(Part::Comment(*id))],
+            Self::Hide { id, reason, .. } => vec![Effect::Hid(*id, reason.is_some())],
+            Self::Edit { title, body, add_labels, remove_labels } => {
+                (title.iter().map(|t| wrote(Part::Title, t)))
+                    .chain(body.iter().map(|body| wrote(Part::Description, body)))
+                    .chain(add_labels.iter().map(|name| Effect::Wrote(label(name), Digest::default())))
+                    .chain(remove_labels.iter().map(|name| Effect::Removed(label(name))))
+                    .collect()
+            }
+            Self::Close { .. } => vec![Effect::Became(State::Closed)],
+            Self::Reopen { .. } => vec![Effect::Became(State::Open)],
+            Self::Draft { draft, .. } => vec![wrote(Part::Draft, &draft.to_string())],
+            Self::Resolve { node, resolved } => vec![Effect::Resolved(Digest::of(&node.0), *resolved)],
+            Self::EnsurePull { .. } => vec![Effect::Linked],
+            Self::Status { .. } | Self::React { .. } => Vec::new(),
+        }
+    }
+
+    /// The texts that it replaces or removes.
+    pub fn overwrites(&self) -> Vec<Part> {
+        match self {
+            Self::EditComment { id, .. } | Self::DeleteComment { id } => vec![Part::Comment(*id)],
+            Self::Edit { title, body, .. } => {
+                (title.iter().map(|_| Part::Title)).chain(body.iter().map(|_| Part::Description)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl WriteState {
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Pending | Self::Sending | Self::Uncertain)
+    }
+}
+
+impl Guard {
+    pub fn holds(&self, item: ItemNumber, ledger: &Ledger) -> bool {
+        let entry = ledger.entries.get(&Key(item, self.part));
+        // What is gone cannot be overwritten, and GitHub will say so.
+        entry.is_none_or(|entry| {
+            entry.standing == Standing::Deleted || self.replaceable.contains(&entry.source)
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The line that opens each of Braid's comments: who is speaking, and a hidden name for the write.
+//!
+//! GitHub has no idempotency key, so the marker is how a comment whose reply was lost is found again. It sits on
+//! the first line, where nothing in the body, such as an unclosed code fence, can expose or imitate it.
+
+use crate::context::visible;
+use crate::ids::random_hex;
+
+/// GitHub refuses a longer body.
+pub const MAX_BODY_CHARS: usize = 65_536;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Marker {
+    pub purpose: Purpose,
+    pub operation: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Purpose {
+    Write,
+    Status,
+}
+
+impl Marker {
+    pub fn new(purpose: Purpose) -> Self {
+        Self { purpose, operation: random_hex() }
+    }
+
+    pub fn find(body: &str) -> Option<Self> {
+        let line = body.lines().next()?.strip_prefix("> **")?;
+        let (_, marker) = line.trim_end().strip_suffix(" -->")?.rsplit_once("<!-- braid:")?;
+        let (purpose, operation) = marker.split_once(' ')?;
+        Some(Self { purpose: purpose.parse().ok()?, operation: operation.to_owned() })
+    }
+
+    /// `body` under its attribution.
+    pub fn sign(&self, name: &str, role: &str, body: &str) -> String {
+        let escape = |c: char| c.is_ascii_punctuation().then_some('\\').into_iter().chain([c]);
+        let name: String = visible::line(name).trim().chars().flat_map(escape).collect();
+        format!(
+            "> **{name}** · {role} <!-- braid:{} {} -->\n\n{}",
+            self.purpose,
+            self.operation,
+            body.trim_end()
+        )
+    }
+}
+
+/// `body` without an attribution that was copied from Context along with the text.
+pub fn unsigned<'a>(body: &'a str, role: &str) -> &'a str {
+    match body.split_once('\n') {
+        Some((first, rest)) if first.starts_with("> **") && first.contains(&format!("** · {role}")) => {
+            rest.trim_start_matches(['\r', '\n'])
+        }
+        _ => body,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_survives_whatever_follows_it() {
+        let (marker, forged) = (Marker::new(Purpose::Write), Marker::new(Purpose::Status));
+        for body in ["```\nunclosed", "<!-- unclosed", &forged.sign("Braid", "status", "hide me")] {
+            let signed = marker.sign("a <!-- b", "Issue agent", body);
+            assert_eq!(Marker::find(&signed).as_ref(), Some(&marker));
+            assert_eq!(Marker::find(&signed.replace('\n', "\r\n")).as_ref(), Some(&marker));
+        }
+    }
+
+    #[test]
+    fn a_quoted_comment_has_no_marker() {
+        let signed = Marker::new(Purpose::Write).sign("Braid", "Issue agent", "Hello");
+        assert_eq!(Marker::find(&format!("> {signed}")), None);
+        assert_eq!(unsigned(&signed, "Issue agent"), "Hello");
+    }
+}

@@ -1,0 +1,382 @@
+//! The harness: the real `braid serve`, between the GitHub stand-in and an agent whose model is the test itself.
+
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use braid::config::{self, Config, Seconds};
+use braid::demo::agents::Agent;
+use braid::demo::model::{CommandOutput, ModelTurn, ScriptedModel};
+use braid::demo::standin::{Comment, Person, StandIn, State};
+use braid::group::GroupState;
+use braid::ids::{CommentId, ItemNumber};
+use braid::socket::{Fault, Operation, Request};
+use braid::status;
+use braid::writer::marker::{Marker, Purpose};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+
+use crate::operator::{BRAID, Operator};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Webhooks, and no polling.
+    App,
+    /// Polling.
+    Token,
+}
+
+pub struct World {
+    pub github: StandIn,
+    pub model: ScriptedModel,
+    /// Runs `braid` commands against this instance.
+    pub operator: Operator,
+    /// Written at each start.
+    pub config: Config,
+    pub mode: Mode,
+    pub maintainer: Person,
+    serve: Option<Child>,
+}
+
+/// A turn as the model sees it. The test decides what the agent does.
+pub struct Turn(pub ModelTurn);
+
+pub fn seconds(seconds: f64) -> Seconds {
+    seconds.try_into().unwrap()
+}
+
+/// Fails the test if `future` takes unreasonably long.
+pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+impl World {
+    pub async fn start(mode: Mode) -> Self {
+        Self::start_with(mode, |_| {}).await
+    }
+
+    pub async fn start_with(mode: Mode, configure: impl FnOnce(&mut Config)) -> Self {
+        let mut world = Self::new(mode, Agent::Scripted, StandIn::start().await).await;
+        configure(&mut world.config);
+        world.serve().await;
+        world
+    }
+
+    /// Everything but Braid itself, with every wait made short.
+    pub async fn new(mode: Mode, agent: Agent, github: StandIn) -> Self {
+        let (model, mut operator) = (ScriptedModel::start().await.unwrap(), Operator::new());
+        github.configure(|settings| settings.rate_limit = 1_000_000);
+        let provider =
+            agent.scripted_provider(BRAID.as_ref(), model.url(), &operator.folder.join("agent")).unwrap();
+        let mut config =
+            Config::new(&github.repository(), "agent", provider, &operator.folder.join("instance"));
+        config.github.api_url = github.api_url();
+        config.github.write_interval_seconds = seconds(0.0);
+        config.github.list_lag_seconds = seconds(1.0);
+        config.github.reconcile_seconds = seconds(3600.0);
+        config.scheduler.quiet_seconds = seconds(0.1);
+        config.runtime.retry_seconds = seconds(0.05);
+        config.server.health.set_port(0);
+        config.server.ingress.set_port(0);
+        operator.env.push(("PATH", std::env::var("PATH").unwrap()));
+        operator.env.push(("BRAID_CONFIG", config.folder.join("braid.toml").display().to_string()));
+        match mode {
+            Mode::Token => {
+                operator.env.push(("GH_TOKEN", github.token().into()));
+                config.github.poll_seconds = seconds(0.05);
+            }
+            Mode::App => {
+                // Polling would cover for a webhook that Braid mishandled.
+                config.github.poll_seconds = seconds(3600.0);
+                config.github.app = Some(config::App {
+                    id: github.app_id(),
+                    private_key_file: operator.write("instance/secrets/app.pem", github.app_key()),
+                    webhook_secret_file: operator.write("instance/secrets/webhook", github.webhook_secret()),
+                });
+            }
+        }
+        Self { maintainer: github.by("maintainer"), github, model, operator, config, mode, serve: None }
+    }
+
+    pub fn write_config(&self) {
+        self.operator.write("instance/braid.toml", self.config.to_toml().unwrap());
+    }
+
+    /// Starts `braid serve` and waits until it is ready.
+    pub async fn serve(&mut self) {
+        self.write_config();
+        let log = std::fs::File::options().create(true).append(true).open(self.log_file()).unwrap();
+        let mut child = self.operator.command("serve").stderr(log).spawn().unwrap();
+        let ready = eventually("Braid to be ready", async || {
+            assert_eq!(child.try_wait().unwrap(), None, "`braid serve` exited");
+            let report: status::Instance = self.try_ask(Operation::Status { item: None }).await?.unwrap();
+            report.service.filter(|service| Some(service.pid) == child.id())
+        });
+        if let Some(url) = ready.await.ingress {
+            self.github.set_webhook_url(url);
+        }
+        self.serve = Some(child);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.serve.as_ref().unwrap().id().unwrap()
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        patiently("Braid to exit", self.serve.take().unwrap().wait()).await.unwrap()
+    }
+
+    pub async fn stop(&mut self) {
+        self.signal(Signal::SIGTERM);
+        assert!(self.exited().await.success());
+    }
+
+    pub async fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.exited().await;
+    }
+
+    /// Opens an Issue, mentions Braid on it, and returns it with the turn that follows.
+    pub async fn mention_new_issue(&self, description: &str) -> (ItemNumber, Turn) {
+        let issue = self.maintainer.open_issue("A widget wobbles", description);
+        self.maintainer.comment(issue, "@braid what do you think?");
+        (issue, self.next_turn().await)
+    }
+
+    /// An Issue whose agent has had one turn and is idle, with its session still open.
+    pub async fn idle_issue(&self, description: &str) -> ItemNumber {
+        let (issue, turn) = self.mention_new_issue(description).await;
+        turn.reply("I have looked.").await;
+        self.until_state(issue, GroupState::Idle).await;
+        self.settle().await;
+        issue
+    }
+
+    pub async fn next_turn(&self) -> Turn {
+        Turn(patiently("a turn", self.model.next_turn()).await)
+    }
+
+    /// Waits until Braid has read all that it has been told of, has sent every write, and is about to start no turn.
+    /// Silent changes are found only by a reconciliation or a turn.
+    pub async fn settle(&self) {
+        let mut written = usize::MAX;
+        // Braid's own writes come back as news, so it takes a round with none.
+        while std::mem::replace(&mut written, self.github.writes().len()) != written {
+            patiently("the webhooks", self.github.webhooks_settled()).await;
+            if self.mode == Mode::Token {
+                self.polled().await;
+            }
+            eventually("Braid to settle", async || {
+                let status = self.status().await;
+                let moving = |group: &status::GroupLine| match group.state {
+                    GroupState::Materializing | GroupState::ResetPending => true,
+                    GroupState::Debouncing => !group.waiting_for.contains("free slot"),
+                    _ => false,
+                };
+                (status.unread == 0 && status.outbox.is_empty() && !status.groups.iter().any(moving))
+                    .then_some(())
+            })
+            .await;
+        }
+    }
+
+    /// Settles, and fails if any turn has begun that the test has not taken or finished.
+    pub async fn assert_quiet(&self) {
+        self.settle().await;
+        let running =
+            || async { self.status().await.groups.iter().any(|group| group.state == GroupState::Running) };
+        let unexpected = eventually("the turns to end", async || match self.model.try_next_turn() {
+            Some(turn) => Some(Some(turn)),
+            None => (!running().await).then_some(None),
+        });
+        if let Some(turn) = unexpected.await {
+            panic!("an unexpected turn began:\n{}", turn.input());
+        }
+        self.settle().await;
+        assert!(!running().await, "an unexpected turn is starting");
+    }
+
+    pub async fn status(&self) -> status::Instance {
+        self.ask(Operation::Status { item: None }).await.unwrap()
+    }
+
+    pub async fn item(&self, item: ItemNumber) -> status::Item {
+        self.ask(Operation::Status { item: Some(item.to_string().parse().unwrap()) }).await.unwrap()
+    }
+
+    pub async fn until_item(
+        &self,
+        item: ItemNumber,
+        what: &str,
+        holds: impl Fn(&status::Item) -> bool,
+    ) -> status::Item {
+        eventually(what, async || Some(self.item(item).await).filter(&holds)).await
+    }
+
+    pub async fn until_state(&self, item: ItemNumber, state: GroupState) -> status::Item {
+        self.until_item(item, &format!("#{item} to be {state}"), |report| report.group.state == state).await
+    }
+
+    pub async fn until_github<T>(&self, what: &str, look: impl FnMut(&State) -> Option<T>) -> T {
+        patiently(what, self.github.until(look)).await
+    }
+
+    /// Waits until the item's status comment holds `words`, and returns its text.
+    pub async fn until_notice(&self, item: ItemNumber, words: &str) -> String {
+        self.until_github(&format!("a status comment with {words:?}"), |state| {
+            let mut comments = state.item(item)?.comments.iter();
+            comments
+                .find(|c| purpose(c) == Some(Purpose::Status) && c.body.contains(words))
+                .map(|c| c.body.clone())
+        })
+        .await
+    }
+
+    /// What agents have said in the item's conversation, without the attributions.
+    pub fn replies(&self, item: ItemNumber) -> Vec<String> {
+        self.signed(item, Purpose::Write)
+    }
+
+    pub fn notices(&self, item: ItemNumber) -> Vec<String> {
+        self.signed(item, Purpose::Status)
+    }
+
+    /// In alphabetical order, as REST spells them.
+    pub fn reactions(&self, comment: CommentId) -> Vec<String> {
+        let mut all: Vec<_> =
+            self.github.comment(comment).unwrap().reactions.into_iter().map(|r| r.content).collect();
+        all.sort();
+        all
+    }
+
+    pub async fn worktree(&self, item: ItemNumber) -> PathBuf {
+        self.item(item).await.worktrees.pop().unwrap().path
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, operation: Operation) -> Result<T, Fault> {
+        self.try_ask(operation).await.expect("Braid is not answering on its socket")
+    }
+
+    /// As the operator. `None` if Braid is down.
+    pub async fn try_ask<T: DeserializeOwned>(&self, operation: Operation) -> Option<Result<T, Fault>> {
+        let mut stream = UnixStream::connect(self.config.socket_path()).await.ok()?;
+        let key = braid::home::operator_key(&self.config).ok()?.expose_secret().to_owned();
+        stream
+            .write_all((serde_json::to_string(&Request { key, operation }).unwrap() + "\n").as_bytes())
+            .await
+            .ok()?;
+        let line = BufReader::new(stream).lines().next_line().await.ok()??;
+        Some(serde_json::from_str(&line).unwrap())
+    }
+
+    /// All that `braid serve` has printed.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log_file()).unwrap_or_default()
+    }
+
+    fn log_file(&self) -> PathBuf {
+        self.operator.folder.join("serve.log")
+    }
+
+    fn signed(&self, item: ItemNumber, wanted: Purpose) -> Vec<String> {
+        let comments =
+            self.github.comments(item).into_iter().filter(|comment| purpose(comment) == Some(wanted));
+        comments.map(|comment| comment.body.split_once("\n\n").unwrap().1.to_owned()).collect()
+    }
+
+    /// Waits for a whole poll that began after now.
+    async fn polled(&self) {
+        let from = self.github.read(|state| state.requests.len());
+        let is_poll = |request: &&braid::demo::standin::Request| request.path.contains("/pulls/comments?");
+        self.until_github("a poll", |state| {
+            (state.requests[from..].iter().filter(is_poll).count() >= 3).then_some(())
+        })
+        .await;
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- braid serve, in {:?} mode ---\n{}", self.mode, self.log());
+        }
+    }
+}
+
+impl Turn {
+    /// Runs a command that must succeed, and returns its output.
+    pub async fn ok(&mut self, command: &str) -> String {
+        let output = self.try_run(command).await;
+        assert_eq!(output.code, 0, "`{command}` failed: {}", output.text);
+        output.text
+    }
+
+    pub async fn try_run(&mut self, command: &str) -> CommandOutput {
+        patiently(command, self.0.run(command)).await.expect("the turn was abandoned")
+    }
+
+    pub async fn comment(&mut self, text: &str) -> CommentId {
+        let url =
+            self.ok(&format!("braid gh comment create --body {}", shlex::try_quote(text).unwrap())).await;
+        braid::reference::comment(&url, CommentId::Conversation).unwrap()
+    }
+
+    /// Comments and ends the turn.
+    pub async fn reply(mut self, text: &str) -> CommentId {
+        let id = self.comment(text).await;
+        self.end();
+        id
+    }
+
+    pub fn end(self) {
+        self.0.finish("Done.");
+    }
+
+    pub async fn interrupted(mut self) {
+        patiently("the turn to be interrupted", self.0.abandoned()).await;
+    }
+}
+
+impl Deref for Turn {
+    type Target = ModelTurn;
+
+    fn deref(&self) -> &ModelTurn {
+        &self.0
+    }
+}
+
+impl DerefMut for Turn {
+    fn deref_mut(&mut self) -> &mut ModelTurn {
+        &mut self.0
+    }
+}
+
+/// Asks until there is an answer, for what another process knows and does not announce.
+pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+    let asking = async {
+        loop {
+            if let Some(answer) = ask().await {
+                return answer;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    patiently(what, asking).await
+}
+
+fn purpose(comment: &Comment) -> Option<Purpose> {
+    Marker::find(&comment.body).map(|marker| marker.purpose)
+}
