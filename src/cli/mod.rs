@@ -102,6 +102,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::context::visible::silence_parser_panics();
     let Cli { command, locator } = Cli::parse();
     match run(&locator, command) {
         Ok(()) => ExitCode::SUCCESS,

@@ -35,6 +35,13 @@ pub(super) async fn remove_folder(path: &Path) -> Result<()> {
     unless_missing(tokio::fs::remove_dir_all(path).await).map(drop).at(path)
 }
 
+/// Removes leftovers that are in nobody's way. The git of a killed Braid may still be writing there.
+pub(super) async fn sweep(path: &Path) {
+    if let Err(error) = remove_folder(path).await {
+        tracing::warn!(%error, "temporary files were left behind");
+    }
+}
+
 /// Whether the folder is missing or empty, so that another can be renamed to it.
 pub(super) fn is_vacant(path: &Path) -> Result<bool> {
     Ok(unless_missing(fs::read_dir(path)).at(path)?.is_none_or(|mut entries| entries.next().is_none()))

@@ -111,7 +111,7 @@ async fn check_out(layout: &Layout) -> Result<()> {
     files::remove_file(&layout.set_up())?;
     files::remove_file(&layout.git_dir.join("index"))?;
     let scratch = layout.control.join("scratch");
-    files::remove_folder(&scratch).await?;
+    files::sweep(&scratch).await;
     let tree = scratch.join(random_hex());
     files::create(&tree.join(".git"), format!("gitdir: {}\n", layout.git_dir.display()))?;
     layout.git_in(&tree).run(&["read-tree", "--reset", "-u", "HEAD"]).await?;

@@ -141,7 +141,7 @@ impl Source {
     /// Clones beside the path and then renames, so that the path never holds half a clone.
     async fn clone_whole(&self, token: &SecretString, progress: bool) -> Result<()> {
         let partial = files::beside(&self.path, "partial");
-        files::remove_folder(&partial).await?;
+        files::sweep(&partial).await;
         // The name is new because the git of a killed Braid may still be writing to the last one.
         let clone = partial.join(random_hex());
         fs::create_dir_all(&clone).at(&clone)?;
@@ -157,7 +157,8 @@ impl Source {
             self.download(Git::at(&clone), token, &[HEADS]).await?;
         }
         fs::rename(&clone, &self.path).at(&self.path)?;
-        files::remove_folder(&partial).await
+        files::sweep(&partial).await;
+        Ok(())
     }
 
     /// Checks that the folder is a full clone of this repository, and returns its git folder.

@@ -9,8 +9,14 @@ mod guard;
 mod html;
 mod lines;
 mod mention;
+mod misread;
 mod parse;
 mod scan;
+
+#[cfg(test)]
+mod oracle;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

@@ -5,12 +5,25 @@ use std::ops::Range;
 
 use markdown::mdast::Node;
 
-use super::Layout;
 use super::html::Html;
 use super::mention::outside_urls;
+use super::misread::is_misread;
+use super::{Layout, covers, scan};
 
 pub(super) fn layout(source: &str, root: &Node) -> Layout {
-    let mut wanted: HashSet<_> = walk(root).filter_map(|(node, _)| reference(node)).collect();
+    let references = || walk(root).filter_map(|(node, _)| Some((reference(node)?, range(node)?.start)));
+    // A reference that is itself hidden is no use of its definition, and only a first pass can tell.
+    let shown = layout_with(source, root, references().map(|(label, _)| label).collect()).shown(source.len());
+    let wanted = references().filter(|(_, at)| covers(&shown, *at)).map(|(label, _)| label).collect();
+    let mut layout = layout_with(source, root, wanted);
+    if is_misread(source, root) {
+        layout.hidden.extend(scan::layout(source).hidden);
+    }
+    layout
+}
+
+/// The layout, if these are the labels that the body refers to.
+fn layout_with<'a>(source: &str, root: &'a Node, mut wanted: HashSet<Label<'a>>) -> Layout {
     let mut layout = Layout::default();
     let mut html = Html::default();
     // Where the last unused definition ends. HTML in an unused footnote never reaches the browser.
@@ -59,12 +72,12 @@ fn definition(node: &Node) -> Option<Label<'_>> {
     }
 }
 
-fn range(node: &Node) -> Option<Range<usize>> {
+pub(super) fn range(node: &Node) -> Option<Range<usize>> {
     node.position().map(|position| position.start.offset..position.end.offset)
 }
 
 /// Every node in source order, with whether it is inside a quote or a link.
-fn walk(root: &Node) -> impl Iterator<Item = (&Node, bool)> {
+pub(super) fn walk(root: &Node) -> impl Iterator<Item = (&Node, bool)> {
     let mut stack = vec![(root, false)];
     std::iter::from_fn(move || {
         let (node, quoted) = stack.pop()?;
