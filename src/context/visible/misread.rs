@@ -10,6 +10,8 @@ use super::parse::{range, walk};
 pub(super) fn is_misread(source: &str, root: &Node) -> bool {
     // The line on which the latest paragraph, or the latest fence with no end, stopped.
     let (mut paragraph_end, mut open_fence_end) = (None, None);
+    // The line on which the latest quote or list item stopped, if its last block was HTML.
+    let mut contained_html_end = None;
     for (node, _) in walk(root) {
         let (Some(position), Some(range)) = (node.position(), range(node)) else { continue };
         let text = &source[range];
@@ -19,6 +21,9 @@ pub(super) fn is_misread(source: &str, root: &Node) -> bool {
         }
         match node {
             Node::Blockquote(_) | Node::ListItem(_) | Node::FootnoteDefinition(_) => {
+                if let Some([.., Node::Html(_)]) = node.children().map(Vec::as_slice) {
+                    contained_html_end = Some(position.end.line);
+                }
                 let first = node.children().and_then(|children| children.first());
                 if first.is_some_and(|first| is_false_paragraph(source, first)) {
                     return true;
@@ -28,6 +33,8 @@ pub(super) fn is_misread(source: &str, root: &Node) -> bool {
             Node::Html(_) if paragraph_end == Some(line - 1) && is_lone_tag(text) => return true,
             // The parser ends the block that follows such a fence after its first line.
             _ if open_fence_end.is_some_and(|end| line <= end + 1) => return true,
+            // It does the same to a paragraph that follows a container's HTML.
+            Node::Paragraph(_) | Node::Definition(_) if contained_html_end == Some(line - 1) => return true,
             Node::Paragraph(_) | Node::Definition(_) => paragraph_end = Some(position.end.line),
             Node::Code(_) if is_open_fence(text) => open_fence_end = Some(position.end.line),
             _ => {}

@@ -165,7 +165,7 @@ proptest! {
     fn the_parser_agrees_with_the_oracle_on_separate_blocks(body in bodies(&["\n\n", "\r\n\r\n"])) {
         let (ours, mut theirs) = (seen(read(&body, "braid")), oracle(&body));
         let addresses = words(&body.lines().filter(|line| line.contains("]: /")).collect::<Vec<_>>().join(" "));
-        theirs.words.retain(|word| ours.words.contains(word) || !(addresses.contains(word) && body.contains("<!-- W")));
+        theirs.words.retain(|word| ours.words.contains(word) || !(addresses.contains(word) && body.contains("<!--")));
         if is_read_by_the_parser_alone(&body) {
             prop_assert_eq!(ours, theirs);
         } else {

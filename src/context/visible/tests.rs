@@ -35,10 +35,12 @@ fn hidden_text_goes() {
         ("[a]\n\n[A]: /used\n[a]: /second\n[b]: /unused 'x'", "[a]\n\n[A]: /used\n"),
         ("`[a]` <!-- [a] -->\n\n[a]: /x", "`[a]`\n\n"),
         ("a[^1]\n\n[^1]: used\n\n[^2]: x\n\n    y\n\nb", "a[^1]\n\n[^1]: used\n\nb"),
-        ("[a]: /x\n- <!-- open\n\n[a]", "\n- "),
+        ("[a]: /x\n\n<div><!-- open\n\n[a]", "\n\n<div>"),
+        ("- <details>\n\na\n    <!-- x -->", "- <details>\n\na\n    "),
         ("a\n> -\n[b]: /x", "a\n> -\n"),
         ("- a\n<img>\n- [b]: /x", "- a\n<img>\n- "),
         ("|-|-|\n> <pre>\n[a]: /x", "|-|-|\n> <pre>\n"),
+        ("> <!-- x -->\na\n    <!-- y -->", ">\na\n    "),
         ("a\u{202E}b\u{2066}c", "abc"),
         ("`\u{202E}` <!-- x --> ``", "``  ``"),
     ] {
