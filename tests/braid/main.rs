@@ -9,6 +9,7 @@ mod doctor;
 mod first_reply;
 mod forgetting;
 mod github_client;
+mod journey;
 mod operator;
 mod schema;
 mod setup;
