@@ -4,12 +4,14 @@
 mod adapters;
 mod collector;
 mod configuration;
+mod costs;
 mod demo_page;
 mod doctor;
 mod first_reply;
 mod forgetting;
 mod github_client;
 mod journey;
+mod layers;
 mod operator;
 mod schema;
 mod setup;
