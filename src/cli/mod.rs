@@ -4,6 +4,8 @@ mod client;
 mod completions;
 mod config;
 mod context;
+#[cfg(feature = "demo")]
+mod demo;
 mod doctor;
 mod failure;
 mod gh;
@@ -41,6 +43,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Braid against a built-in stand-in for GitHub, in your browser or as a tour
+    #[cfg(feature = "demo")]
+    Demo(demo::Args),
+
     /// Run the service: watch a repository, and give its Issues and pull requests to agents
     Serve(serve::Args),
 
@@ -112,6 +118,8 @@ pub fn main() -> ExitCode {
 
 fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
     match command {
+        #[cfg(feature = "demo")]
+        Command::Demo(args) => block_on(demo::run(args)),
         Command::Serve(args) => block_on(serve::run(locator, args)),
         Command::Status(args) => status::run(locator, args),
         Command::Logs(args) => logs::run(locator, args),

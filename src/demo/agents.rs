@@ -1,4 +1,4 @@
-//! Points an agent program at the scripted model, with a home of its own and its online features off.
+//! The agent programs that the demo and the tests run: with the scripted model, or with the user's own login.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,27 +20,59 @@ pub enum Agent {
     Claude,
 }
 
+/// Where a login may be kept, besides a program's own files.
+const OPENAI_LOGIN: [&str; 2] = ["OPENAI_API_KEY", "CODEX_API_KEY"];
+const ANTHROPIC_LOGIN: [&str; 4] =
+    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"];
+const PI_LOGIN: [&str; 4] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
+
 impl Agent {
-    /// Makes `home` the program's home. Calling it again keeps the sessions that are saved there.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Scripted => "Scripted agent",
+            Self::Codex => "Codex",
+            Self::Pi => "Pi",
+            Self::Claude => "Claude Code",
+        }
+    }
+
+    /// The program as the user has set it up.
+    pub fn own_provider(self) -> io::Result<Provider> {
+        let (kind, program, package, login): (_, _, _, &[&str]) = match self {
+            Self::Scripted => return Err(io::Error::other("the scripted agent needs the scripted model")),
+            Self::Codex => (ProviderKind::Codex, "codex", "@openai/codex", &OPENAI_LOGIN),
+            Self::Pi => (ProviderKind::Pi, "pi", "@earendil-works/pi-coding-agent", &PI_LOGIN),
+            Self::Claude => (
+                ProviderKind::Acp,
+                "claude-agent-acp",
+                "@agentclientprotocol/claude-agent-acp",
+                &ANTHROPIC_LOGIN,
+            ),
+        };
+        let pass_env = login.iter().map(|name| (*name).to_owned()).collect();
+        Ok(Provider { pass_env, ..Provider::new(kind, installed(program, package)?) })
+    }
+
+    /// Makes `home` the program's home, with its online features off. Calling it again keeps the sessions there.
     pub fn scripted_provider(self, braid: &Path, model: &Url, home: &Path) -> io::Result<Provider> {
         std::fs::create_dir_all(home)?;
         let root = model.origin().ascii_serialization();
         let folder = home.to_string_lossy();
         let mut env = vec![("HOME", &*folder), ("NO_PROXY", "127.0.0.1"), ("no_proxy", "127.0.0.1")];
-        let (kind, command) = match self {
+        let Provider { kind, command, .. } = match self {
             Self::Scripted => {
                 env.extend([(HOME_VARIABLE, &*folder), (MODEL_VARIABLE, &root)]);
-                (ProviderKind::Codex, vec![braid.to_string_lossy().into_owned(), "scripted-agent".to_owned()])
+                Provider::new(ProviderKind::Codex, [&*braid.to_string_lossy(), "scripted-agent"])
             }
             Self::Codex => {
                 std::fs::write(home.join("config.toml"), codex_config(&root))?;
                 env.push(("CODEX_HOME", &folder));
-                (ProviderKind::Codex, installed("codex", "@openai/codex")?)
+                self.own_provider()?
             }
             Self::Pi => {
                 write_pi_config(home, &root)?;
                 env.extend([("PI_CODING_AGENT_DIR", &*folder), ("PI_OFFLINE", "1")]);
-                (ProviderKind::Pi, installed("pi", "@earendil-works/pi-coding-agent")?)
+                self.own_provider()?
             }
             Self::Claude => {
                 env.extend([
@@ -50,7 +82,7 @@ impl Agent {
                     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
                     ("CLAUDE_CODE_MAX_RETRIES", "0"),
                 ]);
-                (ProviderKind::Acp, installed("claude-agent-acp", "@agentclientprotocol/claude-agent-acp")?)
+                self.own_provider()?
             }
         };
         let env: BTreeMap<_, _> = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();

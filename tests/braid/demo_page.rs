@@ -13,7 +13,7 @@ impl Browser {
     async fn open(github: &StandIn) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
-        let options = page::Options { banner: "The agent is scripted.".into(), dashboard: None };
+        let options = page::Options { banner: "The agent is scripted.".into(), ..Default::default() };
         tokio::spawn(page::serve(listener, github.clone(), options));
         Self { client: braid::http::client(&origin.parse().unwrap()).build().unwrap(), origin }
     }

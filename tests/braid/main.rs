@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
+mod browser;
 mod collector;
 mod configuration;
 mod costs;
+mod demo;
 mod demo_page;
 mod doctor;
 mod first_reply;

@@ -10,6 +10,7 @@ use reqwest::StatusCode;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr};
 
+use crate::browser::Browser;
 use crate::operator::{Operator, mode};
 
 struct Story {
@@ -216,4 +217,24 @@ async fn set_up_that_was_stopped_before_the_installation_resumes_with_the_same_a
     story.github.install_app();
     second.succeeds().await;
     assert_eq!(story.operator.json("config check").await["mode"], "app");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn browser_registers_and_installs_an_app_in_three_clicks() {
+    let story = Story::with_codex().await;
+    let mut setup = story.start("--app");
+    let browser = Browser::open(&setup.link().await).await;
+    browser.until_text("h1", &story.github.repository()).await;
+    browser.until_text("td", "Pull requests").await;
+    browser.assert_presentable("setup-register").await;
+
+    browser.click("form button").await;
+    browser.until_text(".step", "2").await;
+    browser.assert_presentable("setup-install").await;
+    browser.click("a.button").await;
+    browser.click("form button").await;
+    setup.succeeds().await;
+    assert_eq!(story.operator.json("config check").await["mode"], "app");
+    assert_eq!(story.github.read(|state| state.app.events.clone()), EVENTS);
 }

@@ -35,7 +35,7 @@ impl Shell {
         // behind would hold a pipe open.
         let (source, output) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
         std::fs::write(&source, script)?;
-        let mut command = Command::new("bash");
+        let mut command = Command::new(which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
         command.arg(source.path()).current_dir(self.folder).envs(self.environment).process_group(0);
         command
             .stdin(Stdio::null())

@@ -29,6 +29,8 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
 pub struct Options {
     /// One line of plain text above everything, such as "The agent is scripted."
     pub banner: String,
+    /// Things to try, in Markdown.
+    pub tips: String,
     /// The URL of Braid's dashboard.
     pub dashboard: Option<String>,
 }

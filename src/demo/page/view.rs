@@ -65,6 +65,12 @@ pub(super) fn page(site: &Site, scene: &Scene) -> Markup {
                 }
                 noscript { p.banner { "This page needs JavaScript to send forms and to update itself." } }
                 p #offline .banner role="status" hidden { "The demo is not answering. Is it still running?" }
+                @if !site.options.tips.is_empty() {
+                    details.tips open {
+                        summary { "Things to try" }
+                        div.prose { (site.prose.render(&site.options.tips)) }
+                    }
+                }
                 main {
                     (block("items", navigation(scene, first.map(|item| item.number))))
                     @for (item, checks) in &scene.items { (section(site, item, checks, scene.diff.as_deref())) }

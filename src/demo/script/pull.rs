@@ -1,0 +1,80 @@
+//! The script's part as a PR agent: push a draft with a mistake in it, fix what the check finds, and answer review.
+
+use super::memory::{Memory, News};
+use super::{DEFAULT_NAME, Halt, Hands, quote};
+use crate::demo::shop::{BASHISM, CHECK, GREETER};
+
+const LIMITS: &str = "I am only a script. Put a name in double quotes, and I will greet customers with it.";
+
+pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), Halt> {
+    let greeter = hands.run(&format!("git show HEAD:{GREETER}")).await?;
+    let wanted = memory.name().unwrap_or(DEFAULT_NAME);
+    if greeter.contains(BASHISM) {
+        let checks = hands.run("braid gh pr checks --log-failed").await?;
+        return match checks.lines().find(|line| line.contains(BASHISM)) {
+            Some(finding) => fix(hands, wanted, finding).await,
+            None => draft(hands, wanted).await,
+        };
+    }
+    if memory.is_draft {
+        let is_done = greeter == portable(wanted).trim_end();
+        return if is_done { ready(hands).await } else { draft(hands, wanted).await };
+    }
+    for note in news.notes(memory) {
+        let answer = match note.quoted() {
+            Some(name) => {
+                let commit =
+                    push(hands, &portable(name), &format!("Call a nameless customer \"{name}\"")).await?;
+                format!("Done in `{commit}`. It now prints **{}**.", try_out(hands).await?)
+            }
+            None if note.standing.contains("approved") => "Thank you. Merging is up to you.".into(),
+            None if note.on_pull => LIMITS.into(),
+            None => continue,
+        };
+        if !note.id.starts_with("discussion_r") {
+            hands.comment(&answer).await?;
+            continue;
+        }
+        hands.run(&format!("braid gh review reply {} --body {}", quote(&note.id), quote(&answer))).await?;
+        if note.quoted().is_some() {
+            hands.run(&format!("braid gh review resolve {}", quote(&note.id))).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn draft(hands: &mut Hands, name: &str) -> Result<(), Halt> {
+    let greeter =
+        format!("#!/bin/sh\nname=$1\n{BASHISM} -n $name ]] || name=\"{name}\"\necho \"Hello, $name\"\n");
+    push(hands, &greeter, "Greet customers who give no name").await.map(drop)
+}
+
+async fn fix(hands: &mut Hands, name: &str, finding: &str) -> Result<(), Halt> {
+    let commit = push(hands, &portable(name), "Keep to POSIX sh").await?;
+    let greeting = try_out(hands).await?;
+    let finding = finding.trim();
+    hands
+        .comment(&format!("`{CHECK}` said `{finding}`. Fixed in `{commit}`, which prints **{greeting}**."))
+        .await?;
+    ready(hands).await
+}
+
+async fn ready(hands: &mut Hands) -> Result<(), Halt> {
+    hands.run("git push --quiet && braid gh pr ready").await.map(drop)
+}
+
+/// Returns the commit. It is safe to repeat after an interruption.
+async fn push(hands: &mut Hands, greeter: &str, message: &str) -> Result<String, Halt> {
+    hands.run(&format!("printf %s {} > {GREETER}", quote(greeter))).await?;
+    let commit = format!("git diff --quiet HEAD || git commit --quiet --all --message {}", quote(message));
+    let printed = hands.run(&format!("{commit} && git push --quiet && git rev-parse --short=7 HEAD")).await?;
+    Ok(printed.lines().last().unwrap_or_default().to_owned())
+}
+
+async fn try_out(hands: &mut Hands) -> Result<String, Halt> {
+    Ok(hands.run(&format!("sh {GREETER}")).await?.lines().last().unwrap_or_default().to_owned())
+}
+
+fn portable(name: &str) -> String {
+    format!("#!/bin/sh\necho \"Hello, ${{1:-{name}}}\"\n")
+}
