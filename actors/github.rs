@@ -35,7 +35,7 @@ pub struct GitHubHandle {
 }
 
 enum Message {
-    Admit(Demand, Reply<Permit>),
+    Admit(Demand, Reply<Result<Permit, Error>>),
     Finished(Resource, Report),
     /// A wait that the budget set has passed.
     Due,
@@ -50,7 +50,7 @@ enum Message {
 struct State {
     budget: Budget,
     /// Callers in order of arrival, in one line for each kind of demand.
-    waiting: Vec<(Demand, VecDeque<Reply<Permit>>)>,
+    waiting: Vec<(Demand, Callers)>,
     alarm: Option<Task>,
     tokens: HashMap<Scope, Token>,
     renewals: HashMap<Scope, Renewal>,
@@ -61,6 +61,8 @@ struct State {
     unserved: HashMap<Optional, Time>,
     problem: Option<String>,
 }
+
+type Callers = VecDeque<Reply<Result<Permit, Error>>>;
 
 /// One renewal serves all who ask while it runs.
 struct Renewal {
@@ -172,7 +174,7 @@ impl GitHub {
 }
 
 impl State {
-    fn enqueue(&mut self, demand: Demand, reply: Reply<Permit>) {
+    fn enqueue(&mut self, demand: Demand, reply: Reply<Result<Permit, Error>>) {
         match self.waiting.iter_mut().find(|(kind, _)| *kind == demand) {
             Some((_, line)) => line.push_back(reply),
             None => {
@@ -190,18 +192,21 @@ impl State {
                 if reply.is_closed() {
                     continue;
                 }
-                let admission = self.budget.admit(*demand, now);
-                if admission == Admission::Granted {
-                    // The report goes to this life: a successor never counted the request.
-                    let (life, resource) = (myself.clone(), demand.resource);
-                    answer(
-                        reply,
-                        Permit::new(move |report| tell(&life, Message::Finished(resource, report))),
-                    );
-                    continue;
-                }
-                if let Admission::NotBefore(deadline) = admission {
-                    deadlines.push(deadline);
+                match self.budget.admit(*demand, now) {
+                    Admission::Granted => {
+                        // The report goes to this life: a successor never counted the request.
+                        let (life, resource) = (myself.clone(), demand.resource);
+                        let hand_in = move |report| tell(&life, Message::Finished(resource, report));
+                        answer(reply, Ok(Permit::new(hand_in)));
+                        continue;
+                    }
+                    Admission::NotBefore(deadline) if !demand.patient => {
+                        let message = format!("GitHub's rate limit lasts until {deadline}");
+                        answer(reply, Err(Error::new(ErrorKind::Transient, message)));
+                        continue;
+                    }
+                    Admission::NotBefore(deadline) => deadlines.push(deadline),
+                    Admission::Crowded => {}
                 }
                 line.push_front(reply);
                 break;
@@ -290,7 +295,7 @@ impl Line {
 #[async_trait]
 impl Keeper for Line {
     async fn admit(&self, demand: Demand) -> Result<Permit, Error> {
-        self.ask(|reply| Message::Admit(demand, reply)).await
+        self.ask(|reply| Message::Admit(demand, reply)).await?
     }
 
     async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString, Error> {

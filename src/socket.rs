@@ -52,7 +52,7 @@ pub enum Operation {
     },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WriteRequest {
     pub item: Option<ItemReference>,
     /// What the command says that the item is.

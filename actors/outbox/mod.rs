@@ -11,6 +11,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::{Task, Tasks};
+use crate::ids::random_hex;
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{self, Author};
 use crate::time::Time;
@@ -33,8 +34,17 @@ pub struct State {
 
 impl Address<Message> {
     /// Records the write and waits for its outcome.
-    pub async fn submit(&self, author: Author, request: WriteRequest) -> Result<Receipt, Fault> {
-        self.call(|reply| Message::Submit(author, request, reply)).await?
+    pub async fn submit(&self, author: Author, mut request: WriteRequest) -> Result<Receipt, Fault> {
+        // An Outbox that dies may have recorded the write, so its successor must be able to recognise it. An agent's
+        // repeats are known by their content.
+        if author.claim().is_none() {
+            request.request_id.get_or_insert_with(random_hex);
+        }
+        let ask = || self.call(|reply| Message::Submit(author.clone(), request.clone(), reply));
+        match ask().await {
+            Ok(outcome) => outcome,
+            Err(_) => ask().await?,
+        }
     }
 }
 

@@ -19,8 +19,11 @@ pub async fn attend(links: &Links, intent: Intent) -> Result<()> {
     let span =
         tracing::info_span!(parent: None, "write", item = %intent.item, verb = <&str>::from(&intent.write));
     intent.trace.iter().for_each(|trace| trace.adopt(&span));
-    // A write must not pass its last check and then sit out a rate limit.
-    links.github.client().unpaused().await;
+    if let Some(until) = links.github.health().await.paused_until {
+        // By then another write may be the one to go first.
+        tokio::time::sleep(until.since(Time::now())).await;
+        return Ok(());
+    }
     match intent.state {
         WriteState::Uncertain => look_for(links, &intent).instrument(span).await,
         _ => send(links, &intent).instrument(span).await,
@@ -49,11 +52,8 @@ async fn send(links: &Links, intent: &Intent) -> Result<()> {
     let (begun, leased_until) =
         links.store.write(move |tx| Ok((tx.begin_sending(id)?, tx.renew_lease()?))).await?;
     let Some(intent) = begun else { return Ok(()) };
-    // If this process was suspended just now, another may own the instance and have sent the write itself.
-    if Time::now() >= leased_until {
-        links.store.write(|tx| tx.renew_lease()).await?;
-    }
-    let sent = match request(&links.github.client(), &intent).await {
+    // If this process is suspended past its lease, another may own the instance and have sent the write itself.
+    let sent = match request(&links.github.client().at_once(leased_until), &intent).await {
         Ok(receipt) => Sent::Applied(receipt),
         Err(error) => {
             let why = error.to_string();

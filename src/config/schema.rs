@@ -58,6 +58,7 @@ pub struct GitHub {
     pub write_interval_seconds: Seconds,
     pub writes_per_hour: u32,
     pub list_lag_seconds: Seconds,
+    pub timeout_seconds: Seconds,
     pub app: Option<App>,
 }
 
@@ -303,6 +304,7 @@ impl Default for GitHub {
             write_interval_seconds: seconds(1),
             writes_per_hour: 500,
             list_lag_seconds: seconds(20),
+            timeout_seconds: seconds(40),
             app: None,
         }
     }

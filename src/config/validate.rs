@@ -131,6 +131,7 @@ fn github(github: &GitHub) -> Verdict {
     github.assignee.iter().try_for_each(|login| key("github.assignee").holds(check_account(login)))?;
     key("github.poll_seconds").lasting(github.poll_seconds)?;
     key("github.reconcile_seconds").lasting(github.reconcile_seconds)?;
+    key("github.timeout_seconds").lasting(github.timeout_seconds)?;
     key("github.writes_per_hour").positive(github.writes_per_hour)?;
     let Some(app) = &github.app else { return Ok(()) };
     key("github.app.id").require(app.id > 0, "expected the App ID from the App's settings page")?;

@@ -36,7 +36,8 @@ pub(super) struct Installation {
 /// Ends the manifest flow by trading the code from GitHub's redirect for the App.
 pub async fn convert_manifest(api_url: &Url, code: &str) -> Result<RegisteredApp> {
     let url = join(api_url, &["app-manifests", code, "conversions"])?;
-    let answer = Call::post(json!({})).send(&http_client(api_url)?, &url, None).await?;
+    let http = http_client(api_url, crate::config::GitHub::default().timeout_seconds.0)?;
+    let answer = Call::post(json!({})).send(&http, &url, None).await?;
     let lapsed =
         "GitHub does not know this code, which works once and for an hour: run `braid setup --app` again";
     unless_gone(answer.accepted())?.ok_or_else(|| Error::new(ErrorKind::Refused, lapsed))?.json()

@@ -35,6 +35,8 @@ pub struct Demand {
     pub priority: Priority,
     pub resource: Resource,
     pub write: bool,
+    /// Whether it waits out a rate limit. If not, it is turned away.
+    pub patient: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,7 +172,8 @@ mod tests {
     use super::Admission::{Crowded, Granted, NotBefore};
     use super::*;
 
-    const URGENT: Demand = Demand { priority: Priority::Urgent, resource: Resource::Rest, write: false };
+    const URGENT: Demand =
+        Demand { priority: Priority::Urgent, resource: Resource::Rest, write: false, patient: true };
     const BACKGROUND: Demand = Demand { priority: Priority::Background, ..URGENT };
     const QUERY: Demand = Demand { resource: Resource::GraphQl, ..URGENT };
 

@@ -13,8 +13,6 @@ use super::{Credentials, Error, ErrorKind, Result};
 use crate::config;
 use crate::time::Time;
 
-/// GitHub gives up on a request after ten seconds; the rest is for slow links.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(40);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Cheap to clone. Its methods are spread over this module's files by topic.
@@ -22,6 +20,8 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 pub struct Client {
     pub(super) shared: Arc<Shared>,
     pub(super) priority: Priority,
+    /// Set for a client that must not wait.
+    pub(super) not_after: Option<Time>,
 }
 
 pub(super) struct Shared {
@@ -42,24 +42,26 @@ impl Client {
         let shared = Shared {
             config: config.clone(),
             credentials,
-            http: http_client(&config.api_url)?,
+            http: http_client(&config.api_url, config.timeout_seconds.0)?,
             keeper: Box::new(keeper),
             location: watch::Sender::new(Location::named(&config.repository)),
         };
-        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent })
+        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent, not_after: None })
     }
 
     /// A client whose requests yield to urgent ones, and leave them half the budget.
     pub fn background(&self) -> Self {
-        Self { shared: self.shared.clone(), priority: Priority::Background }
+        Self { priority: Priority::Background, ..self.clone() }
     }
 
-    /// Waits out any rate limit. Every request does so by itself; this is for a caller that has something
-    /// to check between the wait and its write.
-    pub async fn unpaused(&self) {
-        while let Some(until) = self.shared.keeper.health().await.paused_until {
-            tokio::time::sleep(until.since(Time::now())).await;
-        }
+    /// A client for a write that has passed its last check. Where another would wait, for a rate limit or to try
+    /// again, it fails, so that the check is made again. It sends nothing from `not_after` on.
+    pub fn at_once(&self, not_after: Time) -> Self {
+        Self { not_after: Some(not_after), ..self.clone() }
+    }
+
+    pub(super) fn is_patient(&self) -> bool {
+        self.not_after.is_none()
     }
 
     pub(super) fn api(&self, path: &[&str]) -> Result<Url> {
@@ -98,9 +100,9 @@ pub fn web_url(api_url: &Url) -> Url {
 }
 
 /// It follows no redirect, which could turn a write into a read or lead to another repository.
-pub(super) fn http_client(url: &Url) -> Result<reqwest::Client> {
+pub(super) fn http_client(url: &Url, timeout: Duration) -> Result<reqwest::Client> {
     let builder = crate::http::client(url).redirect(reqwest::redirect::Policy::none());
-    builder.connect_timeout(CONNECT_DEADLINE).timeout(REQUEST_DEADLINE).build().map_err(|error| {
+    builder.connect_timeout(CONNECT_DEADLINE).timeout(timeout).build().map_err(|error| {
         Error::new(
             ErrorKind::Refused,
             format!("cannot set up HTTPS ({error}): install the system's CA certificates"),

@@ -12,7 +12,7 @@ use crate::time::Time;
 
 #[async_trait]
 pub trait Keeper: Send + Sync {
-    /// Waits until the budget allows the request.
+    /// Waits until the budget allows the request, or fails if that takes patience which it lacks.
     async fn admit(&self, demand: Demand) -> Result<Permit>;
     /// A token that is good for now. `rejected` is replaced, unless another caller has seen to that.
     async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString>;

@@ -13,8 +13,10 @@ use super::{Client, Error, ErrorKind, Result};
 use crate::context::snapshot::Account;
 use crate::time::Time;
 
-/// For this long after GitHub has matched the name to the id, reads rely on it. Writes never do.
+/// For this long after GitHub has matched the name to the id, reads rely on it.
 const NAME_TRUSTED_FOR: Duration = Duration::from_secs(10);
+/// Just long enough that no request comes between an agent's write and the reread that cleared it.
+const NAME_TRUSTED_BY_WRITES_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Identity {
@@ -135,7 +137,8 @@ impl Client {
     }
 
     pub(super) async fn rest_any_status(&self, call: Call, path: &[&str]) -> Result<Answer> {
-        if call.write || self.location().confirmed_at + NAME_TRUSTED_FOR < Time::now() {
+        let trusted_for = if call.write { NAME_TRUSTED_BY_WRITES_FOR } else { NAME_TRUSTED_FOR };
+        if self.location().confirmed_at + trusted_for < Time::now() {
             self.confirm().await?;
         }
         self.rest_unconfirmed(call, path).await

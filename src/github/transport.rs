@@ -13,7 +13,7 @@ use url::Url;
 
 use super::budget::{Demand, Outcome, Quota, Resource, Usage};
 use super::error::excerpt;
-use super::keeper::{Report, Scope};
+use super::keeper::{Lesson, Report, Scope};
 use super::{Client, Error, ErrorKind, Result};
 use crate::time::Time;
 
@@ -107,7 +107,7 @@ impl Call {
 impl Client {
     /// Like [`Self::attempt`], but a read that fails on the way or on the server is tried again.
     pub(super) async fn exchange(&self, call: &Call, url: &Url) -> Result<Answer> {
-        for wait in RETRY_WAITS.into_iter().filter(|_| !call.write) {
+        for wait in RETRY_WAITS.into_iter().filter(|_| !call.write && self.is_patient()) {
             match self.attempt(call, url).await {
                 Ok(answer) if answer.status.is_server_error() => {}
                 Err(error) if error.kind() == ErrorKind::Transient => {}
@@ -119,16 +119,20 @@ impl Client {
     }
 
     /// Gets GitHub to consider the call once. A rate limit or a rejected token means that it did not, so
-    /// those are waited out or mended here, for writes too.
+    /// those are mended here or, with patience, waited out.
     pub(super) async fn attempt(&self, call: &Call, url: &Url) -> Result<Answer> {
         let keeper = &self.shared.keeper;
-        let demand = Demand { priority: self.priority, resource: call.resource, write: call.write };
+        let patient = self.is_patient();
+        let demand = Demand { priority: self.priority, resource: call.resource, write: call.write, patient };
         let scope = if call.resource == Resource::App { Scope::App } else { Scope::Api };
         let (mut rejections, mut rejected) = (0, None);
         loop {
             // The wait for the budget comes first, because it can outlast a token.
             let mut permit = keeper.admit(demand).await?;
             let token = keeper.token(scope, rejected.take()).await?;
+            if self.not_after.is_some_and(|deadline| Time::now() >= deadline) {
+                return Err(Error::new(ErrorKind::Transient, "Braid was held up just before sending it"));
+            }
             let sent = call.send(&self.shared.http, url, Some(&token)).await;
             let answer = sent.map_err(|error| self.troubled(error))?;
             let report = answer.report(call.resource, Time::now());
@@ -139,6 +143,13 @@ impl Client {
             if matches!(report.usage.outcome, Outcome::Limited { .. }) {
                 continue;
             }
+            if answer.status.is_server_error() {
+                keeper.learn(Lesson::Problem(format!("GitHub is failing: it answered {}", answer.status)));
+            }
+            if answer.status == StatusCode::NOT_FOUND && answer.complaint().contains("Integration not found")
+            {
+                return Err(self.troubled(self.bad_credentials(&answer)));
+            }
             if answer.status != StatusCode::UNAUTHORIZED {
                 return Ok(answer);
             }
@@ -147,7 +158,9 @@ impl Client {
             match rejections {
                 // The report has corrected the clock, which is what a new JWT needs.
                 1 => rejected = Some(token),
-                _ if installation && rejections <= 1 + WARM_UP_SECONDS => tokio::time::sleep(SECOND).await,
+                _ if installation && patient && rejections <= 1 + WARM_UP_SECONDS => {
+                    tokio::time::sleep(SECOND).await
+                }
                 _ => return Err(self.troubled(self.bad_credentials(&answer))),
             }
         }
@@ -296,6 +309,8 @@ pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Er
             ErrorKind::Transient,
             format!("cannot reach {host} ({cause}): check the network and github.api_url"),
         )
+    } else if error.is_timeout() {
+        Error::new(doubt(write), format!("{host} did not answer within github.timeout_seconds"))
     } else {
         Error::new(doubt(write), format!("{host} did not answer ({cause})"))
     }

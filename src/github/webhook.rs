@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -39,6 +40,8 @@ struct Inner {
     interpreter: Interpreter,
     medium: Semaphore,
     large: Semaphore,
+    /// Whether the log has told of a wrong signature. Anyone can send those, so it does so once.
+    warned: AtomicBool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +94,7 @@ impl Gate {
             interpreter: Interpreter::new(config, repository_id),
             medium: Semaphore::new(MEDIUM_POOL_BYTES),
             large: Semaphore::new(LARGE_POOL_BYTES),
+            warned: AtomicBool::new(false),
         }))
     }
 
@@ -107,7 +111,12 @@ impl Gate {
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
             return Err(response);
         }
-        self.verify(request).await.map_err(|Refusal(status, reason)| text(status, reason))
+        self.verify(request).await.map_err(|Refusal(status, reason)| {
+            if status == StatusCode::UNAUTHORIZED && !self.0.warned.swap(true, Ordering::Relaxed) {
+                tracing::warn!("refused a webhook, because {}", reason.trim_end());
+            }
+            text(status, reason)
+        })
     }
 
     async fn verify<B: Body<Data = Bytes> + Unpin>(&self, request: Request<B>) -> Result<Delivery, Refusal> {

@@ -71,8 +71,11 @@ impl Tx<'_> {
         if candidates.is_empty() {
             return Ok(None);
         }
-        let sql = "SELECT sent_at FROM write_intents WHERE sent_at > ? ORDER BY 1 DESC LIMIT ?";
-        let sent = self.values(sql, params![self.now - HOUR, self.config.github.writes_per_hour])?;
+        // A clock that was set back leaves sendings in the future, which must not be waited for.
+        let sql =
+            "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?";
+        let sent =
+            self.values(sql, params![self.now - HOUR, self.now, self.config.github.writes_per_hour])?;
         let Some((id, at)) = pacing::next(&candidates, &sent, &self.config.github, self.now) else {
             return Ok(None);
         };
