@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use hyper::StatusCode;
 use quick_cache::sync::Cache;
 use ractor::{Actor, ActorRef};
@@ -30,7 +30,7 @@ use crate::provider::Host;
 use crate::queue::back_off;
 use crate::socket::Keys;
 use crate::status::Service;
-use crate::store::{Database, Origin};
+use crate::store::{self, Database, Lease, Origin};
 use crate::time::Time;
 use crate::worktree::Source;
 use crate::{home, http};
@@ -56,16 +56,16 @@ struct Tree {
     ended: oneshot::Receiver<Result<()>>,
 }
 
+struct Ports {
+    health: Arc<TcpListener>,
+    /// In App mode.
+    ingress: Option<Arc<TcpListener>>,
+}
+
 pub async fn start(options: Options) -> Result<Running> {
     let config = Arc::new(options.config.clone());
     home::prepare(&config)?;
-    let opened = config.clone();
-    let (lease, migrated) =
-        tokio::task::spawn_blocking(move || Database::open(opened)?.take_over()).await??;
-    if let Some(backup) = migrated.backup {
-        tracing::info!(backup = %backup.display(), "migrated the database to version {}", migrated.version);
-    }
-    let health = Arc::new(listen(config.server.health, "server.health").await?);
+    let (lease, Ports { health, ingress }) = take_possession(&config).await?;
     let starting = http::serve(&health, |_| async {
         http::json(StatusCode::SERVICE_UNAVAILABLE, &serde_json::json!({ "status": "starting" }))
     });
@@ -88,7 +88,7 @@ pub async fn start(options: Options) -> Result<Running> {
     let tree = Tree { runtime: Actor::spawn(None, Runtime, state).await?.0, ended };
     to.runtime.bind(tree.runtime.clone());
     let (links, doors) = tokio::select! {
-        passed = pass_gates(options, config, store, github, to, health.clone()) => passed?,
+        passed = pass_gates(options, config, store, github, to, Ports { health: health.clone(), ingress }) => passed?,
         never = starting => match never {},
     };
     advance(&links, Stage::Open(doors)).await?;
@@ -124,20 +124,39 @@ impl Drop for Tree {
     }
 }
 
+/// The ports come before the lease. A suspended owner still has them, and taking its lease would leave nobody serving.
+async fn take_possession(config: &Arc<Config>) -> Result<(Lease, Ports)> {
+    let ports = async {
+        let health = listen(config.server.health, "server.health").await?;
+        let ingress = config.github.app.as_ref().map(|_| listen(config.server.ingress, "server.ingress"));
+        anyhow::Ok(Ports { health, ingress: OptionFuture::from(ingress).await.transpose()? })
+    };
+    let (ports, config) = (ports.await, config.clone());
+    let take = move || {
+        let mut database = Database::open(config.clone())?;
+        store::inspect(&config.database_file())?;
+        let taken = ports.and_then(|ports| Ok((database.take_over()?, ports)));
+        let ((lease, migrated), ports) = taken.map_err(|error| match database.living_owner() {
+            Ok(Some(owner)) => store::Error::Held(owner).into(),
+            _ => error,
+        })?;
+        if let Some(backup) = migrated.backup {
+            tracing::info!(backup = %backup.display(), "migrated the database to version {}", migrated.version);
+        }
+        Ok((lease, ports))
+    };
+    tokio::task::spawn_blocking(take).await?
+}
+
 async fn pass_gates(
     options: Options,
     config: Arc<Config>,
     store: StoreHandle,
     github: GitHubHandle,
     to: Addresses,
-    health: Arc<TcpListener>,
+    Ports { health, ingress }: Ports,
 ) -> Result<(Links, Doors)> {
-    let ingress = match options.credentials.webhook_secret() {
-        Some(secret) => {
-            Some((Arc::new(listen(config.server.ingress, "server.ingress").await?), secret.clone()))
-        }
-        None => None,
-    };
+    let ingress = ingress.zip(options.credentials.webhook_secret().cloned());
     let host = async {
         Host::start(options.exe.clone(), config.providers_dir()).await.context("cannot start the watchdog")
     };
@@ -243,8 +262,8 @@ async fn advance(links: &Links, stage: Stage) -> Result<()> {
     links.to.runtime.call(|reply| Message::Advance(stage, reply)).await?.map_err(|why| anyhow!(why))
 }
 
-async fn listen(address: SocketAddr, key: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
+async fn listen(address: SocketAddr, key: &str) -> Result<Arc<TcpListener>> {
+    TcpListener::bind(address).await.map(Arc::new).map_err(|error| {
         anyhow!("cannot listen on {address}: {error}; stop what is using the port, or change `{key}`")
     })
 }

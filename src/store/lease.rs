@@ -39,16 +39,22 @@ impl Database {
         Ok((self.acquire()?, self.migrate()?))
     }
 
+    /// The last owner, if its process lives. It may be suspended, with its lease run out.
+    pub fn living_owner(&mut self) -> Result<Option<Owner>> {
+        if migrations::verify(&self.connection)? == 0 {
+            return Ok(None);
+        }
+        self.read(|tx| match tx.last_lease()? {
+            Some((generation, owner, _)) if tx.lock(generation)?.is_none() => Ok(Some(owner)),
+            _ => Ok(None),
+        })
+    }
+
     fn acquire(&mut self) -> Result<Lease> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let tx = Tx::new(&transaction, &self.config);
-        let held = tx.row(
-            "SELECT generation, owner, expires_at FROM owner_leases WHERE scope = 'instance'",
-            [],
-            |row| Ok((row.get::<_, Generation>(0)?, coded::<Owner>(row, 1)?, row.get::<_, Time>(2)?)),
-        )?;
         let mut generation = Generation(1);
-        if let Some((last, owner, expires_at)) = held {
+        if let Some((last, owner, expires_at)) = tx.last_lease()? {
             if tx.lock(last)?.is_none() && expires_at > tx.now {
                 return Err(Error::Held(owner));
             }
@@ -84,6 +90,11 @@ impl Tx<'_> {
     pub(super) fn check_lease(&self, lease: &Lease) -> Result<()> {
         let current = self.any("SELECT 1 FROM owner_leases WHERE generation = ?", [lease.generation])?;
         if current { Ok(()) } else { Err(Error::LeaseLost) }
+    }
+
+    fn last_lease(&self) -> Result<Option<(Generation, Owner, Time)>> {
+        let sql = "SELECT generation, owner, expires_at FROM owner_leases WHERE scope = 'instance'";
+        self.row(sql, [], |row| Ok((row.get(0)?, coded(row, 1)?, row.get(2)?)))
     }
 
     fn lock_file(&self, generation: Generation) -> PathBuf {

@@ -76,7 +76,7 @@ pub enum Error {
     )]
     Full,
     #[error(
-        "the database is damaged ({0}): restore a backup from its folder, or move it aside to start afresh"
+        "the database is damaged ({0}): restore a backup in `database/` under `runtime.root`, or move that folder aside to start afresh"
     )]
     Damaged(rusqlite::Error),
     #[error("the database failed: {0}; check the disk and the folder's permissions")]
