@@ -1,6 +1,7 @@
 //! One connection to the socket: a request line in, and answer lines out.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::ActorRef;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Message, queries};
 use crate::actors::links::Links;
@@ -19,14 +21,17 @@ use crate::ids::ItemNumber;
 use crate::socket::{self, Caller, Fault, Operation, Request};
 use crate::store::Author;
 
+/// Connections that have yet to show a key. Each may hold 1 MiB, so more wait in the listener's backlog.
+const MAX_STRANGERS: usize = 32;
+
 pub async fn serve(links: &Links, listener: &UnixListener, owner: &ActorRef<Message>) {
-    let mut connections = Tasks::default();
-    loop {
+    let (mut connections, strangers) = (Tasks::default(), Arc::new(Semaphore::new(MAX_STRANGERS)));
+    while let Ok(place) = strangers.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
                 let links = links.clone();
                 connections.keep(Task::spawn(owner, async move {
-                    if let Err(error) = converse(&links, stream).await {
+                    if let Err(error) = converse(&links, stream, place).await {
                         tracing::debug!(%error, "a socket client left early");
                     }
                 }));
@@ -39,9 +44,10 @@ pub async fn serve(links: &Links, listener: &UnixListener, owner: &ActorRef<Mess
     }
 }
 
-async fn converse(links: &Links, mut stream: UnixStream) -> io::Result<()> {
+async fn converse(links: &Links, mut stream: UnixStream, place: OwnedSemaphorePermit) -> io::Result<()> {
     let request = tokio::time::timeout(STALL, socket::receive(&mut stream)).await;
     let request = request.unwrap_or_else(|_| Err(Fault::Usage("no request came within 10 seconds".into())));
+    drop(place);
     let answer = match authorise(links, request).await {
         Ok((Author::Operator, Operation::Logs { item, follow })) => {
             match item.map(|item| links.resolve(Some(&item), None)).transpose() {

@@ -35,6 +35,8 @@ pub struct State {
     /// A poll, or the wait for the next.
     poll: Option<Task>,
     is_polling: bool,
+    /// A webhook asked for a poll while one was under way, which may have missed its news.
+    owes_poll: bool,
     /// Logged once, however long it lasts.
     problem: Option<String>,
     sweep: Option<Task>,
@@ -63,13 +65,14 @@ impl Actor for Poller {
         match message {
             Message::Heard { poll_now } => {
                 state.heard_at = now;
+                state.owes_poll |= poll_now;
                 if poll_now && !state.is_polling {
                     state.poll = Some(Task::alarm(&myself, state.polled_at + often, Message::Poll));
                 }
             }
             Message::Poll if state.is_polling => {}
             Message::Poll => {
-                state.is_polling = true;
+                (state.is_polling, state.owes_poll) = (true, false);
                 state.poll = Some(Task::report(&myself, async move { Message::Polled(poll(&links).await) }));
             }
             Message::Polled(result) => {
@@ -78,12 +81,16 @@ impl Actor for Poller {
                     Some(problem) if state.problem.as_ref() != Some(problem) => {
                         tracing::warn!("cannot poll GitHub: {problem}")
                     }
-                    None if state.problem.is_some() => tracing::info!("polling GitHub works again"),
+                    None if state.problem.is_some() => {
+                        tracing::info!("polling GitHub works again");
+                        links.store.write(|tx| tx.end_back_offs()).await?;
+                    }
                     _ => {}
                 }
                 (state.problem, state.is_polling, state.polled_at) = (problem, false, now);
                 // While webhooks arrive, polling only makes up for the odd lost one.
-                let next = (now + often).max(state.heard_at + seldom);
+                let is_pressing = state.owes_poll || state.problem.is_some();
+                let next = if is_pressing { now + often } else { (now + often).max(state.heard_at + seldom) };
                 state.poll = Some(Task::alarm(&myself, next, Message::Poll));
             }
             Message::Sweep => {

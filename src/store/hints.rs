@@ -134,6 +134,18 @@ impl Tx<'_> {
         }
     }
 
+    /// GitHub is back, so the reads and writes that failed while it was away need wait no longer.
+    pub fn end_back_offs(&self) -> Result<()> {
+        self.nudge(Nudge::Producer);
+        self.nudge(Nudge::Outbox);
+        self.run("UPDATE hints SET due_at = min(due_at, ?) WHERE attempts > 0", [self.now])?;
+        self.run(
+            "UPDATE write_intents SET not_before = min(not_before, ?) WHERE payload IS NOT NULL",
+            [self.now],
+        )
+        .map(drop)
+    }
+
     /// The item was deleted or transferred, or never existed.
     pub fn item_gone(&self, item: ItemNumber) -> Result<()> {
         self.run("DELETE FROM hints WHERE item = ?", [item])?;
