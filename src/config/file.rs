@@ -70,7 +70,7 @@ fn parse(text: &str, file: &Path, folder: &Path) -> Result<Config, Error> {
         file: file.to_owned(),
         line: line_at(text.as_bytes(), offset),
         key,
-        message: message.to_owned(),
+        message: message.to_owned() + &lookalike(text, offset).unwrap_or_default(),
     };
     let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
 
@@ -113,6 +113,23 @@ fn reworded(message: &str) -> String {
         ("expected a sequence", "expected a list"),
     ];
     words.into_iter().fold(message.to_owned(), |message, (rust, toml)| message.replace(rust, toml))
+}
+
+/// Names a character in the line at `offset` that passes for TOML's own, as text pasted from a web page has them.
+fn lookalike(text: &str, offset: usize) -> Option<String> {
+    let line = text.trim_start_matches('\u{feff}').lines().nth(line_at(text.as_bytes(), offset) - 1)?;
+    line.chars().take_while(|c| *c != '#').zip(1..).find_map(|(c, column)| {
+        let (what, remedy) = match c {
+            '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "delete it or type a plain space"),
+            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "delete it"),
+            '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
+            _ if c.is_whitespace() && !c.is_ascii() => {
+                ("an unusual space", "delete it or type a plain space")
+            }
+            _ => return None,
+        };
+        Some(format!("; column {column} holds {what} (U+{:04X}): {remedy}", u32::from(c)))
+    })
 }
 
 /// Where `key` is written or, if it is left out, the nearest table that would hold it.

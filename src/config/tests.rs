@@ -92,6 +92,9 @@ fn a_bad_value_is_refused_with_its_line_and_key() {
         ("provider = \"codex\"", "provider = \"pi\"", "profiles[0].provider", "`codex`"),
         ("ratio = 0.8", "ratio = 0", "profiles[0].context_soft_ratio", "above 0"),
         ("label = \"braid\"", "label = braid", "", "quoted"),
+        ("label = \"braid\"", "label\u{a0}= \"braid\"", "", "column 6 holds a no-break space"),
+        ("label = \"braid\"", "label = “braid”", "", "a curly quote"),
+        ("\"owner/name\"", "\"owner/name\u{200b}\"", "github.repository", "an invisible character"),
     ];
     for (good, bad, expected_key, expected_message) in cases {
         let expected_line = 1 + STARTER.lines().position(|line| line.contains(good)).unwrap();
