@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::document::{Optional, definition_names};
 use super::transport::Call;
-use super::{Client, Cursor, Identity, Result};
+use super::{Client, Cursor, ErrorKind, Identity, Result};
 use crate::context::snapshot::Field;
 use crate::ids::ItemNumber;
 use crate::time::Time;
@@ -17,6 +17,8 @@ pub struct Rehearsal {
     /// The items that were read. In a new repository there are none, and GitHub only validates the queries.
     pub read: Vec<ItemNumber>,
     pub unavailable: BTreeSet<Field>,
+    /// The queries that GitHub refuses and that Braid can do without.
+    pub refused: Vec<&'static str>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +44,8 @@ impl Client {
         if rehearsal.read.is_empty() {
             reading.repository("Item", json!({ "number": number }), &|text| text).await?;
         }
+        let checks = reading.repository("Checks", json!({ "number": number }), &|text| text).await;
+        rehearsal.excuse("Checks", checks)?;
         self.pulses(&[number]).await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
         self.roles([identity.me.clone()], Time::now()).await?;
@@ -49,18 +53,32 @@ impl Client {
         // These run only on long lists. GitHub validates a skipped field all the same, scopes included.
         let skipped =
             |text: String| text.replace("node(id: $id)", "__typename node(id: $id) @skip(if: true)");
-        for operation in definition_names().filter(|name| continues_essential_list(name)) {
-            reading.query(operation, json!({ "id": "", "after": "" }), None, &skipped).await?;
+        for operation in definition_names().filter(|name| name.starts_with("More")) {
+            let tried = reading.query(operation, json!({ "id": "", "after": "" }), None, &skipped).await;
+            if continues_optional_list(operation) {
+                rehearsal.excuse(operation, tried)?
+            } else {
+                drop(tried?)
+            }
         }
         Ok(rehearsal)
     }
 }
 
-/// An optional list is continued only where its first page was served.
-fn continues_essential_list(operation: &str) -> bool {
-    let Some((initial, rest)) = operation.strip_prefix("More").and_then(|key| key.split_at_checked(1)) else {
-        return false;
-    };
+impl Rehearsal {
+    fn excuse(&mut self, operation: &'static str, tried: Result<Value>) -> Result<()> {
+        match tried {
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(_) => self.refused.push(operation),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+}
+
+/// Such a list is continued only where its first page was served.
+fn continues_optional_list(operation: &str) -> bool {
+    let (initial, rest) = operation.trim_start_matches("More").split_at(1);
     let key = initial.to_lowercase() + rest;
-    Optional::with_key(&key).is_none() && !matches!(&*key, "fieldValues" | "contexts")
+    Optional::with_key(&key).is_some() || matches!(&*key, "fieldValues" | "contexts")
 }

@@ -1,5 +1,6 @@
 //! `braid doctor` on a sound instance, and on one with each thing broken.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
@@ -15,6 +16,8 @@ use serde_json::Value;
 
 use crate::collector::Collector;
 use crate::operator::{BRAID, Operator};
+
+const READS: &str = include_str!("../../src/github/graphql/reads.graphql");
 
 struct Patient {
     github: StandIn,
@@ -101,10 +104,14 @@ async fn a_sound_instance_passes_after_real_reads_and_no_write() {
         .says("token", "warning", "your own token")
         .says("sandbox main", "warning", "turns it off")
         .says("collector", "ok", "accepts OTLP");
-    assert!(
-        patient.github.requests().iter().any(|request| request.operation.as_deref() == Some("MoreReplies"))
-    );
+    let tried: BTreeSet<_> = patient.github.requests().into_iter().filter_map(|it| it.operation).collect();
+    let queries =
+        READS.lines().filter_map(|line| Some(line.strip_prefix("query ")?.split_once('(')?.0.to_owned()));
+    assert_eq!(tried, queries.collect());
     assert!(patient.github.writes().is_empty());
+
+    patient.github.fault(On::graphql("Checks"), Fault::Status(403));
+    patient.examine().await.failed(&[]).says("reads", "warning", "optional queries: Checks");
 }
 
 #[tokio::test]

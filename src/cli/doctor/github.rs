@@ -118,13 +118,21 @@ async fn reads(client: &Client, identity: &Identity) -> Finding {
     } else {
         format!("read {}", read.join(" and "))
     };
-    if rehearsal.unavailable.is_empty() {
+    let fields: Vec<_> = rehearsal.unavailable.iter().map(|field| format!("{field:?}")).collect();
+    let mut gaps = Vec::new();
+    if !fields.is_empty() {
+        gaps.push(format!("Context will lack these fields: {}", fields.join(", ")));
+    }
+    if !rehearsal.refused.is_empty() {
+        gaps.push(format!("GitHub refuses these optional queries: {}", rehearsal.refused.join(", ")));
+    }
+    if gaps.is_empty() {
         return Finding::ok(format!("GitHub accepts every query; {read}"));
     }
-    let fields: Vec<_> = rehearsal.unavailable.iter().map(|field| format!("{field:?}")).collect();
     Finding::warning(
-        format!("{read}, but Context will lack these fields: {}", fields.join(", ")),
-        "Projects need the `read:project` scope or an App's Projects permission; the rest, a newer server",
+        format!("{read}, but {}", gaps.join("; ")),
+        "Projects need the `read:project` scope or an App's Projects permission, and checks its Checks \
+         permission; the rest, a newer server",
     )
 }
 
