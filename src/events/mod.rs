@@ -80,6 +80,8 @@ pub enum Excuse {
     MayNotMention,
     #[strum(to_string = "the thread is resolved, so the agent cannot read it")]
     ResolvedThread,
+    #[strum(to_string = "the handle is only in code, a quote or hidden text")]
+    NotInProse,
     #[strum(to_string = "nothing visible changed")]
     Invisible,
 }

@@ -73,8 +73,7 @@ impl<'a> Comparison<'a> {
     fn called(&mut self, item: &Item, prose: &Prose, entry: &Entry, is_new: bool, writer: Doer) -> bool {
         let key = Key(item.number, prose.part);
         let call = self.judged.calls.get(&key);
-        let unreadable = is_new
-            && entry.standing == Standing::Resolved
+        let named = is_new
             && !self.is_linked(item)
             && prose.text.written_at() >= self.evidence.ledger.since
             && visible::names(&prose.text.body, &self.evidence.policy.handle);
@@ -82,7 +81,11 @@ impl<'a> Comparison<'a> {
             (Some(call), Voice::Maintainer) => (EventKind::Mention { stop: *call == Called::Stop }, None),
             (Some(_), Voice::Writer) => (EventKind::Noop, Some(Excuse::MayNotMention)),
             (Some(_), Voice::Outsider) => (EventKind::Noop, Some(Excuse::Outsider)),
-            (None, Voice::Maintainer) if unreadable => (EventKind::Noop, Some(Excuse::ResolvedThread)),
+            (None, Voice::Maintainer) if named => match entry.standing {
+                Standing::Resolved => (EventKind::Noop, Some(Excuse::ResolvedThread)),
+                Standing::Shown if entry.called.is_none() => (EventKind::Noop, Some(Excuse::NotInProse)),
+                _ => return false,
+            },
             _ => return false,
         };
         let noun = if call == Some(&Called::Stop) { "stop" } else { "mention" };
@@ -91,8 +94,8 @@ impl<'a> Comparison<'a> {
         if excuse.is_none() {
             change.subject = Some(prose.comment.map_or(&item.node, |comment| &comment.node).clone());
         }
-        // A writer's mention is still a trusted comment.
-        writer.voice != Voice::Writer
+        // A writer's mention, or a quoted one, is still a trusted comment.
+        !matches!(excuse, Some(Excuse::MayNotMention | Excuse::NotInProse))
     }
 
     fn altered(&mut self, item: &'a Item, prose: &Prose<'a>, old: &Entry, new: &Entry, writer: Doer) {
