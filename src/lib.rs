@@ -9,6 +9,7 @@ pub mod agent_session;
 pub mod cli;
 pub mod config;
 pub mod context;
+pub mod dashboard;
 #[cfg(feature = "demo")]
 pub mod demo;
 pub mod events;

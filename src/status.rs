@@ -1,5 +1,7 @@
 //! What `braid status`, `braid logs` and the dashboard show. These shapes are the commands' JSON: add, never rename.
 
+pub mod wording;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};

@@ -48,7 +48,6 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
     };
     let roles = client.roles(events::accounts(&snapshot), began_at).await?;
     let policy = Policy::new(&config, &identity.me, snapshot.item.kind());
-    visible::silence_parser_panics();
     let case = Case { policy, snapshot, recollection, roles, made_head: false };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {

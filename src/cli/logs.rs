@@ -21,8 +21,10 @@ pub struct Args {
 }
 
 pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()> {
+    let mut printed = false;
     for line in Client::connect(locator)?.answers(Operation::Logs { item, follow })? {
         let line: LogLine = line?;
+        printed = true;
         if format.json {
             output::raw(serde_json::to_string(&line)? + "\n")?;
             continue;
@@ -34,6 +36,11 @@ pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()>
             LogKind::Message => text,
         };
         output::line(format_args!("{FAINT}{}{FAINT:#} #{} {text}", line.at, line.item))?;
+    }
+    if follow {
+        output::note(format_args!("{FAINT}Braid has stopped.{FAINT:#}"));
+    } else if !printed {
+        output::note("No agent has done anything here since Braid started. `braid status` says why.");
     }
     Ok(())
 }

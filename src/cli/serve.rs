@@ -1,5 +1,7 @@
 //! `braid serve`.
 
+use std::io::IsTerminal;
+
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
@@ -8,7 +10,6 @@ use super::output::{self, FAINT, GOOD, STRONG};
 use super::{Failure, Locator, setup};
 use crate::actors::runtime::{self, Options, Running};
 use crate::config::Config;
-use crate::context::visible;
 use crate::github::Credentials;
 use crate::telemetry;
 
@@ -38,7 +39,6 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     }
     let credentials = Credentials::load(&config.github).await.map_err(Failure::usage)?;
     let exe = std::env::current_exe().context("cannot find the braid binary")?;
-    visible::silence_parser_panics();
     let telemetry = telemetry::start(&config.telemetry)?;
     let outcome = serve(Options { config, credentials, exe, tunnel: args.tunnel }).await;
     telemetry.shutdown().await;
@@ -73,10 +73,15 @@ async fn announce(running: &Running, config: &Config) {
         || format!("polling every {} s", config.github.poll_seconds.0.as_secs_f64()),
         |url| format!("webhooks at {url}"),
     );
+    // Anything but a terminal is kept as a log, where the dashboard's key does not belong.
+    let dashboard =
+        if std::io::stderr().is_terminal() { &service.dashboard } else { "`braid status` prints its link" };
     output::note(format_args!(
-        "{GOOD}Braid is ready{GOOD:#} on {} as {}, {how}.\n  Dashboard: {}\n  To start, comment on an Issue at {}/issues: \
-         {STRONG}@{} what would it take to fix this?{STRONG:#}",
-        identity.name, service.login, service.dashboard, identity.html_url, config.github.handle
+        "{GOOD}Braid is ready{GOOD:#} on {} as {}, {how}.\n\
+         \x20 Dashboard  {dashboard}\n\
+         \x20 To start   comment on an Issue at {}/issues\n\
+         \x20            {STRONG}@{} what would it take to fix this?{STRONG:#}",
+        identity.name, service.login, identity.html_url, config.github.handle
     ));
 }
 

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::client::Client;
-use super::output::{self, BAD, Format, GOOD, STRONG, WARNING, printable};
+use super::output::{self, BAD, FAINT, Format, GOOD, STRONG, WARNING, printable};
 use super::{Failure, Locator};
-use crate::agent_session::Usage;
+use crate::group::GroupState;
 use crate::reference::ItemReference;
 use crate::socket::Operation;
-use crate::status::{GroupLine, Instance, Item, Service, WriteLine};
+use crate::status::wording::{NO_EVENTS, NO_GROUPS, counted, relative, tokens};
+use crate::status::{Instance, Item, Service, WriteLine};
 use crate::store::Database;
+use crate::time::Time;
 use crate::tunnel;
 
-/// The table lists this many groups, busiest first.
-const GROUPS: usize = 30;
+/// A table stops at this many rows.
+const ROWS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,132 +55,103 @@ pub fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
 }
 
 fn instance(report: &Instance) -> String {
-    let mut lines = match &report.service {
-        Some(running) => service(&report.repository, running),
-        None => vec![format!(
-            "{STRONG}{}{STRONG:#}: {BAD}not serving{BAD:#}; start it with `braid serve`",
-            report.repository
-        )],
-    };
-    if report.paused {
-        lines.push(format!("{WARNING}Paused{WARNING:#}: no turn starts until `braid resume`"));
-    }
-    lines.push(format!(
-        "Last 24 hours: {} turns, {} tokens",
-        report.turns_today,
-        tokens(report.tokens_today)
-    ));
+    let (now, repository) = (Time::now(), &report.repository);
+    let mut lines = vec![match &report.service {
+        Some(service) => {
+            format!("{STRONG}{repository}{STRONG:#}: {GOOD}serving{GOOD:#} {}", service.summary(now))
+        }
+        None => {
+            format!("{STRONG}{repository}{STRONG:#}: {BAD}not serving{BAD:#}; start it with `braid serve`")
+        }
+    }];
+    lines.extend(report.service.iter().flat_map(service));
+    let spent = format!("{}; tokens {}", counted(report.turns_today, "turn"), tokens(report.tokens_today));
+    lines.push(fact("Last 24 h", &spent));
     if report.unread > 0 {
-        lines.push(format!("Waiting to be read: {} items", report.unread));
+        lines.push(fact("To be read", &counted(report.unread, "item")));
     }
-    let rows = report.groups.iter().take(GROUPS).map(|group| {
-        let kind = group.kind.map(|kind| kind.to_string()).unwrap_or_default();
-        [format!("#{}", group.item), kind, group.state.to_string(), group.turns.to_string(), waiting(group)]
-    });
-    lines.push(match report.groups.len() {
-        0 => "\nNo agent has been given an Issue or pull request yet.".into(),
-        _ => format!("\n{}", output::table(["ITEM", "KIND", "STATE", "TURNS", "WAITING FOR"], rows)),
-    });
-    if report.groups.len() > GROUPS {
-        lines.push(format!("and {} more, which --json lists", report.groups.len() - GROUPS));
+    for (heading, text) in report.alerts(now) {
+        lines.push(format!("\n{WARNING}{heading}{WARNING:#}: {}", printable(&text)));
     }
-    lines.extend(writes("UNSETTLED WRITE", &report.outbox));
+    let groups = report
+        .groups
+        .iter()
+        .map(|group| [group.name(), group.state.to_string(), group.turns.to_string(), group.waiting(now)]);
+    lines.push(table(["ITEM", "STATE", "TURNS", "WAITING FOR"], groups).unwrap_or(format!("\n{NO_GROUPS}")));
+    lines.extend(writes("UNSETTLED WRITE", &report.outbox, now));
     lines.join("\n")
 }
 
-fn service(repository: &str, service: &Service) -> Vec<String> {
-    let Service { pid, started_at, mode, login, dashboard, github, .. } = service;
+fn service(service: &Service) -> Vec<String> {
     let mut lines = vec![
-        format!(
-            "{STRONG}{repository}{STRONG:#}: {GOOD}serving{GOOD:#} as {login} in {mode} mode (process {pid}, since {started_at})"
-        ),
-        format!("Dashboard: {dashboard}"),
+        fact("Dashboard", &service.dashboard),
+        fact("Process", &format!("{}, Braid {}", service.pid, service.version)),
     ];
-    let quotas = [("REST", github.rest), ("GraphQL", github.graphql)];
-    let quotas = quotas
-        .iter()
-        .filter_map(|(name, quota)| quota.map(|q| format!("{name} {} of {}", q.remaining, q.limit)));
-    lines.extend(quotas.reduce(|a, b| format!("{a}, {b}")).map(|left| format!("Rate budget left: {left}")));
-    lines.extend(
-        github
-            .paused_until
-            .map(|until| format!("{WARNING}Rate-limited{WARNING:#} until {until}; nothing is lost")),
-    );
-    lines.extend(github.problem.iter().map(|problem| format!("{BAD}GitHub{BAD:#}: {}", printable(problem))));
     lines.extend(match &service.tunnel {
-        tunnel::Status::Off => None,
-        tunnel::Status::Starting => Some("Tunnel: starting".into()),
-        tunnel::Status::Up { url } => Some(format!("Tunnel: {url}")),
-        tunnel::Status::Down { reason, .. } => {
-            Some(format!("{WARNING}Tunnel down{WARNING:#}, so polling: {}", printable(reason)))
-        }
+        tunnel::Status::Starting => Some(fact("Tunnel", "starting")),
+        tunnel::Status::Up { url } => Some(fact("Tunnel", url)),
+        tunnel::Status::Off | tunnel::Status::Down { .. } => None,
     });
+    let left = service.quotas().map(|(name, quota)| format!("{name} {} of {}", quota.remaining, quota.limit));
+    lines.extend(left.reduce(|a, b| format!("{a}, {b}")).map(|left| fact("Rate budget", &(left + " left"))));
     lines
 }
 
 fn one_item(report: &Item) -> String {
-    let group = &report.group;
-    let url = group.url.as_deref().unwrap_or_default();
-    let mut lines =
-        vec![format!("{STRONG}#{} is {}{STRONG:#}  {url}", group.item, group.state).trim_end().to_owned()];
-    lines.push(format!("Waiting for: {}", printable(&waiting(group))));
-    let notices = report.notices.iter().map(|notice| notice.replace("**", ""));
-    lines.extend(
-        notices
-            .filter(|notice| *notice != group.waiting_for)
-            .map(|notice| format!("Note: {}", printable(&notice))),
-    );
-    lines.extend(report.detail.iter().map(|detail| format!("Detail: {}", printable(detail))));
+    let (now, group) = (Time::now(), &report.group);
+    let style = match group.state {
+        GroupState::Running => GOOD,
+        GroupState::Blocked => BAD,
+        GroupState::Paused => WARNING,
+        _ => STRONG,
+    };
+    let mut lines = vec![format!("{STRONG}{}{STRONG:#} is {style}{}{style:#}", group.name(), group.state)];
+    lines.push(fact("Waiting for", &group.waiting(now)));
+    lines.extend(report.notes().map(|note| fact("Note", &note)));
+    lines.extend(report.detail.iter().map(|detail| fact("Detail", detail)));
+    lines.extend(group.url.iter().map(|url| fact("On GitHub", url)));
     for worktree in &report.worktrees {
         let kept = worktree.kept.as_ref().map(|why| format!(" (kept, because {why})")).unwrap_or_default();
-        lines.push(format!("Worktree: {}{kept}", worktree.path.display()));
+        lines.push(fact("Worktree", &format!("{}{kept}", worktree.path.display())));
     }
-    let events = report
-        .events
-        .iter()
-        .map(|e| [e.at.to_string(), e.kind.clone(), e.reference.clone(), e.outcome.clone()]);
+    // An outcome has a line to itself, because the two together are too wide for most terminals.
+    let events = report.events.iter().flat_map(|event| {
+        let what = [relative(event.at, now), event.kind.clone(), event.reference.clone()];
+        [what, [String::new(), String::new(), format!("→ {}", event.outcome)]]
+    });
     lines.push(match report.events.len() {
-        0 => "\nBraid has seen no mention, label or other event here. It ignores what happened before its first start.".into(),
-        _ => format!("\n{}", output::table(["WHEN", "EVENT", "WHAT", "OUTCOME"], events)),
+        0 => format!("\n{NO_EVENTS}"),
+        _ => format!("\n{}", output::table(["WHEN", "EVENT", "WHAT, AND WHAT CAME OF IT"], events)),
     });
     let turns = report.recent_turns.iter().map(|turn| {
-        let state = turn
-            .fence
-            .as_ref()
-            .map_or_else(|| turn.state.to_string(), |why| format!("{}: {why}", turn.state));
-        [
-            turn.started_at.to_string(),
-            turn.id.to_string(),
-            turn.session.to_string(),
-            tokens(turn.tokens),
-            state,
-        ]
+        let (id, session) = (turn.id.to_string(), turn.session.to_string());
+        [relative(turn.started_at, now), id, session, turn.length(now), tokens(turn.tokens), turn.outcome()]
     });
-    if !report.recent_turns.is_empty() {
-        lines.push(format!("\n{}", output::table(["WHEN", "TURN", "SESSION", "TOKENS", "STATE"], turns)));
-    }
-    lines.extend(writes("WRITE", &report.writes));
+    lines.extend(table(["WHEN", "TURN", "SESSION", "TOOK", "TOKENS", "STATE"], turns));
+    lines.extend(writes("WRITE", &report.writes, now));
     lines.join("\n")
 }
 
-fn writes(heading: &str, writes: &[WriteLine]) -> Option<String> {
-    let rows = writes.iter().take(GROUPS).map(|write| {
-        let state = write
-            .error
-            .as_ref()
-            .map_or_else(|| write.state.to_string(), |why| format!("{}: {why}", write.state));
-        [write.at.to_string(), format!("{} on #{}", write.verb.replace('_', " "), write.item), state]
-    });
-    (!writes.is_empty()).then(|| format!("\n{}", output::table(["WHEN", heading, "STATE"], rows)))
+fn writes(heading: &str, writes: &[WriteLine], now: Time) -> Option<String> {
+    let rows = writes.iter().map(|write| [relative(write.at, now), write.what(), write.outcome()]);
+    table(["WHEN", heading, "STATE"], rows)
 }
 
-fn waiting(group: &GroupLine) -> String {
-    match group.until.filter(|until| !group.waiting_for.contains(&until.to_string())) {
-        Some(until) => format!("{} (until {until})", group.waiting_for),
-        None => group.waiting_for.clone(),
-    }
+/// Text of several lines, such as a program's output, stays under its label.
+fn fact(label: &str, text: &str) -> String {
+    let text = text.trim_end().lines().map(printable).collect::<Vec<_>>().join(&format!("\n{:15}", ""));
+    format!("  {FAINT}{label:11}{FAINT:#}  {text}")
 }
 
-fn tokens(usage: Usage) -> String {
-    format!("{} in / {} out", usage.input_tokens, usage.output_tokens)
+/// `None` if there are no rows.
+fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> Option<String> {
+    let more = match rows.len() {
+        0 => return None,
+        1..=ROWS => String::new(),
+        count => format!("\n{FAINT}and {} more, which --json lists{FAINT:#}", count - ROWS),
+    };
+    Some(format!("\n{}{more}", output::table(heading, rows.take(ROWS))))
 }

@@ -1,14 +1,17 @@
 //! The log on stderr: one line for each event.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anstyle::{AnsiColor, Style};
 use anyhow::{Result, anyhow};
 use tracing::field::Field;
-use tracing::{Level, Metadata, Subscriber};
+use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::{FilterExt, dynamic_filter_fn, filter_fn};
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{EnvFilter, Layer};
 
@@ -16,6 +19,10 @@ use super::{METRIC, PAYLOAD};
 use crate::time::Time;
 
 const DEFAULT_FILTER: &str = "warn,braid=info";
+const FAINT: Style = Style::new().dimmed();
+
+/// The time, the level, the message, and each field of the event and its spans once.
+struct Line;
 
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Result<impl Layer<S>> {
     let for_people = filter_fn(|metadata| !matches!(metadata.target(), METRIC | PAYLOAD));
@@ -26,16 +33,51 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Result<impl Layer<S>> 
         !is_export_fault(metadata) || !said.swap(true, Ordering::Relaxed)
     });
 
-    let clock: fn(&mut Writer<'_>) -> fmt::Result = |writer| write!(writer, "{}", Time::now());
     Ok(tracing_subscriber::fmt::layer()
-        .compact()
-        .with_target(false)
-        .with_timer(clock)
-        .fmt_fields(debug_fn(field).delimited(" "))
+        .fmt_fields(debug_fn(field).delimited("\n"))
+        .event_format(Line)
         .with_writer(anstream::stderr)
         // Reporting a closed stderr on stderr would panic.
         .log_internal_errors(false)
         .with_filter(for_people.and(chosen()?).and(once)))
+}
+
+impl<S, N> FormatEvent<S, N> for Line
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        // One field to a line, the innermost first.
+        let mut fields = String::new();
+        context.format_fields(Writer::new(&mut fields), event)?;
+        for span in context.event_scope().into_iter().flatten() {
+            if let Some(own) = span.extensions().get::<FormattedFields<N>>() {
+                fields.extend(["\n", own.as_str()]);
+            }
+        }
+        let level = *event.metadata().level();
+        let style = match level {
+            Level::ERROR => AnsiColor::Red.on_default().bold(),
+            Level::WARN => AnsiColor::Yellow.on_default().bold(),
+            _ => FAINT,
+        };
+        write!(writer, "{FAINT}{}{FAINT:#} {style}{level:>5}{style:#}", Time::now())?;
+        let mut named = HashSet::new();
+        for (name, value) in fields.lines().filter_map(|field| field.split_once('=')) {
+            match name {
+                _ if !named.insert(name) => {}
+                "message" => write!(writer, " {value}")?,
+                _ => write!(writer, " {FAINT}{name}={FAINT:#}{value}")?,
+            }
+        }
+        writeln!(writer)
+    }
 }
 
 fn chosen() -> Result<EnvFilter> {
@@ -53,9 +95,7 @@ fn is_export_fault(metadata: &Metadata<'_>) -> bool {
 
 /// Control characters are escaped, so that outside text can neither forge a line nor drive the terminal.
 fn field(writer: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
-    if field.name() != "message" {
-        write!(writer, "{field}=")?;
-    }
+    write!(writer, "{field}=")?;
     format!("{value:?}").chars().try_for_each(|c| {
         if c.is_control() { write!(writer, "{}", c.escape_default()) } else { writer.write_char(c) }
     })

@@ -63,10 +63,6 @@ impl Collector {
 }
 
 impl Received {
-    pub fn span(&self, name: &str) -> &Span {
-        self.spans.iter().find(|span| span.name == name).unwrap_or_else(|| panic!("no span is named {name}"))
-    }
-
     /// Whether `text` is anywhere in any signal.
     pub fn mentions(&self, text: &str) -> bool {
         self.raw.windows(text.len()).any(|window| window == text.as_bytes())

@@ -113,18 +113,24 @@ impl World {
 
     /// Starts `braid serve` and waits until it is ready.
     pub async fn serve(&mut self) {
+        if let Some(url) = self.launch("serve").await.ingress {
+            self.github.set_webhook_url(url);
+        }
+    }
+
+    /// The same with any flags, leaving the App's webhook where it points.
+    pub async fn launch(&mut self, line: &str) -> status::Service {
         self.write_config();
         let log = std::fs::File::options().create(true).append(true).open(self.log_file()).unwrap();
-        let mut child = self.operator.command("serve").stderr(log).spawn().unwrap();
+        let mut child = self.operator.command(line).stderr(log).spawn().unwrap();
         let ready = eventually("Braid to be ready", async || {
             assert_eq!(child.try_wait().unwrap(), None, "`braid serve` exited");
             let report: status::Instance = self.try_ask(Operation::Status { item: None }).await?.unwrap();
             report.service.filter(|service| Some(service.pid) == child.id())
         });
-        if let Some(url) = ready.await.ingress {
-            self.github.set_webhook_url(url);
-        }
+        let service = ready.await;
         self.serve = Some(child);
+        service
     }
 
     pub fn signal(&self, signal: Signal) {

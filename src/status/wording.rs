@@ -1,0 +1,144 @@
+//! The words that `braid status` and the dashboard share. Pure.
+
+use std::time::Duration;
+
+use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
+use crate::agent_session::Usage;
+use crate::github::budget::Quota;
+use crate::ids::ItemKind;
+use crate::time::Time;
+use crate::tunnel;
+
+pub const NO_GROUPS: &str = "No agent has been given an Issue or pull request yet.";
+pub const NO_EVENTS: &str =
+    "Braid has seen no mention, label or other event here. It ignores what happened before its first start.";
+
+impl Instance {
+    /// What holds up the whole instance, each as a heading and the rest of its sentence.
+    pub fn alerts(&self, now: Time) -> Vec<(&'static str, String)> {
+        let mut alerts = Vec::new();
+        if self.paused {
+            alerts.push(("Paused", "no turn starts until `braid resume`".into()));
+        }
+        let Some(Service { github, tunnel, .. }) = &self.service else { return alerts };
+        alerts.extend(github.problem.clone().map(|problem| ("GitHub", problem)));
+        alerts.extend(github.paused_until.map(|until| {
+            ("Rate-limited", format!("Braid goes on {}, at {until}; nothing is lost", relative(until, now)))
+        }));
+        if let tunnel::Status::Down { reason, .. } = tunnel {
+            alerts.push(("Tunnel down", format!("{reason}. Braid polls, and keeps trying")));
+        }
+        alerts
+    }
+}
+
+impl Service {
+    pub fn summary(&self, now: Time) -> String {
+        let mode = if self.mode == Mode::App { "App" } else { "token" };
+        format!("as {} in {mode} mode, for {}", self.login, span(now.since(self.started_at)))
+    }
+
+    /// The budgets that GitHub has reported so far.
+    pub fn quotas(&self) -> impl Iterator<Item = (&'static str, Quota)> {
+        let quotas = [("REST", self.github.rest), ("GraphQL", self.github.graphql)];
+        quotas.into_iter().filter_map(|(name, quota)| Some((name, quota?)))
+    }
+}
+
+impl GroupLine {
+    pub fn name(&self) -> String {
+        match self.kind {
+            Some(ItemKind::Issue) => format!("Issue #{}", self.item),
+            Some(ItemKind::Pr) => format!("PR #{}", self.item),
+            None => format!("#{}", self.item),
+        }
+    }
+
+    pub fn waiting(&self, now: Time) -> String {
+        match self.until.filter(|until| *until > now) {
+            Some(until) => format!("{} ({} to go)", self.waiting_for, span(until.since(now))),
+            None => self.waiting_for.clone(),
+        }
+    }
+}
+
+impl Item {
+    /// What its status comment says, apart from what it waits for.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let plain = self.notices.iter().map(|notice| notice.replace("**", ""));
+        plain.filter(|notice| *notice != self.group.waiting_for)
+    }
+}
+
+impl TurnLine {
+    pub fn outcome(&self) -> String {
+        explained(self.state, self.fence.as_deref())
+    }
+
+    pub fn length(&self, now: Time) -> String {
+        span(self.ended_at.unwrap_or(now).since(self.started_at))
+    }
+}
+
+impl WriteLine {
+    pub fn what(&self) -> String {
+        format!("{} on #{}", self.verb.replace('_', " "), self.item)
+    }
+
+    pub fn outcome(&self) -> String {
+        explained(self.state, self.error.as_deref())
+    }
+}
+
+/// As in `1 turn` and `2 turns`.
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    match count.into() {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+pub fn tokens(usage: Usage) -> String {
+    format!("{} in, {} out", compact(usage.input_tokens), compact(usage.output_tokens))
+}
+
+/// As in `950`, `12.3k` and `4.5M`.
+pub fn compact(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+/// As in `5 min ago` and `in 20 s`.
+pub fn relative(at: Time, now: Time) -> String {
+    if at > now { format!("in {}", span(at.since(now))) } else { format!("{} ago", span(now.since(at))) }
+}
+
+fn span(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ 0..120 => format!("{seconds} s"),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+fn explained(state: impl std::fmt::Display, why: Option<&str>) -> String {
+    why.map_or_else(|| state.to_string(), |why| format!("{state}: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_times_change_unit_before_they_grow_long() {
+        let numbers = [999, 1000, 999_949, 999_950, 12_345_678].map(compact);
+        assert_eq!(numbers, ["999", "1.0k", "999.9k", "1.0M", "12.3M"]);
+        let times =
+            [0, -119, -120, -7200, -172_800, 30].map(|seconds| relative(Time(seconds * 1000), Time(0)));
+        assert_eq!(times, ["0 s ago", "119 s ago", "2 min ago", "2 h ago", "2 days ago", "in 30 s"]);
+    }
+}
