@@ -12,7 +12,7 @@ pub const CHECK: &str = "portable-shell";
 pub const BASHISM: &str = "[[";
 
 pub fn open_issue(github: &StandIn) -> ItemNumber {
-    let body = format!("With no name, `sh {GREETER}` prints `Hello, ` and trails off. It needs a fallback.");
+    let body = format!("With no name, `sh {GREETER}` prints `Hello,` and trails off. It needs a fallback.");
     github.by("maintainer").open_issue("Nameless customers get half a greeting", &body)
 }
 

@@ -13,7 +13,7 @@ use crate::demo::daemon::POLL;
 use crate::demo::shop::{self, BASHISM, CHECK, GREETER};
 use crate::demo::stage::Stage;
 use crate::demo::standin::{Comment, DEFAULT_BRANCH, On, Outcome, Person, State};
-use crate::group::GroupState;
+use crate::group::{GroupState, TurnState};
 use crate::ids::{CommentId, ItemNumber};
 use crate::status;
 use crate::writer::marker::{Marker, Purpose};
@@ -118,8 +118,13 @@ impl Tour<'_> {
         let service = patiently("Braid to start again", self.stage.start_braid()).await??;
         self.tell.does(Voice::Tour, &format!("starts Braid again, as process {}", service.pid)).await?;
         let replies = self.replies_to(mention).await?;
+        let turns = self.stage.daemon.item(self.issue).await?.recent_turns;
+        let reran = matches!(&turns[..], [.., lost, _] if lost.state == TurnState::Unknown);
         self.tell
-            .check(replies.len() == 1, "The lost turn ran again, and GitHub has the reply exactly once.")
+            .check(
+                reran && replies.len() == 1,
+                "The lost turn ran again, and GitHub has the reply exactly once.",
+            )
             .await
     }
 

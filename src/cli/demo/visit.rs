@@ -8,6 +8,7 @@ use futures::{Stream, StreamExt};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
+use crate::cli::Failure;
 use crate::cli::output::{self, FAINT, GOOD, STRONG, WARNING, printable};
 use crate::demo::agents::Agent;
 use crate::demo::stage::Stage;
@@ -16,17 +17,20 @@ use crate::status::LogLine;
 
 const TIPS: &str = "\
 1. Comment `@braid what do you think?`
-2. Comment `Call them \"friend\".` The agent is listening now, and needs no mention.
+2. Comment `Call them \"friend\"`. The agent now follows the Issue, and needs no mention.
 3. Edit or delete that comment, and ask `What do you know?`
 4. Comment `@braid implement it`, and watch the pull request appear below.
-5. Review it with `Say \"dear customer\".`, then merge.";
+5. Review it with `Say \"dear customer\"`, then merge.";
 const SCRIPTED_TIP: &str =
     "Add `take your time` to a comment, and you have 15 seconds to delete it in mid-turn.";
 const LONGEST_ACTIVITY: usize = 88;
 
 /// It ends only if something fails.
 pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
-    let service = stage.start_braid().await?;
+    let service = stage.start_braid().await.map_err(|error| match agent {
+        Agent::Scripted => error,
+        _ => Failure::failed(error).next("see to that and try again, or leave --agent out").into(),
+    })?;
     let issue = shop::open_issue(&stage.github);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let url = format!("http://{}/{issue}", listener.local_addr()?);

@@ -1,5 +1,7 @@
 //! The page's markup. Each child of `main` is a block that the script replaces when it changes.
 
+use std::collections::HashMap;
+
 use maud::{DOCTYPE, Markup, html};
 
 use super::Site;
@@ -16,10 +18,13 @@ pub(super) struct Scene {
     repository: String,
     others: Vec<(ItemNumber, String, &'static str)>,
     /// The item asked for, then an Issue's linked pull requests.
-    items: Vec<(Item, Vec<Check>)>,
+    items: Vec<(Item, Checks)>,
     /// The pull request's changes, if it is the item asked for.
     diff: Option<String>,
 }
+
+/// By commit.
+type Checks = HashMap<String, Vec<Check>>;
 
 impl Scene {
     pub fn capture(state: &State, number: Option<ItemNumber>) -> Answer<Self> {
@@ -29,8 +34,10 @@ impl Scene {
         };
         let linked = item.into_iter().flat_map(|item| &item.linked_prs).filter_map(|pr| state.item(*pr));
         let items = item.into_iter().chain(linked).map(|item| {
-            let checks = item.pull.iter().flat_map(|pull| state.checks(&pull.head_sha));
-            (item.clone(), checks.cloned().collect())
+            let commits = item.pull.iter().flat_map(|pull| &pull.commits);
+            let checks =
+                commits.map(|it| (it.sha.clone(), state.checks(&it.sha).into_iter().cloned().collect()));
+            (item.clone(), checks.collect())
         });
         let pull = item.and_then(|item| item.pull.as_ref());
         Ok(Self {
@@ -97,7 +104,7 @@ fn navigation(scene: &Scene, current: Option<ItemNumber>) -> Markup {
     }
 }
 
-fn section(site: &Site, item: &Item, checks: &[Check], diff: Option<&str>) -> Markup {
+fn section(site: &Site, item: &Item, checks: &Checks, diff: Option<&str>) -> Markup {
     let number = item.number;
     let mut entries: Vec<_> =
         item.comments.iter().map(|it| (it.id, comment(site, number, it, None))).collect();
@@ -142,7 +149,7 @@ fn heading(item: &Item) -> Markup {
 
 fn description(site: &Site, item: &Item) -> Markup {
     html! {
-        article.card {
+        article.card.bot[item.author.ends_with("[bot]")] {
             (byline(&item.author, item.created_at, &item.edits, None))
             div.prose {
                 @if item.body.is_empty() { p.quiet { "No description." } } @else { (site.prose.render(&item.body)) }
@@ -197,12 +204,19 @@ fn thread(site: &Site, item: ItemNumber, thread: &Thread) -> Markup {
     }
 }
 
-fn merge_box(item: &Item, pull: &Pull, checks: &[Check], diff: Option<&str>) -> Markup {
+fn merge_box(item: &Item, pull: &Pull, checks: &Checks, diff: Option<&str>) -> Markup {
+    let of = |commit: &str| checks.get(commit).map_or(&[][..], Vec::as_slice);
     html! {
         section.card.merge {
             h2 { "Commits" }
             @for commit in &pull.commits {
-                p { code { (commit.sha[..7]) } " " (commit.message.lines().next().unwrap_or("")) }
+                p {
+                    code { (commit.sha[..7]) } " " (commit.message.lines().next().unwrap_or(""))
+                    @for check in of(&commit.sha) {
+                        @let (class, mark, word) = outcome(check);
+                        " " span class=(class) role="img" aria-label={ (check.name) " " (word) } { (mark) }
+                    }
+                }
             }
             @match diff {
                 Some(diff) => details open {
@@ -216,15 +230,11 @@ fn merge_box(item: &Item, pull: &Pull, checks: &[Check], diff: Option<&str>) -> 
                 None => p { a href={ "/" (item.number) "#merge-" (item.number) } { "See the changes" } },
             }
             h2 { "Checks" }
-            @if checks.is_empty() { p.quiet { "None has run on this commit." } }
-            @for check in checks {
-                @let (mark, word) = match check.outcome {
-                    Outcome::Success => ("added", "passed"),
-                    Outcome::Failure => ("removed", "failed"),
-                    Outcome::Pending => ("quiet", "is running"),
-                };
+            @if of(&pull.head_sha).is_empty() { p.quiet { "None has run on this commit." } }
+            @for check in of(&pull.head_sha) {
+                @let (class, _, word) = outcome(check);
                 details {
-                    summary { (check.name) " " span class=(mark) { (word) } }
+                    summary { (check.name) " " span class=(class) { (word) } }
                     pre { (check.log.as_deref().unwrap_or("No log.")) }
                 }
             }
@@ -237,6 +247,15 @@ fn merge_box(item: &Item, pull: &Pull, checks: &[Check], diff: Option<&str>) -> 
                 }))
             }
         }
+    }
+}
+
+/// Its class, its mark and its word.
+fn outcome(check: &Check) -> (&'static str, char, &'static str) {
+    match check.outcome {
+        Outcome::Success => ("added", '✓', "passed"),
+        Outcome::Failure => ("removed", '✗', "failed"),
+        Outcome::Pending => ("quiet", '…', "is running"),
     }
 }
 

@@ -4,7 +4,7 @@ use super::memory::{Memory, News, Note};
 use super::{DEFAULT_NAME, Halt, Hands, quote};
 use crate::demo::shop::GREETER;
 
-const GO_AHEAD: [&str; 4] = ["implement", "go ahead", "fix it", "do it"];
+const GO_AHEAD: [&str; 3] = ["implement", "go ahead", "fix it"];
 const MOST_RECALLED: usize = 8;
 const LONGEST_EXCERPT: usize = 100;
 

@@ -9,18 +9,25 @@ const LIMITS: &str = "I am only a script. Put a name in double quotes, and I wil
 pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), Halt> {
     let greeter = hands.run(&format!("git show HEAD:{GREETER}")).await?;
     let wanted = memory.name().unwrap_or(DEFAULT_NAME);
-    if greeter.contains(BASHISM) {
+    let notes = news.notes(memory);
+    let is_reviewed = notes.iter().any(|note| note.on_pull);
+    if memory.is_draft || greeter.contains(BASHISM) {
         let checks = hands.run("braid gh pr checks --log-failed").await?;
-        return match checks.lines().find(|line| line.contains(BASHISM)) {
-            Some(finding) => fix(hands, wanted, finding).await,
-            None => draft(hands, wanted).await,
-        };
+        match checks.lines().find(|line| line.contains(BASHISM)) {
+            Some(finding) => fix(hands, wanted, finding).await?,
+            None if greeter == portable(wanted).trim_end() => ready(hands).await?,
+            // Someone is waiting for an answer, so the mistake is left out.
+            None if is_reviewed => {
+                push(hands, &portable(wanted), "Give the greeting a fallback").await?;
+                ready(hands).await?;
+            }
+            None => draft(hands, wanted).await?,
+        }
+        if !is_reviewed {
+            return Ok(());
+        }
     }
-    if memory.is_draft {
-        let is_done = greeter == portable(wanted).trim_end();
-        return if is_done { ready(hands).await } else { draft(hands, wanted).await };
-    }
-    for note in news.notes(memory) {
+    for note in notes {
         let answer = match note.quoted() {
             Some(name) => {
                 let commit =
