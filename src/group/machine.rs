@@ -14,6 +14,8 @@ use crate::time::Time;
 const TRIES: u32 = 3;
 /// The wait on a usage limit whose provider gave no reset time, in multiples of the first back-off.
 const LONG_WAIT: u32 = 450;
+/// The same for a reset time that has already passed, as it may have by a clock that differs from the provider's.
+const SHORT_WAIT: u32 = 30;
 
 /// The time, and the waits that are measured from it.
 #[derive(Clone, Copy, Debug)]
@@ -158,8 +160,11 @@ impl Group {
             }
             (Some(_), _) => TurnState::Interrupted,
             (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::UsageLimit { resets_at }, .. })) => {
-                let reset = resets_at.unwrap_or(at.now + at.retry * LONG_WAIT);
-                provider_limited_until = Some(reset.max(at.now + at.retry));
+                provider_limited_until = Some(match *resets_at {
+                    Some(reset) if reset > at.now => reset,
+                    Some(_) => at.now + at.retry * SHORT_WAIT,
+                    None => at.now + at.retry * LONG_WAIT,
+                });
                 TurnState::Failed
             }
             (None, TurnEnd::Failed(TurnFailure { kind, detail })) => {
@@ -214,8 +219,26 @@ impl Group {
         })
     }
 
-    /// Called when nothing runs and nothing is waiting to.
-    pub fn settle(&mut self) {
+    /// The turn that just ended never read a mention, which is as good as one that comes after it.
+    pub fn asked_again(&mut self) {
+        self.block.take_if(|block| block.retry_at.is_none());
+    }
+
+    /// Brings the slot and the phase in line with what there is to do. It follows every other transition.
+    pub fn reconcile(&mut self, has_live_turn: bool, is_wanted: bool) {
+        let halted = self.block.as_ref().is_some_and(|block| block.retry_at.is_none());
+        // What is closed cannot be mentioned, so it would wait for ever.
+        let stranded = self.item_state != State::Open && (halted || self.pause == Some(Pause::Stop));
+        if has_live_turn {
+            self.granted = true;
+        } else if !is_wanted || stranded {
+            self.settle();
+        } else if self.pause.is_some() {
+            (self.granted, self.brake) = (false, None);
+        }
+    }
+
+    fn settle(&mut self) {
         (self.granted, self.brake) = (false, None);
         match (self.phase, self.item_state) {
             (Phase::Active, State::Closed) => self.rest(Phase::Sleeping),
@@ -235,7 +258,7 @@ impl Group {
             generation: self.generation,
             item_state: self.item_state,
             granted: self.granted,
-            pause: self.pause.filter(|pause| *pause == Pause::Operator),
+            pause: self.pause,
             ..Self::dormant(self.item, self.kind)
         };
     }

@@ -6,6 +6,8 @@ mod machine;
 pub mod notice;
 pub mod prompts;
 pub mod step;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 

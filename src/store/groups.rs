@@ -25,11 +25,15 @@ impl Tx<'_> {
             group,
             turn: self.live_turn(item)?,
             reusable: self.value("SELECT id FROM provider_sessions WHERE item = ? AND reusable", [item])?,
-            unsteered: self.any(
-                "SELECT 1 FROM events WHERE item = ? AND state = 'pending' AND kind = ?",
-                params![item, Coded(crate::events::EventKind::Mention { stop: false })],
-            )?,
+            unsteered: self.has_pending_mention(item)?,
         }))
+    }
+
+    pub(super) fn has_pending_mention(&self, item: ItemNumber) -> Result<bool> {
+        self.any(
+            "SELECT 1 FROM events WHERE item = ? AND state = 'pending' AND kind = ?",
+            params![item, Coded(crate::events::EventKind::Mention { stop: false })],
+        )
     }
 
     /// The groups that need an actor.
@@ -120,14 +124,7 @@ impl Tx<'_> {
         if group.phase != Phase::Active {
             self.drop_events(item)?;
         }
-        // A live turn keeps its slot whatever else has happened.
-        if self.live_turn(item)?.is_some() {
-            group.granted = true;
-        } else if self.batch(item)?.is_empty() {
-            group.settle();
-        } else if group.pause.is_some() {
-            (group.granted, group.brake) = (false, None);
-        }
+        group.reconcile(self.live_turn(item)?.is_some(), !self.batch(item)?.is_empty());
         if group.phase != Phase::Active {
             self.drop_events(item)?;
             self.sever(item, Severance::Session)?;

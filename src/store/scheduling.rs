@@ -28,7 +28,7 @@ impl Tx<'_> {
     pub fn pause_all(&self, paused: bool) -> Result<()> {
         self.nudge(Nudge::Queue);
         if !paused {
-            let held = "SELECT item FROM work_items WHERE pause = 'operator' OR block IS NOT NULL";
+            let held = "SELECT item FROM work_items WHERE pause = 'operator' OR (pause IS NULL AND block IS NOT NULL)";
             self.values(held, [])?
                 .into_iter()
                 .try_for_each(|item: ItemNumber| self.pause(item, false).map(drop))?;

@@ -18,7 +18,7 @@ use crate::writer::choices::Reaction;
 
 pub struct Reusable {
     pub id: SessionId,
-    /// Set once the provider has opened it.
+    /// Set if it has a history to resume. One that has had no turn may not even have had its instructions.
     pub provider_id: Option<ProviderSessionId>,
 }
 
@@ -56,8 +56,9 @@ impl Tx<'_> {
         revision: Digest,
     ) -> Result<Reusable> {
         let fit = self.row(
-            "SELECT id, provider_id FROM provider_sessions WHERE item = ? AND reusable AND generation = ? AND revision = ?",
-            params![item, generation, Coded(revision)],
+            "SELECT id, iif(held = ?, NULL, provider_id) FROM provider_sessions
+             WHERE item = ? AND reusable AND generation = ? AND revision = ?",
+            params![Coded(Held::default()), item, generation, Coded(revision)],
             |row| Ok(Reusable { id: row.get(0)?, provider_id: coded(row, 1)? }),
         )?;
         if let Some(session) = fit {
@@ -222,6 +223,9 @@ impl Tx<'_> {
         }
         let unread = "UPDATE events SET state = 'pending', turn = NULL WHERE item = ? AND state = 'steered'";
         let missed_a_steer = self.run(unread, [item])? > 0;
+        if self.has_pending_mention(item)? {
+            group.asked_again();
+        }
         if ending.state == TurnState::Completed {
             self.run("UPDATE events SET state = 'served' WHERE item = ? AND state = 'claimed'", [item])?;
         } else {
