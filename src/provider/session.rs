@@ -12,7 +12,7 @@ use super::dialect::{Dialect, Effect, failed};
 use super::program::{Link, Program, post};
 use crate::agent_session::{AgentSession, FailureKind, ProviderSessionId, TurnEnd, TurnEvent, TurnInput};
 
-/// How long a closing session's turn has to obey the interrupt.
+/// How long a closing session's turn has to obey its first interrupt.
 const INTERRUPT_DEADLINE: Duration = Duration::from_secs(5);
 
 /// How a session gives its process back.
@@ -49,6 +49,7 @@ struct Turn {
     events: mpsc::UnboundedSender<TurnEvent>,
     program: Program,
     end: Option<TurnEnd>,
+    interrupted: bool,
 }
 
 struct Driver<D> {
@@ -85,7 +86,8 @@ impl AgentSession for Session {
     fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent> {
         let (events, stream) = mpsc::unbounded_channel();
         post(&events, TurnEvent::Started);
-        post(&self.orders, Order::Start(input, Turn { events, program: self.program.clone(), end: None }));
+        let turn = Turn { events, program: self.program.clone(), end: None, interrupted: false };
+        post(&self.orders, Order::Start(input, turn));
         stream
     }
 
@@ -127,7 +129,7 @@ impl<D: Dialect> Driver<D> {
                 order = inbox.recv() => match order {
                     Some(Order::Start(input, turn)) => self.start(input, turn),
                     Some(Order::Steer(receipt, input)) => self.dialect.steer(receipt, input),
-                    Some(Order::Interrupt) => self.dialect.interrupt(),
+                    Some(Order::Interrupt) => self.interrupt(),
                     Some(Order::Close) | None => return self.close(tenancy).await,
                 },
                 message = self.link.incoming.recv() => match message {
@@ -148,10 +150,17 @@ impl<D: Dialect> Driver<D> {
         self.dialect.start(input)
     }
 
+    fn interrupt(&mut self) -> Vec<Effect> {
+        self.turn.iter_mut().for_each(|turn| turn.interrupted = true);
+        self.dialect.interrupt()
+    }
+
     async fn close(mut self, tenancy: impl Tenancy) {
-        let effects = self.dialect.interrupt();
+        let has_had_its_time = self.turn.as_ref().is_some_and(|turn| turn.interrupted);
+        let deadline = if has_had_its_time { Duration::ZERO } else { INTERRUPT_DEADLINE };
+        let effects = self.interrupt();
         self.apply(effects);
-        if timeout(INTERRUPT_DEADLINE, self.follow_turn()).await.is_err() {
+        if timeout(deadline, self.follow_turn()).await.is_err() {
             tracing::warn!("an agent program ignored an interrupt; killing it");
             self.link.program.put_down().await;
             self.follow_turn().await;

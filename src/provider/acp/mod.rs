@@ -108,14 +108,12 @@ impl<'a> Agent<'a> {
             "clientInfo": {"name": "braid", "version": env!("CARGO_PKG_VERSION")},
         });
         agent.hello = agent.call("initialize", hello).await?;
-        let version = &agent.hello["protocolVersion"];
-        if *version != PROTOCOL_VERSION {
-            return Err(agent
-                .link
-                .program
-                .error(format_args!("speaks ACP version {version}, not {PROTOCOL_VERSION}")));
-        }
-        Ok(agent)
+        let mismatch = match &agent.hello["protocolVersion"] {
+            version if *version == PROTOCOL_VERSION => return Ok(agent),
+            Value::Null => "does not speak ACP, so its `kind` may be wrong".to_owned(),
+            version => format!("speaks ACP version {version}, not {PROTOCOL_VERSION}"),
+        };
+        Err(agent.link.program.error(mismatch))
     }
 
     fn offers(&self, capability: &str) -> bool {
