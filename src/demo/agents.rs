@@ -132,7 +132,7 @@ fn write_pi_config(home: &Path, root: &str) -> io::Result<()> {
         "baseUrl": format!("{root}/v1"),
         "api": "openai-responses",
         "apiKey": "scripted",
-        "models": [{"id": "scripted-model"}, {"id": "scripted-other"}],
+        "models": [{"id": "scripted-model"}, {"id": "scripted-other", "reasoning": true}],
     });
     std::fs::write(home.join("models.json"), json!({"providers": {"scripted": provider}}).to_string())?;
     let settings = json!({

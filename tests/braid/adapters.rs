@@ -1,6 +1,4 @@
-//! The adapters, tested against the session contract without the rest of Braid.
-//!
-//! The tests named `real_` need the real programs: `.ci/with-agents cargo test adapters -- --ignored`.
+//! The adapters without the rest of Braid, for orders of events that `braid serve` cannot be made to produce.
 
 mod codex;
 mod contract;

@@ -3,6 +3,7 @@
 
 mod adapters;
 mod browser;
+mod agents;
 mod collector;
 mod configuration;
 mod costs;
@@ -20,6 +21,7 @@ mod operator;
 mod queries;
 mod schema;
 mod setup;
+mod sleeper;
 mod standin;
 mod telemetry;
 mod tunnel;

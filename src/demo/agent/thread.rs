@@ -19,6 +19,7 @@ pub struct Thread {
     pub shell: Shell,
     pub total_tokens: u64,
     model_name: Value,
+    reasoning: Value,
     /// Items of the Responses API, the instructions first.
     history: Vec<Value>,
     /// Holds the first `saved` items, one to a line. It does not exist until the thread has had input.
@@ -45,6 +46,7 @@ impl Thread {
             shell: Shell::new(id, settings),
             total_tokens: 0,
             model_name: settings["model"].as_str().unwrap_or("scripted-model").into(),
+            reasoning: json!({"effort": settings["config"]["model_reasoning_effort"]}),
             history,
             file,
             saved,
@@ -98,7 +100,7 @@ impl Thread {
 
     pub fn model_request(&self) -> Value {
         let tools = json!([{"type": "function", "name": "exec_command"}]);
-        json!({"model": self.model_name, "input": self.history, "tools": tools, "stream": true})
+        json!({"model": self.model_name, "reasoning": self.reasoning, "input": self.history, "tools": tools, "stream": true})
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Request {
     /// The client sent [`super::HOLDS_RESPONSES`].
     pub held: bool,
     pub model: String,
+    pub reasoning: String,
     /// `None` for a side request, such as for a title.
     pub shell: Option<Shell>,
     pub transcript: String,
@@ -58,6 +59,9 @@ impl Request {
             received_at: Instant::now(),
             held,
             model: text(&body["model"]),
+            reasoning: text(
+                &body[if api == Api::Messages { "output_config" } else { "reasoning" }]["effort"],
+            ),
             shell,
             transcript: String::new(),
             instructions: String::new(),

@@ -55,6 +55,11 @@ impl ModelTurn {
         &self.latest.request.model
     }
 
+    /// The reasoning effort that it asks for.
+    pub fn reasoning(&self) -> &str {
+        &self.latest.request.reasoning
+    }
+
     pub fn received_at(&self) -> Instant {
         self.latest.request.received_at
     }

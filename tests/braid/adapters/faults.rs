@@ -1,6 +1,6 @@
 //! Programs that misbehave, played by shell scripts.
 
-use braid::agent_session::{Activity, FailureKind, ProviderError, TurnEnd, TurnEvent, TurnFailure};
+use braid::agent_session::{Activity, FailureKind, TurnEnd, TurnEvent, TurnFailure};
 use braid::config::ProviderKind;
 use braid::demo::agents::Agent;
 
@@ -41,24 +41,6 @@ async fn turns(kind: ProviderKind, count: usize, script: &str) -> Vec<(TurnEnd, 
 
 async fn end_of_turn(kind: ProviderKind, script: &str) -> TurnEnd {
     turns(kind, 1, script).await.remove(0).0
-}
-
-#[tokio::test]
-async fn a_program_that_cannot_serve_is_named_with_its_remedy() {
-    for kind in [ProviderKind::Codex, ProviderKind::Pi, ProviderKind::Acp] {
-        let mut rig = fake(kind, "echo 'no such flag' >&2; exit 7").await;
-        let error = rig.connect().await.err().unwrap().to_string();
-        assert!(
-            ["status: 7", "no such flag", "providers.main"].iter().all(|part| error.contains(part)),
-            "{error}"
-        );
-
-        rig.config.command = vec!["no-such-agent".to_owned()];
-        let Err(ProviderError::NotInstalled(error)) = rig.connect().await else { panic!("it was found") };
-        assert!(error.contains("`no-such-agent`") && error.contains("providers.main.command"), "{error}");
-    }
-    let rig = fake(ProviderKind::Acp, r#"hear; reply '{"protocolVersion":9}'; hear"#).await;
-    assert!(rig.connect().await.err().unwrap().to_string().contains("ACP version 9"));
 }
 
 #[tokio::test]

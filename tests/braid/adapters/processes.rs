@@ -4,11 +4,12 @@ use braid::demo::agents::Agent;
 use braid::provider::{Host, Supervised};
 use tokio::process::Command;
 
-use super::rig::{BRAID, Rig, Sleeper, until};
+use super::rig::{BRAID, Rig, until};
+use crate::sleeper::Sleeper;
 
 /// Starts a child with descendants that hide in each of the usual ways.
 async fn spawn_family(rig: &Rig, host: &Host, name: &str) -> (Supervised, [Sleeper; 3]) {
-    let sleepers = ["detached", "bare", "both"].map(|how| rig.sleeper(&format!("{name}-{how}")));
+    let sleepers = ["detached", "bare", "both"].map(|how| Sleeper::new(&rig.root, &format!("{name}-{how}")));
     let [detached, bare, both] = sleepers.each_ref().map(|sleeper| &sleeper.command);
     let detach = "perl -MPOSIX -e 'setsid; exec @ARGV'";
     let clear = "env -i PATH=\"$PATH\"";

@@ -1,7 +1,7 @@
 //! A provider connected to the scripted model, in a scratch folder.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,6 @@ use braid::config;
 use braid::demo::agents::Agent;
 use braid::demo::model::{ModelTurn, ScriptedModel};
 use braid::provider::{self, Host};
-use nix::fcntl::{Flock, FlockArg};
 use tempfile::TempDir;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -28,13 +27,6 @@ pub struct Rig {
 }
 
 pub struct Events(pub UnboundedReceiver<TurnEvent>);
-
-/// A command that runs until it is killed, and holds a file lock for as long. Unlike a pid, that means the same
-/// inside a sandbox and out.
-pub struct Sleeper {
-    pub command: String,
-    lock: PathBuf,
-}
 
 impl Rig {
     pub async fn new(agent: Agent) -> Self {
@@ -80,12 +72,6 @@ impl Rig {
             end = events.peek_end() => panic!("the turn never reached the model: {end:?}"),
         }
     }
-
-    pub fn sleeper(&self, name: &str) -> Sleeper {
-        let lock = self.spec.worktree.join(format!("{name}.lock"));
-        let script = r#"open F, ">", shift; flock F, 2; syswrite F, "held"; sleep 600"#;
-        Sleeper { command: format!("perl -e '{script}' '{}'", lock.display()), lock }
-    }
 }
 
 impl Events {
@@ -109,23 +95,8 @@ impl Events {
     }
 }
 
-impl Sleeper {
-    pub async fn started(&self) {
-        until(|| std::fs::read(&self.lock).is_ok_and(|text| text == b"held")).await;
-    }
-
-    pub fn is_running(&self) -> bool {
-        Flock::lock(std::fs::File::open(&self.lock).unwrap(), FlockArg::LockExclusiveNonblock).is_err()
-    }
-}
-
 pub fn input(context: &str, request: &str) -> TurnInput {
     TurnInput { context: context.to_owned(), request: request.to_owned() }
-}
-
-pub fn write(path: &Path, text: &str) {
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(path, text).unwrap();
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {

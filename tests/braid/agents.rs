@@ -1,0 +1,167 @@
+//! Any agent, confined and braked, through `braid serve`.
+//!
+//! The tests named `real_` need the real programs: `.ci/with-agents cargo test agents:: -- --ignored`.
+
+mod brakes;
+mod confinement;
+mod conformance;
+mod failures;
+mod pauses;
+mod profiles;
+
+use std::time::Duration;
+
+use braid::demo::agents::Agent;
+use braid::demo::model::ModelFailure;
+use braid::demo::standin::StandIn;
+use braid::group::{GroupState, TurnState};
+use braid::ids::ItemNumber;
+use braid::time::Time;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::sleeper::Sleeper;
+use crate::world::{Mode, Turn, World, eventually, patiently};
+
+/// Makes four tests of each story: an ordinary one for the scripted agent, and one for each real program.
+macro_rules! for_every_agent {
+    ($($story:ident),* $(,)?) => {$(
+        mod $story {
+            use braid::demo::agents::Agent;
+
+            #[tokio::test]
+            async fn scripted() {
+                super::$story(Agent::Scripted).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Codex"]
+            async fn real_codex() {
+                super::$story(Agent::Codex).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Pi"]
+            async fn real_pi() {
+                super::$story(Agent::Pi).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Claude Code"]
+            async fn real_claude() {
+                super::$story(Agent::Claude).await;
+            }
+        }
+    )*};
+}
+pub(crate) use for_every_agent;
+
+/// Not yet serving. The agent program notes its pid whenever it starts.
+async fn world_for(agent: Agent) -> World {
+    let mut world = World::new(Mode::App, agent, StandIn::start().await).await;
+    let pid_file = world.operator.folder.join("agent.pid");
+    let wrapper = ["sh", "-c", r#"echo $$ > "$0"; exec "$@""#, pid_file.to_str().unwrap()];
+    provider(&mut world).command.splice(..0, wrapper.map(str::to_owned));
+    world
+}
+
+async fn serving(agent: Agent) -> World {
+    let mut world = world_for(agent).await;
+    world.serve().await;
+    world
+}
+
+fn provider(world: &mut World) -> &mut braid::config::Provider {
+    world.config.providers.get_mut("agent").unwrap()
+}
+
+/// Sends SIGKILL to the agent program that started last.
+fn kill_the_program(world: &World) {
+    let pid = std::fs::read_to_string(world.operator.folder.join("agent.pid")).unwrap();
+    kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
+}
+
+/// The resident bytes of each process of the agent program, and of each of its commands.
+fn agent_processes(world: &World) -> Vec<u64> {
+    let home = format!("HOME={}", world.operator.folder.join("agent").display());
+    let system = all_processes();
+    let ours = system.processes().values().filter(|process| process.environ().iter().any(|v| *v == *home));
+    ours.map(|process| process.memory()).collect()
+}
+
+fn all_processes() -> System {
+    let mut system = System::new().unwrap();
+    let details =
+        ProcessRefreshKind::nothing().without_tasks().with_memory().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    system
+}
+
+async fn restart(world: &mut World) {
+    world.stop().await;
+    world.serve().await;
+}
+
+async fn ask_again(world: &World, item: ItemNumber) -> Turn {
+    world.maintainer.comment(item, "@braid once more, please.");
+    world.next_turn().await
+}
+
+/// Ends the turn with a reply, and waits until its group has nothing to do.
+async fn finish(world: &World, item: ItemNumber, turn: Turn, reply: &str) {
+    turn.reply(reply).await;
+    world.until_state(item, GroupState::Idle).await;
+}
+
+/// Fails this turn and every other that reaches the model, retries included, until the item is in `state`.
+async fn fail_until(world: &World, item: ItemNumber, turn: Turn, failure: ModelFailure, state: GroupState) {
+    turn.0.fail(failure);
+    let failing = async {
+        loop {
+            world.model.next_turn().await.fail(failure);
+        }
+    };
+    tokio::select! {
+        _ = world.until_state(item, state) => {}
+        never = failing => never,
+    }
+}
+
+/// Has the agent start a command that never ends by itself, and that the turn does not wait for.
+async fn leave_a_command(world: &World, item: ItemNumber, turn: &mut Turn) -> Sleeper {
+    let sleeper = Sleeper::new(&world.worktree(item).await, "leftover");
+    patiently("a command", turn.leave_running(&sleeper.command)).await.unwrap();
+    sleeper.started().await;
+    sleeper
+}
+
+/// Has the agent start a command that would end by making the file `stale`, and wait for it.
+async fn start_a_long_command(world: &World, item: ItemNumber, turn: &mut Turn) -> Sleeper {
+    let sleeper = Sleeper::new(&world.worktree(item).await, "long");
+    turn.start(&format!("{} && touch stale", sleeper.command));
+    sleeper.started().await;
+    sleeper
+}
+
+async fn until_steered(world: &World, item: ItemNumber) {
+    eventually("the mention to be sent into the turn", async || {
+        let outcome = world.item(item).await.events.pop()?.outcome;
+        outcome.contains("turn ").then_some(())
+    })
+    .await;
+}
+
+async fn turn_states(world: &World, item: ItemNumber) -> Vec<TurnState> {
+    world.item(item).await.recent_turns.iter().map(|turn| turn.state).collect()
+}
+
+/// For each turn after the first, whether it ran in the session of the turn before.
+async fn kept_its_session(world: &World, item: ItemNumber) -> Vec<bool> {
+    world.item(item).await.recent_turns.windows(2).map(|pair| pair[0].session == pair[1].session).collect()
+}
+
+/// In whole seconds, as providers give it.
+fn from_now(seconds: u64) -> Time {
+    Time::now().whole_seconds() + Duration::from_secs(seconds)
+}
