@@ -89,9 +89,9 @@ impl GitHubHandle {
 
     pub async fn spawn(&self, supervisor: Option<ActorCell>) -> Result<ActorCell, SpawnErr> {
         let actor = GitHub(self.clone());
-        let (actor, _) = match supervisor {
-            Some(supervisor) => Actor::spawn_linked(None, actor, (), supervisor).await?,
-            None => Actor::spawn(None, actor, ()).await?,
+        let actor = match supervisor {
+            Some(supervisor) => super::child::spawn(actor, (), supervisor).await?,
+            None => Actor::spawn(None, actor, ()).await?.0,
         };
         Ok(actor.get_cell())
     }

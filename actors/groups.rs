@@ -80,7 +80,7 @@ impl Actor for Groups {
                 Some(Child::Actor(actor)) => tell(actor, group::Message::Nudge),
                 None if busy && state.settling.is_none() => {
                     let group = Group { links: self.0.clone(), item };
-                    let (actor, _) = Actor::spawn_linked(None, group, (), myself.get_cell()).await?;
+                    let actor = super::child::spawn(group, (), myself.get_cell()).await?;
                     state.children.insert(item, Child::Actor(actor));
                 }
                 None if !busy => self.clean(&myself, state, Some(item)).await?,

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::address::Address;
 use super::github::GitHubHandle;
+use super::seat::Seats;
 use super::store::StoreHandle;
 use super::{control, groups, outbox, producer, providers, queue, runtime};
 use crate::config::Config;
@@ -36,6 +37,7 @@ pub struct Instance {
     pub github: GitHubHandle,
     pub host: Host,
     pub to: Addresses,
+    pub seats: Seats,
     pub tunnel: watch::Sender<crate::tunnel::Status>,
     pub visible: visible::Cache,
     pub agents_md: Cache<CommitId, Option<Arc<str>>>,

@@ -1,7 +1,10 @@
 //! What runs. Each file opens with what its actor owns, whom it calls and how it recovers.
 
 pub mod address;
+mod child;
 pub mod control;
+#[cfg(feature = "demo")]
+mod crash;
 pub mod github;
 pub mod group;
 pub mod groups;
@@ -12,6 +15,7 @@ pub mod producer;
 pub mod providers;
 pub mod queue;
 pub mod runtime;
+pub mod seat;
 pub mod session;
 pub mod store;
 pub mod tasks;

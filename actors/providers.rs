@@ -65,7 +65,7 @@ impl Actor for Providers {
         let Message(name, reply) = message;
         if all.0.get(&name).is_none_or(|actor| actor.get_status() > ractor::ActorStatus::Running) {
             let connection = Connection(self.0.clone(), name.clone());
-            all.0.insert(name.clone(), Actor::spawn_linked(None, connection, (), myself.get_cell()).await?.0);
+            all.0.insert(name.clone(), super::child::spawn(connection, (), myself.get_cell()).await?);
         }
         tell(&all.0[&name], ConnectionMessage::Get(reply));
         Ok(())

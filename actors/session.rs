@@ -3,7 +3,6 @@
 //! It asks Providers for a connection and reports to its Group. It is never restarted: when it ends, however it
 //! ends, its Group decides what follows. A clean stop means that its processes are gone.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -11,16 +10,17 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use super::address::tell;
 use super::group;
 use super::links::Links;
+use super::seat::Seated;
 use super::tasks::Task;
 use crate::agent_session::{
-    AgentSession, Capabilities, ProviderError, ProviderSessionId, SessionSpec, TurnEvent, TurnInput,
+    Capabilities, ProviderError, ProviderSessionId, SessionSpec, TurnEvent, TurnInput,
 };
-use crate::ids::SessionId;
+use crate::ids::{ItemNumber, SessionId};
 
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub enum Message {
-    Opened(Result<(Box<dyn AgentSession>, Capabilities), ProviderError>),
+    Opened(Result<(Seated, Capabilities), ProviderError>),
     Run(TurnInput),
     Steer(u64, TurnInput),
     Interrupt,
@@ -36,6 +36,7 @@ pub enum Report {
 
 pub struct Session {
     pub links: Links,
+    pub item: ItemNumber,
     pub id: SessionId,
     pub group: ActorRef<group::Message>,
 }
@@ -48,7 +49,7 @@ pub struct Opening {
 
 #[derive(Default)]
 pub struct State {
-    session: Option<Arc<dyn AgentSession>>,
+    seated: Option<Seated>,
     /// Opens the session, and then watches for its loss.
     watch: Option<Task>,
     /// Passes on the current turn's events.
@@ -65,10 +66,12 @@ impl Actor for Session {
         myself: ActorRef<Message>,
         opening: Opening,
     ) -> Result<State, ActorProcessingErr> {
-        let providers = self.links.to.providers.clone();
+        let (links, item) = (self.links.clone(), self.item);
         let open = async move {
-            let provider = providers.connection(&opening.provider).await?;
-            Ok((provider.open(&opening.spec, opening.resume.as_ref()).await?, provider.info().capabilities))
+            let seat = links.seats.take(item).await;
+            let provider = links.to.providers.connection(&opening.provider).await?;
+            let session = provider.open(&opening.spec, opening.resume.as_ref()).await?;
+            Ok((seat.give(session), provider.info().capabilities))
         };
         Ok(State {
             watch: Some(Task::report(&myself, async { Message::Opened(open.await) })),
@@ -84,11 +87,11 @@ impl Actor for Session {
     ) -> Result<(), ActorProcessingErr> {
         let (group, id) = (self.group.clone(), self.id);
         let report = move |report| tell(&group, group::Message::Session(id, report));
-        match (message, state.session.clone()) {
-            (Message::Opened(Ok((session, capabilities))), _) => {
-                let session: Arc<dyn AgentSession> = session.into();
+        match (message, state.seated.as_ref().map(|seated| seated.session.clone())) {
+            (Message::Opened(Ok((seated, capabilities))), _) => {
+                let session = seated.session.clone();
                 report(Report::Opened(Ok((session.id().clone(), capabilities))));
-                state.session = Some(session.clone());
+                state.seated = Some(seated);
                 state.watch = Some(Task::report(&myself, async move {
                     session.lost().await;
                     Message::Close
@@ -114,8 +117,8 @@ impl Actor for Session {
     }
 
     async fn post_stop(&self, _: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
-        if let Some(session) = state.session.take() {
-            session.close().await;
+        if let Some(seated) = state.seated.take() {
+            seated.session.close().await;
         }
         // The turn's last event says how it ended, and must reach the Group before this actor's death does.
         if let Some(relay) = state.relay.take() {

@@ -45,7 +45,7 @@ pub enum Operation {
         item: Option<ItemReference>,
         paused: bool,
     },
-    /// Fails one actor, for the crash campaign. It answers whether there was such an actor.
+    /// Makes one actor panic, for the crash campaign. It answers whether there was such an actor.
     #[cfg(feature = "demo")]
     Crash {
         actor: String,

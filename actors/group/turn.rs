@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use ractor::Actor;
 use tracing::Instrument;
 
 use super::prepare::{self, Prepared, Setback};
@@ -196,8 +195,8 @@ impl State {
             spec: prepared.spec(&self.links, id),
             resume,
         };
-        let session = Session { links: self.links.clone(), id, group: self.myself.clone() };
-        let (actor, _) = Actor::spawn_linked(None, session, opening, self.myself.get_cell()).await?;
+        let session = Session { links: self.links.clone(), item: self.item, id, group: self.myself.clone() };
+        let actor = crate::actors::child::spawn(session, opening, self.myself.get_cell()).await?;
         let open = OpenSession { id, idle_since: Time::now(), closing: false };
         self.session = Some(Child { actor, open, capabilities: None, resuming });
         Ok(())

@@ -1,6 +1,7 @@
 //! The gates that an instance passes before it takes work: the lease, the ports, GitHub, the agents and the clone.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,12 +20,13 @@ use crate::actors::control::Control;
 use crate::actors::github::GitHubHandle;
 use crate::actors::links::{Addresses, Instance, Links};
 use crate::actors::producer::ingress::Ingress;
+use crate::actors::seat::Seats;
 use crate::actors::store::StoreHandle;
 use crate::actors::tunnel;
 use crate::config::Config;
 use crate::context::visible;
 use crate::github::webhook::Gate;
-use crate::github::{Credentials, ErrorKind, Identity};
+use crate::github::{self, Credentials, ErrorKind, Identity};
 use crate::ids::ItemKind;
 use crate::provider::Host;
 use crate::queue::back_off;
@@ -32,11 +34,13 @@ use crate::socket::Keys;
 use crate::status::Service;
 use crate::store::{self, Database, Lease, Origin};
 use crate::time::Time;
-use crate::worktree::Source;
+use crate::worktree::{self, Source};
 use crate::{home, http};
 
 /// Bodies that needed the Markdown parser are remembered up to this size in all.
 const PARSED_BYTES: u64 = 8 << 20;
+/// Git does not say whether a failed download can succeed later, so it gets this many tries.
+const CLONE_TRIES: u32 = 4;
 
 pub struct Options {
     pub config: Config,
@@ -174,6 +178,7 @@ async fn pass_gates(
         github,
         host,
         to,
+        seats: Seats::default(),
         tunnel: watch::Sender::default(),
         visible: visible::Cache::new(PARSED_BYTES),
         agents_md: Cache::new(4),
@@ -209,17 +214,8 @@ async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -
     let origin = store.read(|tx| tx.origin()).await?;
     // While the configuration names the repository as it did, a rename is followed by id.
     let known = origin.as_ref().filter(|origin| origin.configured.eq_ignore_ascii_case(configured));
-    let mut failures = 0;
-    let identity = loop {
-        match client.identify_as(known.map(|origin| origin.repository_id)).await {
-            Err(error) if error.kind() == ErrorKind::Transient => {
-                failures += 1;
-                tracing::warn!("cannot reach GitHub yet, and will try again: {error}");
-                tokio::time::sleep(back_off(config.runtime.retry_seconds.0, failures.min(5))).await;
-            }
-            identified => break identified?,
-        }
-    };
+    let identify = || client.identify_as(known.map(|origin| origin.repository_id));
+    let identity = persevere(config, identify, is_transient).await?;
     if let Some(origin) = origin.as_ref().filter(|origin| origin.repository_id != identity.repository_id) {
         bail!(
             "this instance's database belongs to {}, not {configured}: restore `github.repository`, or run `braid setup` for another instance",
@@ -253,9 +249,36 @@ async fn check_agents_and_sources(links: &Links) -> Result<()> {
         if !workspace.exists() {
             tracing::info!("cloning {}", links.identity.name);
         }
-        anyhow::Ok(source.ensure(&links.github.client().git_token().await?, show_progress).await?)
+        let client = links.github.client();
+        let token = persevere(&links.config, || client.git_token(), is_transient).await?;
+        let may_pass =
+            |error: &_, failures| matches!(error, worktree::Error::Fetch { .. }) && failures < CLONE_TRIES;
+        anyhow::Ok(persevere(&links.config, || source.ensure(&token, show_progress), may_pass).await?)
     });
     tokio::try_join!(try_join_all(agents), try_join_all(sources)).map(drop)
+}
+
+/// Repeats `attempt` for as long as `may_pass` holds of its error and the number of failures so far.
+async fn persevere<T, E: Display, F: Future<Output = Result<T, E>>>(
+    config: &Config,
+    attempt: impl Fn() -> F,
+    may_pass: impl Fn(&E, u32) -> bool,
+) -> Result<T, E> {
+    let mut failures = 0;
+    loop {
+        failures += 1;
+        match attempt().await {
+            Err(error) if may_pass(&error, failures) => {
+                tracing::warn!("cannot reach GitHub yet, and will try again: {error}")
+            }
+            outcome => return outcome,
+        }
+        tokio::time::sleep(back_off(config.runtime.retry_seconds.0, failures.min(5))).await;
+    }
+}
+
+fn is_transient(error: &github::Error, _failures: u32) -> bool {
+    error.kind() == ErrorKind::Transient
 }
 
 async fn advance(links: &Links, stage: Stage) -> Result<()> {

@@ -12,7 +12,7 @@ use strum::IntoEnumIterator;
 use tokio::time::timeout;
 
 pub use self::boot::{Options, Running, start};
-use super::address::{Address, Reply, Unreachable, answer};
+use super::address::{Reply, answer};
 use super::control::Control;
 use super::github::GitHubHandle;
 use super::groups::Groups;
@@ -60,6 +60,7 @@ pub enum Message {
     Start,
     /// A boot gate has passed, so more parts can run.
     Advance(Stage, Reply<Result<(), String>>),
+    #[cfg(feature = "demo")]
     Crash(String, Reply<bool>),
     Stop,
 }
@@ -91,8 +92,9 @@ struct State {
     ended: Option<Reply<anyhow::Result<()>>>,
 }
 
-impl Address<Message> {
-    pub async fn crash(&self, actor: String) -> Result<bool, Unreachable> {
+#[cfg(feature = "demo")]
+impl super::address::Address<Message> {
+    pub async fn crash(&self, actor: String) -> Result<bool, super::address::Unreachable> {
         self.call(|reply| Message::Crash(actor, reply)).await
     }
 }
@@ -130,9 +132,8 @@ impl Actor for Runtime {
                 }
                 answer(reply, state.start_missing(&myself).await.map_err(|(_, error)| error.to_string()));
             }
-            Message::Crash(name, reply) => {
-                answer(reply, state.find(&name).inspect(ActorCell::kill).is_some())
-            }
+            #[cfg(feature = "demo")]
+            Message::Crash(name, reply) => answer(reply, state.crash(&name).await),
             Message::Stop => {
                 state.wind_down().await;
                 state.end(&myself, Ok(()));
@@ -180,7 +181,7 @@ impl State {
     /// `None` if the part is not needed, or not yet.
     async fn spawn(&self, part: Part, parent: ActorCell) -> Result<Option<ActorCell>, SpawnErr> {
         async fn child(actor: impl Actor<Arguments = ()>, parent: ActorCell) -> Result<ActorCell, SpawnErr> {
-            Ok(Actor::spawn_linked(None, actor, (), parent).await?.0.get_cell())
+            Ok(super::child::spawn(actor, (), parent).await?.get_cell())
         }
         let spawned = match (part, self.links.clone(), &self.doors) {
             (Part::Store, ..) => self.store.spawn(parent).await,
@@ -273,10 +274,12 @@ impl State {
         myself.stop(None);
     }
 
-    /// A part by its name, or any one group, session or connection.
-    fn find(&self, name: &str) -> Option<ActorCell> {
+    /// Makes a part panic by its name, or any one group, session or connection.
+    #[cfg(feature = "demo")]
+    async fn crash(&self, name: &str) -> bool {
         let children = |part| self.children.get(&part).map(ActorCell::get_children).unwrap_or_default();
-        match name {
+        let actor = match name {
+            "store" => return super::crash::panic_in_store(&self.store).await,
             "group" => children(Part::Groups).pop(),
             "session" => children(Part::Groups).iter().flat_map(ActorCell::get_children).next(),
             "connection" => children(Part::Providers).pop(),
@@ -285,6 +288,10 @@ impl State {
                 .iter()
                 .find(|(part, _)| part.to_string() == name)
                 .map(|(_, child)| child.clone()),
+        };
+        match actor {
+            Some(actor) => super::crash::panic_in(actor).await,
+            None => false,
         }
     }
 }
