@@ -183,7 +183,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Supersedes the group's unsent writes, and returns the turns that had any unsettled.
+    /// Supersedes the group's unsent writes, and returns the turns that counted on any unsettled one: its own, and
+    /// those that served the same events again and were told not to repeat it.
     pub(super) fn revoke_writes(&self, author: ItemNumber, fence: Fence) -> Result<Vec<TurnId>> {
         let mut turns = Vec::new();
         for id in
@@ -193,8 +194,13 @@ impl Tx<'_> {
             if intent.state == WriteState::Pending {
                 self.settle(id, WriteState::Superseded, Some(&fence.to_string()))?;
             }
-            turns.extend(intent.turn);
+            turns.extend(self.values::<TurnId>(
+                "SELECT heir.id FROM turns AS own JOIN turns AS heir USING (item)
+                 WHERE own.id = ? AND heir.id >= own.id AND heir.first_event <= own.last_event",
+                [intent.turn],
+            )?);
         }
+        turns.sort();
         turns.dedup();
         Ok(turns)
     }
