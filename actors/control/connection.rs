@@ -85,7 +85,7 @@ async fn perform(links: &Links, author: Author, operation: Operation) -> Result<
         (Operation::Checks { item, logs }, _) => {
             json!(queries::checks(links, links.resolve(item.as_ref(), own)?, logs).await?)
         }
-        (Operation::GitToken, _) => json!(links.github.client().git_token().await?.expose_secret()),
+        (Operation::GitToken, _) => json!(queries::git_token(links, &author).await?.expose_secret()),
         (_, Some(_)) => return Err(Fault::Failed("refused: only the operator may use this command".into())),
         (Operation::Status { item: None }, _) => json!(queries::instance(links).await?),
         (Operation::Status { item }, _) => {

@@ -1,15 +1,17 @@
 //! Answers that join what the Store knows with what only a running instance does.
 
 use futures::future::join_all;
+use secrecy::SecretString;
 
 use crate::actors::address::Unreachable;
 use crate::actors::links::{Instance, Links};
-use crate::github::{self, CheckState};
+use crate::actors::producer::Freshness;
+use crate::github::{self, CheckState, ErrorKind};
 use crate::ids::ItemNumber;
 use crate::reference::ItemReference;
 use crate::socket::{CheckLine, ChecksReport, Fault};
 use crate::status::{self, Mode, Service};
-use crate::store;
+use crate::store::{self, Author};
 
 /// Logs are fetched for this many failing jobs, which keeps a broken matrix from flooding the agent.
 const LOGS: usize = 5;
@@ -25,7 +27,10 @@ pub async fn instance(links: &Links) -> store::Result<status::Instance> {
 
 pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
     let client = &links.github.client();
-    let github::Checks { head, checks } = client.checks(pull).await?;
+    let github::Checks { head, checks } = client.checks(pull).await.map_err(|error| match error.kind() {
+        ErrorKind::Gone => Fault::Usage(format!("#{pull} is not a pull request: give the number of one")),
+        _ => error.into(),
+    })?;
     let mut logs_left = if with_logs { LOGS } else { 0 };
     let lines = checks.into_iter().map(|check| {
         let job = check.job.filter(|_| check.state == CheckState::Fail && logs_left > 0);
@@ -41,6 +46,17 @@ pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<
         }
     });
     Ok(ChecksReport { head, checks: join_all(lines).await })
+}
+
+/// A push publishes as much as a write does, so the agent's item is reread first here too.
+pub async fn git_token(links: &Links, author: &Author) -> Result<SecretString, Fault> {
+    if let Some(claim) = author.claim().cloned() {
+        // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
+        let read = links.to.producer.read(claim.item, Freshness::New);
+        tokio::time::timeout(links.config.limits.write_wait_seconds.0 / 2, read).await.ok();
+        links.store.read(move |tx| tx.recheck(&claim)).await?.map_err(Fault::stale)?;
+    }
+    Ok(links.github.client().git_token().await?)
 }
 
 impl Instance {

@@ -17,6 +17,9 @@ pub fn run(locator: &Locator, Args { operation }: Args) -> Result<()> {
     if operation != "get" {
         return Ok(());
     }
-    let token: String = Client::connect(locator)?.ask(Operation::GitToken)?;
-    output::raw(format!("username=x-access-token\npassword={token}\n"))
+    match Client::connect(locator).and_then(|client| client.ask::<String>(Operation::GitToken)) {
+        Ok(token) => output::raw(format!("username=x-access-token\npassword={token}\n")),
+        // Otherwise git goes on to complain that it cannot prompt, which hides the cause.
+        Err(refusal) => output::raw("quit=1\n").and(Err(refusal)),
+    }
 }
