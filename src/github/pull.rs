@@ -10,6 +10,7 @@ use super::error::unless_gone;
 use super::transport::Call;
 use super::{Client, Error, ErrorKind, Result};
 use crate::ids::{CommitId, ItemKind, ItemNumber, NodeId};
+use crate::writer::link;
 
 /// Enough rounds to outwait a list that lags behind a pull request which GitHub says exists.
 const ROUNDS: u32 = 8;
@@ -152,11 +153,11 @@ impl Client {
             Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),
             linked => return linked,
         }
-        let (body, keyword) = (pull.body.as_deref().unwrap_or_default(), format!("Closes #{}", plan.issue));
-        if body.lines().any(|line| line.trim() == keyword) {
+        let old = pull.body.as_deref().unwrap_or_default();
+        let body = link::add(old, plan.issue);
+        if body == old {
             return Ok(());
         }
-        let body = if body.is_empty() { keyword } else { format!("{body}\n\n{keyword}") };
         self.patch_item(pull.number, ItemKind::Pr, json!({ "body": body })).await
     }
 }

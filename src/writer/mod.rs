@@ -2,6 +2,7 @@
 
 pub mod choices;
 mod intent;
+pub mod link;
 pub mod marker;
 pub mod pacing;
 pub mod request;

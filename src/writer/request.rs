@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choices::{CloseReason, HideReason};
 use super::marker::{MAX_BODY_CHARS, Marker, unsigned};
-use super::{Receipt, Write};
+use super::{Receipt, Write, link};
 use crate::context::snapshot::{Account, Comment, Item, Snapshot, State, Thread};
 use crate::ids::{CommentId, ItemKind};
 
@@ -86,6 +86,7 @@ impl Action {
                 Write::Resolve { node: thread(item, id)?.node.clone(), resolved }
             }
             Self::Edit { title, body, add_labels, remove_labels } => {
+                let body = body.map(|body| link::keep(&item.description.body, body));
                 Write::Edit { title, body: body.map(within_limit).transpose()?, add_labels, remove_labels }
             }
             Self::Close { .. } | Self::Reopen if item.state == State::Merged => {

@@ -134,6 +134,9 @@ async fn a_host_without_drafts_or_native_links_gets_the_fallbacks() {
     let plan = plan(&rig, "work").await;
     for _ in 0..2 {
         let item = rig.github.item(rig.client.ensure_pull(&plan).await.unwrap().number);
-        assert_eq!((item.body.as_str(), item.pull.unwrap().draft), ("Why\n\nCloses #1", false));
+        assert_eq!(
+            (item.body.as_str(), item.pull.unwrap().draft),
+            ("Why\n\nCloses #1 <!-- braid:link -->", false)
+        );
     }
 }
