@@ -11,8 +11,9 @@ use crate::actors::producer::{Freshness, ReadError};
 use crate::context::ledger::{Key, Part, Standing};
 use crate::context::snapshot::Snapshot;
 use crate::context::visible;
+use crate::github::ErrorKind;
 use crate::group::prompts;
-use crate::ids::{Digest, ItemKind, ItemNumber};
+use crate::ids::{CommentId, Digest, ItemKind, ItemNumber};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
@@ -61,8 +62,15 @@ pub async fn reread(
 
 async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<Recorded, Fault> {
     let own = author.claim().map(|claim| claim.item);
+    let fingerprint = Digest::of(serde_json::json!(request.action).to_string());
+    // A repeated deletion can no longer find its comment.
+    if let Action::DeleteComment { .. } = request.action
+        && let Some(earlier) = links.store.read(move |tx| tx.deletion(fingerprint)).await?
+    {
+        return Ok(Recorded::Intent(earlier));
+    }
     let item = target(links, own, &request).await?;
-    let (snapshot, observed) = snapshot(links, &author, item).await?;
+    let (snapshot, observed) = snapshot_listing(links, &author, item, request.action.comment()).await?;
     let mut defaults = PullDefaults { earlier_pulls: 0, title: None };
     let title = visible::line(&snapshot.item.title.body);
     if let Action::EnsurePull { .. } = request.action {
@@ -92,7 +100,7 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
         write,
         receipt,
         request_id: request.request_id,
-        fingerprint: Digest::of(serde_json::json!(request.action).to_string()),
+        fingerprint,
         verified_at: observed.map(|_| Time::now()),
         trace: TraceParent::current(),
     };
@@ -101,15 +109,38 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
 }
 
 async fn target(links: &Links, own: Option<ItemNumber>, request: &WriteRequest) -> Result<ItemNumber, Fault> {
-    let Some(id) = request.action.comment() else { return links.resolve(request.item.as_ref(), own) };
+    let comment = match (&request.action, &request.item, own) {
+        (Action::EnsurePull { comment, .. }, None, None) => *comment,
+        (action, ..) => action.comment(),
+    };
+    let Some(id) = comment else { return links.resolve(request.item.as_ref(), own) };
     match own.filter(|own| links.snapshots.get(own).is_some_and(|seen| seen.item.comment(id).is_some())) {
         Some(own) => Ok(own),
-        None => links
-            .github
-            .client()
-            .locate(id)
-            .await
-            .map_err(|error| Fault::Failed(format!("cannot find {id}: {error}"))),
+        None => links.github.client().locate(id).await.map_err(|error| {
+            Fault::Failed(match error.kind() {
+                ErrorKind::Gone => format!("this repository has no {id}: use an id that Context shows"),
+                _ => format!("cannot find {id}: {error}"),
+            })
+        }),
+    }
+}
+
+/// A [`snapshot`] that has the comment, which GitHub may not list until some seconds after it was made.
+async fn snapshot_listing(
+    links: &Links,
+    author: &Author,
+    item: ItemNumber,
+    comment: Option<CommentId>,
+) -> Result<(Arc<Snapshot>, Option<Observed>), Fault> {
+    let lag = links.config.github.list_lag_seconds.0;
+    let listed_by = Instant::now() + lag;
+    loop {
+        let is_last = Instant::now() >= listed_by;
+        let (seen, observed) = snapshot(links, author, item).await?;
+        if is_last || comment.is_none_or(|id| seen.item.comment(id).is_some()) {
+            return Ok((seen, observed));
+        }
+        tokio::time::sleep(lag / 8).await;
     }
 }
 

@@ -1,5 +1,7 @@
 //! Recording write intents: the claim check, what makes two writes one, and reactions and status as desired state.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
@@ -111,6 +113,14 @@ impl Tx<'_> {
         }
         let guards = self.guards(claim, proposal)?;
         self.insert_intent(claim, proposal, &guards).map(Recorded::Intent)
+    }
+
+    /// The write with this fingerprint that has deleted a comment, or is about to.
+    pub fn deletion(&self, fingerprint: Digest) -> Result<Option<WriteId>> {
+        let sql = format!(
+            "SELECT id FROM write_intents WHERE verb = 'delete_comment' AND fingerprint = ? AND {LIVE}"
+        );
+        self.value(&sql, [Coded(fingerprint)])
     }
 
     pub fn outcome(&self, id: WriteId) -> Result<Option<Outcome>> {
@@ -241,14 +251,22 @@ impl Tx<'_> {
         {
             effects.extend(earlier);
         }
+        // A session holds a text from the moment that it is sent. If it has not landed, the one before it still stands.
+        let unlanded: Vec<Coded<Vec<Guard>>> = self.values(
+            "SELECT guards FROM write_intents WHERE item = ? AND class = 'agent' AND state NOT IN ('applied', 'conflict')
+               AND turn IN (SELECT id FROM turns WHERE session = ?)",
+            params![proposal.item, claim.map(|claim| claim.session)],
+        )?;
         let guard = |part| {
+            let earlier = unlanded.iter().flat_map(|Coded(guards)| guards).filter(|guard| guard.part == part);
             let key = Key(proposal.item, part);
             let seen = held.parts.get(&key).or(ledger.entries.get(&key).map(|entry| &entry.source));
             let own = effects.iter().filter_map(|effect| match effect {
                 Effect::Wrote(written, digest) if *written == part => Some(digest),
                 _ => None,
             });
-            Guard { part, replaceable: own.chain(seen).copied().collect() }
+            let all = own.chain(seen).chain(earlier.flat_map(|guard| &guard.replaceable));
+            Guard { part, replaceable: all.copied().collect::<BTreeSet<_>>().into_iter().collect() }
         };
         Ok(parts.into_iter().map(guard).collect())
     }
