@@ -45,9 +45,12 @@ impl Tx<'_> {
     pub fn hint(&self, hint: &Hint, trace: Option<&TraceParent>) -> Result<()> {
         let items = match &hint.target {
             Target::Item(item) => vec![*item],
-            Target::Commit(commit) => {
-                self.values("SELECT item FROM work_items WHERE head = ?", [Coded(commit)])?
-            }
+            // A read that is under way may have passed the checks of a head that it has yet to commit.
+            Target::Commit(commit) => self.values(
+                "SELECT item FROM work_items WHERE head = ?
+                 UNION SELECT item FROM hints JOIN work_items USING (item) WHERE kind = 'pr' AND arrivals > 0",
+                [Coded(commit)],
+            )?,
             Target::Node(node) => self.values("SELECT item FROM work_items WHERE node = ?", [Coded(node)])?,
             Target::Repository => Vec::new(),
         };
