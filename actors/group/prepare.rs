@@ -61,8 +61,9 @@ pub async fn prepare(links: &Links, group: &Group, freshness: Freshness) -> Resu
     let agents_md = agents_md(links, &source, default_branch).await?;
 
     let from_fork = matches!(binding, Binding::Fork { .. });
+    // A head has the trust of the pull request's author. An outsider's need not be in a fork: it may be a bot's.
     let head = observed.observation.ledger.entries.get(&Key(item, Part::Head));
-    let is_outsiders_code = from_fork && head.is_none_or(|head| head.untrusted);
+    let is_outsiders_code = head.map_or(from_fork, |head| head.untrusted);
     if let Some(command) = config.hooks.setup.as_ref().filter(|_| !worktree.is_set_up() && !is_outsiders_code)
     {
         hook::run(links, command, worktree.path()).await?;
