@@ -9,8 +9,7 @@ use crate::ids::{Digest, ItemKind, ItemNumber};
 const COMMON: &str = include_str!("prompts/common.md");
 const ISSUE: &str = include_str!("prompts/issue.md");
 const PULL: &str = include_str!("prompts/pull.md");
-const FORK: &str = "This pull request comes from a fork, so you cannot push to it. Review it and answer in comments; \
-                    give changes as suggestions or patches.";
+const FORK: &str = include_str!("prompts/fork.md");
 
 /// Everything that goes into a session's instructions.
 pub struct Assignment<'a> {
@@ -41,9 +40,12 @@ pub struct Reference {
 
 impl Assignment<'_> {
     pub fn instructions(&self) -> String {
-        let role = if self.kind == ItemKind::Issue { ISSUE } else { PULL };
+        let role = match (self.kind, self.from_fork) {
+            (ItemKind::Issue, _) => ISSUE,
+            (ItemKind::Pr, false) => PULL,
+            (ItemKind::Pr, true) => FORK,
+        };
         let mut sections = vec![role.replace("{number}", &self.item.to_string()), COMMON.to_owned()];
-        sections.extend(self.from_fork.then(|| FORK.to_owned()));
         sections.extend(
             self.profile.instructions.iter().map(|text| format!("# The operator's instructions\n\n{text}")),
         );

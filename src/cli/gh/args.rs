@@ -7,16 +7,32 @@ use crate::ids::{BadCommentId, CommentId};
 use crate::reference::{self, ItemReference};
 use crate::writer::choices::{CloseReason, HideReason};
 
-const GUIDE: &str = "\
-Examples:
-  braid gh comment create --body 'The cause is in src/parse.rs.'
-  braid gh issue edit --body-file - < new-description.md
-  braid gh pr ensure --comment issuecomment-123
-  braid gh review reply discussion_r456 --body 'Fixed.' && braid gh review resolve discussion_r456
-  braid gh pr checks --log-failed
+/// GitHub refuses a longer title.
+const MAX_TITLE_CHARS: usize = 256;
 
-ITEM is 12, #12, owner/repo#12 or a URL. An agent may leave it out to mean its own Issue or pull request.
+const GUIDE: &str = "\
+Every command:
+  comment create [ITEM] -b TEXT       also `issue comment` and `pr comment`
+  comment edit ID -b TEXT             only Braid's own comments
+  comment delete ID                   only Braid's own comments
+  comment minimize ID [--reason R]    and `comment unminimize ID`
+  issue edit [ITEM] [-b TEXT] [--title T] [--add-label L] [--remove-label L]    and `pr edit`
+  issue close [ITEM] [--reason R]     and `issue reopen`, `pr close`, `pr reopen`
+  pr ensure [ITEM] [--comment ID] [--head REF] [--title T]    opens the Issue's draft pull request, once
+  pr ready [ITEM] [--undo]
+  pr checks [ITEM] [--log-failed]
+  review reply ID -b TEXT             ID is any comment of the thread
+  review resolve ID                   and `review unresolve ID`
+
+-b is --body. In its place, --body-file FILE reads a file, or standard input for -. An edit replaces the whole text.
+ITEM is 12, '#12', owner/repo#12 or a URL. An agent may leave it out to mean its own Issue or pull request.
 ID is a comment as Context shows it (issuecomment-123, discussion_r456), or its URL.
+There is no view, diff or merge: an agent has Context and git, and people merge.
+
+Example:
+  braid gh comment create --body-file - <<'END'
+  The cause is in `src/parse.rs`.
+  END
 
 Each write waits for GitHub and prints the URL. Exit codes:
   0  done
@@ -31,7 +47,7 @@ pub struct Args {
     #[command(subcommand)]
     pub command: Command,
     /// Name this write: repeating it with the same name changes nothing
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_parser = not_blank)]
     pub request_id: Option<String>,
     #[command(flatten)]
     pub format: Format,
@@ -76,6 +92,7 @@ pub enum Comment {
     Minimize {
         #[command(flatten)]
         comment: OneComment,
+        /// What people are shown in its place
         #[arg(short, long, value_enum, ignore_case = true, default_value = "outdated")]
         reason: HideReason,
     },
@@ -93,6 +110,7 @@ pub enum Issue {
     Close {
         #[command(flatten)]
         target: Target,
+        /// Why it is closed [default: completed]
         #[arg(short, long, value_enum, ignore_case = true)]
         reason: Option<CloseReason>,
     },
@@ -110,11 +128,17 @@ pub enum Pr {
         #[arg(long, value_name = "ID", value_parser = conversation)]
         comment: Option<CommentId>,
         /// The branch [default: the Issue's sole Development branch, or else a new one]
-        #[arg(short = 'H', long, value_name = "REF", value_parser = not_blank)]
+        #[arg(short = 'H', long, value_name = "REF", value_parser = branch)]
         head: Option<String>,
-        /// [default: the Issue's title]
-        #[arg(short, long, value_parser = not_blank, allow_hyphen_values = true)]
+        /// The pull request's title [default: the Issue's]
+        #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
         title: Option<String>,
+    },
+    /// What a model that knows gh tries first. Clap would suggest `ready` instead.
+    #[command(hide = true, alias = "new")]
+    Create {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _flags: Vec<String>,
     },
     /// Comment on it
     Comment(NewComment),
@@ -132,7 +156,7 @@ pub enum Pr {
     Checks {
         #[command(flatten)]
         target: Target,
-        /// Also show the end of each failing job's log
+        /// Also show the end of the logs of up to five failing GitHub Actions jobs
         #[arg(long)]
         log_failed: bool,
     },
@@ -159,7 +183,7 @@ pub enum Review {
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// 12, #12, owner/repo#12 or a URL [default: the agent's own]
+    /// 12, '#12', owner/repo#12 or a URL [default: the agent's own]
     pub item: Option<ItemReference>,
 }
 
@@ -190,7 +214,7 @@ pub struct Edit {
     #[command(flatten)]
     pub target: Target,
     /// The new title
-    #[arg(short, long, value_parser = not_blank, allow_hyphen_values = true)]
+    #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
     pub title: Option<String>,
     #[command(flatten)]
     pub body: Body,
@@ -223,4 +247,23 @@ fn inline(text: &str) -> Result<CommentId, BadCommentId> {
 
 fn not_blank(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty")
+}
+
+fn title(text: &str) -> Result<String, &'static str> {
+    let title = not_blank(text.trim_start_matches('\u{feff}'))?;
+    let fits = title.chars().count() <= MAX_TITLE_CHARS && !title.contains(['\n', '\r']);
+    fits.then_some(title).ok_or("a title is one line of at most 256 characters")
+}
+
+/// The rules of `git check-ref-format --branch`.
+fn branch(text: &str) -> Result<String, &'static str> {
+    let name = text.trim_ascii().strip_prefix("refs/heads/").unwrap_or(text.trim_ascii());
+    let is_illegal = name.contains(|c: char| c.is_ascii_control() || " ~^:?*[\\".contains(c))
+        || name.split('/').any(|part| part.is_empty() || part.starts_with('.') || part.ends_with(".lock"))
+        || name.contains("..")
+        || name.contains("@{")
+        || name.starts_with('-')
+        || name.ends_with('.')
+        || name == "HEAD";
+    (!is_illegal).then(|| name.to_owned()).ok_or("git does not accept it as a branch's name")
 }

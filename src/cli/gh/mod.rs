@@ -45,6 +45,11 @@ pub fn run(locator: &Locator, Args { command, request_id, format }: Args) -> Res
         Command::Pr(Pr::Ensure { target, comment, head, title }) => {
             (target.item, None, Action::EnsurePull { comment, head, title })
         }
+        Command::Pr(Pr::Create { .. }) => {
+            let instead =
+                "run `braid gh pr ensure`, which opens the Issue's pull request and starts its agent";
+            return Err(Failure::usage("there is no `pr create`").next(instead).into());
+        }
         Command::Pr(Pr::Edit(edit)) => edit.request(pull)?,
         Command::Pr(Pr::Ready { target, undo }) => (target.item, pull, Action::Draft { draft: undo }),
         Command::Pr(Pr::Close(target)) => (target.item, pull, Action::Close { reason: None }),
@@ -108,7 +113,8 @@ impl Body {
     }
 
     fn read(self) -> Result<Option<String>> {
-        let Some(path) = self.body_file else { return Ok(self.body) };
+        let clean = |text: String| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let Some(path) = self.body_file else { return Ok(self.body.map(clean)) };
         let unreadable = |error| Failure::usage(format!("cannot read {}: {error}", path.display()));
         let source: Box<dyn Read> = match path.to_str() {
             Some("-") => Box::new(std::io::stdin().lock()),
@@ -122,13 +128,13 @@ impl Body {
         }
         let not_text =
             |_| Failure::usage(format!("{} is not UTF-8 text", path.display())).next("save it as UTF-8");
-        let text = String::from_utf8(bytes).map_err(not_text)?;
+        let text = clean(String::from_utf8(bytes).map_err(not_text)?);
         // An empty pipe is far more often a mistake than a wish to erase a description.
         if text.trim().is_empty() {
             return Err(Failure::usage("the text is empty")
                 .next("give some, or use --body '' to clear a description")
                 .into());
         }
-        Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+        Ok(Some(text))
     }
 }
