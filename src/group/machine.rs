@@ -89,7 +89,13 @@ impl Group {
                 self.note = self.explain(change.excuse).or(self.note.take());
                 fate(change.excuse.map_or(Fate::Done("it changes nothing"), Fate::Excused))
             }
-            EventKind::OriginEcho => fate(Fate::Done("it is the agent's own doing")),
+            EventKind::OriginEcho => {
+                // The agent's own reopening can come back after its last turn has ended.
+                if (self.phase, self.item_state) == (Phase::Sleeping, State::Open) {
+                    self.phase = Phase::Active;
+                }
+                fate(Fate::Done("it is the agent's own doing"))
+            }
             EventKind::Assign | EventKind::Mention { stop: false } => fate(self.summon(change.kind)),
             EventKind::Lifecycle { grants_turn } => fate(self.turn_over(grants_turn, at)),
             _ if self.phase != Phase::Active => fate(Fate::Done("no agent is active on this item")),
