@@ -2,13 +2,13 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
-mod browser;
 mod agents;
+mod browser;
 mod collector;
 mod configuration;
 mod costs;
-mod demo;
 mod dashboard;
+mod demo;
 mod demo_page;
 mod doctor;
 mod first_reply;
@@ -18,6 +18,7 @@ mod journey;
 mod layers;
 mod one_command;
 mod operator;
+mod pulls;
 mod queries;
 mod schema;
 mod setup;
