@@ -151,7 +151,8 @@ async fn the_demo_opens_its_page_answers_and_leaves_nothing_after_ctrl_c_in_mid_
         machine.operator.install(opener, r#"echo "$1" > "$HOME/opened""#);
     }
     let mut demo = machine.start("").await;
-    assert!(after(&mut demo.terminal, "Dashboard").await.starts_with("http://127.0.0.1:"));
+    let dashboard = after(&mut demo.terminal, "Dashboard").await;
+    demo.client().get(dashboard).send().await.unwrap().error_for_status().unwrap();
     let opened = async || fs::read_to_string(machine.operator.folder.join("opened")).ok();
     eventually("the browser", async || opened().await.filter(|url| url.trim() == demo.page.as_str())).await;
 
@@ -161,7 +162,7 @@ async fn the_demo_opens_its_page_answers_and_leaves_nothing_after_ctrl_c_in_mid_
         page.contains("The agent is scripted") && page.contains("$(echo expanded) isn't *run*</li>"),
         "{page}"
     );
-    let context = after(&mut demo.terminal, "Commands   braid").await;
+    let context = format!("--config {}", after(&mut demo.terminal, " --config ").await);
     assert!(machine.operator.run(&context).await.succeeded().stdout.contains("call them \"pal\""));
     after(&mut demo.terminal, "braid gh comment create").await;
 

@@ -92,10 +92,10 @@ impl Tour<'_> {
         let claim = format!("The agent is at work, and its model has read \"{REGRETTED}\".");
         self.tell.check(turn.transcript().contains(REGRETTED), &claim).await?;
 
-        let earlier = self.stage.director.model.requests().len();
         self.tell.does(Voice::Maintainer, "thinks better of it, and deletes the first comment").await?;
         self.maintainer.delete_comment(regretted);
         let interrupted = patiently("the turn to be interrupted", turn.abandoned()).await;
+        let earlier = self.stage.director.model.requests().len();
         self.tell.check(interrupted.is_ok(), "Braid interrupted the turn.").await?;
         self.replies_to(mention).await?;
         let later = self.stage.director.model.requests().split_off(earlier);

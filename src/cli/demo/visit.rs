@@ -47,12 +47,14 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
         _ => format!("{WARNING}It has no sandbox:{WARNING:#} its commands can do all that your account can."),
     };
     let activity = stage.daemon.activity().await?;
-    let config = stage.daemon.config_file();
+    // Under `cargo run`, there is no `braid` on the PATH.
+    let (program, config) = (std::env::args_os().next().unwrap_or_default(), stage.daemon.config_file());
     output::line(format_args!(
         "{GOOD}Braid is running{GOOD:#} against a stand-in for GitHub.\n{banner}\n{caution}\n\n  \
-         Issue      {STRONG}{url}{STRONG:#}\n  Dashboard  {}\n  Commands   braid --config {} context {issue}\n\n\
+         Issue      {STRONG}{url}{STRONG:#}\n  Dashboard  {}\n  Commands   {} --config {} context {issue}\n\n\
          Press Ctrl-C to stop. Braid's folder is temporary, and is then removed.\n",
         service.dashboard,
+        shlex::try_quote(&program.to_string_lossy())?,
         shlex::try_quote(&config.to_string_lossy())?,
     ))?;
     if open && open_browser(&url).is_err() {
