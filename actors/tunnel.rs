@@ -6,22 +6,18 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use async_trait::async_trait;
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
 use super::address::tell;
-use super::store::StoreHandle;
+use super::links::Links;
+use super::producer::poller;
 use super::tasks::Task;
-use crate::config::Config;
-use crate::github::{Client, manifest};
-use crate::provider::Host;
+use crate::github::manifest;
 use crate::time::Time;
 use crate::tunnel::{Program, Status};
 
@@ -33,33 +29,21 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const SOUND_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Arguments {
-    pub config: Arc<Config>,
-    pub github: Client,
-    pub store: Arc<dyn Memory>,
-    pub host: Host,
+pub struct Tunnel {
+    pub links: Links,
     pub webhook_secret: SecretString,
     pub ingress: SocketAddr,
     /// If not, the actor only puts back a URL that a crash left behind.
     pub enabled: bool,
-    pub status: watch::Sender<Status>,
 }
 
-/// All that the Tunnel needs of the Store.
-#[async_trait]
-pub trait Memory: Send + Sync {
-    async fn recall(&self, name: &'static str) -> Result<Option<String>>;
-
-    async fn remember(&self, name: &'static str, value: Option<String>) -> Result<()>;
-}
-
-enum Message {
+pub enum Message {
     Start,
     Up(String),
     Ended(Result<()>),
 }
 
-struct State {
+pub struct State {
     work: Option<Task>,
     failures: u32,
     up_since: Option<Time>,
@@ -70,12 +54,6 @@ struct State {
 struct Loan {
     former: String,
     tunnel: String,
-}
-
-struct Tunnel(Arguments);
-
-pub async fn spawn(arguments: Arguments, supervisor: ActorCell) -> Result<ActorCell, SpawnErr> {
-    Ok(Actor::spawn_linked(None, Tunnel(arguments), (), supervisor).await?.0.get_cell())
 }
 
 impl Actor for Tunnel {
@@ -96,10 +74,10 @@ impl Actor for Tunnel {
     ) -> Result<(), ActorProcessingErr> {
         let status = match message {
             Message::Start => {
-                let (arguments, owner) = (self.0.clone(), myself.clone());
+                let (tunnel, owner) = (self.clone(), myself.clone());
                 state.work =
-                    Some(Task::report(&myself, async move { Message::Ended(arguments.run(&owner).await) }));
-                if self.0.enabled { Status::Starting } else { Status::Off }
+                    Some(Task::report(&myself, async move { Message::Ended(tunnel.run(&owner).await) }));
+                if self.enabled { Status::Starting } else { Status::Off }
             }
             Message::Up(url) => {
                 tracing::info!(%url, "webhooks now arrive through the tunnel");
@@ -112,7 +90,7 @@ impl Actor for Tunnel {
                 if state.up_since.take().is_some_and(|since| now.since(since) > SOUND_AFTER) {
                     state.failures = 0;
                 }
-                let wait = self.0.config.runtime.retry_seconds.0 * (1 << state.failures.min(16));
+                let wait = self.links.config.runtime.retry_seconds.0 * (1 << state.failures.min(16));
                 let retry_at = now + wait.min(LONGEST_WAIT);
                 state.failures = state.failures.saturating_add(1);
                 tracing::warn!(%reason, %retry_at, "the tunnel is down; polling meanwhile");
@@ -120,28 +98,29 @@ impl Actor for Tunnel {
                 Status::Down { reason, retry_at }
             }
         };
-        self.0.status.send_replace(status);
+        self.links.tunnel.send_replace(status);
         Ok(())
     }
 
     async fn post_stop(&self, _: ActorRef<Message>, state: &mut State) -> Result<(), ActorProcessingErr> {
         state.work = None;
-        let restored = tokio::time::timeout(RESTORE_DEADLINE, self.0.restore()).await;
+        let restored = tokio::time::timeout(RESTORE_DEADLINE, self.restore()).await;
         if let Err(error) = restored.context("GitHub did not answer").flatten() {
             tracing::warn!("the App's webhook URL will be put back at the next start: {error:#}");
         }
-        self.0.status.send_replace(Status::Off);
+        self.links.tunnel.send_replace(Status::Off);
         Ok(())
     }
 }
 
-impl Arguments {
+impl Tunnel {
     async fn run(&self, owner: &ActorRef<Message>) -> Result<()> {
         self.restore().await?;
         if !self.enabled {
             return Ok(());
         }
         let Err(failure) = self.serve(owner).await;
+        self.links.to.poller.cast(poller::Message::CutOff);
         if let Err(error) = self.restore().await {
             tracing::warn!("the App's webhook URL will be put back at the next try: {error:#}");
         }
@@ -149,28 +128,27 @@ impl Arguments {
     }
 
     async fn serve(&self, owner: &ActorRef<Message>) -> Result<Infallible> {
-        let retry = self.config.runtime.retry_seconds.0;
-        let mut tunnel = Program::find(&self.config.tunnel)?.open(&self.host, self.ingress).await?;
+        let (config, github) = (&self.links.config, self.links.github.client());
+        let retry = config.runtime.retry_seconds.0;
+        let mut tunnel = Program::find(&config.tunnel)?.open(&self.links.host, self.ingress).await?;
         tunnel.prove(&self.webhook_secret, retry).await?;
 
-        let former = self.github.hook_url().await?;
-        let former = former.unwrap_or_else(|| manifest::parked_hook_url(&self.config.github));
+        let former = github.hook_url().await?;
+        let former = former.unwrap_or_else(|| manifest::parked_hook_url(&config.github));
         let loan = Loan { former, tunnel: tunnel.url.to_string() };
-        self.store.remember(LOAN, Some(serde_json::to_string(&loan)?)).await?;
-        self.github
-            .set_hook_url(&loan.tunnel)
-            .await
-            .context("cannot point the App's webhook at the tunnel")?;
+        self.links.store.remember(LOAN, Some(serde_json::to_string(&loan)?)).await?;
+        github.set_hook_url(&loan.tunnel).await.context("cannot point the App's webhook at the tunnel")?;
         tell(owner, Message::Up(loan.tunnel));
         Err(tunnel.failure(&self.webhook_secret, retry).await)
     }
 
     async fn restore(&self) -> Result<()> {
-        let Some(loan) = self.store.recall(LOAN).await? else { return Ok(()) };
+        let Some(loan) = self.links.store.recall(LOAN).await? else { return Ok(()) };
         let Loan { former, tunnel } = serde_json::from_str(&loan)?;
-        match self.github.hook_url().await? {
+        let github = self.links.github.client();
+        match github.hook_url().await? {
             Some(current) if current == tunnel => {
-                self.github.set_hook_url(&former).await.context("cannot put the App's webhook URL back")?;
+                github.set_hook_url(&former).await.context("cannot put the App's webhook URL back")?;
                 tracing::info!("the App's webhook URL is back to what it was");
             }
             // The request that points it at the tunnel may still be on its way, so the loan is kept.
@@ -178,17 +156,6 @@ impl Arguments {
             // Someone has chosen another URL since, and theirs stands.
             _ => {}
         }
-        self.store.remember(LOAN, None).await
-    }
-}
-
-#[async_trait]
-impl Memory for StoreHandle {
-    async fn recall(&self, name: &'static str) -> Result<Option<String>> {
-        Ok(StoreHandle::recall(self, name).await?)
-    }
-
-    async fn remember(&self, name: &'static str, value: Option<String>) -> Result<()> {
-        Ok(StoreHandle::remember(self, name, value).await?)
+        Ok(self.links.store.remember(LOAN, None).await?)
     }
 }

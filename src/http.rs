@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -95,6 +96,15 @@ pub fn client(url: &url::Url) -> reqwest::ClientBuilder {
     install_tls();
     let builder = reqwest::Client::builder().user_agent(concat!("braid/", env!("CARGO_PKG_VERSION")));
     if url.scheme() == "http" && is_loopback(url) { builder.no_proxy().tls_certs_only([]) } else { builder }
+}
+
+/// A server that listens on every interface is reached through loopback.
+pub fn reachable(listening: SocketAddr) -> SocketAddr {
+    match listening {
+        SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
+        SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
+        _ => listening,
+    }
 }
 
 pub fn is_loopback(url: &url::Url) -> bool {

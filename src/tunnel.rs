@@ -1,6 +1,6 @@
 //! A Cloudflare Quick Tunnel to the ingress, which serves the webhook route and nothing else.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -98,7 +98,10 @@ impl Program {
         } else {
             &["--no-autoupdate", "--url"]
         });
-        command.arg(format!("http://{}", local(ingress))).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .arg(format!("http://{}", http::reachable(ingress)))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let child =
             host.spawn(command).with_context(|| format!("cannot start {}", self.executable.display()))?;
         let mut output = Output::of(child)?;
@@ -197,15 +200,6 @@ impl Output {
 fn announced(line: &str) -> Option<Url> {
     let url = line.split('|').nth(1)?.trim().parse().ok()?;
     config::check_api_url(&url).is_ok().then_some(url)
-}
-
-/// An ingress that listens on every interface is reached through loopback.
-fn local(ingress: SocketAddr) -> SocketAddr {
-    match ingress {
-        SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
-        SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
-        _ => ingress,
-    }
 }
 
 async fn ping(url: &Url, secret: &SecretString) -> Result<()> {

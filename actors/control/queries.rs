@@ -7,6 +7,7 @@ use crate::actors::address::Unreachable;
 use crate::actors::links::{Instance, Links};
 use crate::actors::producer::Freshness;
 use crate::github::{self, CheckState, ErrorKind};
+use crate::http;
 use crate::ids::ItemNumber;
 use crate::reference::ItemReference;
 use crate::socket::{CheckLine, ChecksReport, Fault};
@@ -70,7 +71,7 @@ impl Instance {
             login: self.identity.me.login.clone(),
             ingress: self.ingress.map(|address| format!("http://{address}/webhook")),
             health: format!("http://{}/healthz", self.health),
-            dashboard: format!("http://{}/?key={}", self.health, self.keys.dashboard_key()),
+            dashboard: format!("http://{}/?key={}", http::reachable(self.health), self.keys.dashboard_key()),
             github: self.github.health().await,
             tunnel,
         }

@@ -21,6 +21,8 @@ pub enum Message {
     Heard {
         poll_now: bool,
     },
+    /// Webhooks have stopped arriving.
+    CutOff,
     Poll,
     Polled(anyhow::Result<()>),
     Sweep,
@@ -69,6 +71,10 @@ impl Actor for Poller {
                 if poll_now && !state.is_polling {
                     state.poll = Some(Task::alarm(&myself, state.polled_at + often, Message::Poll));
                 }
+            }
+            Message::CutOff => {
+                state.heard_at = Time::default();
+                tell(&myself, Message::Poll);
             }
             Message::Poll if state.is_polling => {}
             Message::Poll => {

@@ -22,7 +22,7 @@ use crate::actors::links::{Addresses, Instance, Links};
 use crate::actors::producer::ingress::Ingress;
 use crate::actors::seat::Seats;
 use crate::actors::store::StoreHandle;
-use crate::actors::tunnel;
+use crate::actors::tunnel::Tunnel;
 use crate::config::Config;
 use crate::context::visible;
 use crate::github::webhook::Gate;
@@ -191,15 +191,11 @@ async fn pass_gates(
     let config = &links.config;
     let socket = Arc::new(replace(&config.socket_path(), |path| UnixListener::bind(path))?);
     let control = Control { links: links.clone(), socket, health };
-    let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| tunnel::Arguments {
-        config: config.clone(),
-        github: links.github.client(),
-        store: Arc::new(links.store.clone()),
-        host: links.host.clone(),
+    let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| Tunnel {
+        links: links.clone(),
         webhook_secret: secret.clone(),
         ingress,
         enabled: options.tunnel,
-        status: links.tunnel.clone(),
     });
     let ingress = ingress.map(|(listener, secret)| {
         let gate = Arc::new(Gate::new(&secret, &config.github, links.identity.repository_id));

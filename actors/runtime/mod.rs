@@ -26,6 +26,7 @@ use super::providers::Providers;
 use super::queue::Queue;
 use super::store::StoreHandle;
 use super::tasks::Task;
+use super::tunnel::Tunnel;
 use crate::queue::back_off;
 use crate::store;
 use crate::time::Time;
@@ -76,7 +77,7 @@ pub enum Stage {
 pub struct Doors {
     control: Control,
     ingress: Option<Ingress>,
-    tunnel: Option<super::tunnel::Arguments>,
+    tunnel: Option<Tunnel>,
 }
 
 struct Runtime;
@@ -198,7 +199,7 @@ impl State {
                 child(ingress.clone(), parent).await
             }
             (Part::Tunnel, _, Some(Doors { tunnel: Some(tunnel), .. })) => {
-                super::tunnel::spawn(tunnel.clone(), parent).await
+                child(tunnel.clone(), parent).await
             }
             _ => return Ok(None),
         };

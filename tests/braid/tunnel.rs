@@ -1,216 +1,209 @@
-//! The Tunnel actor, with a script that prints what `cloudflared` prints. Its "public" address is the ingress's own.
+//! `braid serve --tunnel`, with a script that prints what `cloudflared` prints and a relay in Cloudflare's place.
 
+use std::convert::Infallible;
 use std::fs;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use async_trait::async_trait;
-use braid::actors::github::GitHubHandle;
-use braid::actors::tunnel::{self, Arguments, Memory};
-use braid::config::{App, Config, Provider, ProviderKind, Seconds};
+use braid::demo::agents::Agent;
 use braid::demo::standin::{On, StandIn};
-use braid::github::{Credentials, webhook};
 use braid::http;
-use braid::provider::Host;
 use braid::tunnel::Status;
-use hyper::StatusCode;
-use ractor::ActorCell;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::operator::{BRAID, Operator};
-
-const FORMER: &str = "https://hooks.example/braid";
+use crate::world::{Mode, World, eventually, patiently, seconds};
 
 /// It stays up until the file `drop` appears beside it.
 const CLOUDFLARED: &str = r#"
-for origin; do :; done
 echo "$*" > "$0.arguments"
-echo "INF Requesting new quick Tunnel on trycloudflare.com..." >&2
-echo "INF |  Your quick Tunnel has been created! Visit it at:  |" >&2
-echo "INF |  $origin                                           |" >&2
-echo "INF Registered tunnel connection connIndex=0 protocol=quic" >&2
+if [ ! -e "${0%/*}/drop" ]; then
+    echo "INF Requesting new quick Tunnel on trycloudflare.com..." >&2
+    echo "INF |  Your quick Tunnel has been created! Visit it at:  |" >&2
+    echo "INF |  PUBLIC                                            |" >&2
+    echo "INF Registered tunnel connection connIndex=0 protocol=quic" >&2
+fi
 until [ -e "${0%/*}/drop" ]; do sleep 0.05; done
 echo "ERR no more connections active and exiting" >&2
 exit 1"#;
 
 struct Story {
-    github: StandIn,
-    operator: Operator,
-    arguments: Arguments,
-    supervisor: ActorCell,
-    _ingress: AbortOnDropHandle<std::convert::Infallible>,
+    world: World,
+    /// Where GitHub must be told to deliver.
+    public: String,
+    /// The file in which the program notes its arguments.
+    arguments: PathBuf,
+    relay: watch::Sender<Relay>,
+    _server: AbortOnDropHandle<Infallible>,
 }
 
 #[derive(Default)]
-struct Note(Mutex<Option<String>>);
-
-#[derive(Default)]
-struct Indifferent;
+struct Relay {
+    /// It changes the bodies, and so breaks their signatures.
+    garbling: bool,
+    /// Each event that passed, the ingress's answer, and where the App pointed before that answer was given.
+    passed: Vec<(String, StatusCode, Option<String>)>,
+}
 
 impl Story {
     async fn with(program: &str) -> Self {
-        let (github, operator) = (StandIn::start().await, Operator::new());
-        github.set_webhook_url(FORMER);
-        let codex = Provider::new(ProviderKind::Codex, ["codex"]);
-        let mut config = Config::new(&github.repository(), "codex", codex, &operator.folder);
-        config.github.api_url = github.api_url();
-        config.github.app = Some(App {
-            id: github.app_id(),
-            private_key_file: operator.write("app.pem", github.app_key()),
-            webhook_secret_file: operator.write("webhook", github.webhook_secret()),
-        });
-        config.runtime.retry_seconds = Seconds(Duration::from_millis(10));
-        config.tunnel.command =
-            Some(vec!["sh".into(), operator.install(program, CLOUDFLARED).display().to_string()]);
-
+        let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let gate = webhook::Gate::new(&github.webhook_secret().into(), &config.github, 0);
-        let ingress = listener.local_addr().unwrap();
-        let admit = move |request| {
-            let gate = gate.clone();
-            async move { gate.admit(request).await.err().unwrap_or_else(|| http::text(StatusCode::ACCEPTED, "")) }
-        };
-        let _ingress =
-            AbortOnDropHandle::new(tokio::spawn(async move { http::serve(&listener, admit).await }));
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let script = world.operator.install(program, &CLOUDFLARED.replace("PUBLIC", &origin));
+        world.config.tunnel.command = Some(vec!["sh".into(), script.display().to_string()]);
+        world.github.set_webhook_url(format!("{origin}/former"));
 
-        let supervisor = ractor::spawn::<Indifferent>(()).await.unwrap().0.get_cell();
-        let handle =
-            GitHubHandle::new(&config.github, Credentials::load(&config.github).await.unwrap()).unwrap();
-        handle.spawn(Some(supervisor.clone())).await.unwrap();
-        let arguments = Arguments {
-            host: Host::start(BRAID.into(), config.providers_dir()).await.unwrap(),
-            config: Arc::new(config),
-            github: handle.client(),
-            store: Arc::new(Note::default()),
-            webhook_secret: github.webhook_secret().into(),
-            ingress,
-            enabled: true,
-            status: watch::Sender::default(),
-        };
-        Self { github, operator, arguments, supervisor, _ingress }
+        let (arguments, relay) = (script.with_extension("arguments"), watch::Sender::new(Relay::default()));
+        let shared = (world.github.clone(), arguments.clone(), relay.clone());
+        let handler = move |request| pass_on(shared.clone(), request);
+        let server = tokio::spawn(async move { http::serve(&listener, handler).await });
+        Self { world, public: origin + "/webhook", arguments, relay, _server: AbortOnDropHandle::new(server) }
     }
 
-    async fn start(&self) -> ActorCell {
-        tunnel::spawn(self.arguments.clone(), self.supervisor.clone()).await.unwrap()
+    /// Where the operator had the App deliver. Nothing sent there reaches Braid.
+    fn former(&self) -> String {
+        self.public.replace("/webhook", "/former")
     }
 
-    async fn status(&self, wanted: impl Fn(&Status) -> bool) -> Status {
-        let mut status = self.arguments.status.subscribe();
-        soon(status.wait_for(wanted)).await.unwrap().clone()
+    async fn until_status(&self, wanted: impl Fn(&Status) -> bool) {
+        eventually("the tunnel's status", async || {
+            wanted(&self.world.status().await.service?.tunnel).then_some(())
+        })
+        .await;
     }
 
-    async fn hook_becomes(&self, url: &str) {
-        soon(self.github.until(|state| (state.app.webhook_url.as_deref() == Some(url)).then_some(()))).await;
+    async fn until_up(&self) {
+        self.until_status(|status| *status == Status::Up { url: self.public.clone() }).await;
     }
 
-    fn public(&self) -> String {
-        format!("http://{}/webhook", self.arguments.ingress)
+    async fn until_down(&self, words: &str) {
+        self.until_status(|status| matches!(status, Status::Down { reason, .. } if reason.contains(words)))
+            .await;
     }
 
-    fn command_line(&self, program: &str) -> String {
-        fs::read_to_string(self.operator.folder.join(format!("bin/{program}.arguments"))).unwrap()
+    async fn until_hook(&self, url: &str) {
+        self.world
+            .until_github(url, |state| (state.app.webhook_url.as_deref() == Some(url)).then_some(()))
+            .await;
     }
 }
 
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(120), future).await.expect("waited for two minutes")
+async fn pass_on(
+    (github, arguments, relay): (StandIn, PathBuf, watch::Sender<Relay>),
+    request: Request<Incoming>,
+) -> http::Response {
+    let arguments = fs::read_to_string(arguments).unwrap_or_default();
+    let ingress = arguments.split_whitespace().last().and_then(|origin| url::Url::parse(origin).ok());
+    let Some(ingress) = ingress else { return http::text(StatusCode::BAD_GATEWAY, "") };
+    let (head, body) = request.into_parts();
+    let mut body = body.collect().await.unwrap().to_bytes().to_vec();
+    body.extend(relay.borrow().garbling.then_some(b' '));
+    let event = head.headers["x-github-event"].to_str().unwrap().to_owned();
+    let mut headers = head.headers;
+    headers.remove("content-length");
+    let sent = http::client(&ingress).build().unwrap().post(ingress.join(head.uri.path()).unwrap());
+    let status =
+        sent.headers(headers).body(body).send().await.map_or(StatusCode::BAD_GATEWAY, |it| it.status());
+    relay.send_modify(|relay| relay.passed.push((event, status, github.webhook_url())));
+    http::text(status, "")
 }
 
 #[tokio::test]
-async fn the_app_points_at_the_tunnel_until_a_clean_stop() {
+async fn the_app_points_at_a_tunnel_that_took_a_signed_ping_until_a_clean_stop() {
     for (program, line) in
         [("cloudflared", "tunnel --no-autoupdate --url"), ("wrangler", "tunnel quick-start")]
     {
-        let story = Story::with(program).await;
-        let actor = story.start().await;
-        story.status(|status| *status == Status::Up { url: story.public() }).await;
-        assert_eq!(story.github.webhook_url(), Some(story.public()));
-        assert_eq!(story.command_line(program), format!("{line} http://{}\n", story.arguments.ingress));
-        actor.stop_and_wait(None, None).await.unwrap();
-        assert_eq!(story.github.webhook_url().unwrap(), FORMER);
+        let mut story = Story::with(program).await;
+        let ingress = story.world.launch("serve --tunnel").await.ingress.unwrap();
+        story.until_up().await;
+        assert_eq!(
+            story.relay.borrow().passed[0],
+            ("ping".into(), StatusCode::ACCEPTED, Some(story.former()))
+        );
+        assert_eq!(story.world.github.webhook_url().unwrap(), story.public);
+        let given = fs::read_to_string(&story.arguments).unwrap();
+        assert_eq!(given, format!("{line} {}\n", ingress.trim_end_matches("/webhook")));
+        assert!(story.world.operator.run("status").await.stdout.contains(&story.public));
+
+        // Polling is an hour away, so only the tunnel can bring this.
+        story.world.idle_issue("It wobbles.").await;
+        assert!(story.relay.borrow().passed.iter().any(|(event, ..)| event == "issue_comment"));
+        story.world.stop().await;
+        assert_eq!(story.world.github.webhook_url().unwrap(), story.former());
     }
 }
 
 #[tokio::test]
 async fn an_address_that_refuses_the_ping_is_never_given_to_github() {
     let mut story = Story::with("cloudflared").await;
-    story.arguments.webhook_secret = "another secret".into();
-    story.start().await;
-    story.status(|status| matches!(status, Status::Down { reason, .. } if reason.contains("401"))).await;
-    assert!(story.github.requests().iter().all(|request| request.method != "PATCH"));
+    story.relay.send_modify(|relay| relay.garbling = true);
+    story.world.launch("serve --tunnel").await;
+    story.until_down("401").await;
+    assert!(story.world.github.requests().iter().all(|request| request.method != "PATCH"));
 }
 
 #[tokio::test]
-async fn a_tunnel_that_drops_gives_the_url_back_and_starts_again() {
-    let story = Story::with("cloudflared").await;
-    story.start().await;
-    story.hook_becomes(&story.public()).await;
-    let drop = story.operator.write("bin/drop", "");
-    story
-        .status(
-            |status| matches!(status, Status::Down { reason, .. } if reason.contains("no more connections")),
-        )
-        .await;
-    story.hook_becomes(FORMER).await;
-    fs::remove_file(drop).unwrap();
-    story.hook_becomes(&story.public()).await;
-}
-
-#[tokio::test]
-async fn a_crash_before_githubs_reply_is_undone_by_a_start_without_a_tunnel() {
+async fn while_the_tunnel_is_down_the_url_is_given_back_and_polling_finds_the_mentions() {
     let mut story = Story::with("cloudflared").await;
-    let reply = story.github.hold_after(On::rest("PATCH", "hook/config").once());
-    let actor = story.start().await;
-    soon(reply.arrived()).await;
-    actor.kill_and_wait(None).await.unwrap();
-    reply.release();
-    assert_eq!(story.github.webhook_url(), Some(story.public()));
+    story.world.config.github.poll_seconds = seconds(0.1);
+    story.world.launch("serve --tunnel").await;
+    story.until_up().await;
+    // Webhooks have been arriving, which puts the next poll off for an hour.
+    story.world.idle_issue("It wobbles.").await;
 
-    story.arguments.enabled = false;
-    story.start().await;
-    story.hook_becomes(FORMER).await;
+    let drop = story.world.operator.write("bin/drop", "");
+    story.until_down("no more connections").await;
+    story.until_hook(&story.former()).await;
+    story.world.mention_new_issue("It rattles.").await.1.reply("Heard all the same.").await;
+    fs::remove_file(drop).unwrap();
+    story.until_hook(&story.public).await;
+}
+
+#[tokio::test]
+async fn the_start_after_a_kill_gives_the_url_back_even_without_a_tunnel() {
+    let mut story = Story::with("cloudflared").await;
+    // GitHub has made the change, and Braid dies without hearing so.
+    let reply = story.world.github.hold_after(On::rest("PATCH", "hook/config").once());
+    story.world.launch("serve --tunnel").await;
+    patiently("the App to be repointed", reply.arrived()).await;
+    story.world.kill().await;
+    reply.release();
+    assert_eq!(story.world.github.webhook_url().unwrap(), story.public);
+
+    story.world.launch("serve").await;
+    story.until_hook(&story.former()).await;
+}
+
+#[tokio::test]
+async fn a_killed_tunnels_address_is_never_taken_for_the_operators() {
+    let mut story = Story::with("cloudflared").await;
+    story.world.launch("serve --tunnel").await;
+    story.until_up().await;
+    story.world.kill().await;
+    story.world.launch("serve --tunnel").await;
+    story.until_up().await;
+    story.world.stop().await;
+    assert_eq!(story.world.github.webhook_url().unwrap(), story.former());
 }
 
 #[tokio::test]
 async fn a_url_that_someone_chose_meanwhile_stands() {
-    let story = Story::with("cloudflared").await;
-    let actor = story.start().await;
-    story.status(|status| matches!(status, Status::Up { .. })).await;
-    story.github.set_webhook_url("https://hooks.example/new");
-    actor.stop_and_wait(None, None).await.unwrap();
-    assert_eq!(story.github.webhook_url().unwrap(), "https://hooks.example/new");
+    let mut story = Story::with("cloudflared").await;
+    story.world.launch("serve --tunnel").await;
+    story.until_up().await;
+    let chosen = story.former() + "-no-more";
+    story.world.github.set_webhook_url(&chosen);
+    story.world.stop().await;
+    assert_eq!(story.world.github.webhook_url().unwrap(), chosen);
 }
 
-#[async_trait]
-impl Memory for Note {
-    async fn recall(&self, _: &'static str) -> anyhow::Result<Option<String>> {
-        Ok(self.0.lock().unwrap().clone())
-    }
-
-    async fn remember(&self, _: &'static str, value: Option<String>) -> anyhow::Result<()> {
-        *self.0.lock().unwrap() = value;
-        Ok(())
-    }
-}
-
-/// A supervisor that outlives its children.
-impl ractor::Actor for Indifferent {
-    type Msg = ();
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ractor::ActorRef<()>, (): ()) -> Result<(), ractor::ActorProcessingErr> {
-        Ok(())
-    }
-
-    async fn handle_supervisor_evt(
-        &self,
-        _: ractor::ActorRef<()>,
-        _: ractor::SupervisionEvent,
-        (): &mut (),
-    ) -> Result<(), ractor::ActorProcessingErr> {
-        Ok(())
-    }
+#[tokio::test]
+async fn a_tunnel_without_an_app_is_refused_with_the_way_to_get_one() {
+    let world = World::new(Mode::Token, Agent::Scripted, StandIn::start().await).await;
+    world.write_config();
+    world.operator.run("serve --tunnel").await.failed(2, "braid setup --app");
 }
