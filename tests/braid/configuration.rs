@@ -113,9 +113,17 @@ async fn a_broken_instance_is_listed_beside_a_running_one() {
 }
 
 #[tokio::test]
+async fn completions_offer_the_commands_and_flags_that_help_shows() {
+    for shell in ["bash", "fish", "zsh"] {
+        let script = Operator::new().run(&format!("completions {shell}")).await.succeeded().stdout;
+        assert!(["doctor", "follow", "instance"].iter().all(|word| script.contains(word)), "{shell}");
+        assert!(!script.contains("watchdog"), "{shell}");
+    }
+}
+
+#[tokio::test]
 async fn output_that_nobody_reads_ends_the_command_quietly() {
     let operator = Operator::new();
-    assert!(operator.run("completions zsh").await.succeeded().stdout.starts_with("#compdef braid"));
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let child = operator.command("completions bash").stdout(writer).stderr(Stdio::piped()).spawn().unwrap();
