@@ -70,7 +70,8 @@ fn parse(text: &str, file: &Path, folder: &Path) -> Result<Config, Error> {
         file: file.to_owned(),
         line: line_at(text.as_bytes(), offset),
         key,
-        message: message.to_owned() + &lookalike(text, offset).unwrap_or_default(),
+        message: lookalike(text, offset)
+            .map_or_else(|| message.to_owned(), |cause| format!("{cause} ({message})")),
     };
     let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
 
@@ -123,12 +124,14 @@ fn lookalike(text: &str, offset: usize) -> Option<String> {
             '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "delete it or type a plain space"),
             '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "delete it"),
             '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
+            '\u{ff01}'..='\u{ff5e}' => ("a full-width character", "type the plain one"),
+            '`' if column == 1 => ("a Markdown code fence", "delete the line"),
             _ if c.is_whitespace() && !c.is_ascii() => {
                 ("an unusual space", "delete it or type a plain space")
             }
             _ => return None,
         };
-        Some(format!("; column {column} holds {what} (U+{:04X}): {remedy}", u32::from(c)))
+        Some(format!("column {column} holds {what} (U+{:04X}): {remedy}", u32::from(c)))
     })
 }
 
