@@ -35,9 +35,9 @@ impl Scene<'_> {
                         ol .entries {
                             @for event in item.events.iter().rev() {
                                 li {
-                                    span { code { (event.kind) } " " (event.reference) }
+                                    span { (event.reference) }
                                     (self.when(event.at))
-                                    p { (event.outcome) }
+                                    p { code { (event.kind) } " → " (event.outcome) }
                                 }
                             }
                         }

@@ -23,7 +23,7 @@ impl Scene<'_> {
                 @if lines.is_empty() {
                     p .empty { "Nothing since Braid started." }
                 } @else {
-                    ol .feed tabindex="0" {
+                    ol .feed .brief[only.is_none()] tabindex="0" {
                         @for line in lines {
                             li {
                                 a href=(self.query.of_item(line.item)) { "#" (line.item) }

@@ -8,6 +8,7 @@ mod collector;
 mod configuration;
 mod costs;
 mod dashboard;
+mod dashboard_in_browser;
 mod demo;
 mod demo_page;
 mod doctor;
