@@ -48,7 +48,7 @@ async fn a_mention_is_answered_and_a_follow_up_gets_only_what_is_new(agent: Agen
     let spent: Vec<_> = world.item(issue).await.recent_turns.iter().map(|turn| turn.tokens).collect();
     assert_eq!((spent, world.status().await.tokens_today), (vec![answers(3), answers(2)], answers(5)));
     let status = world.operator.run(&format!("status {issue}")).await.succeeded().stdout;
-    assert!(status.contains("300 in / 30 out"), "{status}");
+    assert!(status.contains("300 in, 30 out"), "{status}");
     let logs = world.operator.run("logs").await.succeeded().stdout;
     assert_eq!((logs.matches("exit 3").count(), logs.matches("Done.").count()), (1, 2), "{logs}");
 }
