@@ -55,7 +55,9 @@ impl Tx<'_> {
             Target::Repository => Vec::new(),
         };
         for item in items {
-            let followed = "SELECT 1 FROM work_items WHERE item = ? AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)";
+            // A read that is under way may be about to activate the item, and may have missed this change.
+            let followed = "SELECT 1 FROM work_items WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
+                            UNION ALL SELECT 1 FROM hints WHERE item = ?1";
             if hint.summons || self.any(followed, [item])? {
                 self.want_read(
                     item,
