@@ -6,8 +6,9 @@ use tracing::Instrument;
 
 use crate::actors::links::Links;
 use crate::actors::producer::{Freshness, ReadError};
+use crate::events::{Hint, Target};
 use crate::github::{self, Client, ErrorKind, Posted, PullRequestPlan};
-use crate::store::{Intent, Result, Sent};
+use crate::store::{Intent, Result, Sent, Tx};
 use crate::telemetry::METRIC;
 use crate::time::Time;
 use crate::writer::{Class, Receipt, Write, WriteState};
@@ -30,12 +31,11 @@ pub async fn attend(links: &Links, intent: Intent) -> Result<()> {
     }
 }
 
-/// A read settles every write whose marker it finds. Any other kind of write is safe to send again.
+/// A read settles every write whose marker it finds. Any other kind of write is safe to send again, but waits for a
+/// read too, so that an outage does not use up its tries.
 async fn look_for(links: &Links, intent: &Intent) -> Result<()> {
     let (id, looked_at) = (intent.id, Time::now());
-    if intent.write.creates_comment()
-        && let Err(error) = links.to.producer.read(intent.item, Freshness::New).await
-    {
+    if let Err(error) = links.to.producer.read(intent.item, Freshness::New).await {
         return unverified(links, intent, &error).await;
     }
     links.store.write(move |tx| tx.resolve_uncertain(id, looked_at)).await
@@ -79,7 +79,13 @@ async fn send(links: &Links, intent: &Intent) -> Result<()> {
         }
         _ => {}
     }
-    links.store.write(move |tx| tx.finish_sending(id, sent)).await
+    // A refusal may be the only sign that the item was deleted.
+    let news = matches!(sent, Sent::Refused(_)).then(|| Hint::about(Target::Item(intent.item)));
+    let record = move |tx: &Tx| {
+        news.iter().try_for_each(|hint| tx.hint(hint, None))?;
+        tx.finish_sending(id, sent)
+    };
+    links.store.write(record).await
 }
 
 async fn unverified(links: &Links, intent: &Intent, error: &ReadError) -> Result<()> {
