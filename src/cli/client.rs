@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Exit, Failure, Locator};
 use crate::home;
+use crate::http::STALL;
 use crate::socket::{Fault, MAX_REQUEST_BYTES, Operation, Request, SOCKET_VARIABLE, TOKEN_VARIABLE};
 
 pub struct Client {
@@ -59,6 +60,10 @@ impl Client {
         mut self,
         operation: Operation,
     ) -> Result<impl Iterator<Item = Result<T>>> {
+        // The system accepts connections for a suspended process, which would leave the operator waiting for ever.
+        if matches!(operation, Operation::Status { .. } | Operation::Pause { .. }) {
+            self.stream.set_read_timeout(Some(STALL))?;
+        }
         let request =
             serde_json::to_string(&Request { key: self.key.expose_secret().to_owned(), operation })? + "\n";
         if request.len() > MAX_REQUEST_BYTES {
@@ -66,11 +71,20 @@ impl Client {
         }
         self.stream.write_all(request.as_bytes()).context("cannot reach Braid")?;
         Ok(BufReader::new(self.stream).lines().map(|line| {
-            let answer: Result<T, Fault> =
-                serde_json::from_str(&line.context("Braid stopped before it answered")?)
-                    .context("cannot read Braid's answer; is this `braid` the version that is serving?")?;
+            let answer: Result<T, Fault> = serde_json::from_str(&line.map_err(unheard)?)
+                .context("cannot read Braid's answer; is this `braid` the version that is serving?")?;
             Ok(answer.map_err(Failure::from)?)
         }))
+    }
+}
+
+fn unheard(error: std::io::Error) -> Failure {
+    match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+            Failure::failed("Braid did not answer within 10 seconds")
+                .next("if `braid serve` is suspended, resume it with `fg`, or end it and start it again")
+        }
+        _ => Failure::failed(format!("Braid stopped before it answered: {error}")),
     }
 }
 
