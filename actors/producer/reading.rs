@@ -99,6 +99,8 @@ async fn observe(
         if let Some(revision) =
             links.store.write(move |tx| tx.observe(&committed, arrivals, trace.as_ref())).await?
         {
+            // A steer may tell the running turn of anything in this read. It fails if no turn runs, as it should.
+            links.snapshots.replace(item, observed.snapshot.clone(), false).ok();
             return Ok(Observed { revision, ..observed });
         }
     }

@@ -109,9 +109,9 @@ impl Tx<'_> {
             self.withdraw(item.number, *key)?;
         }
         group.item_state = item.state;
-        let held = if observation.changes.is_empty() { None } else { self.held(item.number)? };
+        let held = if observation.changes.is_empty() { Vec::new() } else { self.held(item.number)? };
         for change in &observation.changes {
-            let is_held = held.as_ref().is_some_and(|held| {
+            let is_held = held.iter().any(|held| {
                 change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
             });
             self.deliver(&mut group, change, is_held, trace)?;

@@ -259,11 +259,14 @@ impl Tx<'_> {
     /// Activates the group of the pull request that `pr ensure` opened or found.
     fn adopt(&self, pull: ItemNumber, url: &str, head: &str, intent: &Intent) -> Result<()> {
         let mut group = self.ensure_group(pull, ItemKind::Pr)?;
+        // A mention may have activated it while the write was unconfirmed, and it still has to be told its task.
+        let is_new =
+            !self.any("SELECT 1 FROM work_items WHERE item = ? AND origin = ?", [pull, intent.item])?;
         self.run(
             "UPDATE work_items SET origin = ?, branch = ?, url = ? WHERE item = ?",
             params![intent.item, head, url, pull],
         )?;
-        if group.phase != Phase::Active {
+        if is_new || group.phase != Phase::Active {
             group.item_state = crate::context::snapshot::State::Open;
             let change =
                 Change::new(EventKind::Assign, format!("#{pull} opened to implement #{}", intent.item));

@@ -254,16 +254,15 @@ impl Tx<'_> {
         )
     }
 
-    /// What the group's latest session holds, if that session may still run or has writes still to be sent.
-    pub(super) fn held(&self, item: ItemNumber) -> Result<Option<Held>> {
-        let held = self.value(
+    /// What is held by each of the group's sessions that may still run, or has writes still to be sent.
+    pub(super) fn held(&self, item: ItemNumber) -> Result<Vec<Held>> {
+        let held = self.values(
             "SELECT held FROM provider_sessions WHERE item = ?1 AND (reusable OR id IN (
                 SELECT session FROM turns WHERE item = ?1 AND (state = 'running' OR id IN (
-                    SELECT turn FROM write_intents WHERE payload IS NOT NULL AND author = ?1))))
-             ORDER BY id DESC",
+                    SELECT turn FROM write_intents WHERE payload IS NOT NULL AND author = ?1))))",
             [item],
         )?;
-        Ok(held.map(|Coded(held)| held))
+        Ok(held.into_iter().map(|Coded(held)| held).collect())
     }
 
     pub(super) fn held_by(&self, session: SessionId) -> Result<Held> {

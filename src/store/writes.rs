@@ -109,6 +109,11 @@ impl Tx<'_> {
                 return Ok(converged);
             }
         } else if let Some(twin) = self.twin(claim, proposal)? {
+            // It now stands or falls with this turn. The fence of the one that first asked must not take it back.
+            self.run(
+                "UPDATE write_intents SET turn = ? WHERE id = ? AND payload IS NOT NULL",
+                params![claim.map(|claim| claim.turn), twin],
+            )?;
             return Ok(Recorded::Intent(twin));
         }
         let guards = self.guards(claim, proposal)?;
@@ -186,18 +191,21 @@ impl Tx<'_> {
         )
     }
 
-    /// What the turns that served `event` have written, one line each.
+    /// What the turns that served `event` have written, one line each. An unconfirmed write of a fenced turn is left
+    /// out, because it will not be sent again.
     pub(super) fn published(&self, item: ItemNumber, event: EventId) -> Result<Vec<String>> {
-        self.rows(
-            "SELECT w.state, receipt, error, verb FROM turns JOIN write_intents AS w ON turn = turns.id
+        let lines = self.rows(
+            "SELECT w.state, receipt, error, verb, fence FROM turns JOIN write_intents AS w ON turn = turns.id
              WHERE turns.item = ? AND last_event >= ? AND w.state NOT IN ('rejected', 'conflict', 'superseded') ORDER BY w.id",
             params![item, event],
             |row| {
                 let (Outcome { state, receipt, .. }, verb) = (outcome(row)?, row.get::<_, String>("verb")?);
                 let sending = if state == WriteState::Applied { "" } else { " (still being sent)" };
-                Ok(format!("{}: {}{sending}", verb.replace('_', " "), receipt.url))
+                let revoked = !state.is_settled() && coded::<Option<Fence>>(row, "fence")?.is_some_and(Fence::revokes);
+                Ok((!revoked).then(|| format!("{}: {}{sending}", verb.replace('_', " "), receipt.url)))
             },
-        )
+        )?;
+        Ok(lines.into_iter().flatten().collect())
     }
 
     fn ensured(&self, issue: ItemNumber, head: Option<&String>) -> Result<Option<Recorded>> {
