@@ -4,6 +4,7 @@
 mod adapters;
 mod agents;
 mod browser;
+mod campaign;
 mod collector;
 mod configuration;
 mod costs;
