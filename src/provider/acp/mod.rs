@@ -2,10 +2,13 @@
 
 mod dialect;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 pub use dialect::AcpDialect;
 use serde_json::{Value, json};
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use super::dialect::{error_of, text};
 use super::program::{Launcher, Link};
@@ -16,6 +19,8 @@ use crate::agent_session::{
 
 const PROTOCOL_VERSION: u64 = 1;
 const AUTH_REQUIRED: i64 = -32000;
+/// Claude Code gives up its own look at the login after five seconds, and then says nothing.
+const LOGIN_NEWS_DEADLINE: Duration = Duration::from_secs(6);
 
 pub struct Acp {
     launcher: Launcher,
@@ -27,15 +32,20 @@ struct Agent<'a> {
     name: &'a str,
     link: Link,
     hello: Value,
+    /// Claude Code opens sessions while logged out, and says so on the side, whenever it has found out.
+    logged_in: Option<bool>,
 }
 
 impl Acp {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         let mut agent = Agent::start(&launcher, launcher.command()).await?;
         // Only opening a session shows whether an agent is logged in.
-        let opened = agent.call("session/new", session_params(launcher.host.dir())).await;
+        let checked = match agent.call("session/new", session_params(launcher.host.dir())).await {
+            Ok(_) => agent.await_login_news().await,
+            Err(error) => Err(error),
+        };
         agent.link.program.kill().await;
-        opened?;
+        checked?;
         let capabilities = Capabilities {
             inject: false,
             steer: agent.can_steer(),
@@ -100,7 +110,7 @@ impl<'a> Agent<'a> {
         // This covers OpenCode's settings. It has no switch for a repository's plug-ins.
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         let link = launcher.launch::<AcpDialect>(command)?;
-        let mut agent = Self { name: &launcher.name, link, hello: Value::Null };
+        let mut agent = Self { name: &launcher.name, link, hello: Value::Null, logged_in: None };
         // With no file or terminal capability on offer, the agent runs its commands itself.
         let hello = json!({
             "protocolVersion": PROTOCOL_VERSION,
@@ -168,22 +178,13 @@ impl<'a> Agent<'a> {
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Result<Value, ProviderError> {
-        // Claude Code opens sessions while logged out, and says so on the side.
-        let mut logged_out = false;
         let request = json!({"jsonrpc": "2.0", "method": method, "params": params});
-        let overhear = |message: &Value| {
-            if message["method"] == "_auth/status_update" {
-                logged_out = message["params"]["authStatus"]["kind"] == "none";
-            }
-        };
+        let logged_in = &mut self.logged_in;
+        let overhear = |message: &Value| *logged_in = login_news(message).or(*logged_in);
         let mut response = self.link.call(request, overhear).await?;
         let error = error_of(&response);
-        if logged_out || error.is_some_and(|error| error["code"] == AUTH_REQUIRED) {
-            let name = self.name;
-            return Err(ProviderError::LoggedOut(format!(
-                "provider `{name}` is not logged in: log in with the agent's own command (for Claude Code, \
-                 `claude auth login`), or name the variable that holds its API key in `providers.{name}.pass_env`"
-            )));
+        if self.logged_in == Some(false) || error.is_some_and(|error| error["code"] == AUTH_REQUIRED) {
+            return Err(self.logged_out());
         }
         match error {
             Some(error) => {
@@ -192,6 +193,33 @@ impl<'a> Agent<'a> {
             None => Ok(response["result"].take()),
         }
     }
+
+    /// An agent that cannot tell is given the benefit of the doubt. Its first turn will show.
+    async fn await_login_news(&mut self) -> Result<(), ProviderError> {
+        if self.logged_in.is_none() && self.hello["agentCapabilities"]["_meta"]["authStatus"].is_object() {
+            let news = async {
+                loop {
+                    if let Some(logged_in) = login_news(&self.link.incoming.recv().await?) {
+                        return Some(logged_in);
+                    }
+                }
+            };
+            self.logged_in = timeout(LOGIN_NEWS_DEADLINE, news).await.ok().flatten();
+        }
+        if self.logged_in == Some(false) { Err(self.logged_out()) } else { Ok(()) }
+    }
+
+    fn logged_out(&self) -> ProviderError {
+        let name = self.name;
+        ProviderError::LoggedOut(format!(
+            "provider `{name}` is not logged in: log in with the agent's own command (for Claude Code, \
+             `claude auth login`), or name the variable that holds its API key in `providers.{name}.pass_env`"
+        ))
+    }
+}
+
+fn login_news(message: &Value) -> Option<bool> {
+    (message["method"] == "_auth/status_update").then(|| message["params"]["authStatus"]["kind"] != "none")
 }
 
 /// Claude Code is told to ignore the repository's settings, hooks and servers, and not to read a file into the
