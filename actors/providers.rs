@@ -122,6 +122,8 @@ impl Actor for Connection {
                     myself.stop(None);
                     return Ok(());
                 };
+                let version = provider.info().version.as_deref();
+                tracing::info!(provider = self.1, version, "the agent program is ready");
                 state.provider = Some(provider.clone());
                 let (actor, name) = (myself.clone(), self.1.clone());
                 state.task = Task::spawn(&myself, async move {

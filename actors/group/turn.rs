@@ -76,7 +76,8 @@ impl State {
             Err(error) => error,
         };
         child.open.closing = true;
-        if child.resuming {
+        // A missing program or login would fail a new session too, and leaves the history as it was.
+        if child.resuming && matches!(error, ProviderError::Failed(_)) {
             tracing::info!(%item, "cannot resume the session, so a new one serves: {error}");
             return Ok(self.links.store.write(move |tx| tx.sever(item, Severance::Session)).await?);
         }
