@@ -8,6 +8,7 @@ mod conformance;
 mod failures;
 mod pauses;
 mod profiles;
+mod start_up;
 
 use std::time::Duration;
 

@@ -140,12 +140,11 @@ async fn a_usage_limit_lifts_at_its_reset_and_spends_no_try() {
 
 #[tokio::test]
 async fn a_busy_turn_ends_at_its_length_limit_and_is_not_run_again_unasked() {
-    let mut world = World::start_with(Mode::App, |config| config.limits.turn_seconds = seconds(1.0)).await;
+    let mut world = World::start_with(Mode::App, |config| config.limits.turn_seconds = seconds(2.0)).await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     patiently("the limit", async { while turn.run("sleep 0.1").await.is_some() {} }).await;
     world.until_notice(issue, "limits.turn_seconds").await;
     world.config.limits.turn_seconds = seconds(3600.0);
-    world.write_config();
     assert_holds_across_a_crash(&mut world, issue).await;
 
     let turn = ask_again(&world, issue).await;

@@ -128,9 +128,19 @@ async fn an_idle_session_whose_program_died_resumes_in_a_new_one() {
     assert_eq!(world.notices(issue), [""; 0]);
 }
 
-for_every_agent!(thirty_resets_leave_processes_and_memory_level);
+#[tokio::test]
+async fn thirty_resets_leave_processes_and_memory_level() {
+    reset_thirty_times(Agent::Scripted).await;
+}
 
-async fn thirty_resets_leave_processes_and_memory_level(agent: Agent) {
+/// The other programs' processes end with each session.
+#[tokio::test]
+#[ignore = "needs Codex"]
+async fn real_codex_stays_level_over_thirty_resets() {
+    reset_thirty_times(Agent::Codex).await;
+}
+
+async fn reset_thirty_times(agent: Agent) {
     let mut world = world_for(agent).await;
     world.config.limits.turns_per_item_per_hour = 100;
     world.config.scheduler.quiet_seconds = seconds(0.0);
