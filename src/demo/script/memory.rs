@@ -104,7 +104,7 @@ impl Note {
         pieces.pop();
         let phrases = pieces.into_iter().skip(1).step_by(2).map(|it| it.trim_end_matches(['.', '!']).trim());
         let is_plain = |c: char| c.is_alphanumeric() || matches!(c, ' ' | '-');
-        phrases.filter(|it| (1..=40).contains(&it.len()) && it.chars().all(is_plain)).last()
+        phrases.rev().find(|it| (1..=40).contains(&it.len()) && it.chars().all(is_plain))
     }
 }
 
