@@ -1,0 +1,117 @@
+//! The time from a mention to the model, and how Context grows with its Issue.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use braid::demo::agents::Agent;
+use braid::demo::standin::{Fault, On, StandIn};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
+
+use crate::costs::{graphql_requests_before_a_turn, long_issue};
+use crate::world::{Mode, World};
+use crate::{against, median, megabytes, report};
+
+const ROUND_TRIP: Duration = Duration::from_millis(100);
+const SAMPLES: usize = 15;
+
+/// An app-server that is already running, spoken to with nothing in between.
+struct Codex {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+pub async fn mention_to_model() {
+    let mut world = World::new(Mode::App, Agent::Codex, StandIn::start().await).await;
+    world.serve().await;
+    world.github.fault(On::any(), Fault::Latency(ROUND_TRIP));
+    let mut codex = Codex::start(&world).await;
+    let (mut through_braid, mut directly) = (Vec::new(), Vec::new());
+    for _ in 0..SAMPLES {
+        let issue = world.maintainer.silently().open_issue("Wobble", "It wobbles.");
+        let began = Instant::now();
+        world.maintainer.comment(issue, "@braid why?");
+        let turn = world.next_turn().await;
+        through_braid.push(turn.received_at() - began);
+        turn.end();
+        world.assert_quiet().await;
+
+        let began = Instant::now();
+        let thread = codex
+            .call("thread/start", json!({ "cwd": world.worktree(issue).await, "approvalPolicy": "never" }))
+            .await;
+        let input = json!([{ "type": "text", "text": "It wobbles. Why?" }]);
+        codex.call("turn/start", json!({ "threadId": thread["thread"]["id"], "input": input })).await;
+        let turn = world.next_turn().await;
+        directly.push(turn.received_at() - began + ROUND_TRIP);
+        turn.end();
+        codex.until(|message| message["method"] == "turn/completed").await;
+    }
+    report(
+        "Mention to first model request, against warm Codex + 100 ms",
+        against(median(through_braid), median(directly)),
+    );
+    world.stop().await;
+}
+
+pub async fn context() {
+    let requests = graphql_requests_before_a_turn(&World::start(Mode::App).await, 251).await;
+    report("GraphQL requests before a turn, 251 comments", requests);
+    let [(small_time, small_memory), (time, memory)] = [context_of(250).await, context_of(2500).await];
+    report("`braid context`, 2,500 comments against 250", against(time, small_time));
+    report(
+        "Peak memory that a turn adds, 2,500 comments against 250",
+        format!("{memory:.1} MB against {small_memory:.1} MB: {:.2}x", memory / small_memory),
+    );
+}
+
+async fn context_of(comments: usize) -> (Duration, f64) {
+    let world = World::start_with(Mode::App, |config| config.profiles[0].context_bytes = 4 << 20).await;
+    world.idle_issue("Everything has run once.").await;
+    let issue = long_issue(&world, comments);
+    let before = megabytes(world.pid(), "VmHWM");
+    world.maintainer.comment(issue, "@braid sum this up");
+    world.next_turn().await.end();
+    world.assert_quiet().await;
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        let began = Instant::now();
+        world.operator.run(&format!("context {issue}")).await.succeeded();
+        times.push(began.elapsed());
+    }
+    (median(times), megabytes(world.pid(), "VmHWM") - before)
+}
+
+impl Codex {
+    async fn start(world: &World) -> Self {
+        let home = world.operator.folder.join("baseline");
+        let provider = Agent::Codex.scripted_provider("".as_ref(), world.model.url(), &home).unwrap();
+        let mut command = Command::new(&provider.command[0]);
+        command.arg("app-server").envs(provider.env).kill_on_drop(true);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut codex = Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child };
+        codex.call("initialize", json!({ "clientInfo": { "name": "baseline", "version": "0" } })).await;
+        codex.send(json!({ "method": "initialized" })).await;
+        codex
+    }
+
+    async fn call(&mut self, method: &str, params: Value) -> Value {
+        self.send(json!({ "id": method, "method": method, "params": params })).await;
+        self.until(|message| message["id"] == method).await["result"].take()
+    }
+
+    async fn send(&mut self, message: Value) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    async fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        loop {
+            let message = serde_json::from_str(&self.lines.next_line().await.unwrap().unwrap()).unwrap();
+            if wanted(&message) {
+                return message;
+            }
+        }
+    }
+}

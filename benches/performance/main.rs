@@ -1,0 +1,61 @@
+//! Drives the release binary against the GitHub stand-in, and measures each baseline in the same run.
+//! Run it with `benches/run`. It reads `/proc`, so it needs Linux.
+#![allow(clippy::unwrap_used, clippy::disallowed_types)]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/braid/costs.rs"]
+mod costs;
+mod latency;
+#[allow(dead_code)]
+#[path = "../../tests/braid/operator.rs"]
+mod operator;
+mod scale;
+mod webhooks;
+#[allow(dead_code)]
+#[path = "../../tests/braid/world.rs"]
+mod world;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+#[tokio::main]
+async fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |name: &str| named.is_empty() || named.iter().any(|argument| argument == name);
+    if wanted("latency") {
+        latency::mention_to_model().await;
+    }
+    if wanted("context") {
+        latency::context().await;
+    }
+    if wanted("webhooks") {
+        webhooks::acknowledgements().await;
+    }
+    if wanted("scale") {
+        scale::a_thousand_items().await;
+    }
+}
+
+fn report(measure: &str, figure: impl Display) {
+    println!("{measure:<66} {figure}");
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+fn millis(time: Duration) -> String {
+    format!("{:.0} ms", time.as_secs_f64() * 1000.0)
+}
+
+fn against(time: Duration, baseline: Duration) -> String {
+    format!("{} against {}: {:.2}x", millis(time), millis(baseline), time.div_duration_f64(baseline))
+}
+
+/// `VmRSS` is what the process has now, and `VmHWM` its peak.
+fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
