@@ -92,7 +92,7 @@ impl Tx<'_> {
     ) -> Result<Option<u32>> {
         let Observed { snapshot, observation, began_at, .. } = observed;
         let item = &snapshot.item;
-        let mut group = self.ensure_group(item.number, item.kind())?;
+        self.ensure_group(item.number, item.kind())?;
         let Some(revision) = self.save_ledger(observed)? else { return Ok(None) };
         self.run(
             "UPDATE work_items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
@@ -108,6 +108,8 @@ impl Tx<'_> {
         for key in &observation.withdrawn {
             self.withdraw(item.number, *key)?;
         }
+        // A write that has just ended may have left the group a note, so it is loaded only now.
+        let mut group = self.ensure_group(item.number, item.kind())?;
         group.item_state = item.state;
         let held = if observation.changes.is_empty() { Vec::new() } else { self.held(item.number)? };
         for change in &observation.changes {

@@ -207,6 +207,7 @@ async fn a_queued_edit_yields_to_a_person_who_edits_first() {
 
     let is_conflict = |write: &braid::status::WriteLine| write.state == WriteState::Conflict;
     world.until_item(issue, "a conflict", |report| report.writes.iter().any(is_conflict)).await;
+    world.until_notice(issue, "their version stays").await;
     assert_eq!(world.github.item(issue).body, "The person's text.");
 }
 
