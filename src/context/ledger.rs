@@ -20,6 +20,8 @@ pub struct Ledger {
     pub entries: BTreeMap<Key, Entry>,
     #[serde(with = "pairs")]
     pub admissions: BTreeMap<ItemNumber, Admission>,
+    /// When Braid's label or assignee was last applied, so that one taken off and put back between reads counts.
+    pub assigned_at: Option<Time>,
     pub head: Option<CommitId>,
     /// The latest head whose failing checks were reported.
     pub failed_head: Option<CommitId>,

@@ -90,12 +90,9 @@ impl Page<'_> {
 
     fn review(&mut self, number: ItemNumber, pull: &Pull, mut tombstones: BTreeMap<Place, Vec<Dated>>) {
         let mut reviews = tombstones.remove(&Place::Reviews).unwrap_or_default();
-        // Each lone thread comment comes wrapped in a review that says nothing.
-        let said_something = pull
-            .reviews
-            .iter()
-            .filter(|r| r.verdict != "commented" || !r.comment.text.body.trim().is_empty());
-        reviews.extend(said_something.filter_map(|r| self.comment(number, &r.comment, 3, Some(&r.verdict))));
+        reviews.extend(
+            pull.spoken_reviews().filter_map(|r| self.comment(number, &r.comment, 3, Some(&r.verdict))),
+        );
         self.section(number, "Reviews", in_order(reviews));
 
         let mut blocks = Vec::new();

@@ -235,6 +235,15 @@ impl Text {
     }
 }
 
+impl Pull {
+    /// Leaves out the wordless review that GitHub wraps around each lone thread comment.
+    pub fn spoken_reviews(&self) -> impl Iterator<Item = &Review> {
+        self.reviews
+            .iter()
+            .filter(|review| review.verdict != "commented" || !review.comment.text.body.trim().is_empty())
+    }
+}
+
 impl Item {
     pub fn kind(&self) -> ItemKind {
         if self.pull.is_some() { ItemKind::Pr } else { ItemKind::Issue }

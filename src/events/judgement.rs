@@ -37,11 +37,14 @@ pub fn judge(evidence: &Evidence) -> Judged {
     let pull = snapshot.item.pull.as_ref();
     let head = pull.map(|pull| pull.head.commit.clone());
     let failing = pull.is_some_and(|pull| pull.checks_failing);
+    let assignments =
+        snapshot.item.facts.iter().filter_map(|fact| assignment(evidence.policy, &snapshot.item, fact));
     let ledger = Ledger {
         since: before.since,
         state: snapshot.item.state,
         entries: BTreeMap::new(),
         admissions: before.admissions.clone(),
+        assigned_at: assignments.map(|act| act.at).max().max(before.assigned_at),
         failed_head: if failing { head.clone() } else { before.failed_head.clone() },
         head,
     };
@@ -96,7 +99,7 @@ pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
             created_at: item.description.created_at,
             edit: None::<Edit>,
         };
-        let reviews = pull.reviews.iter().map(|review| said(&review.comment, None));
+        let reviews = pull.spoken_reviews().map(|review| said(&review.comment, None));
         let threads = pull.threads.iter().flat_map(|t| t.comments.iter().map(move |c| said(c, Some(t))));
         std::iter::once(own(Part::Head, Cow::Owned(head))).chain(reviews).chain(threads)
     });
@@ -116,15 +119,26 @@ pub fn activates(policy: &Policy, fact: &Fact) -> bool {
     }
 }
 
-/// The act that has just handed the item to Braid with `fact`, whoever did it.
+/// The latest act that applied `fact`, if that is Braid's label or assignee.
+fn assignment<'a>(policy: &Policy, item: &'a Item, fact: &Fact) -> Option<&'a Act> {
+    let applies = |act: &&Act| matches!(&act.deed, Deed::Added(added) if added == fact);
+    activates(policy, fact).then(|| item.acts.iter().rfind(applies))?
+}
+
+/// The same, if no earlier read has seen it.
+pub fn new_assignment<'a>(policy: &Policy, ledger: &Ledger, item: &'a Item, fact: &Fact) -> Option<&'a Act> {
+    let act = assignment(policy, item, fact)?;
+    let is_new =
+        !ledger.entries.contains_key(&Key(item.number, Part::of(fact))) || Some(act.at) > ledger.assigned_at;
+    (is_new && act.at >= ledger.since).then_some(act)
+}
+
+/// The act that has just handed the item to Braid with `fact`, whoever did it, unless that was Braid.
 pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a Act> {
     let item = &evidence.snapshot.item;
-    let part = Part::of(fact);
-    let is_new = activates(evidence.policy, fact)
-        && !evidence.ledger.entries.contains_key(&Key(item.number, part))
-        && evidence.echo(item.number, Effect::Wrote(part, Digest::default())).is_none();
-    let act = item.acts.iter().rfind(|act| matches!(&act.deed, Deed::Added(added) if added == fact))?;
-    (is_new && act.at >= evidence.ledger.since).then_some(act)
+    let act = new_assignment(evidence.policy, evidence.ledger, item, fact)?;
+    let echo = evidence.echo(item.number, Effect::Wrote(Part::of(fact), Digest::default()));
+    (echo.is_none() || !evidence.policy.is_me(act.by.as_ref())).then_some(act)
 }
 
 fn voice(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> Voice {

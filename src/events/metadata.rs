@@ -43,7 +43,7 @@ impl<'a> Comparison<'a> {
         for fact in &item.facts {
             let key = Key(item.number, Part::of(fact));
             let is_new = after.entries.contains_key(&key) && !before.entries.contains_key(&key);
-            if is_new && !self.assigned(item, fact) && known && !replaced.contains(&fact.field) {
+            if !self.assigned(item, fact) && is_new && known && !replaced.contains(&fact.field) {
                 self.fact_added(item, fact);
             }
         }

@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 pub use self::hint::{Hint, Target};
 pub use self::trace::{Effect, Trace};
 use crate::context::blocks::Context;
-use crate::context::ledger::{Key, Ledger, Part, source_digest};
-use crate::context::snapshot::{Account, Deed, Roles, Snapshot};
+use crate::context::ledger::{Key, Ledger, source_digest};
+use crate::context::snapshot::{Account, Roles, Snapshot};
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
 use crate::ids::{ItemNumber, NodeId};
@@ -138,12 +138,10 @@ pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<A
         })
         .filter(|prose| known(prose.part).is_none_or(|entry| entry.source != source_digest(&prose.text.body)))
         .filter_map(|prose| prose.text.writer().cloned());
-    let assigners = item.acts.iter().filter_map(|act| match &act.deed {
-        Deed::Added(fact) if judgement::activates(policy, fact) && known(Part::of(fact)).is_none() => {
-            act.by.clone()
-        }
-        _ => None,
-    });
+    let assigners = item
+        .facts
+        .iter()
+        .filter_map(|fact| judgement::new_assignment(policy, ledger, item, fact)?.by.clone());
     mentioners.chain(assigners).collect()
 }
 

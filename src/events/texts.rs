@@ -8,7 +8,6 @@ use crate::context::render::{login, thread_digest};
 use crate::context::snapshot::{Item, Thread};
 use crate::context::trust::Voice;
 use crate::context::visible;
-use crate::ids::CommentId;
 
 impl<'a> Comparison<'a> {
     pub fn texts(&mut self, item: &'a Item) {
@@ -55,14 +54,6 @@ impl<'a> Comparison<'a> {
     fn added(&mut self, item: &Item, prose: &Prose, entry: &Entry, writer: Doer) {
         let readable = matches!(entry.standing, Standing::Shown | Standing::Withheld);
         let Some(comment) = prose.comment.filter(|_| readable) else { return };
-        // Each lone thread comment comes wrapped in a review that says nothing.
-        let mut reviews = item.pull.iter().flat_map(|pull| &pull.reviews);
-        if matches!(comment.id, CommentId::Review(_))
-            && comment.text.body.trim().is_empty()
-            && reviews.any(|review| review.comment.id == comment.id && review.verdict == "commented")
-        {
-            return;
-        }
         let acknowledged = writer.voice.is_person() && !self.is_linked(item);
         let what = format!("{} added", name(item, prose.part));
         let change = self.report(Nature::Comment, writer, &what, Some(Key(item.number, prose.part)));
