@@ -21,6 +21,7 @@ mod github_client;
 mod invariants;
 mod journey;
 mod layers;
+mod memory;
 mod one_command;
 mod operator;
 mod pulls;
