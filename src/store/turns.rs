@@ -289,7 +289,12 @@ impl Tx<'_> {
     fn is_outdated(&self, item: ItemNumber, offer: &Offer) -> Result<bool> {
         let hinted =
             !offer.insist && self.any("SELECT 1 FROM hints WHERE item = ? AND arrivals > 0", [item])?;
-        Ok(hinted || self.revision(item)? != offer.observed.revision)
+        // A read serves a turn that starts at once, and not one that has waited for another to end.
+        let waited = self.any(
+            "SELECT 1 FROM turns WHERE item = ? AND ended_at > ?",
+            params![item, offer.observed.began_at],
+        )?;
+        Ok(hinted || waited || self.revision(item)? != offer.observed.revision)
     }
 
     fn hand_over(
