@@ -119,5 +119,8 @@ fn configure(github: &StandIn, agent: Agent, provider: Provider, root: &Path) ->
     config.server.health.set_port(0);
     config.server.ingress.set_port(0);
     config.profiles[0].display_name = Some(agent.title().into());
+    if agent == Agent::Scripted {
+        config.profiles[0].sandbox = config::Sandbox::None;
+    }
     Ok(config)
 }

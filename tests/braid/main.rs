@@ -26,6 +26,7 @@ mod one_command;
 mod operator;
 mod pulls;
 mod queries;
+mod release;
 mod schema;
 mod setup;
 mod sleeper;
