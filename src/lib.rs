@@ -4,28 +4,53 @@
 //! in any release. The supported surface is the command line, its JSON and the configuration file.
 
 #[path = "../actors/mod.rs"]
-pub mod actors;
+mod actors;
+mod cli;
+mod dashboard;
+mod events;
+mod store;
+
+pub use self::cli::main;
+
+// The integration tests and benchmarks reach the rest.
+#[doc(hidden)]
+pub use self::actors::github::GitHubHandle;
+#[doc(hidden)]
 pub mod agent_session;
-pub mod cli;
+#[doc(hidden)]
 pub mod config;
+#[doc(hidden)]
 pub mod context;
-pub mod dashboard;
 #[cfg(feature = "demo")]
+#[doc(hidden)]
 pub mod demo;
-pub mod events;
+#[doc(hidden)]
 pub mod github;
+#[doc(hidden)]
 pub mod group;
+#[doc(hidden)]
 pub mod home;
+#[doc(hidden)]
 pub mod http;
+#[doc(hidden)]
 pub mod ids;
+#[doc(hidden)]
 pub mod provider;
+#[doc(hidden)]
 pub mod queue;
+#[doc(hidden)]
 pub mod reference;
+#[doc(hidden)]
 pub mod socket;
+#[doc(hidden)]
 pub mod status;
-pub mod store;
+#[doc(hidden)]
 pub mod telemetry;
+#[doc(hidden)]
 pub mod time;
+#[doc(hidden)]
 pub mod tunnel;
+#[doc(hidden)]
 pub mod worktree;
+#[doc(hidden)]
 pub mod writer;

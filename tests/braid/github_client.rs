@@ -5,7 +5,7 @@ mod hints;
 mod reads;
 mod writes;
 
-use braid::actors::github::GitHubHandle;
+use braid::GitHubHandle;
 use braid::config;
 use braid::demo::standin::{Person, Request, StandIn};
 use braid::github::{Client, Credentials, Error, ErrorKind};
