@@ -3,6 +3,7 @@
 mod access;
 mod catch_up;
 mod database;
+mod full_disk;
 mod lease;
 mod limits;
 mod outbox;
