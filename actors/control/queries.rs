@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use crate::actors::address::Unreachable;
 use crate::actors::links::{Instance, Links};
 use crate::actors::producer::Freshness;
+use crate::context::snapshot::HeadRepository;
 use crate::github::{self, CheckState, ErrorKind};
 use crate::http;
 use crate::ids::ItemNumber;
@@ -54,7 +55,15 @@ pub async fn git_token(links: &Links, author: &Author) -> Result<SecretString, F
     if let Some(claim) = author.claim().cloned() {
         // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
         let read = links.to.producer.read(claim.item, Freshness::New);
-        tokio::time::timeout(links.config.limits.write_wait_seconds.0 / 2, read).await.ok();
+        let read = tokio::time::timeout(links.config.limits.write_wait_seconds.0 / 2, read).await;
+        let fresh = read.ok().and_then(Result::ok).map(|observed| observed.snapshot);
+        let snapshot = fresh.or_else(|| links.snapshots.get(&claim.item));
+        // Its tests are a stranger's code, and run with the session's token in their environment.
+        if snapshot
+            .is_some_and(|it| it.item.pull.as_ref().is_some_and(|pull| pull.head_in != HeadRepository::Same))
+        {
+            return Err(Fault::Failed("the agent of a pull request from a fork gets no credential".into()));
+        }
         links.store.read(move |tx| tx.recheck(&claim)).await?.map_err(Fault::stale)?;
     }
     Ok(links.github.client().git_token().await?)

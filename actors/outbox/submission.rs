@@ -33,7 +33,10 @@ pub async fn submit(links: &Links, author: Author, request: WriteRequest) -> Res
     };
     let settled =
         links.store.until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
-    let Ok(Ok(Outcome { state, receipt, error })) = timeout_at(deadline, settled).await else {
+    let settled = timeout_at(deadline, settled).await.ok().and_then(|outcome| {
+        outcome.inspect_err(|error| tracing::warn!("cannot follow a recorded write: {error}")).ok()
+    });
+    let Some(Outcome { state, receipt, error }) = settled else {
         return Err(Fault::Unconfirmed("the write is recorded, and GitHub has not confirmed it yet".into()));
     };
     let why = error.unwrap_or_default();

@@ -136,7 +136,9 @@ async fn sweep(links: &Links) -> anyhow::Result<()> {
     }
     // Waiting for budget must not put off the next round, which also rereads the running items.
     let (client, round) = (links.github.client().background(), links.config.github.reconcile_seconds.0);
-    let pulses = tokio::time::timeout(round.max(crate::http::STALL), client.pulses(&pulls)).await??;
+    let pulses =
+        tokio::time::timeout(round.max(links.config.github.timeout_seconds.0), client.pulses(&pulls))
+            .await??;
     Ok(links
         .store
         .write(move |tx| pulses.into_iter().try_for_each(|(item, pulse)| tx.note_pulse(item, pulse)))

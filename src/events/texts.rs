@@ -12,7 +12,12 @@ use crate::context::visible;
 impl<'a> Comparison<'a> {
     pub fn texts(&mut self, item: &'a Item) {
         let (before, after) = (self.evidence.ledger, &self.judged.ledger);
-        for prose in prose(item) {
+        let mut all: Vec<_> = prose(item).collect();
+        // Of a stop and a mention, the later one stands, wherever each is on the page.
+        if self.judged.calls.values().any(|call| *call == Called::Stop) {
+            all.sort_by_key(|prose| prose.text.written_at());
+        }
+        for prose in all {
             let key = Key(item.number, prose.part);
             let (Some(entry), Some(&voice)) = (after.entries.get(&key), self.judged.voices.get(&key)) else {
                 continue;

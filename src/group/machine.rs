@@ -98,6 +98,10 @@ impl Group {
             }
             EventKind::Assign | EventKind::Mention { stop: false } => fate(self.summon(change.kind)),
             EventKind::Lifecycle { grants_turn } => fate(self.turn_over(grants_turn, at)),
+            EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => severing(
+                Fate::Done("the agent's unsent writes are dropped"),
+                Severance::Turn(Fence::Invalidated),
+            ),
             _ if self.phase != Phase::Active => fate(Fate::Done("no agent is active on this item")),
             EventKind::Mention { stop: true } => {
                 self.pause.get_or_insert(Pause::Stop);
@@ -158,7 +162,7 @@ impl Group {
         let state = match (fence, end) {
             (Some(Fence::Stalled), _) => self.halt(Cause::Stalled, TurnState::Failed),
             (Some(Fence::Overran), _) => self.halt(Cause::Overran, TurnState::Failed),
-            (Some(Fence::Shutdown) | None, TurnEnd::Completed) => {
+            (None, TurnEnd::Completed) => {
                 self.failures = 0;
                 self.note.take_if(|note| !matches!(note, Note::WriteFailed(_)));
                 self.note = self.note.take().or(silent.then_some(Note::NothingPublished));
@@ -265,6 +269,7 @@ impl Group {
             item_state: self.item_state,
             granted: self.granted,
             pause: self.pause,
+            note: self.note.take_if(|note| phase == Phase::Sleeping && *note == Note::MentionWhileClosed),
             ..Self::dormant(self.item, self.kind)
         };
     }
@@ -303,7 +308,9 @@ impl Group {
     }
 
     fn turn_over(&mut self, grants_turn: bool, at: Moment) -> Fate {
-        self.note.take_if(|note| *note == Note::MentionWhileClosed);
+        // Unless a turn or a reopening follows, a mention that was read together with the close is owed an explanation.
+        let follows = self.item_state == State::Open || (grants_turn && self.phase == Phase::Active);
+        self.note.take_if(|note| follows && *note == Note::MentionWhileClosed);
         match (self.phase, self.item_state) {
             (Phase::Active | Phase::Sleeping, State::Open) => self.phase = Phase::Active,
             (Phase::Active, _) => {}

@@ -94,7 +94,7 @@ fn a_turns_end_decides_its_state_and_when_its_request_runs_again() {
     // The last column is the block's `retry_at` in seconds, if there is a block.
     for (earlier, fence, end, state, failures, retry) in [
         (2, None, TurnEnd::Completed, Completed, 0, None),
-        (0, Some(Fence::Shutdown), TurnEnd::Completed, Completed, 0, None),
+        (0, Some(Fence::Shutdown), TurnEnd::Completed, Interrupted, 0, None),
         (0, Some(Fence::Invalidated), TurnEnd::Completed, Interrupted, 0, None),
         (0, Some(Fence::Stopped), lost.clone(), Interrupted, 0, None),
         (0, Some(Fence::Shutdown), failure(FailureKind::Other), Interrupted, 0, None),

@@ -66,7 +66,7 @@ impl Tx<'_> {
     /// Cancels the unserved requests and wakes that came from `key`.
     pub(super) fn withdraw(&self, item: ItemNumber, key: Key) -> Result<()> {
         self.run(
-            "UPDATE events SET state = 'done', reason = 'it was withdrawn before it was served'
+            "UPDATE events SET state = 'done', reason = iif(state = 'claimed', NULL, 'it was withdrawn before it was served')
              WHERE item = ? AND state IN ('pending', 'steered', 'claimed') AND part = ? AND demand != 'passive'",
             params![item, Coded(key)],
         )

@@ -10,10 +10,10 @@ use crate::context::ledger::{Key, Ledger, Part};
 use crate::events::{Change, Effect, EventKind, Hint, Target};
 use crate::group::{Fence, Note, Phase};
 use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, TurnId, WriteId};
-use crate::queue::back_off;
+use crate::queue::{HOUR, back_off};
 use crate::telemetry::TraceParent;
 use crate::time::Time;
-use crate::writer::pacing::{self, Candidate, HOUR, MAX_UNANSWERED};
+use crate::writer::pacing::{self, Candidate, MAX_ATTEMPTS, MAX_UNANSWERED};
 use crate::writer::{Class, Guard, Receipt, Write, WriteState};
 
 const CONFLICT: &str = "a person changed that text first, and their version stays";
@@ -120,6 +120,11 @@ impl Tx<'_> {
         match sent {
             Sent::Applied(receipt) => self.apply(&intent, receipt),
             Sent::Refused(why) => self.settle(id, WriteState::Rejected, Some(&why)),
+            // Each of these attempts followed a successful read, so it is not an outage that is being waited out.
+            Sent::Failed(why) if intent.write.class() == Class::Agent && intent.attempts >= MAX_ATTEMPTS => {
+                let state = if intent.unanswered > 0 { WriteState::Ambiguous } else { WriteState::Rejected };
+                self.settle(id, state, Some(&why))
+            }
             Sent::Failed(why) => self.postpone(id, WriteState::Pending, retry_at, Some(&why)),
             Sent::Unanswered(why) => {
                 self.run("UPDATE write_intents SET unanswered = unanswered + 1 WHERE id = ?", [id])?;

@@ -125,7 +125,10 @@ fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
         ("steered", _) => format!("sent into turn {turn}"),
         ("claimed", _) => format!("in turn {turn}"),
         ("served", _) => format!("served by turn {turn}"),
-        _ => format!("no turn: {}", row.get::<_, String>("reason")?),
+        _ => match row.get_ref("reason")?.as_str_or_null()? {
+            Some(reason) => format!("no turn: {reason}"),
+            None => format!("taken up by turn {turn}, and no longer applies"),
+        },
     };
     let kind = coded::<EventKind>(row, "kind")?.to_string();
     Ok(EventLine { at: row.get("at")?, kind, reference: row.get("reference")?, outcome })

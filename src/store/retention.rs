@@ -8,7 +8,7 @@ use super::columns::coded;
 use super::{Result, Tx};
 use crate::ids::{Generation, ItemNumber};
 use crate::queue::DAY;
-use crate::writer::pacing::HOUR;
+use crate::queue::HOUR;
 
 /// An item keeps this many of its finished events, however recent the rest.
 const EVENTS_PER_ITEM: u32 = 200;

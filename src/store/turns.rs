@@ -193,11 +193,8 @@ impl Tx<'_> {
         if fence.revokes() {
             // A turn that has ended with writes still unsent has not served its events after all.
             for turn in self.revoke_writes(item, fence)? {
-                if self.run(
-                    "UPDATE turns SET fence = ? WHERE id = ? AND state = 'completed'",
-                    params![Coded(fence), turn],
-                )? > 0
-                {
+                self.run("UPDATE turns SET fence = ? WHERE id = ?", params![Coded(fence), turn])?;
+                if self.any("SELECT 1 FROM turns WHERE id = ? AND state = 'completed'", [turn])? {
                     self.requeue(item, turn, true)?;
                 }
             }

@@ -6,7 +6,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::context::ledger::Key;
+use crate::context::ledger::{Key, Part};
 use crate::events::{Effect, EventKind};
 use crate::group::Fence;
 use crate::ids::{Digest, EventId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
@@ -230,17 +230,21 @@ impl Tx<'_> {
             let sql = format!(
                 "SELECT id FROM write_intents WHERE item = ? AND author IS ? AND request_id = ? AND {LIVE}"
             );
-            return self.value(&sql, params![item, claim.map(|claim| claim.item), request_id]);
+            if let Some(twin) = self.value(&sql, params![item, claim.map(|claim| claim.item), request_id])? {
+                return Ok(Some(twin));
+            }
         }
         let Some(claim) = claim else { return Ok(None) };
+        // A new id tells two writes apart only within a session: its successor cannot know which ids it used.
+        let deliberate = request_id.as_ref().map(|_| claim.session);
         // Close, reopen, close is three writes: what changes a state repeats only the latest write to the item.
         self.value(
             &format!(
                 "SELECT id FROM write_intents WHERE item = ?1 AND class = 'agent' AND fingerprint = ?2 AND {LIVE}
-                   AND turn IN (SELECT id FROM turns WHERE item = ?3 AND last_event >= ?4)
+                   AND turn IN (SELECT id FROM turns WHERE item = ?3 AND last_event >= ?4 AND session IS NOT ?6)
                    AND (?5 OR id = (SELECT max(id) FROM write_intents WHERE item = ?1 AND class = 'agent'))"
             ),
-            params![item, Coded(fingerprint), claim.item, claim.first_event, proposal.write.creates_comment()],
+            params![item, Coded(fingerprint), claim.item, claim.first_event, proposal.write.creates_comment(), deliberate],
         )
     }
 
@@ -268,7 +272,11 @@ impl Tx<'_> {
         let guard = |part| {
             let earlier = unlanded.iter().flat_map(|Coded(guards)| guards).filter(|guard| guard.part == part);
             let key = Key(proposal.item, part);
-            let seen = held.parts.get(&key).or(ledger.entries.get(&key).map(|entry| &entry.source));
+            // A title or description of its own item that a session does not hold is one that it has not seen.
+            let unseen =
+                claim.is_some_and(|claim| claim.item == proposal.item) && !matches!(part, Part::Comment(_));
+            let current = ledger.entries.get(&key).filter(|_| !unseen).map(|entry| &entry.source);
+            let seen = held.parts.get(&key).or(current);
             let own = effects.iter().filter_map(|effect| match effect {
                 Effect::Wrote(written, digest) if *written == part => Some(digest),
                 _ => None,

@@ -1,13 +1,13 @@
 //! Which write goes next, and when.
 
-use std::time::Duration;
-
 use super::Class;
 use crate::config;
 use crate::ids::WriteId;
+use crate::queue::HOUR;
 use crate::time::Time;
 
-pub const HOUR: Duration = Duration::from_secs(3600);
+/// An agent's write that GitHub keeps turning away ends after this many attempts: about an hour, by default.
+pub const MAX_ATTEMPTS: u32 = 20;
 /// A write is given up as ambiguous once this many sendings have had no answer and left no trace.
 pub const MAX_UNANSWERED: u32 = 5;
 

@@ -3,6 +3,7 @@
 mod access;
 mod catch_up;
 mod database;
+mod fences;
 mod full_disk;
 mod lease;
 mod limits;
@@ -11,7 +12,7 @@ mod races;
 mod start_and_stop;
 
 use braid::demo::agents::Agent;
-use braid::demo::standin::{On, StandIn};
+use braid::demo::standin::{On, Request, StandIn};
 use braid::ids::ItemNumber;
 use braid::status::Service;
 use braid::writer::WriteState;
@@ -47,8 +48,12 @@ pub fn posts() -> On {
     On::rest("POST", "/comments")
 }
 
+fn is_post(request: &Request) -> bool {
+    request.method == "POST" && request.path.ends_with("/comments")
+}
+
 fn count_posts(world: &World) -> usize {
-    world.github.requests().iter().filter(|it| it.method == "POST" && it.path.ends_with("/comments")).count()
+    world.github.requests().into_iter().filter(is_post).count()
 }
 
 pub async fn until_write(world: &World, item: ItemNumber, verb: &str, state: WriteState) {

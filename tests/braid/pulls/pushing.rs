@@ -68,6 +68,7 @@ async fn a_fork_named_main_and_a_deleted_fork_give_the_right_commit_and_leave_th
         assert_eq!(turn.ok("git rev-parse HEAD").await, head);
         turn.ok(&commit("fix.txt")).await;
         assert_ne!(turn.try_run("git push").await.code, 0);
+        assert!(turn.try_run("git fetch origin").await.text.contains("gets no credential"));
         turn.reply("It is.").await;
         assert_eq!(world.github.pull(pull).head_sha, head);
     }

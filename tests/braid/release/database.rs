@@ -8,7 +8,7 @@ use braid::group::GroupState;
 
 use super::{STATES, Showcase, UNSENT, issues, open_issues};
 use crate::faults::database;
-use crate::world::{Mode, World};
+use crate::world::{Mode, World, eventually};
 
 /// Stands for the instance's folder in a kept database.
 const FOLDER: &str = "/instance";
@@ -47,6 +47,11 @@ async fn opens_whole(file: &Path) {
     assert_eq!(report["groups"].as_array().unwrap().iter().filter(|group| group["kind"] == "pr").count(), 1);
 
     let all = open_issues(&world);
+    let pull = world.maintainer.open_pr("braid/issue-2", "A widget wobbles", "");
+    // This uses up the ids of the comments and deliveries that the database remembers, as GitHub's would be.
+    for _ in 0..100 {
+        world.maintainer.delete_comment(world.maintainer.comment(pull, "Spent."));
+    }
     world.serve().await;
     let agent = async {
         loop {
@@ -71,7 +76,7 @@ async fn opens_whole(file: &Path) {
                 })
                 .await;
             let unsent = || world.replies(issue).iter().filter(|reply| *reply == UNSENT).count();
-            crate::world::eventually("the unsent write", async || {
+            eventually("the unsent write", async || {
                 (unsent() == usize::from(state == GroupState::Idle)).then_some(())
             })
             .await;
