@@ -47,8 +47,8 @@ async fn opens_whole(file: &Path) {
     assert_eq!(report["groups"].as_array().unwrap().iter().filter(|group| group["kind"] == "pr").count(), 1);
 
     let all = open_issues(&world);
-    let pull = world.maintainer.open_pr("braid/issue-2", "A widget wobbles", "");
-    // This uses up the ids of the comments and deliveries that the database remembers, as GitHub's would be.
+    let pull = world.maintainer.silently().open_pr("braid/issue-2", "A widget wobbles", "");
+    // A new stand-in would give out again the comment ids that the database remembers.
     for _ in 0..100 {
         world.maintainer.delete_comment(world.maintainer.comment(pull, "Spent."));
     }
