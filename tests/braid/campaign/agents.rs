@@ -93,7 +93,7 @@ impl Agent {
     }
 
     async fn serve(&mut self, request: Option<CommentId>) -> Result<(), Stop> {
-        // The person may be between posting the request and noting it.
+        // A compaction takes the text out of the history, and the person may not have noted it yet, so both are asked.
         let heading = request.map(|id| format!("# {id} by "));
         let text = heading.and_then(|heading| self.turn.transcript().rsplit_once(&heading)?.1.lines().nth(3));
         let known =

@@ -119,9 +119,8 @@ impl Round {
 
     /// Returns the promises that were broken.
     async fn run(&mut self, kills: u64) -> Vec<String> {
-        // Braid ignores what came before its first start, so there is no work until that has succeeded.
-        for life in 0..kills {
-            if self.rng.u8(..10) == 0 && life + 1 < kills {
+        for _ in 0..kills {
+            if self.rng.u8(..10) == 0 {
                 self.faults.kill_while_starting(&self.world).await;
                 continue;
             }
@@ -152,7 +151,7 @@ impl Round {
 
     /// Waits until all is served. Where Braid says that it is blocked, a maintainer does as it advises.
     async fn finish_the_work(&mut self) -> Vec<String> {
-        let (mut fewest, mut since, mut heeded) = (usize::MAX, Instant::now(), Vec::new());
+        let (mut before, mut since, mut heeded) = (Vec::new(), Instant::now(), Vec::new());
         loop {
             let (owed, blocks) = self
                 .world
@@ -165,8 +164,8 @@ impl Round {
                     heeded.push(block);
                 }
             }
-            if owed.len() < fewest {
-                (fewest, since) = (owed.len(), Instant::now());
+            if before.iter().any(|debt| !owed.contains(debt)) {
+                since = Instant::now();
             }
             if owed.is_empty() && self.is_at_rest().await {
                 return Vec::new();
@@ -177,7 +176,8 @@ impl Round {
                 let lost = owed.iter().map(|debt| format!("lost: {} on #{}", debt.what, debt.item));
                 return lost.chain([format!("standstill: {}", status.join(", "))]).collect();
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            before = owed;
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 

@@ -8,12 +8,13 @@ use braid::demo::standin::{Comment, Item, State};
 use braid::ids::ItemNumber;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::record::{Daemon, Facts, Kind, Span, answer};
+use super::record::{Daemon, Facts, Kind, Remark, Span, answer};
 
 const STATUS: &str = "<!-- braid:status ";
 const WRITE: &str = "<!-- braid:write ";
 
 /// Something that a trusted person asked for and has not had.
+#[derive(PartialEq)]
 pub struct Debt {
     pub item: ItemNumber,
     pub what: String,
@@ -103,8 +104,7 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
             broken.push(format!("an outsider was obeyed: {} on #{}", remark.id, remark.item));
         }
     }
-    let withdrawn =
-        |it: &&super::record::Remark| !it.stands && !matches!(it.kind, Kind::FollowUp | Kind::Outsider);
+    let withdrawn = |it: &&Remark| !it.stands && !matches!(it.kind, Kind::FollowUp | Kind::Outsider);
     figures.push(("requests deleted or hidden", facts.remarks.iter().filter(withdrawn).count()));
     broken.extend(overlaps(&facts.turns));
     figures.into_iter().for_each(|(name, count)| *facts.counts.entry(name.into()).or_default() += count);
