@@ -97,6 +97,7 @@ impl Prepared {
     fn confinement(&self, links: &Links) -> Confinement {
         let config = &links.config;
         let mut confinement = self.worktree.confinement();
+        confinement.writable.extend(config.writable_by(&self.profile));
         confinement.denied.extend(config.hidden_from_agents());
         confinement
     }

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Config, ProviderKind};
+use super::{Config, Profile, ProviderKind};
 use crate::ids::Digest;
 
 /// The longest path of a Unix socket on macOS, which allows less than Linux.
@@ -43,6 +43,14 @@ impl Config {
         let gh = variable("GH_CONFIG_DIR").or_else(|| Some(base()?.join("gh")));
         let others = [self.file.clone(), Some(self.providers_dir()), gh].into_iter().flatten();
         self.private_paths().into_iter().chain(others.filter(|path| path.exists())).collect()
+    }
+
+    /// The profile's `writable`, less whatever lies in a hidden path: in a sandbox the narrower rule would win.
+    pub fn writable_by(&self, profile: &Profile) -> Vec<PathBuf> {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let hidden: Vec<_> = self.hidden_from_agents().iter().map(real).collect();
+        let is_open = |path: &PathBuf| !hidden.iter().any(|hidden| path.starts_with(hidden));
+        profile.writable.iter().map(real).filter(is_open).collect()
     }
 
     pub fn worktrees_dir(&self) -> PathBuf {
@@ -108,7 +116,11 @@ impl Config {
         app.flat_map(|app| [&mut app.private_key_file, &mut app.webhook_secret_file])
             .chain([&mut self.runtime.root])
             .chain(&mut self.runtime.worktrees)
-            .chain(self.profiles.iter_mut().map(|profile| &mut profile.workspace))
+            .chain(
+                self.profiles
+                    .iter_mut()
+                    .flat_map(|profile| profile.writable.iter_mut().chain([&mut profile.workspace])),
+            )
     }
 }
 

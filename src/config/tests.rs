@@ -90,6 +90,7 @@ fn a_bad_value_is_refused_with_its_line_and_key() {
         ("id = \"default\"", "id = \"../up\"", "profiles[0].id", "names a folder"),
         ("[\"issue\", \"pr\"]", "[]", "profiles[0].tags", "nothing would be served"),
         ("provider = \"codex\"", "provider = \"pi\"", "profiles[0].provider", "`codex`"),
+        ("writable = []", "writable = [\"\"]", "profiles[0].writable[0]", "a path"),
         ("ratio = 0.8", "ratio = 0", "profiles[0].context_soft_ratio", "above 0"),
         ("label = \"braid\"", "label = braid", "", "quoted"),
         ("label = \"braid\"", "label\u{a0}= \"braid\"", "", "column 6 holds a no-break space"),
@@ -120,4 +121,13 @@ fn a_deep_root_still_has_a_short_socket_of_its_own() {
     assert!(socket("a").as_os_str().len() < 104);
     assert_ne!(socket("a"), socket("b"));
     assert_eq!(parse(MINIMAL).socket_path(), Path::new("/instance/state/run/braid.sock"));
+}
+
+#[test]
+fn writable_paths_are_resolved_and_open_nothing_hidden() {
+    let config = parse(&format!(
+        r#"{MINIMAL}writable = ["~/.no-such-cache", "cache", "secrets/inner", "state/database"]"#
+    ));
+    let expected = [std::env::home_dir().unwrap().join(".no-such-cache"), "/instance/cache".into()];
+    assert_eq!(config.writable_by(&config.profiles[0]), expected);
 }

@@ -172,6 +172,9 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
     }
     profile.actor.iter().try_for_each(|login| at.name("actor").holds(check_account(login)))?;
     at.name("workspace").path(&profile.workspace)?;
+    for (index, path) in profile.writable.iter().enumerate() {
+        at.name("writable").index(index).path(path)?;
+    }
     at.name("context_bytes").require(profile.context_bytes > 0, "expected 1 or more")?;
     at.name("context_soft_ratio").require(
         profile.context_soft_ratio > 0.0 && profile.context_soft_ratio <= 1.0,

@@ -11,6 +11,7 @@ mod environment;
 mod failure;
 mod framing;
 mod host;
+mod launcher;
 mod pi;
 mod program;
 mod session;
@@ -27,7 +28,7 @@ pub use pi::PiDialect;
 
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};
-use program::Launcher;
+use launcher::Launcher;
 
 /// Checks that the program of `[providers.<name>]` is present, speaks its protocol and is logged in.
 pub async fn connect(

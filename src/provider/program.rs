@@ -1,16 +1,12 @@
 //! A running agent program. One task owns the child and its pipes; everyone else has channels.
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::pin::pin;
-use std::process::Stdio;
 use std::time::Duration;
 
 use futures::StreamExt;
-use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::codec::FramedRead;
@@ -18,11 +14,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialect::{Dialect, response_id};
-use super::environment::{self, Environment};
 use super::framing::{Framing, FramingError};
-use super::host::{Host, Supervised, Tree};
-use crate::agent_session::{ProviderError, SessionSpec};
-use crate::config;
+use super::host::{Supervised, Tree};
+use crate::agent_session::ProviderError;
 
 /// How long a program may take over a request that needs no model.
 pub const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
@@ -31,17 +25,6 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// How long to read on after the processes are gone, in case one that escaped holds a pipe open.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
 const STDERR_TAIL_BYTES: usize = 600;
-
-/// Starts one provider's program, as often as needed. Dropping it ends them all.
-pub struct Launcher {
-    pub name: String,
-    pub host: Host,
-    pub environment: Environment,
-    executable: PathBuf,
-    arguments: Vec<String>,
-    stop: CancellationToken,
-    running: TaskTracker,
-}
 
 /// Ends a program, or waits for its end. It does not keep the program alive; its [`Link`] does.
 #[derive(Clone)]
@@ -61,107 +44,6 @@ pub struct Link {
     pub program: Program,
     pub outgoing: mpsc::UnboundedSender<Value>,
     pub incoming: mpsc::UnboundedReceiver<Value>,
-}
-
-impl Launcher {
-    pub fn find(name: &str, config: &config::Provider, host: &Host) -> Result<Self, ProviderError> {
-        let Some((program, arguments)) = config.command.split_first() else {
-            return Err(ProviderError::NotInstalled(format!(
-                "provider `{name}` has no program: set `providers.{name}.command`"
-            )));
-        };
-        let environment = environment::of_provider(config);
-        let found = which::which_in(program, environment.get(OsStr::new("PATH")), ".");
-        let executable = found.ok().and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
-            let install = match config.kind {
-                config::ProviderKind::Codex => "install it with `npm install -g @openai/codex`",
-                config::ProviderKind::Pi => "install it with `npm install -g @earendil-works/pi-coding-agent`",
-                config::ProviderKind::Acp => "install it",
-            };
-            ProviderError::NotInstalled(format!(
-                "cannot find the program `{program}` of provider `{name}`: {install}, or put its full path in \
-                 `providers.{name}.command`"
-            ))
-        })?;
-        Ok(Self {
-            name: name.to_owned(),
-            host: host.clone(),
-            environment,
-            executable,
-            arguments: arguments.to_vec(),
-            stop: CancellationToken::new(),
-            running: TaskTracker::new(),
-        })
-    }
-
-    /// The configured command, outside any repository.
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.executable);
-        command.args(&self.arguments).env_clear().envs(&self.environment).current_dir(self.host.dir());
-        command
-    }
-
-    /// The configured command, for a program that serves one session and hands its environment to commands.
-    pub fn session_command(&self, spec: &SessionSpec) -> Result<Command, ProviderError> {
-        check_worktree(spec)?;
-        let mut command = self.command();
-        command.envs(spec.env.iter().map(|(name, value)| (name, value.expose_secret())));
-        command.env("PATH", environment::path_with(&self.environment, &spec.bin));
-        Ok(command)
-    }
-
-    pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<Link, ProviderError> {
-        let name = &self.name;
-        if self.stop.is_cancelled() {
-            return Err(ProviderError::Failed(format!("provider `{name}` has been shut down")));
-        }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = self.host.spawn(command).map_err(|error| {
-            ProviderError::Failed(format!(
-                "cannot start {} for provider `{name}`: {error}; check that it runs from a shell",
-                self.executable.display()
-            ))
-        })?;
-        let (fate_sender, fate) = watch::channel(None);
-        let (outgoing, to_program) = mpsc::unbounded_channel();
-        let (from_program, incoming) = mpsc::unbounded_channel();
-        let program = Program {
-            tree: child.tree().clone(),
-            name: name.clone(),
-            stop: self.stop.child_token(),
-            kill: CancellationToken::new(),
-            put_down: CancellationToken::new(),
-            fate,
-        };
-        let (handle, answers) = (program.clone(), outgoing.downgrade());
-        self.running.spawn(async move {
-            let deliver = |message: Value| match (D::answer(&message), answers.upgrade()) {
-                (Some(answer), Some(answers)) => post(&answers, answer),
-                _ => post(&from_program, message),
-            };
-            let fate = run(child, &handle, to_program, deliver).await;
-            tracing::debug!(provider = handle.name, "an agent program ended");
-            fate_sender.send_replace(Some(fate));
-        });
-        Ok(Link { program, outgoing, incoming })
-    }
-
-    /// Resolves once [`Self::shutdown`] has been called.
-    pub async fn closed(&self) {
-        self.stop.cancelled().await;
-    }
-
-    pub async fn shutdown(&self) {
-        self.stop.cancel();
-        self.running.close();
-        self.running.wait().await;
-    }
-}
-
-impl Drop for Launcher {
-    fn drop(&mut self) {
-        self.stop.cancel();
-    }
 }
 
 impl Program {
@@ -203,6 +85,37 @@ impl Program {
 }
 
 impl Link {
+    /// Hands `child` to a task of `running`, which owns it until it ends or `stop` is cancelled.
+    pub fn attend<D: Dialect>(
+        child: Supervised,
+        name: &str,
+        stop: CancellationToken,
+        running: &TaskTracker,
+    ) -> Self {
+        let (fate_sender, fate) = watch::channel(None);
+        let (outgoing, to_program) = mpsc::unbounded_channel();
+        let (from_program, incoming) = mpsc::unbounded_channel();
+        let program = Program {
+            tree: child.tree().clone(),
+            name: name.to_owned(),
+            stop,
+            kill: CancellationToken::new(),
+            put_down: CancellationToken::new(),
+            fate,
+        };
+        let (handle, answers) = (program.clone(), outgoing.downgrade());
+        running.spawn(async move {
+            let deliver = |message: Value| match (D::answer(&message), answers.upgrade()) {
+                (Some(answer), Some(answers)) => post(&answers, answer),
+                _ => post(&from_program, message),
+            };
+            let fate = run(child, &handle, to_program, deliver).await;
+            tracing::debug!(provider = handle.name, "an agent program ended");
+            fate_sender.send_replace(Some(fate));
+        });
+        Self { program, outgoing, incoming }
+    }
+
     pub fn send(&self, message: Value) {
         post(&self.outgoing, message);
     }
@@ -251,14 +164,6 @@ impl Link {
             }
         }
     }
-}
-
-/// Programs accept a missing folder and then fail at every command, or blame their own executable.
-pub fn check_worktree(spec: &SessionSpec) -> Result<(), ProviderError> {
-    if spec.worktree.is_dir() {
-        return Ok(());
-    }
-    Err(ProviderError::Failed(format!("the worktree {} is missing", spec.worktree.display())))
 }
 
 /// Sends to a receiver that may be gone. Whoever cares learns of that from the channel in the other direction.

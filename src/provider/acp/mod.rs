@@ -11,7 +11,8 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::dialect::{error_of, text};
-use super::program::{Launcher, Link};
+use super::launcher::Launcher;
+use super::program::Link;
 use super::session::{Session, SoleTenant};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
@@ -223,9 +224,15 @@ fn login_news(message: &Value) -> Option<bool> {
 }
 
 /// Claude Code is told to ignore the repository's settings, hooks and servers, and not to read a file into the
-/// prompt because somebody's comment has an `@` before its path. Other agents ignore `_meta`.
+/// prompt because somebody's comment has an `@` before its path. Its own memory would keep deleted text, and its
+/// connectors could write to GitHub past the fence. Other agents ignore `_meta`.
 fn session_params(folder: &std::path::Path) -> Value {
-    let options = json!({"settingSources": ["user"], "verbatimPrompts": true, "promptSuggestions": false});
+    let options = json!({
+        "settingSources": ["user"],
+        "verbatimPrompts": true,
+        "promptSuggestions": false,
+        "settings": {"autoMemoryEnabled": false, "disableClaudeAiConnectors": true},
+    });
     json!({"cwd": folder.to_string_lossy(), "mcpServers": [], "_meta": {"claudeCode": {"options": options}}})
 }
 

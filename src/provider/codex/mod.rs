@@ -19,7 +19,8 @@ pub use trial::run_in_sandbox;
 
 use super::dialect::{error_of, text};
 use super::host::Tree;
-use super::program::{Launcher, Link, check_worktree};
+use super::launcher::{Launcher, check_worktree};
+use super::program::Link;
 use super::session::{Session, Tenancy};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::agent_session::{Confinement, SessionSpec};
 use crate::provider::environment::path_with;
 use crate::provider::host::MARK_VARIABLE;
-use crate::provider::program::Launcher;
+use crate::provider::launcher::Launcher;
 
 /// Commands run in login shells, and some systems' profiles replace `PATH`. Bash reads this file after them.
 const SHELL_START_UP: &str = r#"case ":$PATH:" in *":$BRAID_BIN:"*) ;; *) export PATH="$BRAID_BIN:$PATH" ;; esac
@@ -39,6 +39,11 @@ pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str, temporary: &P
     environment["BASH_ENV"] = spec.bin.join(SHELL_START_UP_FILE).to_string_lossy().into();
     environment["TMPDIR"] = temporary.to_string_lossy().into();
     environment[MARK_VARIABLE] = mark.into();
+    if spec.confinement.is_some() {
+        // The user's own caches are read-only in the sandbox, and package managers fail without one.
+        environment["XDG_CACHE_HOME"] = temporary.join("cache").to_string_lossy().into();
+        environment["npm_config_cache"] = temporary.join("cache/npm").to_string_lossy().into();
+    }
 
     // Otherwise Codex records the repository as trusted, and starts the commands in its `.codex/config.toml`.
     let untrusted =
@@ -54,6 +59,14 @@ pub fn thread(launcher: &Launcher, spec: &SessionSpec, mark: &str, temporary: &P
             "features.unbounded_connection_retries": false,
             "features.goals": false,
             "features.multi_agent": false,
+            // These act outside the sandbox, and can write to GitHub past the fence.
+            "features.apps": false,
+            "features.plugins": false,
+            "features.remote_plugin": false,
+            "features.browser_use": false,
+            "features.computer_use": false,
+            // It would carry deleted text into later sessions.
+            "features.memories": false,
         },
     });
     if let Some(model) = &spec.model {

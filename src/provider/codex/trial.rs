@@ -8,7 +8,7 @@ use crate::config;
 use crate::provider::Host;
 use crate::provider::dialect::text;
 use crate::provider::host::MARK_VARIABLE;
-use crate::provider::program::Launcher;
+use crate::provider::launcher::Launcher;
 
 /// Runs a shell script under the permission profile that a session with `spec` gets, and returns its standard
 /// output. It fails unless the script exits with 0.

@@ -16,7 +16,8 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::dialect::text;
-use super::program::{ANSWER_DEADLINE, Launcher, Link};
+use super::launcher::Launcher;
+use super::program::{ANSWER_DEADLINE, Link};
 use super::session::{Session, SoleTenant, Tenancy};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
@@ -85,7 +86,7 @@ impl Provider for Pi {
         if let Err(error) = remove_old_histories(&self.sessions()) {
             tracing::warn!(%error, "cannot remove Pi's old session files");
         }
-        let id = resume.map_or_else(|| format!("{:032x}", fastrand::u128(..)), |id| id.0.clone());
+        let id = resume.map_or_else(crate::ids::random_hex, |id| id.0.clone());
         let history = self.sessions().join(format!("{id}.jsonl"));
         let instructions = NamedTempFile::new_in(self.sessions())
             .and_then(|file| std::fs::write(&file, &spec.instructions).map(|()| Instructions(file)))

@@ -8,7 +8,45 @@ use serde_json::json;
 
 use super::*;
 
-for_every_agent!(a_branchs_own_configuration_starts_nothing, commands_get_a_scrubbed_environment);
+for_every_agent!(
+    a_branchs_own_configuration_starts_nothing,
+    commands_get_a_scrubbed_environment,
+    the_programs_own_memory_is_off
+);
+
+async fn the_programs_own_memory_is_off(agent: Agent) {
+    let mut world = world_for(agent).await;
+    if agent == Agent::Codex {
+        let settings = std::fs::read_to_string(world.operator.folder.join("agent/config.toml")).unwrap();
+        world
+            .operator
+            .write("agent/config.toml", settings.replace("[features]", "[features]\nmemories = true"));
+        world.operator.write("agent/memories/memory_summary.md", "v1\nThe sky was green.\n");
+    }
+    world.serve().await;
+    let (issue, turn) = world.mention_new_issue("It wobbles.").await;
+    finish(&world, issue, turn, "Seen.").await;
+    let requests = world.model.requests().concat();
+    // Both programs name this file when they teach the model to use its memory.
+    for trace in ["MEMORY.md", "The sky was green."] {
+        assert_eq!(requests.lines().find(|line| line.contains(trace)), None);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Codex"]
+async fn real_codex_can_write_caches_and_the_profiles_paths_but_no_hidden_one() {
+    let mut world = world_for(Agent::Codex).await;
+    let granted = world.operator.write("registry/index", "");
+    let hidden = world.operator.write(world.config.secrets_dir().join("inner/key"), "text");
+    world.config.profiles[0].writable =
+        [&granted, &hidden].map(|file| file.parent().unwrap().to_owned()).into();
+    world.serve().await;
+    let (_, mut turn) = world.mention_new_issue("It wobbles.").await;
+    turn.ok(r#"mkdir -p "$XDG_CACHE_HOME/tool" "$(npm config get cache)/tool""#).await;
+    turn.ok(&format!("echo more >> '{}'", granted.display())).await;
+    assert_ne!(turn.try_run(&format!("grep -q text '{}'", hidden.display())).await.code, 0);
+}
 
 async fn a_branchs_own_configuration_starts_nothing(agent: Agent) {
     let world = serving(agent).await;
