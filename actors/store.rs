@@ -89,14 +89,6 @@ impl StoreHandle {
         self.0.commits.subscribe()
     }
 
-    pub async fn recall(&self, name: &'static str) -> Result<Option<String>> {
-        self.read(move |tx| tx.setting(name)).await
-    }
-
-    pub async fn remember(&self, name: &'static str, value: Option<String>) -> Result<()> {
-        self.write(move |tx| tx.set(name, value)).await
-    }
-
     async fn submit<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,

@@ -136,15 +136,19 @@ impl Tunnel {
         let former = github.hook_url().await?;
         let former = former.unwrap_or_else(|| manifest::parked_hook_url(&config.github));
         let loan = Loan { former, tunnel: tunnel.url.to_string() };
-        self.links.store.remember(LOAN, Some(serde_json::to_string(&loan)?)).await?;
-        github.set_hook_url(&loan.tunnel).await.context("cannot point the App's webhook at the tunnel")?;
-        tell(owner, Message::Up(loan.tunnel));
+        self.links.store.write(move |tx| tx.set(LOAN, Some(loan))).await?;
+        github
+            .set_hook_url(tunnel.url.as_str())
+            .await
+            .context("cannot point the App's webhook at the tunnel")?;
+        tell(owner, Message::Up(tunnel.url.to_string()));
         Err(tunnel.failure(&self.webhook_secret, retry).await)
     }
 
     async fn restore(&self) -> Result<()> {
-        let Some(loan) = self.links.store.recall(LOAN).await? else { return Ok(()) };
-        let Loan { former, tunnel } = serde_json::from_str(&loan)?;
+        let Some(Loan { former, tunnel }) = self.links.store.read(|tx| tx.setting(LOAN)).await? else {
+            return Ok(());
+        };
         let github = self.links.github.client();
         match github.hook_url().await? {
             Some(current) if current == tunnel => {
@@ -156,6 +160,6 @@ impl Tunnel {
             // Someone has chosen another URL since, and theirs stands.
             _ => {}
         }
-        Ok(self.links.store.remember(LOAN, None).await?)
+        Ok(self.links.store.write(|tx| tx.set(LOAN, None::<Loan>)).await?)
     }
 }
