@@ -257,7 +257,13 @@ impl State {
                 }
             }
             Lesson::Unserved(optional) => {
-                self.unserved.insert(optional, now);
+                if self.unserved.insert(optional, now).is_none() {
+                    let part = optional.fragment;
+                    tracing::info!(
+                        part,
+                        "GitHub refuses a part of a query, so reads leave it out for an hour"
+                    );
+                }
             }
             Lesson::Problem(problem) => {
                 tracing::debug!(problem, "GitHub is out of reach");

@@ -10,8 +10,8 @@ use super::transport::{Call, network_error, unreadable};
 use super::{Client, Error, ErrorKind, Result};
 use crate::ids::{CommitId, Digest, ItemNumber};
 
-/// Each pull request selects four connections, and 100 of those make a point.
-const PULSES_PER_QUERY: usize = 35;
+/// Each pull request selects five connections, and 100 of those make a point.
+const PULSES_PER_QUERY: usize = 29;
 const PULSE_LINE: &str = "pull0: pullRequest(number: 0) { ...Pulse }";
 const LOG_TAIL_BYTES: usize = 16 << 10;
 const LOG_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
@@ -101,11 +101,25 @@ impl Client {
             .repository("Pulses", json!({}), &|text| text.replace(PULSE_LINE, &lines.join("\n")))
             .await?;
         reading.complete(&mut repository).await?;
-        Ok(pulls
-            .iter()
-            .map(|&pull| (pull, Digest::of(repository[format!("pull{pull}")].to_string())))
-            .collect())
+        Ok(pulls.iter().map(|&pull| (pull, digest(repository[format!("pull{pull}")].take()))).collect())
     }
+}
+
+/// Checks count only by their verdict, so that their progress causes no read.
+fn digest(mut pulse: Value) -> Digest {
+    if let Some(rollup) = pulse.pointer_mut("/lastCommit/nodes/0/commit/statusCheckRollup") {
+        *rollup = is_failing(rollup).into();
+    }
+    Digest::of(pulse.to_string())
+}
+
+/// The rollup's own state will not do: a run that was merely cancelled makes it a failure.
+pub(super) fn is_failing(rollup: &Value) -> bool {
+    let lists = ["checkRunCountsByState", "statusContextCountsByState"].map(|key| &rollup["contexts"][key]);
+    lists.into_iter().filter_map(Value::as_array).flatten().any(|tally| {
+        tally["count"] != 0
+            && matches!(tally["state"].as_str(), Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE"))
+    })
 }
 
 impl From<Context> for Check {

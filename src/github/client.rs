@@ -83,6 +83,11 @@ impl Client {
     }
 }
 
+/// An address on loopback is a stand-in's or a proxy's, whatever its path.
+pub(super) fn is_enterprise_server(api_url: &Url) -> bool {
+    api_url.path().trim_end_matches('/').ends_with("/api/v3") && !crate::http::is_loopback(api_url)
+}
+
 /// The website that belongs to an API.
 pub fn web_url(api_url: &Url) -> Url {
     let mut url = api_url.clone();

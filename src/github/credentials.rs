@@ -1,6 +1,7 @@
 //! Where Braid's authority on GitHub comes from: an App's key, or the operator's token.
 
 use std::fmt;
+use std::io;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -8,7 +9,10 @@ use std::time::Duration;
 use secrecy::SecretString;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use url::Url;
 
+use super::client::is_enterprise_server;
+use super::error::excerpt;
 use super::jwt::AppKey;
 use super::{Error, ErrorKind, Result, web_url};
 use crate::config;
@@ -28,9 +32,9 @@ enum Source {
         webhook_secret: SecretString,
     },
     Fixed(SecretString),
-    /// The login of `gh` on `host`, which the operator can renew while Braid runs.
+    /// The login of `gh` for this API, which the operator can renew while Braid runs.
     Gh {
-        host: String,
+        api_url: Url,
         token: SecretString,
     },
 }
@@ -40,14 +44,13 @@ impl Credentials {
         if let Some(app) = &config.app {
             return Self::load_app(app).await;
         }
-        for name in ["GH_TOKEN", "GITHUB_TOKEN"] {
+        for name in token_variables(&config.api_url) {
             let value = std::env::var_os(name).unwrap_or_default();
             if let Some(token) = parse_token(name, &value.to_string_lossy())? {
                 return Ok(Self::token(token));
             }
         }
-        let host = web_url(&config.api_url).authority().to_owned();
-        Ok(Self(Source::Gh { token: ask_gh(&host).await?, host }))
+        Ok(Self(Source::Gh { token: ask_gh(&config.api_url).await?, api_url: config.api_url.clone() }))
     }
 
     pub fn token(token: SecretString) -> Self {
@@ -76,7 +79,7 @@ impl Credentials {
     /// The operator's token as it is now.
     pub(super) async fn current_token(&self) -> Result<Option<SecretString>> {
         match &self.0 {
-            Source::Gh { host, .. } => ask_gh(host).await.map(Some),
+            Source::Gh { api_url, .. } => ask_gh(api_url).await.map(Some),
             _ => Ok(self.loaded_token().cloned()),
         }
     }
@@ -129,7 +132,18 @@ async fn read_secret(path: &Path) -> Result<String, String> {
     }
 }
 
-async fn ask_gh(host: &str) -> Result<SecretString> {
+/// The variables that `gh` reads for this host. A token for github.com must not go to another server.
+pub fn token_variables(api_url: &Url) -> [&'static str; 2] {
+    if is_enterprise_server(api_url) {
+        ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
+    } else {
+        ["GH_TOKEN", "GITHUB_TOKEN"]
+    }
+}
+
+async fn ask_gh(api_url: &Url) -> Result<SecretString> {
+    let (site, [first, second]) = (web_url(api_url), token_variables(api_url));
+    let (host, mut remedy) = (site.authority(), "Run `gh auth login`");
     let mut gh = Command::new("gh");
     gh.args(["auth", "token", "--hostname", host]).stdin(Stdio::null()).kill_on_drop(true);
     let cause = match tokio::time::timeout(GH_DEADLINE, gh.output()).await {
@@ -139,12 +153,19 @@ async fn ask_gh(host: &str) -> Result<SecretString> {
                 None => "`gh auth token` printed nothing".to_owned(),
             }
         }
-        Ok(Ok(_)) => format!("`gh` is not logged in to {host}"),
-        Ok(Err(error)) => format!("`gh` cannot be run ({})", error.kind()),
+        Ok(Ok(output)) => match excerpt(&String::from_utf8_lossy(&output.stderr)).as_str() {
+            "" => format!("`gh` is not logged in to {host}"),
+            words => format!("`gh auth token` failed, saying {words:?}"),
+        },
+        Ok(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
+            remedy = "Install it and run `gh auth login`";
+            "`gh` is not installed".to_owned()
+        }
+        Ok(Err(error)) => format!("`gh` cannot be run ({error})"),
         Err(_) => "`gh auth token` did not answer".to_owned(),
     };
     Err(unusable(format!(
-        "no GitHub token: GH_TOKEN and GITHUB_TOKEN are not set, and {cause}. Run `gh auth login`, or set GH_TOKEN"
+        "no GitHub token: {first} and {second} are not set, and {cause}. {remedy}, or set {first}"
     )))
 }
 
@@ -165,4 +186,18 @@ fn tidy(text: &str) -> &str {
 
 fn unusable(message: String) -> Error {
     Error::new(ErrorKind::Unauthorized, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_for_github_com_is_not_read_for_enterprise_server() {
+        let first = |url: &str| token_variables(&url.parse().unwrap())[0];
+        assert_eq!(first("https://github.example/api/v3"), "GH_ENTERPRISE_TOKEN");
+        for url in ["https://api.github.com", "https://api.example.ghe.com", "http://127.0.0.1:9/api/v3"] {
+            assert_eq!(first(url), "GH_TOKEN");
+        }
+    }
 }

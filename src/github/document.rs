@@ -10,7 +10,7 @@ const SOURCES: [&str; 2] = [include_str!("graphql/reads.graphql"), include_str!(
 /// A fragment that a host or a credential may be unable to serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Optional {
-    pub(super) fragment: &'static str,
+    pub(crate) fragment: &'static str,
     /// The keys that it adds to an answer, and the metadata that each holds.
     pub(super) keys: &'static [(&'static str, Option<Field>)],
 }

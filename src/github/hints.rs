@@ -90,7 +90,6 @@ struct Payload {
     blocking_issue_repo: Option<Id>,
     check_run: Option<Run>,
     check_suite: Option<Run>,
-    workflow_run: Option<Run>,
     sha: Option<CommitId>,
     projects_v2_item: Option<ProjectItem>,
 }
@@ -143,9 +142,7 @@ impl Interpreter {
         match (event, action) {
             ("ping", _) => targets.clear(),
             // A check that has only begun changes nothing that Braid acts on.
-            ("check_run" | "check_suite" | "workflow_run", "created" | "requested" | "in_progress") => {
-                targets.clear()
-            }
+            ("check_run" | "check_suite", "created" | "requested" | "in_progress") => targets.clear(),
             _ if targets.is_empty() => targets.push(Target::Repository),
             _ => {}
         }
@@ -162,9 +159,7 @@ impl Interpreter {
         let ours = related.into_iter().filter(|(_, repository)| self.is_ours(repository));
         let mut targets: Vec<_> =
             ours.filter_map(|(issue, _)| issue.as_ref()?.number.map(Target::Item)).collect();
-        if let Some(run) =
-            [&payload.check_run, &payload.check_suite, &payload.workflow_run].into_iter().flatten().next()
-        {
+        if let Some(run) = [&payload.check_run, &payload.check_suite].into_iter().flatten().next() {
             let pulls = run.pull_requests.iter().flatten().flatten();
             let ours = pulls.filter(|pull| pull.base.as_ref().is_none_or(|base| self.is_ours(&base.repo)));
             targets.extend(ours.filter_map(|pull| pull.number.map(Target::Item)));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::client::is_enterprise_server;
 use super::{Identity, web_url};
 use crate::config;
 use crate::ids::random_hex;
@@ -72,6 +73,13 @@ impl Permission {
     }
 }
 
+/// Enterprise Server refuses a manifest that names an event which it lacks.
+pub fn events(config: &config::GitHub) -> Vec<&'static str> {
+    let lacks =
+        |event| is_enterprise_server(&config.api_url) && matches!(event, "sub_issues" | "issue_dependencies");
+    EVENTS.into_iter().filter(|event| !lacks(*event)).collect()
+}
+
 pub fn manifest(config: &config::GitHub, owner: Owner, redirect_url: &Url) -> Value {
     let mut permissions: BTreeMap<_, _> =
         PERMISSIONS.iter().map(|needed| (needed.name, needed.level())).collect();
@@ -88,7 +96,7 @@ pub fn manifest(config: &config::GitHub, owner: Owner, redirect_url: &Url) -> Va
         "hook_attributes": { "url": parked_hook_url(config), "active": true },
         "public": false,
         "default_permissions": permissions,
-        "default_events": EVENTS,
+        "default_events": events(config),
     })
 }
 
@@ -117,4 +125,22 @@ pub fn owner_login(config: &config::GitHub) -> &str {
 
 fn page(config: &config::GitHub, path: &str) -> String {
     format!("{}/{path}", web_url(&config.api_url).as_str().trim_end_matches('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn enterprise_server_is_asked_only_for_events_that_it_has() {
+        let mut config = config::GitHub::default();
+        assert_eq!(events(&config), EVENTS);
+        config.api_url = "https://github.example/api/v3/".parse().unwrap();
+        let asked = manifest(&config, Owner::User, &config.api_url)["default_events"].to_string();
+        assert!(
+            asked.contains("issue_comment")
+                && !asked.contains("sub_issues")
+                && !asked.contains("dependencies")
+        );
+    }
 }

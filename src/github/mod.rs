@@ -29,7 +29,7 @@ mod writes;
 pub use app::{RegisteredApp, convert_manifest};
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
-pub use credentials::Credentials;
+pub use credentials::{Credentials, token_variables};
 pub use error::{Error, ErrorKind, Result};
 pub use hints::{Hint, Target};
 pub use keeper::Health;

@@ -30,8 +30,8 @@ pub struct Cursor {
     items: Mark,
     comments: Mark,
     review_comments: Mark,
-    /// Pull requests that were seen within the second of their last change. A review later in that second
-    /// would leave their entry as it is, so they are hinted once more when it has passed.
+    /// Pull requests that were seen within the lag of their last change. A review that was not yet readable,
+    /// or came later in the same second, leaves their entry as it is, so they are hinted once more after it.
     unsettled: Vec<(ItemNumber, Time)>,
 }
 
@@ -94,7 +94,7 @@ impl Client {
                 self.sweep(List::Comments, &cursor.comments),
                 self.sweep(List::ReviewComments, &cursor.review_comments),
             )?;
-            let (hints, next) = advance(cursor, sweeps);
+            let (hints, next) = advance(cursor, sweeps, self.shared.config.list_lag_seconds.0);
             // News may be of another repository that has taken the name.
             if next == *cursor || self.confirm().await?.name == name {
                 return Ok((hints, next));
@@ -186,8 +186,9 @@ impl Listed {
 fn advance(
     cursor: &Cursor,
     (items, comments, review_comments): (Sweep, Sweep, Sweep),
+    lag: Duration,
 ) -> (Vec<Hint>, Cursor) {
-    let is_settled = |updated_at: Time| updated_at < items.date;
+    let is_settled = |updated_at: Time| updated_at + lag < items.date;
     let (due, mut unsettled): (Vec<_>, Vec<_>) = cursor.unsettled.iter().partition(|(_, at)| is_settled(*at));
     let mut hints = Vec::new();
     for Change { hint, pull_updated_at } in
@@ -196,6 +197,7 @@ fn advance(
         if let (Target::Item(pull), Some(at)) = (&hint.target, pull_updated_at)
             && !is_settled(at)
         {
+            unsettled.retain(|(earlier, _): &(ItemNumber, Time)| earlier != pull);
             unsettled.push((*pull, at));
         }
         hints.push(hint);

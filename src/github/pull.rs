@@ -151,6 +151,13 @@ impl Client {
     async fn link(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<()> {
         match self.mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id })).await {
             Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),
+            // GraphQL may not yet know a pull request that REST has just made.
+            Err(error) if error.kind() == ErrorKind::Gone => {
+                return Err(Error::new(
+                    ErrorKind::Transient,
+                    format!("cannot link #{} yet: {error}", pull.number),
+                ));
+            }
             linked => return linked,
         }
         let old = pull.body.as_deref().unwrap_or_default();

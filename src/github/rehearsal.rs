@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::document::{Optional, definition_names};
 use super::transport::Call;
 use super::{Client, Cursor, ErrorKind, Identity, Result};
-use crate::context::snapshot::Field;
+use crate::context::snapshot::{Account, Field};
 use crate::ids::ItemNumber;
 use crate::time::Time;
 
@@ -17,8 +17,8 @@ pub struct Rehearsal {
     /// The items that were read. In a new repository there are none, and GitHub only validates the queries.
     pub read: Vec<ItemNumber>,
     pub unavailable: BTreeSet<Field>,
-    /// The queries that GitHub refuses and that Braid can do without.
-    pub refused: Vec<&'static str>,
+    /// The queries that GitHub refuses and that Braid can do without, each with GitHub's reason.
+    pub refused: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +48,9 @@ impl Client {
         rehearsal.excuse("Checks", checks)?;
         self.pulses(&[number]).await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
-        self.roles([identity.me.clone()], Time::now()).await?;
+        // GitHub is never asked for an App's own role.
+        let owner = Account::new(identity.name.split('/').next().unwrap_or_default());
+        self.roles([identity.me.clone(), owner], Time::now()).await?;
 
         // These run only on long lists. GitHub validates a skipped field all the same, scopes included.
         let skipped =
@@ -69,7 +71,7 @@ impl Rehearsal {
     fn excuse(&mut self, operation: &'static str, tried: Result<Value>) -> Result<()> {
         match tried {
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(_) => self.refused.push(operation),
+            Err(error) => self.refused.push(format!("{operation} ({error})")),
             Ok(_) => {}
         }
         Ok(())

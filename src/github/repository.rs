@@ -77,6 +77,20 @@ impl Location {
     }
 }
 
+impl Identity {
+    /// Why no write can succeed, if GitHub says so, and the remedy.
+    pub fn obstacle(&self) -> Option<(String, &'static str)> {
+        if self.archived {
+            return Some((
+                "the repository is archived, and so read-only".into(),
+                "unarchive it in its settings",
+            ));
+        }
+        (self.can_push == Some(false))
+            .then(|| (format!("{} cannot push", self.me.login), "use an account with write access"))
+    }
+}
+
 impl Client {
     pub async fn identify(&self) -> Result<Identity> {
         self.identify_as(None).await
@@ -87,6 +101,8 @@ impl Client {
         self.shared.location.send_modify(|location| {
             location.id = known_repository_id.or(location.id);
             location.etag = None;
+            // The name was matched to another id, if to any.
+            location.confirmed_at = Time::default();
         });
         let answer = self.find_repository(None).await?;
         let details: Details = answer.json()?;
@@ -231,7 +247,9 @@ impl Client {
             "the token may read it"
         };
         let name = self.repository_name();
-        let message = format!("cannot see the repository {name}: check github.repository, and that {access}");
+        let message = format!(
+            "cannot see the repository {name}: check --repo or github.repository, --api-url or github.api_url, and that {access}"
+        );
         self.troubled(Error::new(ErrorKind::Unauthorized, message))
     }
 }

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::Url;
+use url::{Position, Url};
 
 use super::budget::{Demand, Outcome, Quota, Resource, Usage};
 use super::error::excerpt;
@@ -167,10 +167,12 @@ impl Client {
     }
 
     fn bad_credentials(&self, answer: &Answer) -> Error {
+        let [variable, _] = super::token_variables(&self.shared.config.api_url);
+        let renew = format!("run `gh auth login`, or restart Braid with a valid {variable}");
         let (what, remedy) = if self.shared.credentials.is_app() {
             ("the App's credentials", "check that github.app.id and the private key belong to the same App")
         } else {
-            ("the token", "run `gh auth login`, or restart Braid with a valid GH_TOKEN")
+            ("the token", renew.as_str())
         };
         Error::new(
             ErrorKind::Unauthorized,
@@ -297,9 +299,9 @@ pub(super) fn unreadable(error: &serde_json::Error, write: bool) -> Error {
     )
 }
 
-/// It names the host alone, because some URLs hold a secret.
+/// It names only the host and port, because some URLs hold a secret.
 pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Error {
-    let (host, error) = (url.host_str().unwrap_or("GitHub"), error.without_url());
+    let (host, error) = (&url[Position::BeforeHost..Position::AfterPort], error.without_url());
     let mut cause: &dyn std::error::Error = &error;
     while let Some(deeper) = cause.source() {
         cause = deeper;
@@ -307,7 +309,7 @@ pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Er
     if error.is_connect() || error.is_builder() {
         Error::new(
             ErrorKind::Transient,
-            format!("cannot reach {host} ({cause}): check the network and github.api_url"),
+            format!("cannot reach {host} ({cause}): check the network, and --api-url or github.api_url"),
         )
     } else if error.is_timeout() {
         Error::new(doubt(write), format!("{host} did not answer within github.timeout_seconds"))

@@ -59,6 +59,8 @@ pub fn write_private(file: &Path, text: &str) -> Result<()> {
     file.parent().map(create_folder).transpose()?;
     stage(file, text)
         .and_then(|staged| Ok(staged.persist(file).map(drop)?))
+        // The new name survives a power cut only once its folder is synced, and GitHub gives an App's key once.
+        .and_then(|()| fs::File::open(std::path::absolute(file)?.parent().unwrap_or(file))?.sync_all())
         .with_context(|| format!("cannot write {}", file.display()))
 }
 

@@ -111,7 +111,11 @@ async fn a_sound_instance_passes_after_real_reads_and_no_write() {
     assert!(patient.github.writes().is_empty());
 
     patient.github.fault(On::graphql("Checks"), Fault::Status(403));
-    patient.examine().await.failed(&[]).says("reads", "warning", "optional queries: Checks");
+    patient.examine().await.failed(&[]).says(
+        "reads",
+        "warning",
+        "optional queries: Checks (GitHub answered 403",
+    );
 }
 
 #[tokio::test]
@@ -164,6 +168,7 @@ async fn an_app_is_checked_for_its_permissions_events_tunnel_and_installation() 
     patient.become_app();
     patient.operator.install("cloudflared", "echo cloudflared version 2026.1.0");
     patient.examine().await.failed(&[]).says("tunnel", "ok", "2026.1.0").says("webhook", "warning", "polls");
+    assert!(patient.github.requests().iter().any(|request| request.path.ends_with("/permission")));
 
     patient.config.tunnel.command = Some(vec!["wrangler".into()]);
     patient.github.configure_app(|app| {

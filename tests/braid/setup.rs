@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Stdio;
 
 use braid::config::{Config, ProviderKind};
-use braid::demo::standin::{Fault, On, StandIn};
+use braid::context::snapshot::Role;
+use braid::demo::standin::{Fault, OPERATOR, On, StandIn};
 use braid::github::manifest::EVENTS;
 use reqwest::StatusCode;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
@@ -162,8 +163,16 @@ async fn the_repository_comes_from_the_current_folders_origin() {
 async fn what_is_missing_is_named_and_nothing_is_written() {
     let story = Story::with_codex().await;
     let Story { operator, setup, github } = &story;
-    operator.run(setup).await.failed(1, "gh auth login");
+    operator.run(setup).await.failed(1, "`gh` is not installed");
+    operator.install("gh", "echo the keyring is locked >&2; exit 1");
+    operator.run(setup).await.failed(1, "the keyring is locked");
     story.log_in();
+    let outage = github.fault(On::any(), Fault::Disconnect);
+    operator.run(setup).await.failed(1, github.api_url().authority());
+    github.clear_fault(outage);
+    github.set_role(OPERATOR, Role::Read);
+    operator.run(setup).await.failed(1, "cannot push: use an account with write access");
+    github.set_role(OPERATOR, Role::Admin);
     operator
         .run(&setup.replace(&github.repository(), "owner/typo"))
         .await

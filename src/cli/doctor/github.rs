@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Finding, Report};
 use crate::cli::setup::connect;
 use crate::config::Config;
-use crate::github::manifest::{self, EVENTS, PERMISSIONS};
+use crate::github::manifest::{self, PERMISSIONS};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::worktree::Source;
 
@@ -20,14 +20,15 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     let (identity, client) = match identified.await {
         Ok(identified) => identified,
         Err(error) => {
+            let [variable, _] = github::token_variables(&config.github.api_url);
+            let log_in =
+                format!("run `gh auth login`, or set {variable} to a token that can write to the repository");
             let remedy = match (error.downcast_ref().map(github::Error::kind), &config.github.app) {
                 (Some(ErrorKind::Transient), _) => "check the network and `github.api_url`",
                 (_, Some(_)) => {
                     "check [github.app] against the App's settings; `braid setup --app` shows where to install it"
                 }
-                (_, None) => {
-                    "run `gh auth login`, or set GH_TOKEN to a token that can write to the repository"
-                }
+                (_, None) => log_in.as_str(),
             };
             report.add("credentials", Finding::failed(error, remedy))?;
             let mut dependent = ["permissions", "reads", "fetch"].into_iter();
@@ -50,11 +51,8 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
 
 fn permissions(config: &Config, identity: &Identity) -> Finding {
     let me = &identity.me.login;
-    if identity.archived {
-        return Finding::failed(
-            "the repository is archived, and so read-only",
-            "unarchive it in its settings",
-        );
+    if let Some((cause, remedy)) = identity.obstacle() {
+        return Finding::failed(cause, remedy);
     }
     if config.github.app.is_some() {
         let missing: Vec<_> = PERMISSIONS.iter().filter(|needed| !needed.is_granted(identity)).collect();
@@ -71,10 +69,9 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
         return Finding::failed(cause, "remove `actor`, or name the agent's own account");
     }
     let enough = |scope: &String| scope == "repo" || (scope == "public_repo" && !identity.private);
-    match (&identity.scopes, identity.can_push) {
-        (_, Some(false)) => Finding::failed(format!("{me} cannot push"), "use an account with write access"),
-        (Some(scopes), _) if scopes.iter().any(enough) => Finding::ok(format!("{me} can write")),
-        (Some(scopes), _) if !scopes.is_empty() => {
+    match &identity.scopes {
+        Some(scopes) if scopes.iter().any(enough) => Finding::ok(format!("{me} can write")),
+        Some(scopes) if !scopes.is_empty() => {
             Finding::failed("the token lacks the `repo` scope", "run `gh auth refresh --scopes repo`")
         }
         _ => Finding::warning(
@@ -85,8 +82,8 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
 }
 
 async fn webhook(config: &Config, client: &Client, identity: &Identity) -> Finding {
-    let missing: Vec<_> =
-        EVENTS.into_iter().filter(|event| !identity.events.iter().any(|sent| sent == event)).collect();
+    let mut missing = manifest::events(&config.github);
+    missing.retain(|event| !identity.events.iter().any(|sent| sent == event));
     if !missing.is_empty() {
         return Finding::warning(
             format!("the App is not sent these events: {}", missing.join(", ")),

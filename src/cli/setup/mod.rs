@@ -77,7 +77,11 @@ pub(super) async fn connect(config: &Config) -> Result<Client> {
 }
 
 async fn identify(config: &Config) -> Result<Identity> {
-    Ok(connect(config).await?.identify().await?)
+    let identity = connect(config).await?.identify().await?;
+    if let Some((cause, remedy)) = identity.obstacle() {
+        anyhow::bail!("{cause}: {remedy}");
+    }
+    Ok(identity)
 }
 
 /// Says what was set up, and what the operator should know before relying on it.

@@ -255,6 +255,7 @@ fn outcome(check: &Check) -> (&'static str, char, &'static str) {
     match check.outcome {
         Outcome::Success => ("added", '✓', "passed"),
         Outcome::Failure => ("removed", '✗', "failed"),
+        Outcome::Cancelled => ("quiet", '–', "was cancelled"),
         Outcome::Pending => ("quiet", '…', "is running"),
     }
 }

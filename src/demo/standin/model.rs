@@ -226,6 +226,8 @@ pub enum Outcome {
     Pending,
     Success,
     Failure,
+    /// Only a check run can end so.
+    Cancelled,
 }
 
 impl Item {
@@ -239,10 +241,6 @@ impl Item {
 
     pub fn is_open(&self) -> bool {
         self.state == ItemState::Open
-    }
-
-    pub fn comments_by(&self, login: &str) -> Vec<Comment> {
-        self.comments.iter().filter(|comment| comment.author == login).cloned().collect()
     }
 
     pub(super) fn is_listed(&self) -> bool {

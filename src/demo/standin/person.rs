@@ -123,16 +123,8 @@ impl Person {
         self.act(|state, by| state.set_sub_issue(by, parent, child, true));
     }
 
-    pub fn remove_sub_issue(&self, parent: ItemNumber, child: ItemNumber) {
-        self.act(|state, by| state.set_sub_issue(by, parent, child, false));
-    }
-
     pub fn add_blocker(&self, blocked: ItemNumber, blocker: ItemNumber) {
         self.act(|state, by| state.set_blocker(by, blocked, blocker, true));
-    }
-
-    pub fn remove_blocker(&self, blocked: ItemNumber, blocker: ItemNumber) {
-        self.act(|state, by| state.set_blocker(by, blocked, blocker, false));
     }
 
     pub fn close(&self, item: ItemNumber) {
@@ -268,10 +260,6 @@ impl Person {
 
     pub fn submit_review(&self, review: CommentId, verdict: Verdict) {
         self.act(|state, by| state.set_verdict(by, review, verdict));
-    }
-
-    pub fn dismiss_review(&self, review: CommentId) {
-        self.submit_review(review, Verdict::Dismissed);
     }
 
     /// A thread is named by any of its comments.

@@ -270,6 +270,9 @@ impl State {
 
     pub(super) fn overall(checks: &[&Check]) -> Outcome {
         let any = |outcome| checks.iter().any(|check| check.outcome == outcome);
+        if any(Outcome::Cancelled) {
+            return Outcome::Failure;
+        }
         [Outcome::Failure, Outcome::Pending].into_iter().find(|it| any(*it)).unwrap_or(Outcome::Success)
     }
 

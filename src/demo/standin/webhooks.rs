@@ -1,6 +1,5 @@
 //! Webhooks: their payloads, their delivery, and the ways a test can disturb it. Nothing is retried.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,13 +60,12 @@ type Due = (usize, Instant);
 pub(super) struct Outlet {
     mode: Webhooks,
     queue: UnboundedSender<Due>,
-    routes: HashMap<String, String>,
 }
 
 impl Outlet {
     pub fn new() -> (Self, UnboundedReceiver<Due>) {
         let (queue, receiver) = unbounded_channel();
-        (Self { mode: Webhooks::Deliver, queue, routes: HashMap::new() }, receiver)
+        (Self { mode: Webhooks::Deliver, queue }, receiver)
     }
 }
 
@@ -79,11 +77,6 @@ impl StandIn {
 
     pub fn webhook_url(&self) -> Option<String> {
         self.read(|state| state.app.webhook_url.clone())
-    }
-
-    /// Plays a tunnel: what is addressed to the origin `public` goes to the origin `local`.
-    pub fn route_webhooks(&self, public: &str, local: &str) {
-        self.change(|state| state.outlet.routes.insert(public.into(), local.into()));
     }
 
     pub fn webhooks(&self, mode: Webhooks) {
@@ -287,10 +280,7 @@ impl State {
     }
 
     fn signed_request(&self, delivery: &Delivery) -> anyhow::Result<reqwest::RequestBuilder> {
-        let url = self.app.webhook_url.clone().unwrap_or_default();
-        let routed =
-            self.outlet.routes.iter().find_map(|(from, to)| Some(format!("{to}{}", url.strip_prefix(from)?)));
-        let url: Url = routed.unwrap_or(url).parse()?;
+        let url: Url = self.app.webhook_url.as_deref().unwrap_or_default().parse()?;
         anyhow::ensure!(url.scheme() == "http" && http::is_loopback(&url), "the stand-in cannot reach {url}");
         let (content_type, body) = if self.app.webhook_content_type == "json" {
             ("application/json", delivery.body.clone())

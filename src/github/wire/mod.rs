@@ -65,12 +65,8 @@ pub(super) struct Ref {
 #[serde(rename_all = "camelCase")]
 struct Commit {
     oid: CommitId,
-    status_check_rollup: Option<Rollup>,
-}
-
-#[derive(Deserialize)]
-struct Rollup {
-    state: String,
+    #[serde(default)]
+    status_check_rollup: serde_json::Value,
 }
 
 /// A connection in which a null entry would be a gap, and so fails the read.
@@ -247,8 +243,7 @@ impl Pull {
     fn translate(self, repository_id: u64) -> serde_json::Result<model::Pull> {
         let checks_failing =
             self.last_commit.into_iter().flat_map(All::visible).any(|PullCommit { commit }| {
-                let failed = |rollup: Rollup| matches!(rollup.state.as_str(), "FAILURE" | "ERROR");
-                commit.oid == self.head_ref_oid && commit.status_check_rollup.is_some_and(failed)
+                commit.oid == self.head_ref_oid && super::checks::is_failing(&commit.status_check_rollup)
             });
         let manual: Vec<_> = self.manual_links.visible().map(|issue| issue.name()).collect();
         let links = self.links.visible().map(|issue| model::Link {

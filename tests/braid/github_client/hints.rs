@@ -90,9 +90,23 @@ async fn polling_finds_a_review_made_in_the_second_of_the_last_poll() {
     let pull = rig.maintainer.open_pr("work", "Change", "");
     poll(&rig, &mut cursor).await;
     rig.maintainer.review(pull, Verdict::Commented, "@braid look", &[]);
-    rig.github.advance_clock(Duration::from_secs(2));
+    rig.github.advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
     let hints = poll(&rig, &mut cursor).await.0;
     assert!(hints.iter().any(|hint| hint.summons && hint.target == Target::Item(pull)));
+    assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
+}
+
+#[tokio::test]
+async fn a_changed_pull_request_is_hinted_once_more_when_the_lag_has_passed() {
+    let rig = Rig::token().await;
+    let mut cursor = start(&rig).await;
+    let hint =
+        [Hint { summons: true, ..Hint::about(Target::Item(rig.maintainer.open_pr("work", "Change", ""))) }];
+    rig.github.advance_clock(Duration::from_secs(2));
+    assert_eq!(poll(&rig, &mut cursor).await.0, hint);
+    assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
+    rig.github.advance_clock(rig.config.list_lag_seconds.0);
+    assert_eq!(poll(&rig, &mut cursor).await.0, hint);
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
 }
 

@@ -152,7 +152,7 @@ async fn a_pulse_changes_with_each_silent_change() {
     let issue = maintainer.open_issue("Title", "");
     let pull = maintainer.open_pr("work", "Change", "");
     let thread = maintainer.comment_on_line(pull, "a.rs", 1, "Why?");
-    let numbers: Vec<_> = (pull.0..pull.0 + 35).map(ItemNumber).collect();
+    let numbers: Vec<_> = (pull.0..pull.0 + 29).map(ItemNumber).collect();
     let mut last = rig.client.pulses(&numbers).await.unwrap();
     assert_eq!(rig.client.pulses(&numbers).await.unwrap(), last);
     let changes: [&dyn Fn(); 6] = [
@@ -190,4 +190,19 @@ async fn checks_are_paged_and_a_log_is_cut_to_its_last_lines() {
     let failed = checks.checks.iter().find(|check| check.state == CheckState::Fail).unwrap();
     let tail = rig.client.log_tail(failed.job.unwrap()).await.unwrap();
     assert!(tail.len() <= 16 << 10 && tail.contains("boom") && !tail.contains('\u{fffd}'));
+}
+
+#[tokio::test]
+async fn a_cancelled_run_is_no_failure_and_hides_none() {
+    let rig = Rig::token().await;
+    let pull = rig.maintainer.open_pr("work", "Change", "");
+    let (head, calm) = (rig.github.pull(pull).head_sha, rig.client.pulses(&[pull]).await.unwrap());
+    for (name, outcome) in
+        [("lint", Outcome::Success), ("old", Outcome::Cancelled), ("test", Outcome::Failure)]
+    {
+        rig.maintainer.report_check(&head, name, outcome, "");
+        let failing = rig.client.read(pull).await.unwrap().item.pull.unwrap().checks_failing;
+        let stirred = rig.client.pulses(&[pull]).await.unwrap() != calm;
+        assert_eq!([failing, stirred], [outcome == Outcome::Failure; 2], "{name}");
+    }
 }

@@ -3,7 +3,7 @@
 use braid::context::snapshot::{Field, State};
 use braid::demo::standin::{Fault, On, StandIn};
 use braid::github::{ErrorKind, PullRequestPlan};
-use braid::ids::ItemKind;
+use braid::ids::{ItemKind, NodeId};
 use braid::writer::choices::{CloseReason, HideReason, Reaction};
 
 use super::{Rig, failure};
@@ -139,4 +139,14 @@ async fn a_host_without_drafts_or_native_links_gets_the_fallbacks() {
             ("Why\n\nCloses #1 <!-- braid:link -->", false)
         );
     }
+}
+
+#[tokio::test]
+async fn a_link_between_things_that_github_does_not_find_yet_can_be_tried_again() {
+    let rig = Rig::token().await;
+    let plan = plan(&rig, "work").await;
+    let early = PullRequestPlan { issue_node: NodeId("I_unknown".into()), ..plan.clone() };
+    assert_eq!(failure(rig.client.ensure_pull(&early).await), ErrorKind::Transient);
+    let pull = rig.github.pull(rig.client.ensure_pull(&plan).await.unwrap().number);
+    assert!(pull.manual_links.contains(&plan.issue) && rig.github.pulls().len() == 1);
 }

@@ -117,9 +117,7 @@ impl<'a> View<'a> {
             (Node::Commit(sha), "statusCheckRollup") => self.rollup(sha),
             (Node::Rollup(sha), "id") => format!("SCR_{sha}").into(),
             (Node::Rollup(sha), "state") => upper(State::overall(&self.state.checks(sha))),
-            (Node::Rollup(sha), "contexts") => {
-                field.connection(self.state.checks(sha).iter().map(|it| self.check(it)))
-            }
+            (Node::Rollup(sha), "contexts") => self.contexts(sha, field),
             (Node::ProjectItem(item, title), "id") => {
                 node_id(&format!("PVTI{}", id_of(title)), item.id()).into()
             }
@@ -264,6 +262,28 @@ impl<'a> View<'a> {
 
     pub fn guarded(&self, permission: &str, value: Value<'a>) -> Value<'a> {
         self.caller.needs(permission, false).map_or_else(Into::into, |()| value)
+    }
+
+    /// The counts cover every page, and include the states that nothing is in.
+    fn contexts(&self, sha: &str, field: Field<'a>) -> Value<'a> {
+        use Outcome::{Cancelled, Failure, Pending, Success};
+        let checks = self.state.checks(sha);
+        let counts = |kind: &'a str, runs: bool, outcomes: &[Outcome]| {
+            let tally = |&outcome: &Outcome| {
+                let count =
+                    checks.iter().filter(|it| it.log.is_some() == runs && it.outcome == outcome).count();
+                let state = if runs && outcome == Pending { "IN_PROGRESS".into() } else { upper(outcome) };
+                record(kind, [("state", state), ("count", (count as u64).into())])
+            };
+            Value::List(outcomes.iter().map(tally).collect())
+        };
+        let mut connection = field.connection(checks.iter().map(|it| self.check(it)));
+        if let Value::Node(Node::Record(_, fields)) = &mut connection {
+            let runs = counts("CheckRunStateCount", true, &[Cancelled, Failure, Pending, Success]);
+            let statuses = counts("StatusContextStateCount", false, &[Failure, Pending, Success]);
+            fields.extend([("checkRunCountsByState", runs), ("statusContextCountsByState", statuses)]);
+        }
+        connection
     }
 
     fn check(&self, check: &Check) -> Value<'a> {
