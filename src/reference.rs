@@ -16,13 +16,18 @@ pub struct ItemReference {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadReference {
-    #[error("`{0}` is not an Issue or pull request: give 12, #12, owner/repo#12 or its URL")]
+    #[error("`{0}` is not an Issue or pull request: give 12, '#12', owner/repo#12 or its URL")]
     Unreadable(String),
     #[error("this instance serves {ours}, not {theirs}: choose another with --instance")]
     Foreign { ours: String, theirs: String },
 }
 
 impl ItemReference {
+    /// Its number, whichever repository it names.
+    pub fn number(&self) -> ItemNumber {
+        self.number
+    }
+
     /// Its number, if it is in the repository that goes by these names.
     pub fn within(&self, names: &[String]) -> Result<ItemNumber, BadReference> {
         match &self.repository {

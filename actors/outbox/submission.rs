@@ -93,7 +93,7 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
 
     let kind = author.claim().map(|claim| claim.kind);
     let profile = kind.and_then(|kind| links.config.profile_for(kind));
-    let name = profile.map_or("Braid", |profile| profile.display_name.as_ref().unwrap_or(&profile.id));
+    let name = profile.map_or("Braid", |profile| profile.shown_name());
     let byline = Byline { me: &links.identity.me, name, role: kind.map_or("operator", prompts::role) };
     let marker = Marker::new(Purpose::Write);
     let (write, receipt) = request.action.resolve(&snapshot, &byline, &marker, &defaults)?;
@@ -168,7 +168,7 @@ async fn snapshot(
         };
     match links.snapshots.get(&item) {
         Some(seen) if own == Some(item) => Ok((seen, None)),
-        _ if is_gone => Err(Fault::Failed(format!("there is no #{item}: {why}"))),
+        _ if is_gone => Err(Fault::Failed(format!("nothing was recorded, because {why}"))),
         _ => Err(Fault::Failed(format!(
             "nothing was recorded, because #{item} cannot be read now ({why}); try again"
         ))),

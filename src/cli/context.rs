@@ -19,7 +19,7 @@ use crate::time::Time;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An Issue or pull request: 12, #12, owner/repo#12 or its URL
+    /// An Issue or pull request: 12, '#12', owner/repo#12 or its URL
     item: ItemReference,
     #[command(flatten)]
     format: Format,

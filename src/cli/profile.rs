@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator};
-use crate::config::{Config, Profile, Provider};
+use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox};
 use crate::ids::ItemKind;
 
 #[derive(clap::Subcommand)]
@@ -14,6 +14,7 @@ pub enum Args {
     List(Format),
     /// Print one profile's settings in effect, with its provider's
     Inspect {
+        /// As `braid profile list` shows it
         id: String,
         #[command(flatten)]
         format: Format,
@@ -48,10 +49,13 @@ pub fn run(locator: &Locator, args: Args) -> Result<()> {
 
 fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
     let serves = |kind: &ItemKind| config.profile_for(*kind).is_some_and(|first| first.id == profile.id);
+    let provider_settings = config.providers.get(&profile.provider);
+    let has_sandbox = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
     Effective {
         serves: [ItemKind::Issue, ItemKind::Pr].into_iter().filter(serves).collect(),
-        provider_settings: config.providers.get(&profile.provider),
+        provider_settings,
         profile: Profile {
+            sandbox: if has_sandbox { profile.sandbox } else { Sandbox::None },
             quiet_seconds: profile.quiet_seconds.or(Some(config.scheduler.quiet_seconds)),
             event_threshold: profile.event_threshold.or(Some(config.scheduler.event_threshold)),
             ..profile.clone()

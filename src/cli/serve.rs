@@ -4,14 +4,13 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
-use url::Url;
 
 use super::output::{self, FAINT, GOOD, STRONG};
 use super::{Failure, Locator, setup};
 use crate::actors::runtime::{self, Options, Running};
 use crate::config::Config;
 use crate::github::Credentials;
-use crate::telemetry;
+use crate::{telemetry, tunnel};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,8 +18,11 @@ pub struct Args {
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
     /// GitHub's API, for a new instance on Enterprise Server: https://HOST/api/v3
-    #[arg(long, value_name = "URL", requires = "repo")]
-    api_url: Option<Url>,
+    #[arg(long, value_name = "URL", requires = "repo", value_parser = setup::api_url)]
+    api_url: Option<url::Url>,
+    /// The agent program of a new instance [default: the first of these that is installed]
+    #[arg(long, value_enum, ignore_case = true, requires = "repo")]
+    agent: Option<setup::Agent>,
     /// Receive the App's webhooks through a Cloudflare Quick Tunnel
     #[arg(long)]
     tunnel: bool,
@@ -28,7 +30,7 @@ pub struct Args {
 
 pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let config = match &args.repo {
-        Some(repo) => setup::ensure_instance(locator, repo, args.api_url).await?,
+        Some(repo) => setup::ensure_instance(locator, repo, args.api_url, args.agent).await?,
         None => locator.load()?,
     };
     if args.tunnel && config.github.app.is_none() {
@@ -36,6 +38,11 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         return Err(Failure::usage(cause)
             .next("run `braid setup --app`, or leave --tunnel out to poll")
             .into());
+    }
+    if args.tunnel {
+        tunnel::Program::find(&config.tunnel).map_err(|error| {
+            Failure::usage(error).next("try again when it is there, or leave --tunnel out to poll")
+        })?;
     }
     let credentials = Credentials::load(&config.github).await.map_err(Failure::usage)?;
     let exe = std::env::current_exe().context("cannot find the braid binary")?;
@@ -69,10 +76,8 @@ async fn serve(options: Options) -> Result<()> {
 
 async fn announce(running: &Running, config: &Config) {
     let (service, identity) = (running.service().await, running.identity());
-    let how = service.ingress.map_or_else(
-        || format!("polling every {} s", config.github.poll_seconds.0.as_secs_f64()),
-        |url| format!("webhooks at {url}"),
-    );
+    let until = service.ingress.map(|url| format!(" until webhooks arrive at {url}")).unwrap_or_default();
+    let how = format!("polling every {} s{until}", config.github.poll_seconds.0.as_secs_f64());
     // Anything but a terminal is kept as a log, where the dashboard's key does not belong.
     let dashboard =
         if std::io::stderr().is_terminal() { &service.dashboard } else { "`braid status` prints its link" };

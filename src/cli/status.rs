@@ -21,7 +21,7 @@ const ROWS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An Issue or pull request: 12, #12, owner/repo#12 or its URL
+    /// An Issue or pull request: 12, '#12', owner/repo#12 or its URL
     item: Option<ItemReference>,
     #[command(flatten)]
     format: Format,
@@ -73,11 +73,16 @@ fn instance(report: &Instance) -> String {
     for (heading, text) in report.alerts(now) {
         lines.push(format!("\n{WARNING}{heading}{WARNING:#}: {}", printable(&text)));
     }
-    let groups = report
-        .groups
-        .iter()
-        .map(|group| [group.name(), group.state.to_string(), group.turns.to_string(), group.waiting(now)]);
-    lines.push(table(["ITEM", "STATE", "TURNS", "WAITING FOR"], groups).unwrap_or(format!("\n{NO_GROUPS}")));
+    let groups = report.groups.iter().map(|group| {
+        let lead = if group.is_held() { "" } else { "Waiting for " };
+        [
+            group.name(),
+            group.state.to_string(),
+            group.turns.to_string(),
+            format!("{lead}{}", group.waiting(now)),
+        ]
+    });
+    lines.push(table(["ITEM", "STATE", "TURNS", "WHY"], groups).unwrap_or(format!("\n{NO_GROUPS}")));
     lines.extend(writes("UNSETTLED WRITE", &report.outbox, now));
     lines.join("\n")
 }
@@ -105,8 +110,12 @@ fn one_item(report: &Item) -> String {
         GroupState::Paused => WARNING,
         _ => STRONG,
     };
-    let mut lines = vec![format!("{STRONG}{}{STRONG:#} is {style}{}{style:#}", group.name(), group.state)];
-    lines.push(fact("Waiting for", &group.waiting(now)));
+    let name = format!("{STRONG}{}{STRONG:#}", group.name());
+    let mut lines = vec![match group.kind {
+        Some(_) => format!("{name} is {style}{}{style:#}", group.state),
+        None => format!("Braid has not read {name}, and it may not exist"),
+    }];
+    lines.push(fact(if group.is_held() { "Why" } else { "Waiting for" }, &group.waiting(now)));
     lines.extend(report.notes().map(|note| fact("Note", &note)));
     lines.extend(report.detail.iter().map(|detail| fact("Detail", detail)));
     lines.extend(group.url.iter().map(|url| fact("On GitHub", url)));

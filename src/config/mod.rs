@@ -1,6 +1,7 @@
 //! `braid.toml`. [`Config`] is the one source of its schema.
 
 mod file;
+pub mod logins;
 mod paths;
 mod schema;
 mod validate;

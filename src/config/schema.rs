@@ -369,6 +369,13 @@ impl Default for Telemetry {
     }
 }
 
+impl Profile {
+    /// The name at the top of its agents' comments.
+    pub fn shown_name(&self) -> &str {
+        self.display_name.as_deref().unwrap_or(if self.id == "default" { "Braid" } else { &self.id })
+    }
+}
+
 impl Default for Profile {
     fn default() -> Self {
         Self {

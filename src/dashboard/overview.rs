@@ -123,7 +123,6 @@ impl Scene<'_> {
 
     /// A group that is held up has whole sentences to say.
     pub(super) fn waiting(&self, group: &GroupLine) -> Markup {
-        let is_held = matches!(group.state, GroupState::Blocked | GroupState::Paused);
-        html! { @if !is_held { "Waiting for " } (prose(&group.waiting(self.now))) }
+        html! { @if !group.is_held() { "Waiting for " } (prose(&group.waiting(self.now))) }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use url::Url;
 
 use super::agent::{HOME_VARIABLE, MODEL_VARIABLE};
-use crate::config::{Provider, ProviderKind};
+use crate::config::{Provider, ProviderKind, logins};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -19,12 +19,6 @@ pub enum Agent {
     Pi,
     Claude,
 }
-
-/// Where a login may be kept, besides a program's own files.
-const OPENAI_LOGIN: [&str; 2] = ["OPENAI_API_KEY", "CODEX_API_KEY"];
-const ANTHROPIC_LOGIN: [&str; 4] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"];
-const PI_LOGIN: [&str; 4] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
 
 impl Agent {
     pub fn title(self) -> &'static str {
@@ -38,15 +32,15 @@ impl Agent {
 
     /// The program as the user has set it up.
     pub fn own_provider(self) -> io::Result<Provider> {
-        let (kind, program, package, login): (_, _, _, &[&str]) = match self {
+        let (kind, program, package, login) = match self {
             Self::Scripted => return Err(io::Error::other("the scripted agent needs the scripted model")),
-            Self::Codex => (ProviderKind::Codex, "codex", "@openai/codex", &OPENAI_LOGIN),
-            Self::Pi => (ProviderKind::Pi, "pi", "@earendil-works/pi-coding-agent", &PI_LOGIN),
+            Self::Codex => (ProviderKind::Codex, "codex", "@openai/codex", logins::OPENAI),
+            Self::Pi => (ProviderKind::Pi, "pi", "@earendil-works/pi-coding-agent", logins::ANY_VENDOR),
             Self::Claude => (
                 ProviderKind::Acp,
                 "claude-agent-acp",
                 "@agentclientprotocol/claude-agent-acp",
-                &ANTHROPIC_LOGIN,
+                logins::ANTHROPIC,
             ),
         };
         let pass_env = login.iter().map(|name| (*name).to_owned()).collect();

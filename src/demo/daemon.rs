@@ -51,23 +51,21 @@ impl Daemon {
     /// Returns once it is ready.
     pub async fn start(&mut self) -> Result<status::Service> {
         let process = self.host.spawn(self.command()?).context("cannot start `braid serve`")?;
-        let pid = self.process.insert(process).id();
-        loop {
-            // Until it is ready there is no socket, or only the one that a killed Braid left.
-            if let Ok(status::Instance { service: Some(service), .. }) = self.status().await
-                && Some(service.pid) == pid
-            {
-                return Ok(service);
-            }
-            if let Ok(failure) = tokio::time::timeout(POLL, self.failure()).await {
-                return Err(failure);
-            }
-        }
+        let process = self.process.insert(process);
+        let status = tokio::select! {
+            service = readiness(&self.config, process.id()) => return Ok(service),
+            status = process.wait() => status,
+        };
+        Err(self.last_words(status.map_err(Into::into)))
     }
 
     /// Waits for it to exit unasked, and gives its last words. Cancel-safe.
     pub async fn failure(&mut self) -> anyhow::Error {
         let status = self.exit().await;
+        self.last_words(status)
+    }
+
+    fn last_words(&self, status: Result<ExitStatus>) -> anyhow::Error {
         let log = self.log();
         match (log.rsplit_once("\nerror: ").map(|(_, it)| it).or(log.strip_prefix("error: ")), status) {
             (Some(cause), _) => anyhow!("{}", cause.trim_end()),
@@ -106,34 +104,20 @@ impl Daemon {
     }
 
     pub async fn status(&self) -> Result<status::Instance> {
-        self.ask(Operation::Status { item: None }).await
+        ask(&self.config, Operation::Status { item: None }).await
     }
 
     pub async fn item(&self, item: ItemNumber) -> Result<status::Item> {
-        self.ask(Operation::Status { item: Some(item.to_string().parse().map_err(|why| anyhow!("{why}"))?) })
-            .await
+        ask(
+            &self.config,
+            Operation::Status { item: Some(item.to_string().parse().map_err(|why| anyhow!("{why}"))?) },
+        )
+        .await
     }
 
     /// What the agents do from now on.
     pub async fn activity(&self) -> Result<impl Stream<Item = Result<status::LogLine>> + use<>> {
-        self.answers(Operation::Logs { item: None, follow: true }).await
-    }
-
-    async fn ask<T: DeserializeOwned>(&self, operation: Operation) -> Result<T> {
-        self.answers(operation).await?.next().await.context("Braid stopped before it answered")?
-    }
-
-    async fn answers<T: DeserializeOwned>(
-        &self,
-        operation: Operation,
-    ) -> Result<impl Stream<Item = Result<T>> + Unpin + use<T>> {
-        let mut stream =
-            UnixStream::connect(self.config.socket_path()).await.context("Braid is not serving")?;
-        let key = home::operator_key(&self.config)?.expose_secret().to_owned();
-        stream.write_all((serde_json::to_string(&Request { key, operation })? + "\n").as_bytes()).await?;
-        Ok(FramedRead::new(stream, LinesCodec::new()).map(|line| {
-            serde_json::from_str::<Result<T, Fault>>(&line?)?.map_err(|fault| anyhow!("Braid said {fault:?}"))
-        }))
+        answers(&self.config, Operation::Logs { item: None, follow: true }).await
     }
 
     /// Nothing that the user has set for a real instance applies, and nothing is written outside the folder.
@@ -166,4 +150,33 @@ impl Daemon {
     fn log_file(&self) -> PathBuf {
         self.config.folder.join("serve.log")
     }
+}
+
+async fn readiness(config: &Config, pid: Option<u32>) -> status::Service {
+    loop {
+        // Until it is ready there is no socket, or only the one that a killed Braid left.
+        if let Ok(status::Instance { service: Some(service), .. }) =
+            ask(config, Operation::Status { item: None }).await
+            && Some(service.pid) == pid
+        {
+            return service;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn ask<T: DeserializeOwned>(config: &Config, operation: Operation) -> Result<T> {
+    answers(config, operation).await?.next().await.context("Braid stopped before it answered")?
+}
+
+async fn answers<T: DeserializeOwned>(
+    config: &Config,
+    operation: Operation,
+) -> Result<impl Stream<Item = Result<T>> + Unpin + use<T>> {
+    let mut stream = UnixStream::connect(config.socket_path()).await.context("Braid is not serving")?;
+    let key = home::operator_key(config)?.expose_secret().to_owned();
+    stream.write_all((serde_json::to_string(&Request { key, operation })? + "\n").as_bytes()).await?;
+    Ok(FramedRead::new(stream, LinesCodec::new()).map(|line| {
+        serde_json::from_str::<Result<T, Fault>>(&line?)?.map_err(|fault| anyhow!("Braid said {fault:?}"))
+    }))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
 use crate::agent_session::Usage;
 use crate::github::budget::Quota;
+use crate::group::GroupState;
 use crate::ids::ItemKind;
 use crate::time::Time;
 use crate::tunnel;
@@ -54,10 +55,17 @@ impl GroupLine {
         }
     }
 
+    /// If so, [`Self::waiting`] gives whole sentences, and not the end of "Waiting for".
+    pub fn is_held(&self) -> bool {
+        matches!(self.state, GroupState::Blocked | GroupState::Paused)
+    }
+
     pub fn waiting(&self, now: Time) -> String {
+        // The state is shown beside it, so the status comment's lead would add nothing.
+        let text = self.waiting_for.trim_start_matches("Waiting. ");
         match self.until.filter(|until| *until > now) {
-            Some(until) => format!("{} ({} to go)", self.waiting_for, span(until.since(now))),
-            None => self.waiting_for.clone(),
+            Some(until) => format!("{text} ({} to go)", span(until.since(now))),
+            None => text.to_owned(),
         }
     }
 }

@@ -57,6 +57,13 @@ async fn a_file_that_cannot_be_used_says_why() {
     };
     operator.run("config check --config braid.toml").await.failed(2, "cannot read braid.toml");
     check(b"schema_version = 1\n[github]\nrepo = 1").await.failed(2, "line 3: github.repo: unknown key");
+    let ran = operator.run("config check --config braid.toml --json").await;
+    let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert!(
+        report["valid"] == false && report["error"].as_str().unwrap().contains("github.repo"),
+        "{report}"
+    );
+    assert!(ran.code == 2 && !ran.stderr.contains("braid config check"), "{ran:#?}");
     check(b"\xff\xfes\0c\0").await.failed(2, "save the file as UTF-8");
     let padded = |bytes: usize| STARTER.to_owned() + &"#".repeat(bytes - STARTER.len());
     check(padded(1 << 20).as_bytes()).await.succeeded();
@@ -84,7 +91,8 @@ async fn no_query_and_no_error_shows_a_providers_secret() {
 #[tokio::test]
 async fn a_profile_serves_only_what_no_earlier_one_took() {
     let operator = Operator::new();
-    let second = "[[profiles]]\nid = \"coder\"\nprovider = \"codex\"\nquiet_seconds = 0.5\n";
+    let second = "[[profiles]]\nid = \"coder\"\nprovider = \"other\"\nquiet_seconds = 0.5\n\
+                  [providers.other]\nkind = \"pi\"\n";
     operator.write("home/instances/only/braid.toml", STARTER.replace(", \"pr\"]", "]") + second);
     let coder = operator.json("profile inspect coder").await;
     assert_eq!(
@@ -95,7 +103,7 @@ async fn a_profile_serves_only_what_no_earlier_one_took() {
         operator.run("profile list").await.succeeded().stdout,
         "ID       SERVES  PROVIDER  MODEL             SANDBOX\n\
          default  issue   codex     (the provider's)  workspace\n\
-         coder    pr      codex     (the provider's)  workspace\n"
+         coder    pr      other     (the provider's)  none\n"
     );
     operator.run("profile inspect other").await.failed(2, "braid profile list");
 }

@@ -146,7 +146,8 @@ async fn every_fault_is_found_in_one_run() {
         "database",
         "collector",
     ]))
-    .says("provider main", "failed", "codex login")
+    .says("provider main", "failed", r#""remedy":"run `codex login`"#)
+    .says("provider main", "failed", r#"is not logged in""#)
     .says("ports", "failed", "server.health");
 }
 

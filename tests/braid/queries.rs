@@ -30,7 +30,7 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
     let status = format!("status {issue}");
     assert_in_order(
         &shown(&world, &status).await,
-        &["is dormant", "@braid or the label", "has seen no mention"],
+        &["Braid has not read #1, and it may not exist", "@braid or the label", "has seen no mention"],
     );
 
     for (who, text) in
@@ -39,6 +39,7 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
         world.github.by(who).comment(issue, text);
         world.settle().await;
     }
+    assert!(shown(&world, &status).await.starts_with("Issue #1 is dormant"));
     world.maintainer.comment(issue, "@braid why?");
     let turn = world.next_turn().await;
     assert_in_order(
@@ -73,6 +74,7 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
     world.operator.run("status twelve").await.failed(2, "owner/repo#12");
 
     let log = world.log();
+    assert!(log.contains(" s until webhooks arrive at http://"), "{log}");
     assert!(log.contains("turn started item=1 turn=1\n"), "{log}");
     assert!(log.lines().all(|line| line.matches(" item=").count() <= 1), "{log}");
 }

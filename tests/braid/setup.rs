@@ -104,6 +104,33 @@ async fn the_login_of_gh_and_an_agent_on_the_path_are_enough() {
 }
 
 #[tokio::test]
+async fn the_chosen_agent_is_given_the_login_variables_that_are_set() {
+    let mut story = Story::with_codex().await;
+    story.log_in();
+    let variables =
+        [("ANTHROPIC_API_KEY", "sk-private"), ("ANTHROPIC_AUTH_TOKEN", ""), ("OPENAI_API_KEY", "other")];
+    story.operator.env.extend(variables.map(|(name, value)| (name, value.to_owned())));
+    let line = format!("{} --agent claude", story.setup);
+    story.operator.run(&line).await.failed(1, "npm install -g @agentclientprotocol/claude-agent-acp");
+    story.operator.install("claude-agent-acp", "exit 1");
+    let said = story.operator.run(&line).await.succeeded().stderr;
+    assert!(
+        said.contains("given ANTHROPIC_API_KEY from") && said.contains("Also installed: codex."),
+        "{said}"
+    );
+
+    let file = story.file().await;
+    assert_eq!(Config::load(&file).unwrap().providers["claude"].pass_env, ["ANTHROPIC_API_KEY"]);
+    assert!(!(fs::read_to_string(file).unwrap() + &said).contains("sk-private"));
+    story.operator.run(&line).await.succeeded();
+    story
+        .operator
+        .run(&line.replace("setup", "serve").replace("claude", "codex"))
+        .await
+        .failed(2, "edit [providers]");
+}
+
+#[tokio::test]
 async fn repeating_it_keeps_one_instance_and_the_operators_edits() {
     let story = Story::with_codex().await;
     story.log_in();
@@ -115,7 +142,10 @@ async fn repeating_it_keeps_one_instance_and_the_operators_edits() {
         .unwrap()
         .replace("handle = \"braid\"", "# Ours.\nhandle = \"braid\" # Short.");
     fs::write(&file, format!("\u{feff}{}", edited.replace('\n', "\r\n"))).unwrap();
-    story.operator.run("setup --handle @helper").await.succeeded();
+    let _serving =
+        std::os::unix::net::UnixListener::bind(Config::load(&file).unwrap().socket_path()).unwrap();
+    let ran = story.operator.run("setup --handle @helper").await.succeeded();
+    assert!(ran.stdout.contains("Restart it") && !ran.stderr.contains("whoever owns"), "{ran:#?}");
     assert!(
         fs::read_to_string(&file)
             .unwrap()
@@ -178,6 +208,7 @@ async fn what_is_missing_is_named_and_nothing_is_written() {
         .await
         .failed(1, "cannot see the repository");
     operator.run(&setup.replace(&github.repository(), "name")).await.failed(2, "OWNER/NAME");
+    operator.run("setup --repo owner/name --api-url 127.0.0.1:1").await.failed(2, "a whole address");
     fs::remove_file(operator.folder.join("bin/codex")).unwrap();
     operator.run(setup).await.failed(1, "npm install -g @openai/codex");
     assert!(!operator.folder.join("home").exists());

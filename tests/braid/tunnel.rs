@@ -207,3 +207,19 @@ async fn a_tunnel_without_an_app_is_refused_with_the_way_to_get_one() {
     world.write_config();
     world.operator.run("serve --tunnel").await.failed(2, "braid setup --app");
 }
+
+#[tokio::test]
+async fn a_tunnel_without_its_program_is_refused_at_once_and_not_recommended() {
+    let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
+    let program = world.operator.folder.join("bin/absent-tunnel");
+    world.config.tunnel.command = Some(vec![program.display().to_string()]);
+    world.write_config();
+    world.operator.run("serve --tunnel").await.failed(2, "leave --tunnel out");
+    let ran = world.operator.run("setup").await.succeeded();
+    assert!(
+        !ran.stdout.contains("--tunnel") && ran.stderr.contains("absent-tunnel`: install it"),
+        "{ran:#?}"
+    );
+    world.operator.install("absent-tunnel", "exit 1");
+    assert!(world.operator.run("setup").await.succeeded().stdout.contains("--tunnel"));
+}

@@ -98,10 +98,13 @@ impl Tour<'_> {
         let earlier = self.stage.director.model.requests().len();
         self.tell.check(interrupted.is_ok(), "Braid interrupted the turn.").await?;
         self.replies_to(mention).await?;
-        let later = self.stage.director.model.requests().split_off(earlier);
+        let later = self.stage.director.model.requests_from_next_turn(earlier);
         let forgotten = !later.is_empty() && !later.iter().any(|request| request.contains(REGRETTED));
         self.tell
-            .check(forgotten, &format!("Nothing sent to the model since then holds \"{REGRETTED}\"."))
+            .check(
+                forgotten,
+                &format!("From the next turn on, nothing sent to the model holds \"{REGRETTED}\"."),
+            )
             .await
     }
 

@@ -44,7 +44,7 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         let connection = match provider::connect(name, settings, &host).await {
             Ok(connection) => connection,
             Err(error) => {
-                report.add(label, Finding::failed(&error, remedy(name, &error)))?;
+                report.add(label, unusable(name, &error))?;
                 continue;
             }
         };
@@ -78,15 +78,20 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     Ok(())
 }
 
-fn remedy(name: &str, error: &ProviderError) -> String {
+fn unusable(name: &str, error: &ProviderError) -> Finding {
     match error {
-        ProviderError::NotInstalled(_) => "put it on the PATH that `braid serve` will have".into(),
-        ProviderError::LoggedOut(_) => {
-            format!("log in, or name its API key's variable in `providers.{name}.pass_env`")
+        ProviderError::NotInstalled(_) => {
+            Finding::failed(error, "put it on the PATH that `braid serve` will have")
         }
-        ProviderError::Failed(_) => {
-            format!("check `kind` and `command` in [providers.{name}], and update the program")
+        // Each adapter ends its message with its program's own way to log in.
+        ProviderError::LoggedOut(message) => {
+            let (cause, remedy) = message.split_once(": ").unwrap_or((message, "log in"));
+            Finding::failed(cause, remedy)
         }
+        ProviderError::Failed(_) => Finding::failed(
+            error,
+            format!("check `kind` and `command` in [providers.{name}], and update the program"),
+        ),
     }
 }
 

@@ -140,6 +140,12 @@ pub enum Pr {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         _flags: Vec<String>,
     },
+    /// It exists only to say that people merge.
+    #[command(hide = true)]
+    Merge {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _flags: Vec<String>,
+    },
     /// Comment on it
     Comment(NewComment),
     /// Change its title, description or labels. A person's newer text is never overwritten

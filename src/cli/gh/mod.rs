@@ -50,6 +50,10 @@ pub fn run(locator: &Locator, Args { command, request_id, format }: Args) -> Res
                 "run `braid gh pr ensure`, which opens the Issue's pull request and starts its agent";
             return Err(Failure::usage("there is no `pr create`").next(instead).into());
         }
+        Command::Pr(Pr::Merge { .. }) => {
+            let instead = "run `braid gh pr ready`, and leave the merge to a reviewer on GitHub";
+            return Err(Failure::usage("there is no `pr merge`, because people merge").next(instead).into());
+        }
         Command::Pr(Pr::Edit(edit)) => edit.request(pull)?,
         Command::Pr(Pr::Ready { target, undo }) => (target.item, pull, Action::Draft { draft: undo }),
         Command::Pr(Pr::Close(target)) => (target.item, pull, Action::Close { reason: None }),

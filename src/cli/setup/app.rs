@@ -152,6 +152,7 @@ impl Site {
 
 impl Return {
     fn show(self, page: http::Response) {
-        crate::actors::address::answer(self.page, page);
+        // A browser that has gone needs no page.
+        self.page.send(page).ok();
     }
 }

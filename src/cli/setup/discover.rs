@@ -1,21 +1,24 @@
 //! What set-up can find out by itself: the repository and the agent.
 
 use anyhow::Result;
+use clap::ValueEnum;
 use tokio::process::Command;
 use url::Url;
 
 use crate::cli::locator::Choice;
 use crate::cli::{Failure, Locator};
-use crate::config::{self, Config, GitHub, Provider, ProviderKind};
+use crate::config::{self, Config, GitHub, Provider, ProviderKind, logins};
 use crate::github::web_url;
 
 /// In order of preference. Codex comes first because it has a sandbox.
-const AGENTS: [(&str, ProviderKind, &[&str]); 4] = [
-    ("codex", ProviderKind::Codex, &["codex"]),
-    ("claude", ProviderKind::Acp, &["claude-agent-acp"]),
-    ("pi", ProviderKind::Pi, &["pi"]),
-    ("opencode", ProviderKind::Acp, &["opencode", "acp"]),
-];
+#[derive(Clone, Copy, Debug, ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Agent {
+    Codex,
+    Claude,
+    Pi,
+    Opencode,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Repository {
@@ -77,22 +80,78 @@ impl Repository {
                 Ok(GitHub::default().api_url)
             }
             (None, Some(host)) => {
-                Err(Failure::usage(format!("{} is on {host}, not on github.com", self.name)).next(format!(
-                    "for Enterprise Server add --api-url https://{host}/api/v3; else give --repo OWNER/NAME"
-                )))
+                let next = if host.ends_with(".ghe.com") {
+                    format!("add --api-url https://api.{host}")
+                } else {
+                    format!(
+                        "for Enterprise Server add --api-url https://{host}/api/v3; else give --repo OWNER/NAME"
+                    )
+                };
+                Err(Failure::usage(format!("{} is on {host}, not on github.com", self.name)).next(next))
             }
         }
     }
 }
 
-/// The first agent program on the PATH, with a name for it.
-pub fn agent() -> Result<(&'static str, Provider), Failure> {
-    let found = AGENTS.into_iter().find(|(_, _, command)| which::which(command[0]).is_ok());
-    found.map(|(name, kind, command)| (name, Provider::new(kind, command.iter().copied()))).ok_or_else(|| {
-        Failure::failed("no coding agent is on the PATH; Braid looked for codex, claude-agent-acp, pi and opencode").next(
-            "run `npm install -g @openai/codex`, or for Claude Code `npm install -g @agentclientprotocol/claude-agent-acp`",
-        )
-    })
+impl Agent {
+    /// The one that was asked for, or else the first on the PATH.
+    pub fn choose(wish: Option<Self>) -> Result<Self, Failure> {
+        match wish {
+            Some(agent) if agent.is_installed() => Ok(agent),
+            Some(agent) => Err(Failure::failed(format!("`{}` is not on the PATH", agent.command()[0]))
+                .next(format!("run `npm install -g {}`", agent.package()))),
+            None => Self::installed().next().ok_or_else(|| {
+                let cause = "no coding agent is on the PATH; Braid looked for codex, claude-agent-acp, pi and opencode";
+                let [codex, claude] = [Self::Codex, Self::Claude].map(Self::package);
+                Failure::failed(cause)
+                    .next(format!("run `npm install -g {codex}`, or for Claude Code `npm install -g {claude}`"))
+            }),
+        }
+    }
+
+    pub fn installed() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied().filter(|agent| agent.is_installed())
+    }
+
+    pub fn is_in(self, config: &Config) -> bool {
+        let runs_it = |word: &String| word.rsplit('/').next() == Some(self.command()[0]);
+        config.providers.iter().any(|(name, it)| *name == self.to_string() || it.command.iter().any(runs_it))
+    }
+
+    /// It passes on those of the program's login variables that are set now.
+    pub fn provider(self) -> Provider {
+        let (kind, login) = match self {
+            Self::Codex => (ProviderKind::Codex, logins::OPENAI),
+            Self::Claude => (ProviderKind::Acp, logins::ANTHROPIC),
+            Self::Pi => (ProviderKind::Pi, logins::ANY_VENDOR),
+            Self::Opencode => (ProviderKind::Acp, logins::ANY_VENDOR),
+        };
+        let set = login.iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
+        let pass_env = set.map(|name| (*name).to_owned()).collect();
+        Provider { pass_env, ..Provider::new(kind, self.command().iter().copied()) }
+    }
+
+    fn is_installed(self) -> bool {
+        which::which(self.command()[0]).is_ok()
+    }
+
+    fn command(self) -> &'static [&'static str] {
+        match self {
+            Self::Codex => &["codex"],
+            Self::Claude => &["claude-agent-acp"],
+            Self::Pi => &["pi"],
+            Self::Opencode => &["opencode", "acp"],
+        }
+    }
+
+    fn package(self) -> &'static str {
+        match self {
+            Self::Codex => "@openai/codex",
+            Self::Claude => "@agentclientprotocol/claude-agent-acp",
+            Self::Pi => "@earendil-works/pi-coding-agent",
+            Self::Opencode => "opencode-ai",
+        }
+    }
 }
 
 async fn origin() -> Option<String> {
@@ -123,5 +182,8 @@ mod tests {
     #[test]
     fn the_token_goes_to_no_host_that_was_only_guessed() {
         assert!(Repository::parse("git@forge.example:owner/name.git", None).unwrap().api_url().is_err());
+        let refusal =
+            Repository::parse("git@acme.ghe.com:owner/name.git", None).unwrap().api_url().unwrap_err();
+        assert_eq!(refusal.next_step(), Some("add --api-url https://api.acme.ghe.com"));
     }
 }

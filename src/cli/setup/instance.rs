@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item};
 
-use super::discover::{self, Repository};
+use super::discover::{Agent, Repository};
 use crate::cli::locator::Choice;
 use crate::cli::{Failure, Locator};
 use crate::config::{self, Config};
@@ -15,6 +15,7 @@ use crate::home::{self, Home};
 
 pub struct Wishes {
     pub repository: Repository,
+    pub agent: Option<Agent>,
     pub handle: Option<String>,
     /// An App is about to be registered, so no token is needed.
     pub app: bool,
@@ -30,19 +31,19 @@ pub struct Instance {
 pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instance> {
     let (home, choice, repository) = (Home::from_env()?, locator.choice(), &wishes.repository);
     if let Some(file) = find(&home, &choice, repository)? {
-        return Instance::open(file, repository, None);
+        return Instance::open(file, wishes, None);
     }
 
     // Nothing is written until the agent, the token and the repository are known to be there.
-    let (agent, provider) = discover::agent()?;
-    let mut config = Config::new(&repository.name, agent, provider, Path::new("/"));
+    let agent = Agent::choose(wishes.agent)?;
+    let mut config = Config::new(&repository.name, &agent.to_string(), agent.provider(), Path::new("/"));
     config.github.api_url = repository.api_url()?;
     config.github.handle = wishes.handle.clone().unwrap_or(config.github.handle);
     let identity = if wishes.app { None } else { Some(super::identify(&config).await?) };
 
     let reservation = home.reserve(&key(&choice, repository)?)?;
     if let Some(file) = find(&home, &choice, repository)? {
-        return Instance::open(file, repository, None);
+        return Instance::open(file, wishes, None);
     }
     config.server = reservation.server.clone();
     let file = match choice {
@@ -53,19 +54,26 @@ pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instan
         }
         _ => reservation.register(&config)?,
     };
-    Instance::open(file, repository, identity)
+    Instance::open(file, wishes, identity)
 }
 
 impl Instance {
-    fn open(file: PathBuf, repository: &Repository, created_as: Option<Identity>) -> Result<Self> {
+    fn open(file: PathBuf, wishes: &Wishes, created_as: Option<Identity>) -> Result<Self> {
         let config = Config::load(&file).map_err(Failure::from)?;
-        if !repository.is_served_by(&config) {
+        if !wishes.repository.is_served_by(&config) {
             let config::GitHub { repository: served, api_url, .. } = &config.github;
             let cause =
                 format!("{} serves {served} at {api_url}, and can serve nothing else", file.display());
             return Err(Failure::usage(cause)
                 .next("choose another --instance or --config, or give neither")
                 .into());
+        }
+        if let Some(agent) = wishes.agent.filter(|agent| !agent.is_in(&config)) {
+            return Err(Failure::usage(format!(
+                "--agent is for a new instance, and this one does not use {agent}"
+            ))
+            .next(format!("edit [providers] in {}, or leave --agent out", file.display()))
+            .into());
         }
         home::prepare(&config)?;
         Ok(Self { file, config, created_as })

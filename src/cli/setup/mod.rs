@@ -5,6 +5,8 @@ mod discover;
 mod instance;
 mod page;
 
+use std::os::unix::net::UnixStream;
+
 use anyhow::Result;
 use url::Url;
 
@@ -13,6 +15,8 @@ use super::{Failure, Locator};
 use crate::actors::github::GitHubHandle;
 use crate::config::{self, Config, ProviderKind};
 use crate::github::{Client, Credentials, Identity};
+use crate::tunnel;
+pub use discover::Agent;
 use discover::Repository;
 use instance::{Instance, Wishes};
 
@@ -25,8 +29,11 @@ pub struct Args {
     #[arg(long)]
     app: bool,
     /// GitHub's API; on Enterprise Server, https://HOST/api/v3
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = api_url)]
     api_url: Option<Url>,
+    /// The agent program of a new instance [default: the first of these that is installed]
+    #[arg(long, value_enum, ignore_case = true)]
+    agent: Option<Agent>,
     /// The name that people mention to call the agent [default: braid]
     #[arg(long, value_name = "NAME", value_parser = handle)]
     handle: Option<String>,
@@ -37,7 +44,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         Some(text) => Repository::parse(text, args.api_url)?,
         None => Repository::implied(locator, args.api_url).await?,
     };
-    let wishes = Wishes { repository, handle: args.handle, app: args.app };
+    let wishes = Wishes { repository, agent: args.agent, handle: args.handle, app: args.app };
     let mut instance = instance::find_or_create(locator, &wishes).await?;
     if let Some(handle) = wishes.handle.filter(|handle| *handle != instance.config.github.handle) {
         instance.save(&instance.edited("handle", toml_edit::value(handle))?)?;
@@ -51,17 +58,34 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let identity = identify(&instance.config).await?;
     introduce(&instance, &identity);
     let (flags, handle) = (instance.flags()?, &instance.config.github.handle);
-    let tunnel = if instance.config.github.app.is_some() { " --tunnel" } else { "" };
+    let tunnel =
+        match instance.config.github.app.as_ref().map(|_| tunnel::Program::find(&instance.config.tunnel)) {
+            Some(Ok(_)) => " --tunnel",
+            Some(Err(error)) => {
+                warn(format!("Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."));
+                ""
+            }
+            None => "",
+        };
+    let start = match UnixStream::connect(instance.config.socket_path()) {
+        Ok(_) => "Braid is running, and reads its settings only when it starts. Restart it",
+        Err(_) => "Start Braid",
+    };
     output::line(format_args!(
-        "Start Braid with {STRONG}braid serve{flags}{tunnel}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a \
+        "{start} with {STRONG}braid serve{flags}{tunnel}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a \
          request on an Issue at {}/issues",
         identity.html_url
     ))
 }
 
 /// The instance that serves `repo`. If there is none, one is written, in token mode.
-pub async fn ensure_instance(locator: &Locator, repo: &str, api_url: Option<Url>) -> Result<Config> {
-    let wishes = Wishes { repository: Repository::parse(repo, api_url)?, handle: None, app: false };
+pub async fn ensure_instance(
+    locator: &Locator,
+    repo: &str,
+    api_url: Option<Url>,
+    agent: Option<Agent>,
+) -> Result<Config> {
+    let wishes = Wishes { repository: Repository::parse(repo, api_url)?, agent, handle: None, app: false };
     let instance = instance::find_or_create(locator, &wishes).await?;
     if let Some(identity) = &instance.created_as {
         introduce(&instance, identity);
@@ -87,20 +111,33 @@ async fn identify(config: &Config) -> Result<Identity> {
 /// Says what was set up, and what the operator should know before relying on it.
 fn introduce(Instance { config, file, .. }: &Instance, identity: &Identity) {
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
-    let warn = |text: String| output::note(format_args!("{WARNING}note{WARNING:#}  {text}"));
     done(format!("Braid serves {} as {}", identity.name, identity.me.login));
     for (name, provider) in &config.providers {
         done(format!("The agent is {name}"));
+        if !provider.pass_env.is_empty() {
+            let variables = provider.pass_env.join(", ");
+            done(format!(
+                "It is given {variables} from Braid's environment (`pass_env`), as are its commands"
+            ));
+        }
         if provider.kind != ProviderKind::Codex {
             warn(format!("{name} has no sandbox: its commands can do all that your account can."));
         }
     }
     done(format!("The settings are in {}", file.display()));
-    warn(format!(
-        "GitHub notifies whoever owns the login @{} of each mention. To use a name that nobody owns, run \
-         `braid setup --repo {} --handle NAME`.",
-        config.github.handle, config.github.repository
-    ));
+    let others = Agent::installed().filter(|agent| !agent.is_in(config)).map(|agent| agent.to_string());
+    if let Some(others) = others.reduce(|a, b| format!("{a}, {b}")) {
+        warn(format!(
+            "Also installed: {others}. To switch, edit [providers] there; a new instance takes --agent."
+        ));
+    }
+    if config.github.handle == config::GitHub::default().handle {
+        warn(format!(
+            "GitHub notifies whoever owns the login @{} of each mention. To use a name that nobody owns, run \
+             `braid setup --repo {} --handle NAME`.",
+            config.github.handle, config.github.repository
+        ));
+    }
     if config.github.app.is_none() {
         warn(
             "The agent's git gets your own token, which reaches all that you can. With `braid setup --app` it \
@@ -108,6 +145,14 @@ fn introduce(Instance { config, file, .. }: &Instance, identity: &Identity) {
                 .into(),
         );
     }
+}
+
+fn warn(text: String) {
+    output::note(format_args!("{WARNING}note{WARNING:#}  {text}"));
+}
+
+pub(super) fn api_url(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text).ok().filter(Url::has_host).ok_or("give a whole address, such as https://HOST/api/v3")
 }
 
 fn handle(text: &str) -> Result<String, Failure> {

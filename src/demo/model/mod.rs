@@ -52,7 +52,13 @@ struct State {
     /// The turns that wait for a command's result, by the id of its call.
     calls: HashMap<String, oneshot::Sender<Option<Exchange>>>,
     /// `None` when recording is off.
-    requests: Option<Vec<String>>,
+    requests: Option<Vec<Recorded>>,
+}
+
+struct Recorded {
+    text: String,
+    /// It offered no shell, as when a program asks for a session's title.
+    is_side: bool,
 }
 
 /// A request and the means to answer it.
@@ -94,7 +100,15 @@ impl ScriptedModel {
 
     /// All the text of every request so far, side requests included, oldest first.
     pub fn requests(&self) -> Vec<String> {
-        self.shared.state().requests.clone().unwrap_or_default()
+        self.shared.state().requests.iter().flatten().map(|request| request.text.clone()).collect()
+    }
+
+    /// The same, from the first request of a turn that follows the `earlier` ones. Only side requests are passed
+    /// over, which a program may send well after the turn that caused them.
+    pub fn requests_from_next_turn(&self, earlier: usize) -> Vec<String> {
+        let state = self.shared.state();
+        let later = state.requests.iter().flatten().skip(earlier).skip_while(|request| request.is_side);
+        later.map(|request| request.text.clone()).collect()
     }
 
     /// Keeps no requests from now on, so that a long run's memory stays level.
@@ -110,10 +124,11 @@ impl Shared {
 
     /// Hands the exchange to the turn whose command it reports on, or else begins a turn with it.
     fn route(self: &Arc<Self>, mut exchange: Exchange) {
+        let is_side = exchange.request.shell.is_none();
         if let Some(requests) = &mut self.state().requests {
-            requests.push(exchange.request.transcript.clone());
+            requests.push(Recorded { text: exchange.request.transcript.clone(), is_side });
         }
-        if exchange.request.shell.is_none() {
+        if is_side {
             return exchange.answer(Reply::Text("Scripted".to_owned()));
         }
         let result = exchange.request.result.as_ref();

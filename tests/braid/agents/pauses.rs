@@ -4,8 +4,8 @@ use braid::group::TurnState::{Completed, Interrupted};
 
 use super::*;
 
-async fn operate(world: &World, line: &str) {
-    world.operator.run(line).await.succeeded();
+async fn operate(world: &World, line: &str) -> String {
+    world.operator.run(line).await.succeeded().stdout
 }
 
 #[tokio::test]
@@ -57,7 +57,7 @@ async fn a_stopped_agent_retires_at_a_merge_and_stays_stopped_through_a_reopenin
 async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
     let mut world = World::start(Mode::App).await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
-    operate(&world, &format!("pause {issue}")).await;
+    assert!(operate(&world, &format!("pause {issue}")).await.starts_with("Paused #1."));
     world.maintainer.comment(issue, "@braid and the axle?");
     world.settle().await;
     turn.comment("The first answer.").await;
@@ -70,7 +70,7 @@ async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
     world.serve().await;
     world.idle_issue("Other items go on.").await;
     world.assert_quiet().await;
-    operate(&world, &format!("resume {issue}")).await;
+    assert_eq!(operate(&world, &format!("resume {issue}")).await, "Resumed #1.\n");
     let turn = world.next_turn().await;
     assert!(turn.input().contains("and the axle?"));
     finish(&world, issue, turn, "The second answer.").await;
@@ -82,7 +82,7 @@ async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
 async fn pausing_everything_holds_old_and_new_items_until_everything_is_resumed() {
     let mut world = World::start(Mode::App).await;
     let (old, untouched) = (world.idle_issue("Old.").await, world.idle_issue("Untouched.").await);
-    operate(&world, "pause").await;
+    assert!(operate(&world, "pause").await.starts_with("Paused all of Braid."));
     world.maintainer.comment(old, "@braid more, please.");
     let new = world.maintainer.open_issue("New", "@braid look");
     for item in [old, new] {
@@ -90,8 +90,10 @@ async fn pausing_everything_holds_old_and_new_items_until_everything_is_resumed(
     }
     world.kill().await;
     world.serve().await;
-    operate(&world, &format!("resume {old}")).await;
+    assert!(operate(&world, &format!("resume {old}")).await.contains("all of Braid is still paused"));
     world.assert_quiet().await;
+    let status = operate(&world, &format!("status {old}")).await;
+    assert!(status.contains("Why          The operator has paused Braid."), "{status}");
     assert!(world.operator.run("status").await.stdout.contains("no turn starts until `braid resume`"));
 
     operate(&world, "resume").await;
