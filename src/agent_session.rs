@@ -66,7 +66,7 @@ pub struct ProviderInfo {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Capabilities {
-    /// Context goes into the history apart from the turn's request. Otherwise they share one prompt.
+    /// Context can go into the history apart from the request, when it is too large for them to share one prompt.
     pub inject: bool,
     pub steer: bool,
     pub resume: bool,

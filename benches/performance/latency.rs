@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use braid::config::Sandbox;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, On, StandIn};
 use serde_json::{Value, json};
@@ -22,8 +23,10 @@ struct Codex {
     lines: Lines<BufReader<ChildStdout>>,
 }
 
-pub async fn mention_to_model() {
+/// Codex starts its sandbox for each request that it is sent, so the baseline is confined just as Braid's agent is.
+pub async fn mention_to_model(sandbox: Sandbox) {
     let mut world = World::new(Mode::App, Agent::Codex, StandIn::start().await).await;
+    world.config.profiles[0].sandbox = sandbox;
     world.serve().await;
     world.github.fault(On::any(), Fault::Latency(ROUND_TRIP));
     let mut codex = Codex::start(&world).await;
@@ -37,10 +40,19 @@ pub async fn mention_to_model() {
         turn.end();
         world.assert_quiet().await;
 
+        let (cwd, secrets) = (world.worktree(issue).await, world.config.secrets_dir());
+        let mut settings = json!({ "cwd": cwd, "approvalPolicy": "never" });
+        if sandbox == Sandbox::None {
+            settings["sandbox"] = "danger-full-access".into();
+        } else {
+            let rules =
+                json!({ ":root": "read", cwd.to_str().unwrap(): "write", secrets.to_str().unwrap(): "deny" });
+            let profile = json!({ "network": { "enabled": true }, "filesystem": rules });
+            settings["config"] = json!({ "default_permissions": "own", "permissions": { "own": profile } });
+        }
+        settings["config"]["projects"] = json!({ cwd.to_str().unwrap(): { "trust_level": "untrusted" } });
         let began = Instant::now();
-        let thread = codex
-            .call("thread/start", json!({ "cwd": world.worktree(issue).await, "approvalPolicy": "never" }))
-            .await;
+        let thread = codex.call("thread/start", settings).await;
         let input = json!([{ "type": "text", "text": "It wobbles. Why?" }]);
         codex.call("turn/start", json!({ "threadId": thread["thread"]["id"], "input": input })).await;
         let turn = world.next_turn().await;
@@ -49,7 +61,7 @@ pub async fn mention_to_model() {
         codex.until(|message| message["method"] == "turn/completed").await;
     }
     report(
-        "Mention to first model request, against warm Codex + 100 ms",
+        &format!("Mention to model, against warm Codex + 100 ms (sandbox: {sandbox:?})"),
         against(median(through_braid), median(directly)),
     );
     world.stop().await;

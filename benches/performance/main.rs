@@ -18,12 +18,15 @@ mod world;
 use std::fmt::Display;
 use std::time::Duration;
 
+use braid::config::Sandbox;
+
 #[tokio::main]
 async fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |name: &str| named.is_empty() || named.iter().any(|argument| argument == name);
     if wanted("latency") {
-        latency::mention_to_model().await;
+        latency::mention_to_model(Sandbox::Workspace).await;
+        latency::mention_to_model(Sandbox::None).await;
     }
     if wanted("context") {
         latency::context().await;

@@ -33,6 +33,8 @@ pub fn long_issue(world: &World, comments: usize) -> ItemNumber {
 }
 
 pub async fn graphql_requests_before_a_turn(world: &World, comments: usize) -> usize {
+    // The poll at Braid's start would announce the mention a second time.
+    world.idle_issue("Braid has been running for a while.").await;
     let issue = long_issue(world, comments);
     world.settle().await;
     let from = world.github.requests().len();

@@ -11,6 +11,10 @@ use crate::provider::dialect::{
 use crate::provider::failure::unix_time;
 use crate::time::Time;
 
+/// A turn's input stops at 1,048,576 characters. Only a larger Context is injected first, because each request costs
+/// Codex a start of its sandbox.
+const MAX_INPUT_BYTES: usize = 1_000_000;
+
 pub struct CodexDialect {
     thread: String,
     last_id: u64,
@@ -151,8 +155,8 @@ impl CodexDialect {
 
 impl Dialect for CodexDialect {
     fn start(&mut self, input: TurnInput) -> Vec<Effect> {
-        let (effect, phase) = if input.context.is_empty() {
-            self.request_turn(&input.request)
+        let (effect, phase) = if input.context.len() + input.request.len() < MAX_INPUT_BYTES {
+            self.request_turn(&prompt(input))
         } else {
             let content = json!([{"type": "input_text", "text": input.context}]);
             let items = json!([{"type": "message", "role": "user", "content": content}]);

@@ -55,6 +55,18 @@ async fn issues_and_pull_requests_have_their_own_profiles_and_fail_apart(agent: 
 }
 
 #[tokio::test]
+async fn a_context_too_large_for_one_prompt_still_arrives_whole() {
+    let world = World::start_with(Mode::App, |config| config.profiles[0].context_bytes = 2 << 20).await;
+    let issue = world.maintainer.silently().open_issue("Wobble", "It wobbles.");
+    for n in 0..18 {
+        world.maintainer.silently().comment(issue, &format!("{} Part {n}.", "wobble ".repeat(9000)));
+    }
+    world.maintainer.comment(issue, "@braid why?");
+    let turn = world.next_turn().await;
+    assert!((0..18).all(|n| turn.input().contains(&format!("Part {n}."))));
+}
+
+#[tokio::test]
 async fn a_changed_profile_replaces_its_own_sessions_at_their_next_turn() {
     let mut world = world_for(Agent::Scripted).await;
     let issues =
