@@ -16,7 +16,7 @@ use crate::group::Cause;
 use crate::ids::ItemNumber;
 use crate::store::StaleWorktree;
 use crate::time::Time;
-use crate::worktree::{Removal, Source};
+use crate::worktree::Removal;
 
 const HOUSEKEEPING: Duration = Duration::from_secs(3600);
 
@@ -181,8 +181,7 @@ impl State {
 }
 
 async fn remove(links: &Links, worktree: StaleWorktree) {
-    let source = Source::new(worktree.source.clone(), links.identity.clone_url.clone());
-    let kept = match source.remove(&worktree.path).await {
+    let kept = match links.source(&worktree.source).remove(&worktree.path).await {
         Ok(Removal::Removed) => None,
         Ok(Removal::Kept(unsaved)) => Some(format!("it holds {unsaved}")),
         Err(error) => Some(error.to_string()),

@@ -21,6 +21,7 @@ use crate::provider::Host;
 use crate::socket::Keys;
 use crate::store::Nudge;
 use crate::time::Time;
+use crate::worktree::Source;
 
 pub type Links = Arc<Instance>;
 
@@ -55,6 +56,12 @@ pub struct Addresses {
     pub providers: Address<providers::Message>,
     pub queue: Address<queue::Nudge>,
     pub runtime: Address<runtime::Message>,
+}
+
+impl Instance {
+    pub fn source(&self, path: impl Into<PathBuf>) -> Source {
+        Source::new(path, self.identity.clone_url.clone()).marked(self.host.mark())
+    }
 }
 
 impl Addresses {

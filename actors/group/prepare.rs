@@ -54,8 +54,7 @@ pub async fn prepare(links: &Links, group: &Group, freshness: Freshness) -> Resu
         let why = "the repository has no commits";
         return Err(Setback::Failed(Cause::Worktree(why.into()), why.into()));
     };
-    let (source, binding) =
-        (Source::new(source, links.identity.clone_url.clone()), binding(snapshot, default_branch));
+    let (source, binding) = (links.source(source), binding(snapshot, default_branch));
     let client = links.github.client();
     let worktree = source.provision(&path, &binding, || client.git_token()).await?;
     let agents_md = agents_md(links, &source, default_branch).await?;

@@ -16,7 +16,6 @@ use crate::ids::ItemNumber;
 use crate::store::{self, Observed, Recollection};
 use crate::telemetry::{METRIC, TraceParent};
 use crate::time::Time;
-use crate::worktree::Source;
 
 /// How long a role is believed, for text. A mention's role is always asked afresh.
 const ROLE_LIFE: Duration = Duration::from_secs(300);
@@ -114,8 +113,7 @@ async fn made_head(links: &Links, snapshot: &Snapshot, recollection: &Recollecti
     if recollection.ledger.head.as_ref() == Some(&pull.head.commit) {
         return false;
     }
-    let source = Source::new(source.clone(), links.identity.clone_url.clone());
-    let made = source.made(worktree, &pull.head.commit).await;
+    let made = links.source(source).made(worktree, &pull.head.commit).await;
     made.inspect_err(|error| tracing::warn!("cannot tell who made a commit: {error}")).unwrap_or(false)
 }
 

@@ -34,7 +34,7 @@ use crate::socket::Keys;
 use crate::status::Service;
 use crate::store::{self, Database, Lease, Origin};
 use crate::time::Time;
-use crate::worktree::{self, Source};
+use crate::worktree;
 use crate::{home, http};
 
 /// Bodies that needed the Markdown parser are remembered up to this size in all.
@@ -240,7 +240,7 @@ async fn check_agents_and_sources(links: &Links) -> Result<()> {
         providers.into_iter().map(|name| async { anyhow::Ok(links.to.providers.connection(name).await?) });
     let workspaces: BTreeSet<_> = profiles().map(|profile| &profile.workspace).collect();
     let sources = workspaces.into_iter().map(|workspace| async move {
-        let source = Source::new(workspace.clone(), links.identity.clone_url.clone());
+        let source = links.source(workspace);
         let show_progress = std::io::IsTerminal::is_terminal(&std::io::stderr());
         if !workspace.exists() {
             tracing::info!("cloning {}", links.identity.name);

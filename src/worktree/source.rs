@@ -30,6 +30,7 @@ pub struct Source {
     pub(super) clone_url: String,
     /// Set once the clone is known to be of this repository.
     git_dir: Arc<OnceCell<PathBuf>>,
+    mark: Option<(&'static str, String)>,
 }
 
 impl Source {
@@ -37,7 +38,12 @@ impl Source {
         let path = path.into();
         // This fails only with no current folder, which the first use of the path then reports.
         let path = std::path::absolute(&path).unwrap_or(path);
-        Self { path, clone_url: clone_url.into(), git_dir: Arc::default() }
+        Self { path, clone_url: clone_url.into(), git_dir: Arc::default(), mark: None }
+    }
+
+    /// Sets a variable by which downloads can be found and ended. Unlike git's local work, they can stall.
+    pub fn marked(self, mark: (&'static str, String)) -> Self {
+        Self { mark: Some(mark), ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -132,6 +138,7 @@ impl Source {
     async fn download(&self, git: Git, token: &SecretString, wanted: &[&str]) -> Result<()> {
         let url = self.clone_url.as_str();
         let fetch = ["fetch", url, "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
+        let git = self.mark.iter().fold(git, |git, (name, value)| git.env(name, value));
         match git.authenticated(url, token).run(&[&fetch, wanted].concat()).await {
             Err(Error::Git { message, .. }) => Err(Error::Fetch { url: url.to_owned(), message }),
             other => other.map(drop),

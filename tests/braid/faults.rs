@@ -95,7 +95,7 @@ async fn leave_sleeper(world: &World, turn: &mut Turn) -> Sleeper {
     sleeper
 }
 
-/// The process that `braid serve` started as `braid SUBCOMMAND`.
+/// The process that `braid serve` started with this first argument.
 fn child(world: &World, subcommand: &str) -> u32 {
     let (system, parent) = (processes(ProcessesToUpdate::All), sysinfo::Pid::from_u32(world.pid()));
     let mut children = system.processes().values().filter(|process| process.parent() == Some(parent));

@@ -86,6 +86,11 @@ impl Host {
         Ok(supervised)
     }
 
+    /// The environment variable that has the watchdog end a process which was started by other means.
+    pub fn mark(&self) -> (&'static str, String) {
+        (MARK_VARIABLE, self.0.run.mark().to_owned())
+    }
+
     /// A folder that holds no repository, and so no agent configuration.
     pub(super) fn dir(&self) -> &Path {
         &self.0.dir

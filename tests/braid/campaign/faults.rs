@@ -144,11 +144,7 @@ impl Faults {
             4 | 5 => ("disconnect", on, Fault::Disconnect),
             6..9 => ("applied, then 5xx", on, Fault::ApplyThenStatus(status)),
             9..12 => ("applied, then disconnect", on, Fault::ApplyThenDisconnect),
-            // Not for git, whose stalled download ends only at its own deadline, even after Braid has gone.
-            12 => {
-                let path = if status == 500 { "/graphql" } else { "/comments" };
-                ("no answer", On::rest("POST", path).once(), Fault::Hang)
-            }
+            12 => ("no answer", on.once(), Fault::Hang),
             13 => ("primary rate limit", on.once(), Fault::PrimaryLimit(second)),
             14 => ("secondary rate limit", on.once(), Fault::SecondaryLimit(second)),
             _ => ("partial data", On::graphql("Item").once(), Fault::PartialData("comments")),

@@ -6,7 +6,9 @@ use braid::demo::standin::{Fault, On};
 use braid::group::TurnState;
 use nix::sys::signal::Signal;
 
-use super::{child, is_running, leave_sleeper, posts, quiet_turn, refused, signal, unstarted, until_health};
+use super::{
+    child, is_running, leave_sleeper, posts, quiet_turn, refused, signal, unstarted, until_gone, until_health,
+};
 use crate::world::{Mode, World, eventually, patiently, seconds};
 
 async fn is_refused(world: &World, code: i32, cause: &str, remedy: &str) {
@@ -147,4 +149,17 @@ async fn a_second_signal_stops_at_once_and_loses_nothing() {
     world.serve().await;
     world.next_turn().await.reply("Once").await;
     assert_eq!(world.replies(issue), ["Once"]);
+}
+
+#[tokio::test]
+async fn a_stalled_download_ends_with_a_killed_braid() {
+    let mut world = World::start(Mode::App).await;
+    let stalled = world.github.hold_before(On::path("/info/refs"));
+    let pull = world.github.by("writer").open_pr("axle", "Tighten the axle", "");
+    world.maintainer.label(pull, "braid");
+    stalled.arrived().await;
+    let git = child(&world, "-C");
+
+    world.kill().await;
+    until_gone(git).await;
 }
