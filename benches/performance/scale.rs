@@ -13,8 +13,9 @@ use crate::costs::{add_idle_issues, units_per_round};
 use crate::world::{Mode, Turn, World, seconds};
 use crate::{against, median, megabytes, millis, report};
 
-/// The busy hour runs this many times faster than life, with every interval of Braid's and GitHub's shortened alike.
-const SPEED: u32 = 30;
+/// The busy hour runs this many times faster than life, with Braid's intervals shortened alike. Its budget for a
+/// minute is not, so a much faster run would measure that.
+const SPEED: u32 = 10;
 const HOUR: Duration = Duration::from_secs(3600);
 const BUSY_ITEMS: usize = 50;
 const COMMENTS: u32 = 150;
