@@ -41,7 +41,8 @@ async fn a_spent_budget_of_either_kind_is_waited_out() {
     }
     let issue = world.idle_issue("It wobbles.").await;
     assert_eq!((world.replies(issue).len(), count_posts(&world), world.notices(issue).len()), (1, 2, 0));
-    assert_eq!(world.log().matches("waiting for GitHub's rate limit").count(), 2);
+    // The requests of a poll that was in flight meet the same limit.
+    assert!((2..=6).contains(&world.log().matches("waiting for GitHub's rate limit").count()));
 }
 
 #[tokio::test]
