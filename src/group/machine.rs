@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Block, Cause, Fence, Group, GroupState, Note, Pause, Phase, TurnState};
+use super::{Block, Cause, Fence, Group, GroupState, Note, Phase, TurnState};
 use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
 use crate::context::snapshot::State;
 use crate::events::{Change, EventKind, Excuse, Timing};
@@ -64,7 +64,8 @@ impl Group {
             generation: Generation(0),
             phase: Phase::Dormant,
             granted: false,
-            pause: None,
+            stopped: false,
+            paused: false,
             block: None,
             brake: None,
             failures: 0,
@@ -104,7 +105,7 @@ impl Group {
             ),
             _ if self.phase != Phase::Active => fate(Fate::Done("no agent is active on this item")),
             EventKind::Mention { stop: true } => {
-                self.pause.get_or_insert(Pause::Stop);
+                self.stopped = true;
                 severing(Fate::Queued(Demand::Passive), Severance::Turn(Fence::Stopped))
             }
             EventKind::Unassign => {
@@ -215,9 +216,14 @@ impl Group {
         self.block = Some(Block { cause, detail, retry_at: Some(at.now + wait) });
     }
 
-    /// Lifts whatever a person can lift, and lets a waiting request be tried at once.
+    /// Lifts the operator's pause, and lets a waiting request be tried at once.
     pub fn resume(&mut self) {
-        (self.pause, self.block, self.failures, self.automatic_turns) = (None, None, 0, 0);
+        (self.paused, self.block, self.failures, self.automatic_turns) = (false, None, 0, 0);
+    }
+
+    /// Whether a person has said that no turn may start.
+    pub fn is_held(&self) -> bool {
+        self.stopped || self.paused
     }
 
     /// A failure that may be a passing one is not worth a comment until it repeats.
@@ -238,12 +244,12 @@ impl Group {
     pub fn reconcile(&mut self, has_live_turn: bool, is_wanted: bool) {
         let halted = self.block.as_ref().is_some_and(|block| block.retry_at.is_none());
         // What is closed cannot be mentioned, so it would wait for ever.
-        let stranded = self.item_state != State::Open && (halted || self.pause == Some(Pause::Stop));
+        let stranded = self.item_state != State::Open && (halted || self.stopped);
         if has_live_turn {
             self.granted = true;
         } else if !is_wanted || stranded {
             self.settle();
-        } else if self.pause.is_some() {
+        } else if self.is_held() {
             (self.granted, self.brake) = (false, None);
         }
     }
@@ -268,7 +274,8 @@ impl Group {
             generation: self.generation,
             item_state: self.item_state,
             granted: self.granted,
-            pause: self.pause,
+            stopped: self.stopped,
+            paused: self.paused,
             note: self.note.take_if(|note| phase == Phase::Sleeping && *note == Note::MentionWhileClosed),
             ..Self::dormant(self.item, self.kind)
         };
@@ -282,7 +289,7 @@ impl Group {
             (None, Phase::Dormant) => GroupState::Dormant,
             (None, Phase::Sleeping | Phase::Unassigned) => GroupState::Sleeping,
             (None, Phase::Retired) => GroupState::Retired,
-            _ if self.pause.is_some() => GroupState::Paused,
+            _ if self.is_held() => GroupState::Paused,
             _ if self.granted => GroupState::Materializing,
             _ if self.is_blocked() => GroupState::Blocked,
             _ if self.brake.is_some() => GroupState::Paused,
@@ -301,8 +308,7 @@ impl Group {
         if matches!(self.phase, Phase::Dormant | Phase::Unassigned | Phase::Retired) {
             self.generation.0 += 1;
         }
-        self.pause.take_if(|pause| *pause == Pause::Stop);
-        self.phase = Phase::Active;
+        (self.phase, self.stopped) = (Phase::Active, false);
         (self.block, self.failures, self.unassign_at, self.note) = (None, 0, None, None);
         Fate::Queued(Demand::Urgent)
     }

@@ -28,7 +28,10 @@ pub struct Group {
     pub phase: Phase,
     /// It holds one of the Queue's slots.
     pub granted: bool,
-    pub pause: Option<Pause>,
+    /// By `@braid stop`, until the next mention.
+    pub stopped: bool,
+    /// By the operator, until `braid resume`.
+    pub paused: bool,
     pub block: Option<Block>,
     pub brake: Option<Brake>,
     /// Attempts in a row that came to nothing.
@@ -71,15 +74,6 @@ pub enum GroupState {
     Sleeping,
     Retired,
     Dormant,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pause {
-    /// Until the next mention.
-    Stop,
-    /// Until `braid resume`.
-    Operator,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What the status comment says: why nothing is happening, and what to do. It is public, so it holds no local path,
 //! no secret and nothing that a program printed.
 
-use super::{Block, Cause, Fence, Group, GroupState, Note, Pause, Phase, Warning};
+use super::{Block, Cause, Fence, Group, GroupState, Note, Phase, Warning};
 use crate::config::Config;
 use crate::queue::{Brake, Verdict};
 
@@ -13,10 +13,12 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
     let handle = format!("`@{}`", config.github.handle);
     let mut said = Vec::new();
     if group.phase == Phase::Active {
-        said.extend(group.pause.map(|pause| match pause {
-            Pause::Stop => format!("**Stopped.** Mention {handle} to go on."),
-            Pause::Operator => format!("**Paused** by the operator, until `braid resume {}`.", group.item),
-        }));
+        if group.paused {
+            said.push(format!("**Paused** by the operator, until `braid resume {}`.", group.item));
+        }
+        if group.stopped {
+            said.push(format!("**Stopped.** Mention {handle} to go on."));
+        }
         said.extend(
             group.block.iter().filter(|_| group.is_blocked()).map(|block| blocked(group, block, &handle)),
         );

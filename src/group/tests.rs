@@ -127,20 +127,21 @@ fn a_usage_limit_always_means_a_real_wait() {
 #[test]
 fn a_closed_item_rests_unless_its_last_turn_can_still_run() {
     let block = |retry_at| Some(Block { cause: Cause::Stalled, detail: None, retry_at });
-    for (item_state, is_wanted, pause, block, phase) in [
-        (State::Closed, false, None, None, Phase::Sleeping),
-        (State::Merged, false, None, None, Phase::Retired),
-        (State::Merged, true, None, None, Phase::Active),
-        (State::Merged, true, Some(Pause::Operator), None, Phase::Active),
-        (State::Merged, true, None, block(Some(NOW)), Phase::Active),
-        (State::Merged, true, Some(Pause::Stop), None, Phase::Retired),
-        (State::Closed, true, None, block(None), Phase::Sleeping),
-        (State::Open, true, Some(Pause::Stop), block(None), Phase::Active),
+    let (free, paused, stopped) = ((false, false), (true, false), (false, true));
+    for (item_state, is_wanted, (paused, stopped), block, phase) in [
+        (State::Closed, false, free, None, Phase::Sleeping),
+        (State::Merged, false, free, None, Phase::Retired),
+        (State::Merged, true, free, None, Phase::Active),
+        (State::Merged, true, paused, None, Phase::Active),
+        (State::Merged, true, free, block(Some(NOW)), Phase::Active),
+        (State::Merged, true, stopped, None, Phase::Retired),
+        (State::Closed, true, free, block(None), Phase::Sleeping),
+        (State::Open, true, stopped, block(None), Phase::Active),
     ] {
-        let before = Group { pause, block, ..group(Phase::Active, item_state) };
+        let before = Group { paused, stopped, block, ..group(Phase::Active, item_state) };
         let mut group = before.clone();
         group.reconcile(false, is_wanted);
-        assert_eq!((group.phase, group.pause), (phase, pause), "{before:?}");
+        assert_eq!((group.phase, group.paused, group.stopped), (phase, paused, stopped), "{before:?}");
     }
 }
 

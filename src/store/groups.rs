@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::group::step::Record;
-use crate::group::{Cause, Group, Moment, Pause, Phase, Severance, notice};
+use crate::group::{Cause, Group, Moment, Phase, Severance, notice};
 use crate::ids::{Digest, Generation, ItemKind, ItemNumber};
 use crate::writer::Write;
 use crate::writer::marker::{Marker, Purpose};
@@ -60,14 +60,15 @@ impl Tx<'_> {
         })
     }
 
-    /// Holds or releases one group. Returns false if Braid has none for the item.
+    /// Holds one group, or releases it even from a stop. Returns false if Braid has none for the item.
     pub fn pause(&self, item: ItemNumber, paused: bool) -> Result<bool> {
         let Some(mut group) = self.group(item)?.filter(|group| group.phase != Phase::Dormant) else {
             return Ok(false);
         };
         if paused {
-            group.pause = Some(Pause::Operator);
+            group.paused = true;
         } else {
+            group.stopped = false;
             group.resume();
         }
         self.save_group(&mut group).map(|()| true)
@@ -129,11 +130,11 @@ impl Tx<'_> {
             self.drop_events(item)?;
             self.sever(item, Severance::Session)?;
         }
-        let Group { pause, block, brake, note, warnings, .. } = &*group;
+        let Group { block, brake, note, warnings, .. } = &*group;
         self.run(
             "UPDATE work_items SET changed_at = iif(phase = ?4, changed_at, ?16), item_state = ?2, generation = ?3,
-                    phase = ?4, granted = ?5, pause = ?6, block = ?7, brake = ?8, failures = ?9, automatic_turns = ?10,
-                    quiet_from = ?11, unassign_at = ?12, reset_at = ?13, note = ?14, warnings = ?15
+                    phase = ?4, granted = ?5, paused = ?6, block = ?7, brake = ?8, failures = ?9, automatic_turns = ?10,
+                    quiet_from = ?11, unassign_at = ?12, reset_at = ?13, note = ?14, warnings = ?15, stopped = ?17
              WHERE item = ?1",
             params![
                 item,
@@ -141,7 +142,7 @@ impl Tx<'_> {
                 group.generation,
                 Coded(group.phase),
                 group.granted,
-                Coded(pause),
+                group.paused,
                 Coded(block),
                 Coded(brake),
                 group.failures,
@@ -152,6 +153,7 @@ impl Tx<'_> {
                 Coded(note),
                 Coded(warnings),
                 self.now,
+                group.stopped,
             ],
         )?;
         self.nudge(Nudge::Group { item, busy: self.is_busy(item)? });
@@ -190,7 +192,8 @@ pub(super) fn group(row: &Row) -> rusqlite::Result<Group> {
         generation: row.get("generation")?,
         phase: coded(row, "phase")?,
         granted: row.get("granted")?,
-        pause: coded(row, "pause")?,
+        stopped: row.get("stopped")?,
+        paused: row.get("paused")?,
         block: coded(row, "block")?,
         brake: coded(row, "brake")?,
         failures: row.get("failures")?,

@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::groups::group;
 use super::{Nudge, Result, Tx};
 use crate::group::Group;
-use crate::ids::{ItemKind, ItemNumber};
+use crate::ids::ItemKind;
 use crate::queue::{self, DAY, HOUR, Load, Verdict, Waiting};
 use crate::time::Time;
 
@@ -24,14 +24,16 @@ impl Tx<'_> {
         Ok(verdicts.iter().filter_map(|(_, verdict)| verdict.deadline()).min())
     }
 
-    /// Holds or releases every group. Releasing also ends the wait on a usage limit.
+    /// Holds or releases every group. Releasing also ends the wait on a usage limit, and leaves every stop in force.
     pub fn pause_all(&self, paused: bool) -> Result<()> {
         self.nudge(Nudge::Queue);
         if !paused {
-            let held = "SELECT item FROM work_items WHERE pause = 'operator' OR (pause IS NULL AND block IS NOT NULL)";
-            self.values(held, [])?
-                .into_iter()
-                .try_for_each(|item: ItemNumber| self.pause(item, false).map(drop))?;
+            for mut group in
+                self.rows("SELECT * FROM work_items WHERE paused OR block IS NOT NULL", [], group)?
+            {
+                group.resume();
+                self.save_group(&mut group)?;
+            }
             [ItemKind::Issue, ItemKind::Pr]
                 .into_iter()
                 .try_for_each(|kind| self.limit_provider(kind, None))?;
@@ -50,7 +52,7 @@ impl Tx<'_> {
     /// The Queue's verdict on every group that waits for it.
     pub(super) fn verdicts(&self) -> Result<Vec<(Group, Verdict)>> {
         let mut groups = self.rows(
-            "SELECT * FROM work_items WHERE NOT granted AND pause IS NULL
+            "SELECT * FROM work_items WHERE NOT (granted OR stopped OR paused)
                AND item IN (SELECT item FROM events INDEXED BY events_pending WHERE state = 'pending' AND demand != 'passive')
              ORDER BY item",
             [],

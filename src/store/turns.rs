@@ -147,7 +147,7 @@ impl Tx<'_> {
         if self.is_outdated(item, offer)? {
             return Ok(Claim::Outdated);
         }
-        let held_back = group.pause.is_some() || self.is_paused()?;
+        let held_back = group.is_held() || self.is_paused()?;
         let events = if held_back { Vec::new() } else { self.pending(item)? };
         if events.is_empty() && !resupply {
             return Ok(if held_back { Claim::Declined } else { Claim::Outdated });

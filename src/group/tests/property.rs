@@ -37,7 +37,7 @@ impl Model {
         let due = |block: &Block| block.retry_at.is_some_and(|at| at <= self.at.now);
         self.turn.is_none()
             && self.is_wanted
-            && self.group.pause.is_none()
+            && !self.group.is_held()
             && self.group.block.as_ref().is_none_or(due)
     }
 
@@ -71,7 +71,7 @@ impl Model {
                 self.is_wanted |= state != TurnState::Completed;
                 self.lost += u32::from(state == TurnState::Unknown && *end == LOST);
             }
-            Input::Pause if self.group.phase != Phase::Dormant => self.group.pause = Some(Pause::Operator),
+            Input::Pause if self.group.phase != Phase::Dormant => self.group.paused = true,
             Input::Resume => self.group.resume(),
             Input::Sleep(seconds) => {
                 self.at.now = self.at.now + Duration::from_secs(seconds);
@@ -141,17 +141,16 @@ proptest! {
             let activates = summons && before.phase != Phase::Active;
             prop_assert_eq!(group.generation.0, before.generation.0 + u32::from(activates));
             if summons && turn.is_none() {
-                prop_assert_eq!(model.may_run(), group.pause != Some(Pause::Operator));
+                prop_assert_eq!(model.may_run(), !group.paused);
             }
-            if before.pause.is_some() && group.pause.is_none() {
-                prop_assert!(matches!(input, Input::Resume) || (summons && before.pause == Some(Pause::Stop)));
-            }
+            prop_assert!(group.paused || !before.paused || matches!(input, Input::Resume));
+            prop_assert!(group.stopped || !before.stopped || summons);
             if matches!(input, Input::Become(..)) {
                 prop_assert_eq!(*turn, turn_before, "closing never interrupts");
             }
 
             let halted = group.block.as_ref().is_some_and(|block| block.retry_at.is_none());
-            if *is_wanted && turn.is_none() && (halted || group.pause.is_some()) {
+            if *is_wanted && turn.is_none() && (halted || group.is_held()) {
                 prop_assert!(said.contains("`braid resume") || (is_open && said.contains("Mention `@braid`")), "{}", said);
             }
             prop_assert!(*lost < 3 || (*lost == 3 && halted), "a lost request runs again twice at most");

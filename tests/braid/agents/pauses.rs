@@ -36,6 +36,26 @@ async fn a_stop_outlasts_comments_a_crash_and_a_general_resume() {
 }
 
 #[tokio::test]
+async fn a_stop_outlasts_the_operators_pause_whichever_came_first() {
+    let world = World::start(Mode::App).await;
+    for pause_first in [true, false] {
+        let (issue, turn) = world.mention_new_issue("It wobbles.").await;
+        if pause_first {
+            operate(&world, &format!("pause {issue}")).await;
+        }
+        world.maintainer.comment(issue, "@braid stop");
+        turn.interrupted().await;
+        operate(&world, &format!("pause {issue}")).await;
+        operate(&world, "resume").await;
+        world.assert_quiet().await;
+        assert_eq!(world.notices(issue), ["**Stopped.** Mention `@braid` to go on."]);
+
+        operate(&world, &format!("resume {issue}")).await;
+        finish(&world, issue, world.next_turn().await, "Going on.").await;
+    }
+}
+
+#[tokio::test]
 async fn a_stopped_agent_retires_at_a_merge_and_stays_stopped_through_a_reopening() {
     let world = World::start(Mode::App).await;
     let pull = world.maintainer.open_pr("mend", "Mend the axle", "@braid mend it");
