@@ -23,6 +23,8 @@ pub struct Ledger {
     /// When Braid's label or assignee was last applied, so that one taken off and put back between reads counts.
     pub assigned_at: Option<Time>,
     pub head: Option<CommitId>,
+    /// The head at the latest trusted mention or activation.
+    pub admitted_head: Option<CommitId>,
     /// The latest head whose failing checks were reported.
     pub failed_head: Option<CommitId>,
 }

@@ -138,23 +138,27 @@ impl<'a> Comparison<'a> {
 
     fn head(&mut self, item: &Item, pull: &Pull) {
         let Evidence { ledger: before, made_head, .. } = self.evidence;
+        let after = &self.judged.ledger;
         let checks = Key(item.number, Part::Checks);
         let commit = pull.head.commit.0.get(..7).unwrap_or(&pull.head.commit.0);
+        // Pushing here takes write access. Pushing to a fork takes only its owner.
+        let is_outsiders = pull.head_in != HeadRepository::Same && !self.author_is_trusted(item);
         if before.head.as_ref().is_some_and(|head| *head != pull.head.commit) {
-            // Pushing here takes write access. Pushing to a fork takes only its owner.
-            let voice =
-                match (made_head, pull.head_in == HeadRepository::Same || self.author_is_trusted(item)) {
-                    (true, _) => Voice::Own,
-                    (false, true) => Voice::Writer,
-                    (false, false) => Voice::Outsider,
-                };
+            let voice = match (made_head, is_outsiders) {
+                (true, _) => Voice::Own,
+                (false, false) => Voice::Writer,
+                (false, true) => Voice::Outsider,
+            };
             let what = format!("commit {commit} pushed to #{}", item.number);
             self.report(Nature::Addition, Doer { voice, login: None }, &what, None);
             self.withdrawn.push(checks);
         }
-        if self.judged.ledger.failed_head != before.failed_head {
+        if after.failed_head != before.failed_head {
+            // Or an outsider could set the agent to work on their code by pushing some that fails.
+            let is_unseen = is_outsiders && after.admitted_head != after.head;
+            let voice = if is_unseen { Voice::Outsider } else { Voice::AllowedBot };
             let what = format!("checks failed on commit {commit} of #{}", item.number);
-            self.report(Nature::Comment, Doer { voice: Voice::AllowedBot, login: None }, &what, Some(checks));
+            self.report(Nature::Comment, Doer { voice, login: None }, &what, Some(checks));
         }
     }
 }

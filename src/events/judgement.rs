@@ -45,6 +45,7 @@ pub fn judge(evidence: &Evidence) -> Judged {
         entries: BTreeMap::new(),
         admissions: before.admissions.clone(),
         assigned_at: assignments.map(|act| act.at).max().max(before.assigned_at),
+        admitted_head: before.admitted_head.clone(),
         failed_head: if failing { head.clone() } else { before.failed_head.clone() },
         head,
     };
@@ -235,6 +236,7 @@ impl Judged {
     }
 
     fn admit(&mut self, evidence: &Evidence, admission: Admission) {
+        self.ledger.admitted_head = self.ledger.head.clone();
         for item in evidence.snapshot.items() {
             let latest = self.ledger.admissions.entry(item.number).or_insert(admission);
             *latest = admission.max(*latest);

@@ -59,6 +59,28 @@ async fn a_head_wakes_once_however_its_checks_flicker_and_an_old_head_never() {
 }
 
 #[tokio::test]
+async fn an_outsiders_failing_commit_wakes_only_if_a_maintainer_asked_about_it() {
+    let world = World::start(Mode::App).await;
+    let (outsider, ci) = (world.github.by("outsider"), world.github.by(CI));
+    let pull = outsider.open_fork_pr("axle", "Tighten the axle", "", &[("a.txt", "a")]);
+    for file in ["b.txt", "c.txt"] {
+        let head = outsider.push_to_pr(pull, "More", &[(file, "asked about")]);
+        world.maintainer.comment(pull, "@braid review this");
+        world.next_turn().await.reply("Seen.").await;
+        world.assert_quiet().await;
+        ci.report_check(&head, "test", Outcome::Failure, "");
+        let turn = world.next_turn().await;
+        assert!(turn.input().contains("checks failed"));
+        turn.end();
+
+        let head = outsider.push_to_pr(pull, "More", &[(file, "unseen")]);
+        ci.report_check(&head, "test", Outcome::Failure, "");
+        world.assert_quiet().await;
+    }
+    assert_eq!(world.notices(pull), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_check_that_fails_while_its_head_is_being_read_is_not_missed() {
     let world = World::start(Mode::App).await;
     let (pull, mut turn) = handed_over(&world, "axle").await;
