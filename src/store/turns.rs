@@ -209,7 +209,7 @@ impl Tx<'_> {
         let subject: Option<Coded<NodeId>> =
             self.value("SELECT subject FROM turns WHERE id = ?", [turn.id])?;
         let subject = subject.map(|Coded(subject)| subject);
-        let silent = subject.is_some() && !self.has_published(item, turn.id)?;
+        let silent = self.owes_an_answer(item, turn.started_at)?;
         let ending = group.end_turn(end, turn.fence, silent, self.moment(group.kind));
         self.run(
             "UPDATE turns SET state = ?, ended_at = ? WHERE id = ?",

@@ -180,14 +180,14 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    /// Whether any turn for these events wrote something, through Braid or around it.
-    pub(super) fn has_published(&self, item: ItemNumber, turn: TurnId) -> Result<bool> {
+    /// Whether the running turn has read a mention for which no turn has written anything, through Braid or around it.
+    pub(super) fn owes_an_answer(&self, item: ItemNumber, started_at: Time) -> Result<bool> {
         self.any(
-            "SELECT 1 FROM turns AS this WHERE this.id = ?2 AND (
-                EXISTS (SELECT 1 FROM turns JOIN write_intents ON turn = turns.id
-                        WHERE turns.item = ?1 AND last_event >= this.first_event)
-                OR EXISTS (SELECT 1 FROM events WHERE item = ?1 AND kind = ?3 AND at >= this.started_at))",
-            params![item, turn, Coded(EventKind::OriginEcho)],
+            "SELECT 1 FROM events AS mention WHERE item = ?1 AND state = 'claimed' AND kind = ?2
+               AND NOT EXISTS (SELECT 1 FROM turns JOIN write_intents ON turn = turns.id
+                               WHERE turns.item = ?1 AND last_event >= mention.id AND changed_at >= mention.at)
+               AND NOT EXISTS (SELECT 1 FROM events WHERE item = ?1 AND kind = ?3 AND id > mention.id AND at >= ?4)",
+            params![item, Coded(EventKind::Mention { stop: false }), Coded(EventKind::OriginEcho), started_at],
         )
     }
 

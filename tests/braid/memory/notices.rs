@@ -41,6 +41,20 @@ async fn one_comment_is_edited_in_place_for_each_thing_that_needs_saying() {
 }
 
 #[tokio::test]
+async fn a_mention_in_mid_turn_is_owed_an_answer_of_its_own() {
+    let world = World::start(Mode::App).await;
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    turn.comment("The first answer.").await;
+    world.settle().await;
+    world.maintainer.comment(issue, "@braid and the axle?");
+    while !turn.transcript().contains("and the axle?") {
+        turn.ok("true").await;
+    }
+    finish(&world, turn).await;
+    world.until_notice(issue, "ended with nothing published").await;
+}
+
+#[tokio::test]
 async fn a_block_is_explained_without_local_paths_or_output_and_lifts_by_itself() {
     let world = World::start_with(Mode::App, |config| {
         let ready = config.folder.join("ready").display().to_string();
