@@ -226,8 +226,11 @@ async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -
             identity.me.login
         );
     }
-    let since = origin.map_or(identity.now, |origin| origin.since);
-    let origin = Origin { repository_id: identity.repository_id, configured: configured.clone(), since };
+    let (since, mut accounts) =
+        origin.map_or((identity.now, BTreeSet::new()), |origin| (origin.since, origin.accounts));
+    accounts.insert(identity.me.clone());
+    let origin =
+        Origin { repository_id: identity.repository_id, configured: configured.clone(), since, accounts };
     store.write(move |tx| tx.set_origin(&origin)).await?;
     Ok(identity)
 }

@@ -47,7 +47,7 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
         None => Recollection { ledger: Ledger::starting(identity.now), ..Recollection::default() },
     };
     let roles = client.roles(events::accounts(&snapshot), began_at).await?;
-    let policy = Policy::new(&config, &identity.me, snapshot.item.kind());
+    let policy = Policy::new(&config, &identity.me, &recollection.accounts, snapshot.item.kind());
     let case = Case { policy, snapshot, recollection, roles, made_head: false };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {

@@ -1,5 +1,7 @@
 //! Whose words count, and for how much.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::{Account, Role, Roles, Text};
@@ -16,6 +18,8 @@ pub struct Policy {
     pub assignee: Option<String>,
     /// The account that Braid writes as.
     pub me: Account,
+    /// Those that it has ever written as, so that what it said with a token stays its own once it is an App.
+    pub accounts: BTreeSet<Account>,
     /// The login that this item's agent uses when it goes around Braid.
     pub actor: Option<String>,
     /// The same, for every profile.
@@ -47,13 +51,14 @@ pub struct Admission {
 }
 
 impl Policy {
-    pub fn new(config: &Config, me: &Account, kind: ItemKind) -> Self {
+    pub fn new(config: &Config, me: &Account, accounts: &BTreeSet<Account>, kind: ItemKind) -> Self {
         Self {
             trust: config.trust.clone(),
             handle: config.github.handle.clone(),
             label: config.github.label.clone(),
             assignee: config.github.assignee.clone(),
             me: me.clone(),
+            accounts: accounts.iter().chain([me]).cloned().collect(),
             actor: config.profile_for(kind).and_then(|profile| profile.actor.clone()),
             actors: config.profiles.iter().filter_map(|profile| profile.actor.clone()).collect(),
         }
@@ -84,7 +89,7 @@ impl Policy {
     }
 
     pub fn is_me(&self, account: Option<&Account>) -> bool {
-        account.is_some_and(|account| account.is(&self.me.login))
+        account.is_some_and(|account| self.accounts.iter().any(|mine| account.is(&mine.login)))
     }
 
     /// Whether an outsider's text is shown. `id` is `None` for a title, description or branch name.

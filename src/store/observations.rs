@@ -1,6 +1,6 @@
 //! The two ends of a read: what is recalled to judge it, and the one transaction that commits what it found.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,8 @@ pub struct Recollection {
     pub ledger: Ledger,
     pub revision: u32,
     pub traces: Vec<Trace>,
+    /// Every account that Braid has written as.
+    pub accounts: BTreeSet<Account>,
     pub inherited: BTreeMap<ItemNumber, Admission>,
     /// The source clone and the group's worktree.
     pub worktree: Option<(PathBuf, PathBuf)>,
@@ -59,17 +61,20 @@ impl Tx<'_> {
         let item = snapshot.item.number;
         let read_at: Time =
             self.value("SELECT read_at FROM work_items WHERE item = ?", [item])?.unwrap_or_default();
+        let (since, accounts) =
+            self.origin()?.map_or((self.now, BTreeSet::new()), |origin| (origin.since, origin.accounts));
         let (ledger, revision) = match self.ledger(item)? {
             Some(stored) => stored,
             None => {
                 // Retention drops the ledgers of items long left alone. Their past was read then, and stays past.
                 let forgotten = read_at + (self.config.runtime.retention_seconds.0 / 2).min(SKEW);
-                (Ledger::starting(self.origin()?.map_or(self.now, |origin| origin.since).max(forgotten)), 0)
+                (Ledger::starting(since.max(forgotten)), 0)
             }
         };
         let mut recollection = Recollection {
             ledger,
             revision,
+            accounts,
             worktree: self.latest_worktree(item)?,
             ..Recollection::default()
         };

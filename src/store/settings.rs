@@ -1,14 +1,17 @@
 //! Small facts of the instance, by name.
 
+use std::collections::BTreeSet;
+
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Coded;
 use super::{Result, Tx};
+use crate::context::snapshot::Account;
 use crate::time::Time;
 
-/// Fixed at the first start.
+/// What the instance serves, since when, and as whom.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub repository_id: u64,
@@ -16,6 +19,8 @@ pub struct Origin {
     pub configured: String,
     /// By GitHub's clock. What happened before it starts nothing.
     pub since: Time,
+    /// Every account that the instance has written as.
+    pub accounts: BTreeSet<Account>,
 }
 
 /// The wrapper makes any value a JSON object.

@@ -89,10 +89,20 @@ impl World {
         config.server.ingress.set_port(0);
         operator.env.push(("PATH", std::env::var("PATH").unwrap()));
         operator.env.push(("BRAID_CONFIG", config.folder.join("braid.toml").display().to_string()));
+        let mut world =
+            Self { maintainer: github.by("maintainer"), github, model, operator, config, mode, serve: None };
+        world.switch_to(mode);
+        world
+    }
+
+    /// Takes effect at the next start.
+    pub fn switch_to(&mut self, mode: Mode) {
+        self.mode = mode;
+        let Self { github, operator, config, .. } = self;
         match mode {
             Mode::Token => {
                 operator.env.push(("GH_TOKEN", github.token().into()));
-                config.github.poll_seconds = seconds(0.05);
+                (config.github.poll_seconds, config.github.app) = (seconds(0.05), None);
             }
             Mode::App => {
                 // Polling would cover for a webhook that Braid mishandled.
@@ -104,7 +114,6 @@ impl World {
                 });
             }
         }
-        Self { maintainer: github.by("maintainer"), github, model, operator, config, mode, serve: None }
     }
 
     pub fn write_config(&self) {

@@ -224,6 +224,26 @@ async fn an_outsiders_pull_request_is_withheld_down_to_its_branch_name() {
 }
 
 #[tokio::test]
+async fn what_braid_said_under_one_identity_stays_its_own_under_the_next() {
+    for (first, next) in [(Mode::Token, Mode::App), (Mode::App, Mode::Token)] {
+        let mut world = World::start(first).await;
+        let issue = world.idle_issue("It wobbles.").await;
+        finish(&world, summon(&world, issue).await).await;
+        world.until_notice(issue, "ended with nothing published").await;
+        world.stop().await;
+
+        world.switch_to(next);
+        world.serve().await;
+        let mut turn = summon(&world, issue).await;
+        world.until_notice(issue, "Nothing is holding").await;
+        turn.comment("Still here.").await;
+        finish(&world, turn).await;
+        assert_holds(&context(&world, issue).await, &["I have looked."], &["withheld", "· status"]);
+        assert_eq!((world.notices(issue).len(), world.item(issue).await.group.turns), (1, 3));
+    }
+}
+
+#[tokio::test]
 async fn an_agents_rewrite_of_an_outsiders_report_resets_nothing_and_is_trusted() {
     in_both_modes(async |mode| {
         let world = World::start(mode).await;
