@@ -15,7 +15,7 @@ pub struct Optional {
     pub(super) keys: &'static [(&'static str, Option<Field>)],
 }
 
-pub(super) const OPTIONALS: [Optional; 11] = [
+pub(super) const OPTIONALS: [Optional; 12] = [
     Optional { fragment: "OptionalType", keys: &[("issueType", Some(Field::Type))] },
     Optional {
         fragment: "OptionalHierarchy",
@@ -30,6 +30,7 @@ pub(super) const OPTIONALS: [Optional; 11] = [
     Optional { fragment: "OptionalLinkedPulls", keys: &[("linkedPulls", Some(Field::LinkedPr))] },
     Optional { fragment: "OptionalIssueProjects", keys: &[("issueProjects", Some(Field::Project))] },
     Optional { fragment: "OptionalPullProjects", keys: &[("pullProjects", Some(Field::Project))] },
+    Optional { fragment: "OptionalMultiSelect", keys: &[] },
     Optional { fragment: "OptionalRelationActs", keys: &[("relationActs", None)] },
     Optional {
         fragment: "OptionalReviewers",
@@ -105,7 +106,8 @@ impl Document {
         if Self::new(operation.name, &OPTIONALS).holds(owner) {
             return Vec::new();
         }
-        self.optionals().filter(|optional| Self::new(optional.fragment, &[]).holds(owner)).collect()
+        // One that is within another goes alone.
+        self.optionals().filter(|optional| Self::new(optional.fragment, &OPTIONALS).holds(owner)).collect()
     }
 
     fn holds(&self, name: &str) -> bool {
@@ -151,6 +153,7 @@ mod tests {
             document.blame(line).iter().map(|optional| optional.fragment).collect()
         };
         assert_eq!(blamed("project { title }"), ["OptionalIssueProjects", "OptionalPullProjects"]);
+        assert_eq!(blamed("options: value"), ["OptionalMultiSelect"]);
         assert_eq!(blamed("duplicateOf"), ["OptionalDuplicate"]);
         assert!(blamed("fragment IssueReference").is_empty());
     }

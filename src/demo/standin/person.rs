@@ -106,7 +106,8 @@ impl Person {
         self.act(|state, by| state.set_type(by, issue, name));
     }
 
-    /// Puts the item in the Project if it is not there. A field called `Status` is a single select.
+    /// Puts the item in the Project if it is not there. A field called `Status` is a single select, and `Areas` a
+    /// multiple one.
     pub fn set_project_field(&self, item: ItemNumber, project: &str, field: &str, value: Option<&str>) {
         self.act(|state, by| {
             let fields = state.item_mut(item)?.projects.entry(project.into()).or_default();

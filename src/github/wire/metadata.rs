@@ -58,7 +58,7 @@ struct ProjectItem {
 #[derive(Deserialize)]
 struct FieldValue {
     field: Option<Named>,
-    #[serde(alias = "date", alias = "option", alias = "iteration")]
+    #[serde(alias = "date", alias = "option", alias = "options", alias = "iteration")]
     text: Option<String>,
     number: Option<f64>,
 }

@@ -22,6 +22,7 @@ async fn an_issue_and_all_its_metadata_cost_one_point() {
     maintainer.set_milestone(issue, Some("v1"));
     maintainer.set_type(issue, Some("Task"));
     maintainer.set_project_field(issue, "Roadmap", "Status", Some("Todo"));
+    maintainer.set_project_field(issue, "Roadmap", "Areas", Some("Axle, Wheel"));
     maintainer.add_sub_issue(issue, child);
     maintainer.add_blocker(issue, blocker);
     maintainer.create_development_branch(issue, "work");
@@ -33,7 +34,8 @@ async fn an_issue_and_all_its_metadata_cost_one_point() {
     let (snapshot, requests) = rig.watch(rig.client.read(issue)).await;
     assert_eq!((requests.len(), cost(&requests)), (1, 1));
     let item = snapshot.item;
-    let expected = "Type: Task|Assignee: writer|Label: bug|Milestone: v1|Project: Roadmap / Status: Todo|\
+    let expected = "Type: Task|Assignee: writer|Label: bug|Milestone: v1|\
+                    Project: Roadmap / Areas: Axle, Wheel|Project: Roadmap / Status: Todo|\
                     Branch: work|SubIssue: acme/widgets#2|BlockedBy: acme/widgets#3";
     assert_eq!(facts(&item).join("|"), expected);
     assert_eq!((item.unavailable.len(), item.branches[0].name.as_str()), (0, "work"));
@@ -127,6 +129,7 @@ async fn what_cannot_be_served_is_marked_and_not_asked_for_again() {
         let first = rig.client.read(issue).await.unwrap();
         assert!(first.item.unavailable.contains(&field), "{:?}", first.item.unavailable);
         assert!(!first.item.unavailable.contains(&Field::Branch));
+        assert_eq!(first.item.unavailable.contains(&Field::Project), field == Field::Project);
         let (second, requests) = rig.watch(rig.client.read(issue)).await;
         assert_eq!((second, requests.len()), (first, 1));
     }

@@ -313,6 +313,7 @@ pub(super) fn upper<'a>(name: impl ToString) -> Value<'a> {
 fn project_value<'a>(name: &str, value: &str) -> Value<'a> {
     let (kind, key, field) = match name {
         "Status" => ("ProjectV2ItemFieldSingleSelectValue", "name", "ProjectV2SingleSelectField"),
+        "Areas" => ("ProjectV2ItemFieldMultiSelectValue", "value", "ProjectV2MultiSelectField"),
         _ => ("ProjectV2ItemFieldTextValue", "text", "ProjectV2Field"),
     };
     record(kind, [(key, value.into()), ("field", named(field, name))])
