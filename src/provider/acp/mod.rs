@@ -2,6 +2,8 @@
 
 mod dialect;
 
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +13,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::dialect::{error_of, text};
+use super::environment::Environment;
 use super::launcher::Launcher;
 use super::program::Link;
 use super::session::{Session, SoleTenant};
@@ -22,6 +25,8 @@ const PROTOCOL_VERSION: u64 = 1;
 const AUTH_REQUIRED: i64 = -32000;
 /// Claude Code gives up its own look at the login after five seconds, and then says nothing.
 const LOGIN_NEWS_DEADLINE: Duration = Duration::from_secs(6);
+/// Claude Code works with a token in either of these, and yet reports that it has no login.
+const TOKENS: [&str; 2] = ["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"];
 
 pub struct Acp {
     launcher: Launcher,
@@ -111,7 +116,8 @@ impl<'a> Agent<'a> {
         // This covers OpenCode's settings. It has no switch for a repository's plug-ins.
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         let link = launcher.launch::<AcpDialect>(command)?;
-        let mut agent = Self { name: &launcher.name, link, hello: Value::Null, logged_in: None };
+        let logged_in = has_token(&launcher.environment).then_some(true);
+        let mut agent = Self { name: &launcher.name, link, hello: Value::Null, logged_in };
         // With no file or terminal capability on offer, the agent runs its commands itself.
         let hello = json!({
             "protocolVersion": PROTOCOL_VERSION,
@@ -181,7 +187,7 @@ impl<'a> Agent<'a> {
     async fn call(&mut self, method: &str, params: Value) -> Result<Value, ProviderError> {
         let request = json!({"jsonrpc": "2.0", "method": method, "params": params});
         let logged_in = &mut self.logged_in;
-        let overhear = |message: &Value| *logged_in = login_news(message).or(*logged_in);
+        let overhear = |message: &Value| *logged_in = login_news(message).max(*logged_in);
         let mut response = self.link.call(request, overhear).await?;
         let error = error_of(&response);
         if self.logged_in == Some(false) || error.is_some_and(|error| error["code"] == AUTH_REQUIRED) {
@@ -214,9 +220,19 @@ impl<'a> Agent<'a> {
         let name = self.name;
         ProviderError::LoggedOut(format!(
             "provider `{name}` is not logged in: log in with the agent's own command (for Claude Code, \
-             `claude auth login`), or name the variable that holds its API key in `providers.{name}.pass_env`"
+             `claude auth login`), or name the variable that holds its key or token in `providers.{name}.pass_env`"
         ))
     }
+}
+
+fn has_token(environment: &Environment) -> bool {
+    let get = |name: &str| environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
+    let folder = get("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .or(get("HOME").map(|home| Path::new(home).join(".claude")));
+    // Settings that cannot be read give Claude Code no token either.
+    let settings = folder.and_then(|folder| std::fs::read_to_string(folder.join("settings.json")).ok());
+    TOKENS.iter().any(|name| get(name).is_some() || settings.as_ref().is_some_and(|text| text.contains(name)))
 }
 
 fn login_news(message: &Value) -> Option<bool> {
@@ -226,7 +242,7 @@ fn login_news(message: &Value) -> Option<bool> {
 /// Claude Code is told to ignore the repository's settings, hooks and servers, and not to read a file into the
 /// prompt because somebody's comment has an `@` before its path. Its own memory would keep deleted text, and its
 /// connectors could write to GitHub past the fence. Other agents ignore `_meta`.
-fn session_params(folder: &std::path::Path) -> Value {
+fn session_params(folder: &Path) -> Value {
     let options = json!({
         "settingSources": ["user"],
         "verbatimPrompts": true,

@@ -31,6 +31,23 @@ async fn a_missing_login_stops_the_start(agent: Agent) {
 }
 
 #[tokio::test]
+#[ignore = "needs Claude Code"]
+async fn real_claude_serves_with_a_token_in_its_environment_or_its_settings() {
+    for (name, in_settings) in [("CLAUDE_CODE_OAUTH_TOKEN", false), ("ANTHROPIC_AUTH_TOKEN", true)] {
+        let mut world = world_for(Agent::Claude).await;
+        provider(&mut world).env.remove("ANTHROPIC_API_KEY");
+        if in_settings {
+            world.operator.write("agent/settings.json", format!(r#"{{"env": {{"{name}": "scripted"}}}}"#));
+        } else {
+            provider(&mut world).env.insert(name.into(), "scripted".into());
+        }
+        world.serve().await;
+        let issue = world.idle_issue("It wobbles.").await;
+        assert_eq!(world.replies(issue), ["I have looked."]);
+    }
+}
+
+#[tokio::test]
 async fn a_missing_broken_or_foreign_program_stops_the_start() {
     let mut world = world_for(Agent::Scripted).await;
     let scripted = provider(&mut world).command.clone();
