@@ -149,7 +149,7 @@ mod tests {
     fn whatever_a_program_says_events_stay_inside_turns_and_receipts_answer_steers() {
         let dialects: [fn(u64) -> [usize; 2]; 3] = [
             |seed| play(CodexDialect::new("t"), seed),
-            |seed| play(PiDialect::new(false), seed),
+            |seed| play(PiDialect::default(), seed),
             |seed| play(AcpDialect::new("s", true, None), seed),
         ];
         for play in dialects {

@@ -6,9 +6,8 @@ use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{Dialect, Effect, failed, prompt, text};
 use crate::provider::failure::classify;
 
+#[derive(Default)]
 pub struct PiDialect {
-    /// The program has no `agent_settled`, so the end of an attempt is all there is to go by.
-    legacy: bool,
     last_id: u64,
     turn: Option<Turn>,
 }
@@ -26,10 +25,6 @@ struct Turn {
 }
 
 impl PiDialect {
-    pub fn new(legacy: bool) -> Self {
-        Self { legacy, last_id: 0, turn: None }
-    }
-
     fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
         let mut effects = self.turn.take().map(|turn| turn.withdraw_steers()).unwrap_or_default();
         effects.push(Effect::Emit(TurnEvent::Ended(end)));
@@ -66,7 +61,7 @@ impl Dialect for PiDialect {
     fn receive(&mut self, message: &Value) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
         let kind = text(&message["type"]);
-        if kind == "agent_settled" || (self.legacy && kind == "agent_end" && message["willRetry"] != true) {
+        if kind == "agent_settled" {
             let aborted =
                 message["aborted"] == true || (turn.interrupted && turn.outcome != TurnEnd::Completed);
             let end = if aborted { TurnEnd::Interrupted } else { turn.outcome.clone() };

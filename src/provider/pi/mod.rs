@@ -23,15 +23,14 @@ use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
 };
 
-/// The first version that announces when a run, with all its retries, is over.
-const SETTLES_SINCE: [u64; 3] = [0, 80, 4];
+/// The first version that ignores a repository's settings, says when a run is over, and can take a steer back.
+const OLDEST: &str = "0.84.4";
 /// A history that has not been written for this long is deleted. Its item then gets a new session.
 const HISTORY_KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
 
 pub struct Pi {
     launcher: Launcher,
     info: ProviderInfo,
-    legacy: bool,
 }
 
 /// Pi reads this file again whenever it rebuilds its prompt, so it lasts as long as the session.
@@ -40,9 +39,15 @@ struct Instructions(NamedTempFile);
 impl Pi {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         let version = timeout(ANSWER_DEADLINE, version(&launcher)).await.ok().flatten();
-        let legacy = version.as_deref().and_then(numbers).is_some_and(|numbers| numbers < SETTLES_SINCE);
+        if let Some(old) = version.as_deref().filter(|version| numbers(version) < numbers(OLDEST)) {
+            return Err(ProviderError::Failed(format!(
+                "provider `{}` is Pi {old}, and Braid needs {OLDEST} or later: run `npm install -g \
+                 @earendil-works/pi-coding-agent`",
+                launcher.name
+            )));
+        }
         let capabilities = Capabilities { inject: false, steer: true, resume: true, sandbox: false };
-        let pi = Self { launcher, info: ProviderInfo { version, capabilities }, legacy };
+        let pi = Self { launcher, info: ProviderInfo { version, capabilities } };
 
         let mut command = pi.launcher.command();
         command.arg("--no-session");
@@ -60,8 +65,8 @@ impl Pi {
     }
 
     fn launch(&self, mut command: Command) -> Result<Link, ProviderError> {
-        // Either flag keeps Pi from running the repository's extensions. The newer spares the user's own.
-        command.args(["--mode", "rpc", if self.legacy { "--no-extensions" } else { "--no-approve" }]);
+        // This keeps Pi from running the repository's extensions and packages, and spares the user's own.
+        command.args(["--mode", "rpc", "--no-approve"]);
         // The worktree's AGENTS.md may be an outsider's, and must not become instructions.
         command.arg("--no-context-files");
         self.launcher.launch::<PiDialect>(command)
@@ -106,7 +111,7 @@ impl Provider for Pi {
             link.program.kill().await;
             return Err(ProviderError::Failed(format!("Pi's history of session {id} is gone")));
         }
-        Ok(Session::spawn(id, link, PiDialect::new(self.legacy), instructions))
+        Ok(Session::spawn(id, link, PiDialect::default(), instructions))
     }
 
     async fn closed(&self) {

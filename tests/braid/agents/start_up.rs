@@ -80,6 +80,13 @@ async fn an_agent_that_finds_out_late_that_it_is_logged_out_stops_the_start() {
 }
 
 #[tokio::test]
+async fn a_pi_that_would_obey_a_branchs_settings_stops_the_start() {
+    let mut world = world_for(Agent::Scripted).await;
+    *provider(&mut world) = braid::config::Provider::new(ProviderKind::Pi, shell("echo 0.73.1 >&2"));
+    assert_refuses_to_start(&world, &["Pi 0.73.1", "npm install -g @earendil-works/pi-coding-agent"]).await;
+}
+
+#[tokio::test]
 async fn a_newer_version_that_says_more_is_accepted() {
     let mut world = world_for(Agent::Scripted).await;
     let newer = r#""$@" | while read -r line; do
