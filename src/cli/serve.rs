@@ -91,15 +91,14 @@ async fn announce(running: &Running, config: &Config) {
 }
 
 /// The signals that ask a service to stop.
-pub struct Signals([tokio::signal::unix::Signal; 3]);
+pub struct Signals(Vec<tokio::signal::unix::Signal>);
 
 impl Signals {
     pub fn listen() -> Result<Self> {
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::hangup())?,
-        ]))
+        // A listener would undo `nohup`, which takes the output off the terminal.
+        let hang_up = std::io::stderr().is_terminal().then(SignalKind::hangup);
+        let kinds = [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(hang_up);
+        Ok(Self(kinds.map(signal).collect::<Result<_, _>>()?))
     }
 
     pub async fn next(&mut self) {

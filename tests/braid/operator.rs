@@ -53,7 +53,11 @@ impl Operator {
 
     /// `line` is split as a shell would split it.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(BRAID);
+        self.command_of(BRAID, line)
+    }
+
+    pub fn command_of(&self, program: &str, line: &str) -> Command {
+        let mut command = Command::new(program);
         command.args(shlex::split(line).unwrap()).current_dir(&self.folder).stdin(Stdio::null());
         command.env_clear().env("HOME", &self.folder).env("PATH", self.folder.join("bin"));
         command.env("BRAID_HOME", self.folder.join("home")).envs(self.env.clone()).kill_on_drop(true);

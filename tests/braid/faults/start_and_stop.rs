@@ -4,11 +4,13 @@ use std::process::Stdio;
 
 use braid::demo::standin::{Fault, On};
 use braid::group::TurnState;
+use braid::socket::Operation;
 use nix::sys::signal::Signal;
 
 use super::{
     child, is_running, leave_sleeper, posts, quiet_turn, refused, signal, unstarted, until_gone, until_health,
 };
+use crate::operator::BRAID;
 use crate::world::{Mode, World, eventually, patiently, seconds};
 
 async fn is_refused(world: &World, code: i32, cause: &str, remedy: &str) {
@@ -95,6 +97,20 @@ async fn a_signal_ends_a_start_that_is_still_waiting() {
     patiently("the first request", slow.arrived()).await;
     signal(serve.id().unwrap(), Signal::SIGTERM);
     assert!(patiently("the exit", serve.wait()).await.unwrap().success());
+}
+
+#[tokio::test]
+async fn under_nohup_braid_outlives_its_terminal() {
+    let world = unstarted(Mode::Token).await;
+    world.write_config();
+    let mut nohup = world.operator.command_of("nohup", &format!("'{BRAID}' serve"));
+    let serve = nohup.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
+    eventually("Braid to be ready", async || status().await).await.unwrap();
+
+    signal(serve.id().unwrap(), Signal::SIGHUP);
+    let issue = world.idle_issue("It wobbles.").await;
+    assert_eq!(world.replies(issue), ["I have looked."]);
 }
 
 #[tokio::test]
