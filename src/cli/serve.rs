@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{self, FAINT, GOOD, STRONG};
-use super::{Failure, Locator, setup};
+use super::{Exit, Failure, Locator, setup};
 use crate::actors::runtime::{self, Options, Running};
 use crate::config::Config;
 use crate::github::Credentials;
@@ -44,7 +44,9 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
             Failure::usage(error).next("try again when it is there, or leave --tunnel out to poll")
         })?;
     }
-    let credentials = Credentials::load(&config.github).await.map_err(Failure::usage)?;
+    // A service manager does not restart after a bad configuration, but a locked keyring may open.
+    let exit = if config.github.app.is_some() { Exit::Usage } else { Exit::Failed };
+    let credentials = Credentials::load(&config.github).await.map_err(|error| Failure::new(exit, error))?;
     let exe = std::env::current_exe().context("cannot find the braid binary")?;
     let telemetry = telemetry::start(&config.telemetry)?;
     let outcome = serve(Options { config, credentials, exe, tunnel: args.tunnel }).await;

@@ -47,7 +47,7 @@ async fn a_bad_configuration_token_or_agent_program_is_named_with_its_remedy() {
     world.stop().await;
 
     world.operator.env.retain(|(name, _)| *name == "BRAID_CONFIG");
-    is_refused(&world, 2, "no GitHub token", "set GH_TOKEN").await;
+    is_refused(&world, 1, "no GitHub token", "set GH_TOKEN").await;
 }
 
 #[tokio::test]
