@@ -81,10 +81,15 @@ impl Launcher {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = self.host.spawn(command).map_err(|error| {
-            ProviderError::Failed(format!(
-                "cannot start {} for provider `{name}`: {error}; check that it runs from a shell",
-                self.executable.display()
-            ))
+            let program = self.executable.display();
+            let why = format!(
+                "cannot start {program} for provider `{name}`: {error}; check that it runs from a shell"
+            );
+            if self.executable.exists() {
+                ProviderError::Failed(why)
+            } else {
+                ProviderError::NotInstalled(why)
+            }
         })?;
         Ok(Link::attend::<D>(child, name, self.stop.child_token(), &self.running))
     }

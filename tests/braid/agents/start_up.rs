@@ -31,6 +31,27 @@ async fn a_missing_login_stops_the_start(agent: Agent) {
 }
 
 #[tokio::test]
+#[ignore = "needs Pi and Claude Code"]
+async fn real_programs_that_start_for_each_session_keep_it_through_a_reinstallation() {
+    for agent in [Agent::Pi, Agent::Claude] {
+        let mut world = world_for(agent).await;
+        world.config.limits.idle_session_seconds = crate::world::seconds(0.1);
+        let program = world.operator.install("agent", r#"exec "$@""#);
+        provider(&mut world).command.insert(0, program.display().to_string());
+        world.serve().await;
+        let issue = world.idle_issue("It wobbles.").await;
+        eventually("the session's release", async || agent_processes(&world).is_empty().then_some(())).await;
+
+        std::fs::remove_file(&program).unwrap();
+        world.maintainer.comment(issue, "@braid are you there?");
+        world.until_notice(issue, "not installed").await;
+        world.operator.install("agent", r#"exec "$@""#);
+        finish(&world, issue, world.next_turn().await, "Back.").await;
+        assert_eq!(kept_its_session(&world, issue).await, [true]);
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs Claude Code"]
 async fn real_claude_serves_with_a_token_in_its_environment_or_its_settings() {
     for (name, in_settings) in [("CLAUDE_CODE_OAUTH_TOKEN", false), ("ANTHROPIC_AUTH_TOKEN", true)] {
