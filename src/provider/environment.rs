@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::process::Command;
 
 use crate::config;
 
 pub(super) type Environment = BTreeMap<OsString, OsString>;
+
+/// Anything shorter is a switch or a word, and masking it would garble a message.
+const SHORTEST_SECRET: usize = 12;
 
 /// Enough to find programs, their own logins and the network. Any other name might hold a credential.
 const ALLOWED: &[&str] = &[
@@ -61,6 +65,21 @@ pub(super) fn path_with(environment: &Environment, bin: &Path) -> OsString {
         path.push(rest);
     }
     path
+}
+
+/// The variables that a command is given beyond the harmless ones, so that its own words can be logged without them.
+pub struct Secrets(Vec<(String, String)>);
+
+impl Secrets {
+    pub fn of(command: &Command) -> Self {
+        let given = command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?)));
+        let secret = given.filter(|(name, value)| !ALLOWED.contains(name) && value.len() >= SHORTEST_SECRET);
+        Self(secret.map(|(name, value)| (format!("${name}"), value.to_owned())).collect())
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, name))
+    }
 }
 
 fn inherited(names: &[impl AsRef<OsStr>]) -> impl Iterator<Item = (OsString, OsString)> {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialect::Dialect;
-use super::environment::{self, Environment};
+use super::environment::{self, Environment, Secrets};
 use super::host::Host;
 use super::program::Link;
 use crate::agent_session::{ProviderError, SessionSpec};
@@ -80,6 +80,7 @@ impl Launcher {
             return Err(ProviderError::Failed(format!("provider `{name}` has been shut down")));
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let secrets = Secrets::of(command.as_std());
         let child = self.host.spawn(command).map_err(|error| {
             let program = self.executable.display();
             let why = format!(
@@ -91,7 +92,7 @@ impl Launcher {
                 ProviderError::NotInstalled(why)
             }
         })?;
-        Ok(Link::attend::<D>(child, name, self.stop.child_token(), &self.running))
+        Ok(Link::attend::<D>(child, name, secrets, self.stop.child_token(), &self.running))
     }
 
     /// Resolves once [`Self::shutdown`] has been called.

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialect::{Dialect, response_id};
+use super::environment::Secrets;
 use super::framing::{Framing, FramingError};
 use super::host::{Supervised, Tree};
 use crate::agent_session::ProviderError;
@@ -24,7 +25,9 @@ pub const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
 const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// How long to read on after the processes are gone, in case one that escaped holds a pipe open.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
-const STDERR_TAIL_BYTES: usize = 600;
+const LAST_WORDS_BYTES: usize = 600;
+/// More is kept than is shown, so that a secret is masked before it can be cut in two.
+const STDERR_TAIL_BYTES: usize = 16 << 10;
 
 /// Ends a program, or waits for its end. It does not keep the program alive; its [`Link`] does.
 #[derive(Clone)]
@@ -89,6 +92,7 @@ impl Link {
     pub fn attend<D: Dialect>(
         child: Supervised,
         name: &str,
+        secrets: Secrets,
         stop: CancellationToken,
         running: &TaskTracker,
     ) -> Self {
@@ -109,7 +113,7 @@ impl Link {
                 (Some(answer), Some(answers)) => post(&answers, answer),
                 _ => post(&from_program, message),
             };
-            let fate = run(child, &handle, to_program, deliver).await;
+            let fate = run(child, &handle, &secrets, to_program, deliver).await;
             tracing::debug!(provider = handle.name, "an agent program ended");
             fate_sender.send_replace(Some(fate));
         });
@@ -175,6 +179,7 @@ pub fn post<T>(sender: &mpsc::UnboundedSender<T>, message: T) {
 async fn run(
     mut child: Supervised,
     program: &Program,
+    secrets: &Secrets,
     to_program: mpsc::UnboundedReceiver<Value>,
     deliver: impl Fn(Value),
 ) -> String {
@@ -217,7 +222,8 @@ async fn run(
         (None, Ok(status)) => format!("ended ({status})"),
         (None, Err(error)) => format!("was lost ({error})"),
     };
-    match String::from_utf8_lossy(&last_words).trim() {
+    let said = secrets.mask(&String::from_utf8_lossy(&last_words));
+    match said[said.ceil_char_boundary(said.len().saturating_sub(LAST_WORDS_BYTES))..].trim() {
         "" => fate,
         words => format!("{fate}, saying {words:?}"),
     }

@@ -90,6 +90,14 @@ async fn a_missing_broken_or_foreign_program_stops_the_start() {
 }
 
 #[tokio::test]
+async fn a_programs_last_words_are_shown_without_its_secrets() {
+    let mut world = world_for(Agent::Scripted).await;
+    provider(&mut world).env.insert("MODEL_KEY".into(), "swordfish".repeat(100));
+    provider(&mut world).command = shell(r#"echo "the key $MODEL_KEY is bad" >&2; exit 7"#);
+    assert_refuses_to_start(&world, &["the key $MODEL_KEY is bad"]).await;
+}
+
+#[tokio::test]
 async fn an_agent_that_finds_out_late_that_it_is_logged_out_stops_the_start() {
     let mut world = world_for(Agent::Scripted).await;
     let script = r#"answer() { read -r line; id=${line#*\"id\":}; echo "{\"id\":${id%%[!0-9]*},\"result\":$1}"; }
