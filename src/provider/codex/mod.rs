@@ -5,8 +5,6 @@ mod router;
 mod settings;
 mod trial;
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,7 +16,7 @@ use tokio::time::timeout;
 pub use trial::run_in_sandbox;
 
 use super::dialect::{error_of, text};
-use super::host::Tree;
+use super::host::{Host, Tree};
 use super::launcher::{Launcher, check_worktree};
 use super::program::Link;
 use super::session::{Session, Tenancy};
@@ -76,7 +74,7 @@ impl Provider for Codex {
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
         check_worktree(spec)?;
-        let temporary = prepare(spec)?;
+        let temporary = prepare(&self.launcher.host, spec)?;
         let commands = self.router.program.tree.branch();
         let mut settings = settings::thread(&self.launcher, spec, commands.mark(), temporary.path());
         let mut link = self.router.link();
@@ -125,12 +123,11 @@ impl Tenancy for Thread {
 }
 
 /// Writes the shell's start-up file, and makes the session's folder for temporary files.
-fn prepare(spec: &SessionSpec) -> Result<TempDir, ProviderError> {
+fn prepare(host: &Host, spec: &SessionSpec) -> Result<TempDir, ProviderError> {
     settings::write_shell_start_up(&spec.bin)
         .map_err(|error| ProviderError::Failed(format!("cannot write in {}: {error}", spec.bin.display())))?;
-    let temporary =
-        tempfile::Builder::new().prefix("braid-").permissions(Permissions::from_mode(0o700)).tempdir();
-    temporary.map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))
+    host.temporary_folder()
+        .map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))
 }
 
 async fn greet(link: &mut Link) -> Result<Value, ProviderError> {

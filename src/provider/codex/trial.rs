@@ -20,7 +20,7 @@ pub async fn run_in_sandbox(
     script: &str,
 ) -> Result<String, ProviderError> {
     let launcher = Launcher::find(name, config, host)?;
-    let temporary = prepare(spec)?;
+    let temporary = prepare(host, spec)?;
     let thread = settings::thread(&launcher, spec, "", temporary.path());
     let mut command = launcher.command();
     command.arg("app-server");

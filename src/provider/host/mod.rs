@@ -2,10 +2,10 @@
 
 mod tree;
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use ring::digest::{SHA256, digest};
+use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::task::AbortOnDropHandle;
 pub(super) use tree::{MARK_VARIABLE, Tree};
@@ -51,8 +52,7 @@ impl Host {
         for folder in ["processes", "sessions"] {
             private(&dir.join(folder))?;
         }
-        let mark = hex::encode(&digest(&SHA256, dir.as_os_str().as_bytes()).as_ref()[..8]);
-        let instance = Tree::new(dir.join("processes"), mark);
+        let instance = Tree::new(dir.join("processes"), short_digest(dir.as_os_str().as_bytes()));
         instance.end().await;
 
         let run = instance.branch();
@@ -89,6 +89,12 @@ impl Host {
     /// The environment variable that has the watchdog end a process which was started by other means.
     pub fn mark(&self) -> (&'static str, String) {
         (MARK_VARIABLE, self.0.run.mark().to_owned())
+    }
+
+    /// A private folder for temporary files, which the watchdog removes if Braid cannot.
+    pub(super) fn temporary_folder(&self) -> io::Result<TempDir> {
+        let prefix = temporary_prefix(self.0.run.mark());
+        tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir()
     }
 
     /// A folder that holds no repository, and so no agent configuration.
@@ -149,8 +155,24 @@ impl Drop for Supervised {
 /// read returns exactly when Braid is gone, however it went.
 pub fn watchdog(records: PathBuf, mark: String) -> io::Result<()> {
     let waited = io::copy(&mut io::stdin(), &mut io::sink());
+    let prefix = temporary_prefix(&mark);
     Tree::new(records, mark).end_blocking();
+    for entry in std::fs::read_dir(std::env::temp_dir())? {
+        let entry = entry?;
+        if entry.file_name().as_bytes().starts_with(prefix.as_bytes()) {
+            std::fs::remove_dir_all(entry.path())?;
+        }
+    }
     waited.map(drop)
+}
+
+/// It is short, because commands make sockets in these folders.
+fn temporary_prefix(mark: &str) -> String {
+    format!("braid-{}-", short_digest(mark.as_bytes()))
+}
+
+fn short_digest(bytes: &[u8]) -> String {
+    hex::encode(&digest(&SHA256, bytes).as_ref()[..8])
 }
 
 async fn keep_watchdog(mut command: Command, first: Child) {

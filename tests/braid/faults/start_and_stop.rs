@@ -168,6 +168,17 @@ async fn a_second_signal_stops_at_once_and_loses_nothing() {
 }
 
 #[tokio::test]
+async fn an_agents_temporary_files_go_with_a_killed_braid() {
+    let mut world = World::start(Mode::App).await;
+    let (_, mut turn) = world.mention_new_issue("It wobbles.").await;
+    let file = std::path::PathBuf::from(turn.ok(r#"mktemp "$TMPDIR/XXXXXX""#).await.trim());
+    assert!(file.exists());
+
+    world.kill().await;
+    eventually("the folder to go", async || (!file.parent()?.exists()).then_some(())).await;
+}
+
+#[tokio::test]
 async fn a_stalled_download_ends_with_a_killed_braid() {
     let mut world = World::start(Mode::App).await;
     let stalled = world.github.hold_before(On::path("/info/refs"));
