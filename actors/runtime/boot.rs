@@ -208,15 +208,12 @@ async fn pass_gates(
 async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -> Result<Identity> {
     let (client, configured) = (github.client(), &config.github.repository);
     let origin = store.read(|tx| tx.origin()).await?;
-    // While the configuration names the repository as it did, a rename is followed by id.
-    let known = origin.as_ref().filter(|origin| origin.configured.eq_ignore_ascii_case(configured));
-    let identify = || client.identify_as(known.map(|origin| origin.repository_id));
+    let identify = || client.identify_as(origin.as_ref().and_then(|origin| origin.id_of(configured)));
     let identity = persevere(config, identify, is_transient).await?;
-    if let Some(origin) = origin.as_ref().filter(|origin| origin.repository_id != identity.repository_id) {
-        bail!(
-            "this instance's database belongs to {}, not {configured}: restore `github.repository`, or run `braid setup` for another instance",
-            origin.configured
-        );
+    if let Some((cause, remedy)) =
+        origin.as_ref().and_then(|it| it.obstacle(identity.repository_id, configured))
+    {
+        bail!("{cause}: {remedy}");
     }
     if !identity.me.is_bot()
         && config.profiles.iter().flat_map(|profile| &profile.actor).any(|actor| identity.me.is(actor))

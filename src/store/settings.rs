@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Coded;
-use super::{Result, Tx};
+use super::{Database, Result, Tx};
+use crate::config::Config;
 use crate::context::snapshot::Account;
 use crate::time::Time;
 
@@ -27,6 +28,26 @@ pub struct Origin {
 #[derive(Serialize, Deserialize)]
 struct Setting<T> {
     value: T,
+}
+
+impl Origin {
+    /// That of an instance which may be serving. `None` if it never has.
+    pub fn of(config: &Config) -> Result<Option<Self>> {
+        Database::peek(config.clone().into())?
+            .map_or(Ok(None), |mut database| database.read(|tx| tx.origin()))
+    }
+
+    /// While the configuration names the repository as it did, a rename is followed by id.
+    pub fn id_of(&self, configured: &str) -> Option<u64> {
+        self.configured.eq_ignore_ascii_case(configured).then_some(self.repository_id)
+    }
+
+    /// Why the database cannot serve the repository that the configuration now leads to, and the remedy.
+    pub fn obstacle(&self, repository_id: u64, configured: &str) -> Option<(String, &'static str)> {
+        let cause = format!("this instance's database belongs to {}, not {configured}", self.configured);
+        let remedy = "restore `github.repository`, or run `braid setup` for another instance";
+        (self.repository_id != repository_id).then_some((cause, remedy))
+    }
 }
 
 impl Tx<'_> {

@@ -15,7 +15,9 @@ use braid::provider::Host;
 use serde_json::Value;
 
 use crate::collector::Collector;
+use crate::faults::database;
 use crate::operator::{BRAID, Operator};
+use crate::world::{Mode, World};
 
 const READS: &str = include_str!("../../src/github/graphql/reads.graphql");
 
@@ -202,6 +204,17 @@ async fn a_running_instance_keeps_its_processes_and_its_ports() {
     assert_eq!(entries(), before);
     agent.stdin = None;
     assert_eq!(agent.wait().await.unwrap().code(), Some(7));
+}
+
+#[tokio::test]
+async fn a_database_of_another_repository_is_named_by_doctor_and_by_serve() {
+    let mut world = World::start(Mode::Token).await;
+    world.stop().await;
+    let another = "UPDATE settings SET value = json_set(value, '$.value.repository_id', 7, '$.value.configured', 'acme/other')
+                   WHERE name = 'origin'";
+    database(&world).execute(another, []).unwrap();
+    assert!(world.operator.run("doctor").await.stdout.contains("FAIL  repository"));
+    world.operator.run("serve").await.failed(1, "belongs to acme/other, not acme/widgets");
 }
 
 #[tokio::test]

@@ -175,6 +175,32 @@ async fn a_second_instance_gets_its_own_folder_and_ports_and_is_not_the_default(
 }
 
 #[tokio::test]
+async fn its_advice_names_an_instance_that_is_not_the_default() {
+    let story = Story::with_codex().await;
+    story.log_in();
+    let said = story.operator.run(&format!("{} --config own.toml", story.setup)).await.succeeded().stderr;
+    assert!(said.contains("own.toml --handle NAME`") && said.contains("own.toml --app`"), "{said}");
+}
+
+#[tokio::test]
+async fn a_renamed_repository_gets_no_second_instance() {
+    let story = Story::with_codex().await;
+    story.log_in();
+    story.operator.run(&story.setup).await.succeeded();
+    // It learns the repository's id before it finds that its agent is broken.
+    story.operator.run("serve").await.failed(1, "provider `codex`");
+    let former = story.github.repository();
+    story.github.by("maintainer").rename_repository("gadgets");
+
+    let setup = story.setup.replace(&former, "acme/gadgets");
+    story.operator.run(&setup).await.failed(2, r#"set `github.repository = "acme/gadgets"`"#);
+    let file = story.file().await;
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace(&former, "acme/gadgets")).unwrap();
+    story.operator.run(&setup).await.succeeded();
+    assert_eq!(story.operator.json("instance list").await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn the_repository_comes_from_the_current_folders_origin() {
     let story = Story::with_codex().await;
     story.log_in();

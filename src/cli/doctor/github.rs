@@ -7,15 +7,21 @@ use crate::cli::setup::connect;
 use crate::config::Config;
 use crate::github::manifest::{self, PERMISSIONS};
 use crate::github::{self, Client, ErrorKind, Identity};
+use crate::store::Origin;
 use crate::worktree::Source;
 
 const IN_SETTINGS: &str =
     "add them in the App's settings on GitHub, then accept the change on its installation";
 
 pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
+    // The check of the database says why it cannot be read.
+    let (origin, configured) = (Origin::of(config).unwrap_or_default(), &config.github.repository);
     let identified = async {
         let client = connect(config).await?;
-        anyhow::Ok((client.identify().await?, client))
+        anyhow::Ok((
+            client.identify_as(origin.as_ref().and_then(|origin| origin.id_of(configured))).await?,
+            client,
+        ))
     };
     let (identity, client) = match identified.await {
         Ok(identified) => identified,
@@ -37,6 +43,11 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         }
     };
     report.add("credentials", Finding::ok(format!("{} on {}", identity.me.login, identity.name)))?;
+    if let Some((cause, remedy)) =
+        origin.and_then(|origin| origin.obstacle(identity.repository_id, configured))
+    {
+        report.add("repository", Finding::failed(cause, remedy))?;
+    }
     report.add("permissions", permissions(config, &identity))?;
     if config.github.app.is_some() {
         report.add("webhook", webhook(config, &client, &identity).await)?;

@@ -12,6 +12,7 @@ use crate::cli::{Failure, Locator};
 use crate::config::{self, Config};
 use crate::github::Identity;
 use crate::home::{self, Home};
+use crate::store::Origin;
 
 pub struct Wishes {
     pub repository: Repository,
@@ -40,6 +41,9 @@ pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instan
     config.github.api_url = repository.api_url()?;
     config.github.handle = wishes.handle.clone().unwrap_or(config.github.handle);
     let identity = if wishes.app { None } else { Some(super::identify(&config).await?) };
+    if let (Choice::Default, Some(identity)) = (&choice, &identity) {
+        refuse_if_renamed(&home, &config, identity)?;
+    }
 
     let reservation = home.reserve(&key(&choice, repository)?)?;
     if let Some(file) = find(&home, &choice, repository)? {
@@ -142,6 +146,30 @@ fn find(home: &Home, choice: &Choice, repository: &Repository) -> Result<Option<
             .into()),
         (instance, _) => Ok(instance.map(|instance| instance.file)),
     }
+}
+
+/// An instance follows its repository through a rename, so a second one would answer everything twice.
+fn refuse_if_renamed(home: &Home, wanted: &Config, identity: &Identity) -> Result<()> {
+    for instance in home.instances()? {
+        // One that cannot be read cannot serve either.
+        if let Ok(config) = instance.config
+            && config.github.api_url == wanted.github.api_url
+            && let Ok(Some(origin)) = Origin::of(&config)
+            && origin.repository_id == identity.repository_id
+        {
+            let cause = format!(
+                "{} has an instance already, under the name {}",
+                identity.name, config.github.repository
+            );
+            let next = format!(
+                "set `github.repository = \"{}\"` in {}",
+                wanted.github.repository,
+                instance.file.display()
+            );
+            return Err(Failure::usage(cause).next(next).into());
+        }
+    }
+    Ok(())
 }
 
 fn key(choice: &Choice, repository: &Repository) -> Result<String, Failure> {

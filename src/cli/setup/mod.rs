@@ -56,7 +56,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     }
 
     let identity = identify(&instance.config).await?;
-    introduce(&instance, &identity);
+    introduce(&instance, &identity)?;
     let (flags, handle) = (instance.flags()?, &instance.config.github.handle);
     let tunnel =
         match instance.config.github.app.as_ref().map(|_| tunnel::Program::find(&instance.config.tunnel)) {
@@ -88,7 +88,7 @@ pub async fn ensure_instance(
     let wishes = Wishes { repository: Repository::parse(repo, api_url)?, agent, handle: None, app: false };
     let instance = instance::find_or_create(locator, &wishes).await?;
     if let Some(identity) = &instance.created_as {
-        introduce(&instance, identity);
+        introduce(&instance, identity)?;
     }
     Ok(instance.config)
 }
@@ -109,7 +109,9 @@ async fn identify(config: &Config) -> Result<Identity> {
 }
 
 /// Says what was set up, and what the operator should know before relying on it.
-fn introduce(Instance { config, file, .. }: &Instance, identity: &Identity) {
+fn introduce(instance: &Instance, identity: &Identity) -> Result<()> {
+    let Instance { config, file, .. } = instance;
+    let setup = format!("braid setup --repo {}{}", config.github.repository, instance.flags()?);
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
     done(format!("Braid serves {} as {}", identity.name, identity.me.login));
     for (name, provider) in &config.providers {
@@ -134,17 +136,17 @@ fn introduce(Instance { config, file, .. }: &Instance, identity: &Identity) {
     if config.github.handle == config::GitHub::default().handle {
         warn(format!(
             "GitHub notifies whoever owns the login @{} of each mention. To use a name that nobody owns, run \
-             `braid setup --repo {} --handle NAME`.",
-            config.github.handle, config.github.repository
+             `{setup} --handle NAME`.",
+            config.github.handle
         ));
     }
     if config.github.app.is_none() {
-        warn(
-            "The agent's git gets your own token, which reaches all that you can. With `braid setup --app` it \
-             gets one for this repository alone."
-                .into(),
-        );
+        warn(format!(
+            "The agent's git gets your own token, which reaches all that you can. With `{setup} --app` it gets one \
+             for this repository alone."
+        ));
     }
+    Ok(())
 }
 
 fn warn(text: String) {
