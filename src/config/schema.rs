@@ -290,6 +290,11 @@ impl Provider {
         let command = command.into_iter().map(Into::into).collect();
         Self { kind, command, env: BTreeMap::new(), pass_env: Vec::new() }
     }
+
+    /// ACP has no way to turn off a repository's own agent configuration. Claude Code has one of its own.
+    pub fn may_obey_branches(&self) -> bool {
+        self.kind == ProviderKind::Acp && !self.command.iter().any(|word| word.contains("claude-agent-acp"))
+    }
 }
 
 impl Default for GitHub {

@@ -5,7 +5,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
-use braid::config::{App, Config, Sandbox};
+use braid::config::{App, Config, Provider, ProviderKind, Sandbox};
 use braid::context::snapshot::Role;
 use braid::demo::agent::LOGGED_OUT_FILE;
 use braid::demo::agents::Agent;
@@ -163,6 +163,20 @@ async fn missing_programs_and_a_revoked_token_are_named() {
         .says("git", "failed", "too old")
         .says("reads", "skipped", "credentials")
         .says("provider main", "failed", "npm install");
+}
+
+#[tokio::test]
+async fn a_profiles_choices_are_tried_and_an_unknown_acp_agent_is_warned_of() {
+    let mut patient = Patient::scripted().await;
+    patient.config.profiles[0].model = Some("scripted-other".into());
+    patient.examine().await.failed(&[]).says("profile default", "ok", "a session opens");
+
+    let script = r#"answer() { read -r line; id=${line#*\"id\":}; echo "{\"id\":${id%%[!0-9]*},\"result\":$1}"; }
+        answer '{"protocolVersion":1}'; answer '{"sessionId":"s"}'; read -r line"#;
+    patient.config.providers.insert("main".into(), Provider::new(ProviderKind::Acp, ["sh", "-c", script]));
+    (patient.examine().await.failed(&["profile default"]))
+        .says("profile default", "failed", "offers no choice of model")
+        .says("sandbox main", "warning", "a branch's own plug-ins");
 }
 
 #[tokio::test]

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::{Finding, Report};
-use crate::agent_session::{ProviderError, SessionSpec};
-use crate::config::{Config, Sandbox};
+use crate::agent_session::{Provider, ProviderError, SessionSpec};
+use crate::config::{Config, Profile, Sandbox};
 use crate::context::snapshot::Branch;
 use crate::ids::CommitId;
 use crate::provider::{self, Host};
@@ -49,14 +49,24 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
             }
         };
         let info = connection.info().clone();
-        connection.shutdown().await;
         let version = info.version.as_deref().unwrap_or("of unknown version");
         report.add(label, Finding::ok(format!("{} {version} is ready", settings.command[0])))?;
+        for profile in
+            profiles.iter().filter(|profile| profile.model.is_some() || profile.reasoning.is_some())
+        {
+            report.add(
+                format!("profile {}", profile.id),
+                choices(&*connection, profile, scratch.path()).await,
+            )?;
+        }
+        connection.shutdown().await;
 
         let unconfined = "its commands can do all that your account can, and read Braid's secrets";
         let finding = if !info.capabilities.sandbox {
+            let branches =
+                if settings.may_obey_branches() { "; a branch's own plug-ins may run too" } else { "" };
             Finding::warning(
-                format!("it has none: {unconfined}"),
+                format!("it has none: {unconfined}{branches}"),
                 "run Braid in an account or container of its own",
             )
         } else if let Some(profile) = profiles.iter().find(|profile| profile.sandbox == Sandbox::None) {
@@ -76,6 +86,25 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         report.add(format!("sandbox {name}"), finding)?;
     }
     Ok(())
+}
+
+/// Opens a session with the profile's `model` and `reasoning`. Some programs check them only when they call the model.
+async fn choices(connection: &dyn Provider, profile: &Profile, folder: &Path) -> Finding {
+    let spec = SessionSpec {
+        worktree: folder.into(),
+        model: profile.model.clone(),
+        reasoning: profile.reasoning.clone(),
+        bin: folder.into(),
+        source: folder.into(),
+        ..SessionSpec::default()
+    };
+    match connection.open(&spec, None).await {
+        Ok(session) => {
+            session.close().await;
+            Finding::ok("a session opens with its `model` and `reasoning`")
+        }
+        Err(error) => Finding::failed(error, "use the program's own names for `model` and `reasoning`"),
+    }
 }
 
 fn unusable(name: &str, error: &ProviderError) -> Finding {
@@ -110,13 +139,11 @@ async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Res
     confinement.denied.extend(config.hidden_from_agents());
     let spec = SessionSpec {
         worktree: worktree.path().to_owned(),
-        instructions: String::new(),
-        model: None,
-        reasoning: None,
         env: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
         bin,
         source: source.path().to_owned(),
         confinement: Some(confinement),
+        ..SessionSpec::default()
     };
     let said = provider::run_in_sandbox(name, &config.providers[name], host, &spec, TRIAL).await?;
     ensure!(!said.contains("exposed"), "a command in the sandbox could read Braid's secrets");

@@ -125,6 +125,11 @@ fn introduce(instance: &Instance, identity: &Identity) -> Result<()> {
         if provider.kind != ProviderKind::Codex {
             warn(format!("{name} has no sandbox: its commands can do all that your account can."));
         }
+        if provider.may_obey_branches() {
+            warn(format!(
+                "{name} may run a branch's own plug-ins. Give it no pull request whose code you would not run."
+            ));
+        }
     }
     done(format!("The settings are in {}", file.display()));
     let others = Agent::installed().filter(|agent| !agent.is_in(config)).map(|agent| agent.to_string());
