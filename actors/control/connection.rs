@@ -132,7 +132,10 @@ async fn logs(
         };
         match line {
             Ok(line) if wanted(line.item) => send(stream, Ok(line)).await?,
-            Ok(_) | Err(RecvError::Lagged(_)) => {}
+            Ok(_) => {}
+            Err(RecvError::Lagged(lines)) => {
+                tracing::warn!(lines, "`braid logs -f` was read too slowly, and skipped some")
+            }
             Err(RecvError::Closed) => break,
         }
     }

@@ -124,7 +124,13 @@ async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
     instance.save(&instance.edited("app", toml_edit::Item::Table(table))?)?;
     if app.webhook_secret.is_none() {
         let client = super::connect(&instance.config).await?;
-        client.set_hook_secret(&secret).await.context("cannot give it a webhook secret")?;
+        client.set_hook_secret(&secret).await.map_err(|error| {
+            let file = folder.join(&settings.webhook_secret_file);
+            Failure::failed(format!("cannot give the App a webhook secret: {error}")).next(format!(
+                "paste {} into the App's settings, then run `braid setup --app` again",
+                file.display()
+            ))
+        })?;
     }
     Ok(())
 }
