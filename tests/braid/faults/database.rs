@@ -1,5 +1,6 @@
 //! The database is migrated, refused when it cannot be trusted, and stops growing.
 
+use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
 
 use braid::demo::standin::{DeliveryStatus, Fault, On};
@@ -112,7 +113,12 @@ async fn with_a_steady_load_the_database_levels_off() {
         world.serve().await;
         eventually("the pruning", async || (count(&world, "turns") == 0).then_some(())).await;
         world.settle().await;
-        sizes.push(tables.iter().map(|table| (table.clone(), count(&world, table))).collect::<Vec<_>>());
+        // The start's poll may ask for a read at any moment.
+        let at_rest = eventually("no read to be due", async || {
+            let size: BTreeMap<_, _> = tables.iter().map(|table| (&**table, count(&world, table))).collect();
+            (size["hints"] == 0).then_some(size)
+        });
+        sizes.push(at_rest.await);
     }
     assert!(sizes.iter().all(|size| *size == sizes[0]), "{sizes:#?}");
     world.assert_quiet().await;
