@@ -21,6 +21,10 @@ impl Html {
         self.open.iter().all(|&count| count == 0)
     }
 
+    pub fn in_comment(&self) -> bool {
+        self.comment.is_some()
+    }
+
     /// Hides the fragment's comments, and returns the prose between its tags.
     pub fn read(&mut self, source: &str, fragment: Range<usize>, layout: &mut Layout) -> Vec<Range<usize>> {
         let mut prose = Vec::new();

@@ -1,4 +1,4 @@
-//! Recognises the places where the parser departs from CommonMark, most at the edge of a quote or a list item.
+//! Recognises the places where the parser departs from GitHub's, most at the edge of a quote or a list item.
 //! After one of them it may take a definition or a comment for text.
 
 use markdown::mdast::Node;
@@ -10,19 +10,25 @@ use super::parse::{range, walk};
 pub(super) fn is_misread(source: &str, root: &Node) -> bool {
     // The line on which the latest paragraph, or the latest fence with no end, stopped.
     let (mut paragraph_end, mut open_fence_end) = (None, None);
-    // The line on which the latest quote or list item stopped, if its last block was HTML.
-    let mut contained_html_end = None;
+    // The line on which the latest quote or list item stopped, if it was empty or its last block was HTML.
+    let mut container_end = None;
     for (node, _) in walk(root) {
         let (Some(position), Some(range)) = (node.position(), range(node)) else { continue };
         let text = &source[range];
         let line = position.start.line;
-        if is_broken_raw_block(source, node) {
+        if is_broken_raw_block(source, node) || (text.contains("<!--") && is_doubtful_code(source, node)) {
             return true;
         }
         match node {
+            // Of two footnotes with one label, GitHub shows the inner.
+            Node::FootnoteDefinition(_)
+                if walk(node).skip(1).any(|(inner, _)| matches!(inner, Node::FootnoteDefinition(_))) =>
+            {
+                return true;
+            }
             Node::Blockquote(_) | Node::ListItem(_) | Node::FootnoteDefinition(_) => {
-                if let Some([.., Node::Html(_)]) = node.children().map(Vec::as_slice) {
-                    contained_html_end = Some(position.end.line);
+                if let Some([] | [.., Node::Html(_)]) = node.children().map(Vec::as_slice) {
+                    container_end = Some(position.end.line);
                 }
                 let first = node.children().and_then(|children| children.first());
                 if first.is_some_and(|first| is_false_paragraph(source, first)) {
@@ -33,8 +39,8 @@ pub(super) fn is_misread(source: &str, root: &Node) -> bool {
             Node::Html(_) if paragraph_end == Some(line - 1) && is_lone_tag(text) => return true,
             // The parser ends the block that follows such a fence after its first line.
             _ if open_fence_end.is_some_and(|end| line <= end + 1) => return true,
-            // It does the same to a paragraph that follows a container's HTML.
-            Node::Paragraph(_) | Node::Definition(_) if contained_html_end == Some(line - 1) => return true,
+            // It does the same to a paragraph that follows such a container.
+            Node::Paragraph(_) | Node::Definition(_) if container_end == Some(line - 1) => return true,
             Node::Paragraph(_) | Node::Definition(_) => paragraph_end = Some(position.end.line),
             Node::Code(_) if is_open_fence(text) => open_fence_end = Some(position.end.line),
             _ => {}
@@ -81,6 +87,23 @@ fn is_broken_raw_block(source: &str, node: &Node) -> bool {
             let ends_well = text.contains(&format!("</{name}>")) || source[range.end..].trim().is_empty();
             text[1..].starts_with(name) && !(is_html && ends_well)
         })
+    }
+}
+
+/// Whether GitHub may take for prose what the parser takes for code, in which case a comment in it is hidden.
+fn is_doubtful_code(source: &str, node: &Node) -> bool {
+    let Some(range) = range(node) else { return false };
+    match node {
+        // An indented line may continue the line above it.
+        Node::Code(_) => {
+            let above = source[..range.start].rsplit('\n').nth(1).unwrap_or_default();
+            source[range].starts_with([' ', '\t']) && lines(above).any(|line| !line.content.is_empty())
+        }
+        // After backticks with no partner, GitHub's parser can miss the end of a later span.
+        Node::Paragraph(_) | Node::Heading(_) | Node::TableCell(_) => walk(node)
+            .skip_while(|(node, _)| !matches!(node, Node::Text(text) if text.value.contains('`')))
+            .any(|(node, _)| matches!(node, Node::InlineCode(_))),
+        _ => false,
     }
 }
 

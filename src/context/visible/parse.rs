@@ -28,6 +28,8 @@ fn layout_with<'a>(source: &str, root: &'a Node, mut wanted: HashSet<Label<'a>>)
     let mut html = Html::default();
     // Where the last unused definition ends. HTML in an unused footnote never reaches the browser.
     let mut unused_end = 0;
+    let footnotes = walk(root).filter(|(node, _)| matches!(node, Node::FootnoteDefinition(_)));
+    let footnotes: Vec<_> = footnotes.filter_map(|(node, _)| range(node)).collect();
     for (node, quoted) in walk(root) {
         let Some(range) = range(node).filter(|range| range.start >= unused_end) else { continue };
         // The first definition of a label serves every reference, which leaves later ones unused.
@@ -43,6 +45,11 @@ fn layout_with<'a>(source: &str, root: &'a Node, mut wanted: HashSet<Label<'a>>)
         };
         if !quoted {
             layout.prose.extend(prose.into_iter().flat_map(|range| outside_urls(source, range)));
+        }
+        // Footnotes move to the end of the page, so the source does not tell what an open comment covers.
+        if html.in_comment() && !footnotes.is_empty() {
+            layout.hidden.extend(footnotes);
+            break;
         }
     }
     html.finish(source, &mut layout);
