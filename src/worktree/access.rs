@@ -28,6 +28,10 @@ impl Worktree {
             .map(owned),
         );
         settings.extend(git::keep_url(&self.clone_url));
+        if self.gets_credential {
+            // Otherwise a login in `~/.netrc` answers the server's challenge, and the helper is never asked.
+            settings.push((format!("http.{}.proactiveAuth", self.clone_url), "basic".to_owned()));
+        }
         if let Some(origin) =
             Url::parse(&self.clone_url).ok().map(|url| url.origin()).filter(|origin| origin.is_tuple())
         {

@@ -65,6 +65,8 @@ impl Git {
             .env("GIT_CEILING_DIRECTORIES", files::parent(folder))
             .envs([("LC_ALL", "C"), ("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_OPTIONAL_LOCKS", "0")])
             .envs([("GIT_DEFAULT_HASH", "sha1"), ("GIT_DEFAULT_REF_FORMAT", "files")])
+            // Large files need a credential, and come from wherever the branch's `.lfsconfig` says.
+            .env("GIT_LFS_SKIP_SMUDGE", "1")
             .envs(NO_PROMPTS)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -76,6 +78,11 @@ impl Git {
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub fn setting(mut self, key: &str, value: &str) -> Self {
+        self.settings.push((key.to_owned(), value.to_owned()));
         self
     }
 

@@ -56,6 +56,11 @@ impl Layout {
         self.control.join("set-up")
     }
 
+    /// Git LFS would otherwise write and delete with Braid's rights in a folder that is the agent's.
+    pub fn lfs_storage(&self) -> PathBuf {
+        self.control.join("lfs")
+    }
+
     pub fn binding_config(&self) -> PathBuf {
         self.control.join("binding.config")
     }
@@ -111,6 +116,7 @@ impl Layout {
             .env("GIT_DIR", &self.git_dir)
             .env("GIT_COMMON_DIR", &self.control)
             .env("GIT_WORK_TREE", tree)
+            .setting("lfs.storage", &self.lfs_storage().to_string_lossy())
     }
 
     /// Removes the locks of killed git processes. Refuses links and pipes, through which git would write

@@ -33,6 +33,7 @@ pub struct Worktree {
     layout: Layout,
     clone_url: String,
     branch: String,
+    gets_credential: bool,
 }
 
 impl Worktree {

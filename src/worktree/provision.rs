@@ -61,7 +61,8 @@ impl Source {
         if notes.symlink_metadata().is_err() {
             fs::create_dir(&notes).at(&notes)?;
         }
-        Ok(Worktree { layout, clone_url: self.clone_url.clone(), branch: record.branch })
+        let gets_credential = !matches!(binding, Binding::Fork { .. });
+        Ok(Worktree { layout, clone_url: self.clone_url.clone(), branch: record.branch, gets_credential })
     }
 
     async fn create_repository(&self, layout: &Layout, binding: &Binding) -> Result<Record> {
@@ -115,7 +116,25 @@ async fn check_out(layout: &Layout) -> Result<()> {
     let tree = scratch.join(random_hex());
     files::create(&tree.join(".git"), format!("gitdir: {}\n", layout.git_dir.display()))?;
     layout.git_in(&tree).run(&["read-tree", "--reset", "-u", "HEAD"]).await?;
+    if let Err(error) = install_lfs_hooks(layout, &tree).await {
+        tracing::warn!(%error, "Git LFS has no hooks in a worktree, so a push there may lack its large files");
+    }
     fs::rename(&tree, &layout.tree).at(&layout.tree)
+}
+
+/// Git LFS uploads from a hook, which it cannot install for itself inside a sandbox.
+async fn install_lfs_hooks(layout: &Layout, tree: &Path) -> Result<()> {
+    // Its filter makes this folder when it checks a file out.
+    if !layout.lfs_storage().exists() {
+        return Ok(());
+    }
+    let hooks = layout.git_dir.join("hooks");
+    layout
+        .git_in(tree)
+        .setting("core.hooksPath", &hooks.to_string_lossy())
+        .run(&["lfs", "update"])
+        .await
+        .map(drop)
 }
 
 /// Moves the remote-tracking ref to the bound commit, and the local branch too if that can lose nothing.

@@ -83,7 +83,7 @@ impl Source {
         self.ensure(token, false).await?;
         let pull = binding.pull_refspec(REFS);
         let wanted: Vec<_> = ["--prune", HEADS].into_iter().chain(pull.as_deref()).collect();
-        let fetched = self.download(self.git(), token, &wanted).await;
+        let fetched = self.fetch_refs(token, &wanted).await;
         if let Err(error) = &fetched {
             // Objects arrive before refs move, so losing a ref's lock to another fetch does no harm.
             tracing::debug!(%error, "a fetch did not finish");
@@ -94,7 +94,7 @@ impl Source {
             return Ok(());
         }
         // The branch may have moved on or gone since it was read.
-        let by_id = self.download(self.git(), token, &[hex(commit)?]).await;
+        let by_id = self.fetch_refs(token, &[hex(commit)?]).await;
         by_id.or_else(|error| {
             tracing::debug!(%error, "a commit could not be fetched by its id");
             fetched.and(Err(Error::MissingCommit(commit.clone())))
@@ -135,11 +135,15 @@ impl Source {
         Git::at(&self.path)
     }
 
-    async fn download(&self, git: Git, token: &SecretString, wanted: &[&str]) -> Result<()> {
+    async fn fetch_refs(&self, token: &SecretString, wanted: &[&str]) -> Result<()> {
+        let fetch = ["fetch", &self.clone_url, "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
+        self.download(self.git(), token, &[&fetch, wanted].concat()).await
+    }
+
+    async fn download(&self, git: Git, token: &SecretString, arguments: &[&str]) -> Result<()> {
         let url = self.clone_url.as_str();
-        let fetch = ["fetch", url, "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
         let git = self.mark.iter().fold(git, |git, (name, value)| git.env(name, value));
-        match git.authenticated(url, token).run(&[&fetch, wanted].concat()).await {
+        match git.authenticated(url, token).run(arguments).await {
             Err(Error::Git { message, .. }) => Err(Error::Fetch { url: url.to_owned(), message }),
             other => other.map(drop),
         }
@@ -152,17 +156,15 @@ impl Source {
         // The name is new because the git of a killed Braid may still be writing to the last one.
         let clone = partial.join(random_hex());
         fs::create_dir_all(&clone).at(&clone)?;
-        Git::at(&clone).run(&["init", "--quiet", "--template="]).await?;
-        for (key, value) in
-            [("remote.origin.url", &*self.clone_url), (OWN, "true"), ("gc.pruneExpire", "never")]
-        {
-            Git::at(&clone).run(&["config", key, value]).await?;
-        }
-        if progress {
-            self.download(Git::at(&clone).aloud(), token, &["--progress", HEADS]).await?;
-        } else {
-            self.download(Git::at(&clone), token, &[HEADS]).await?;
-        }
+        // Unlike a fetch, a clone puts all refs in one file, so on macOS they may differ only in case.
+        let (heads, own) = (format!("remote.origin.fetch={HEADS}"), format!("{OWN}=true"));
+        let mut arguments =
+            vec!["clone", "--quiet", "--no-checkout", "--no-local", "--template=", "--origin=origin"];
+        arguments
+            .extend([&heads, &own, "gc.pruneExpire=never"].into_iter().flat_map(|setting| ["-c", setting]));
+        arguments.extend(progress.then_some("--progress").into_iter().chain(["--", &self.clone_url, "."]));
+        let git = if progress { Git::at(&clone).aloud() } else { Git::at(&clone) };
+        self.download(git, token, &arguments).await?;
         fs::rename(&clone, &self.path).at(&self.path)?;
         files::sweep(&partial).await;
         Ok(())

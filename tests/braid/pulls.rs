@@ -4,6 +4,7 @@ mod arguments;
 mod ensure;
 mod follow_up;
 mod pushing;
+mod repositories;
 mod upkeep;
 mod verbs;
 

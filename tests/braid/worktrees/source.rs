@@ -5,7 +5,7 @@ use braid::ids::CommitId;
 use braid::worktree::{Binding, Error, Source};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::site::{Site, head, token};
+use super::site::{Site, agent, head, token};
 
 #[tokio::test]
 async fn a_persons_checkout_serves_and_is_left_as_it_was() {
@@ -35,6 +35,16 @@ async fn anything_but_a_full_clone_of_this_repository_is_refused() {
         assert!(matches!(error, Error::UnfitSource { .. }), "{folder}: {error}");
         assert!(error.to_string().contains(folder) && !error.public().contains('/'));
     }
+}
+
+#[tokio::test]
+async fn a_clone_keeps_no_ref_in_a_file_whose_name_could_clash_on_macos() {
+    let site = Site::new();
+    site.push("docs", "a");
+    site.run("remote.git", "git pack-refs --all && git branch DOCS/typo docs && git tag v1 docs");
+    let worktree = site.issue(1, site.branch("main")).await;
+    assert_eq!(site.run("source/.git", "find refs -type f ! -name HEAD ! -name main"), "");
+    agent(&worktree, "git rev-parse origin/docs origin/DOCS/typo v1");
 }
 
 #[tokio::test]
