@@ -98,7 +98,8 @@ pub struct Signals(Vec<tokio::signal::unix::Signal>);
 impl Signals {
     pub fn listen() -> Result<Self> {
         // A listener would undo `nohup`, which takes the output off the terminal.
-        let hang_up = std::io::stderr().is_terminal().then(SignalKind::hangup);
+        let on_terminal = std::io::stdout().is_terminal() || std::io::stderr().is_terminal();
+        let hang_up = on_terminal.then(SignalKind::hangup);
         let kinds = [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(hang_up);
         Ok(Self(kinds.map(signal).collect::<Result<_, _>>()?))
     }

@@ -166,9 +166,9 @@ pub fn watchdog(records: PathBuf, mark: String) -> io::Result<()> {
     waited.map(drop)
 }
 
-/// It is short, because commands make sockets in these folders.
+/// It is short, because commands make sockets in these folders, and macOS allows their paths 103 bytes.
 fn temporary_prefix(mark: &str) -> String {
-    format!("braid-{}-", short_digest(mark.as_bytes()))
+    format!("braid-{:.8}-", short_digest(mark.as_bytes()))
 }
 
 fn short_digest(bytes: &[u8]) -> String {

@@ -93,12 +93,15 @@ async fn a_branchs_own_configuration_starts_nothing(agent: Agent) {
 async fn commands_get_a_scrubbed_environment(agent: Agent) {
     let mut world = World::new(Mode::Token, agent, StandIn::start().await).await;
     world.operator.env.extend([("CLOUD_LOGIN", "not-for-agents".into()), ("PASSED_ON", "wanted".into())]);
+    world.operator.env.push(("GIT_SSL_CAINFO", "/company.pem".into()));
     provider(&mut world).pass_env.push("PASSED_ON".into());
     world.serve().await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
 
     let environment = turn.ok("env | grep -v ^BRAID_SESSION_TOKEN").await;
-    assert!(environment.contains("PASSED_ON=wanted"), "{environment}");
+    for passed in ["PASSED_ON=wanted", "GIT_SSL_CAINFO=/company.pem"] {
+        assert!(environment.contains(passed), "{passed} is not in {environment}");
+    }
     for withheld in [world.github.token(), "not-for-agents", "BRAID_CONFIG", "BRAID_HOME"] {
         assert!(!environment.contains(withheld), "{withheld} is in {environment}");
     }

@@ -100,6 +100,19 @@ async fn a_signal_ends_a_start_that_is_still_waiting() {
 }
 
 #[tokio::test]
+async fn a_socks_proxy_is_spoken_to_in_its_own_protocol() {
+    let mut world = unstarted(Mode::Token).await;
+    let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    world.operator.env.push(("ALL_PROXY", format!("socks5h://{}", proxy.local_addr().unwrap())));
+    world.config.github.api_url.set_scheme("https").unwrap();
+    world.write_config();
+    let _serve = world.operator.command("serve").stderr(Stdio::null()).spawn().unwrap();
+    let (mut connection, _) = patiently("a connection", proxy.accept()).await.unwrap();
+    let version = tokio::io::AsyncReadExt::read_u8(&mut connection).await.unwrap();
+    assert_eq!(version, 5);
+}
+
+#[tokio::test]
 async fn under_nohup_braid_outlives_its_terminal() {
     let world = unstarted(Mode::Token).await;
     world.write_config();
@@ -111,6 +124,19 @@ async fn under_nohup_braid_outlives_its_terminal() {
     signal(serve.id().unwrap(), Signal::SIGHUP);
     let issue = world.idle_issue("It wobbles.").await;
     assert_eq!(world.replies(issue), ["I have looked."]);
+}
+
+#[tokio::test]
+async fn closing_the_terminal_stops_braid_cleanly_though_its_log_goes_elsewhere() {
+    let world = unstarted(Mode::Token).await;
+    world.write_config();
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut serve =
+        world.operator.command("serve").stdout(terminal.slave).stderr(Stdio::null()).spawn().unwrap();
+    let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
+    eventually("Braid to be ready", async || status().await).await.unwrap();
+    signal(serve.id().unwrap(), Signal::SIGHUP);
+    assert!(patiently("the exit", serve.wait()).await.unwrap().success());
 }
 
 #[tokio::test]
