@@ -1,5 +1,7 @@
 //! The parts of a pull request that change without touching it: checks, reviews and thread resolution.
 
+use std::collections::HashMap;
+
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -53,6 +55,28 @@ struct Context {
     conclusion: Option<String>,
     #[serde(alias = "targetUrl")]
     details_url: Option<String>,
+    check_suite: Option<Suite>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Suite {
+    /// There is none outside GitHub Actions, or without permission to read it.
+    workflow_run: Option<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WorkflowRun {
+    event: String,
+    run_number: u64,
+    workflow: Workflow,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Workflow {
+    database_id: Option<u64>,
 }
 
 impl Client {
@@ -80,7 +104,7 @@ impl Client {
         };
         let contexts =
             Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
-        Ok(Checks { head, checks: contexts.into_iter().flatten().map(Check::from).collect() })
+        Ok(Checks { head, checks: current(&contexts.unwrap_or_default()) })
     }
 
     /// The last lines of a job's log.
@@ -122,8 +146,28 @@ pub(super) fn is_failing(rollup: &Value) -> bool {
     })
 }
 
-impl From<Context> for Check {
-    fn from(context: Context) -> Self {
+/// A workflow that runs again on one commit, as after an edit of the title, leaves its earlier jobs in the rollup.
+/// Like `gh pr checks`, this keeps the latest run of each job for each workflow and event.
+fn current(contexts: &[Context]) -> Vec<Check> {
+    let mut latest = HashMap::new();
+    for (job, number) in contexts.iter().filter_map(Context::run) {
+        let highest = latest.entry(job).or_insert(number);
+        *highest = number.max(*highest);
+    }
+    let stands = |context: &&Context| context.run().is_none_or(|(job, number)| latest[&job] == number);
+    contexts.iter().filter(stands).map(Check::from).collect()
+}
+
+impl Context {
+    /// Which job this is, and the number of the workflow's run that it belongs to.
+    fn run(&self) -> Option<((u64, &str, &str), u64)> {
+        let run = self.check_suite.as_ref()?.workflow_run.as_ref()?;
+        Some(((run.workflow.database_id?, &run.event, &self.name), run.run_number))
+    }
+}
+
+impl From<&Context> for Check {
+    fn from(context: &Context) -> Self {
         let state = match context.conclusion.as_deref() {
             None | Some("PENDING" | "EXPECTED" | "STALE") => CheckState::Pending,
             Some("SUCCESS") => CheckState::Pass,
@@ -135,7 +179,7 @@ impl From<Context> for Check {
             let (_, job) = url.split_once("/actions/runs/")?.1.split_once("/job/")?;
             job.split(['?', '#']).next()?.parse().ok()
         });
-        Self { name: context.name, state, url: context.details_url, job }
+        Self { name: context.name.clone(), state, url: context.details_url.clone(), job }
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Optional {
     pub(super) keys: &'static [(&'static str, Option<Field>)],
 }
 
-pub(super) const OPTIONALS: [Optional; 12] = [
+pub(super) const OPTIONALS: [Optional; 13] = [
     Optional { fragment: "OptionalType", keys: &[("issueType", Some(Field::Type))] },
     Optional {
         fragment: "OptionalHierarchy",
@@ -37,6 +37,7 @@ pub(super) const OPTIONALS: [Optional; 12] = [
         keys: &[("reviewRequests", Some(Field::Reviewer)), ("reviewerActs", None)],
     },
     Optional { fragment: "OptionalChecks", keys: &[("lastCommit", None)] },
+    Optional { fragment: "OptionalWorkflowRun", keys: &[("checkSuite", None)] },
 ];
 
 /// One operation and the fragments that it reaches.
@@ -58,7 +59,10 @@ impl Optional {
 
     /// Whether it is selected on Issues rather than on pull requests.
     pub(super) fn is_for_issues(self) -> bool {
-        !matches!(self.fragment, "OptionalPullProjects" | "OptionalReviewers" | "OptionalChecks")
+        !matches!(
+            self.fragment,
+            "OptionalPullProjects" | "OptionalReviewers" | "OptionalChecks" | "OptionalWorkflowRun"
+        )
     }
 }
 
@@ -137,7 +141,10 @@ mod tests {
     #[test]
     fn a_part_that_is_left_out_takes_its_own_fragments_along() {
         let whole = Document::new("Item", &[]);
-        assert_eq!(whole.optionals().count(), OPTIONALS.len());
+        assert_eq!(
+            whole.optionals().chain(Document::new("Checks", &[]).optionals()).count(),
+            OPTIONALS.len()
+        );
         assert!(whole.text().contains("fragment FieldValuePage"));
         let bare = Document::new("Item", &OPTIONALS).text();
         assert!(

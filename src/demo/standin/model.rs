@@ -209,7 +209,7 @@ pub enum Deed {
     ConvertToDraft,
 }
 
-/// A check run or a commit status. Every attempt is kept, and the latest of each name counts.
+/// A check run or a commit status. Every attempt is kept, and the latest of each name in each run counts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub id: u64,
@@ -217,7 +217,19 @@ pub struct Check {
     pub outcome: Outcome,
     /// A check run's job log. A commit status has none.
     pub log: Option<String>,
+    pub run: Run,
     pub at: Time,
+}
+
+/// One run of an Actions workflow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run {
+    pub workflow: u64,
+    pub number: u64,
+}
+
+impl Run {
+    pub const FIRST: Self = Self { workflow: 1, number: 1 };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]

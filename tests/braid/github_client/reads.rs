@@ -1,7 +1,7 @@
 //! Snapshots, pulses and checks.
 
 use braid::context::snapshot::{Account, Deed, Fact, Field, HeadRepository, Item};
-use braid::demo::standin::{Fault, GHOST, On, Outcome, StandIn, Verdict};
+use braid::demo::standin::{Fault, GHOST, On, Outcome, Run, StandIn, Verdict};
 use braid::github::{CheckState, ErrorKind};
 use braid::ids::ItemNumber;
 
@@ -193,6 +193,25 @@ async fn checks_are_paged_and_a_log_is_cut_to_its_last_lines() {
     let failed = checks.checks.iter().find(|check| check.state == CheckState::Fail).unwrap();
     let tail = rig.client.log_tail(failed.job.unwrap()).await.unwrap();
     assert!(tail.len() <= 16 << 10 && tail.contains("boom") && !tail.contains('\u{fffd}'));
+}
+
+#[tokio::test]
+async fn a_later_run_replaces_a_job_of_its_own_workflow_where_the_workflow_can_be_read() {
+    use CheckState::{Fail, Pass};
+    for (may_read_actions, expected) in [(true, vec![Pass, Fail]), (false, vec![Fail, Pass, Fail])] {
+        let github = StandIn::start().await;
+        github.configure_app(|app| app.permissions.retain(|name, _| may_read_actions || name != "actions"));
+        let rig = Rig::app_on(github).await;
+        let pull = rig.maintainer.open_pr("work", "Change", "");
+        let head = rig.github.pull(pull).head_sha;
+        for (workflow, number, outcome) in
+            [(1, 7, Outcome::Failure), (1, 8, Outcome::Success), (2, 3, Outcome::Failure)]
+        {
+            rig.maintainer.report_check_in(Run { workflow, number }, &head, "lint", outcome, "");
+        }
+        let checks = rig.client.checks(pull).await.unwrap().checks;
+        assert_eq!(checks.iter().map(|check| check.state).collect::<Vec<_>>(), expected);
+    }
 }
 
 #[tokio::test]

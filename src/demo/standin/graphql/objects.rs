@@ -293,6 +293,12 @@ impl<'a> View<'a> {
             return self.guarded("statuses", record("StatusContext", fields));
         }
         let done = check.outcome != Outcome::Pending;
+        let run = [
+            ("event", "pull_request".into()),
+            ("runNumber", check.run.number.into()),
+            ("workflow", record("Workflow", [("databaseId", check.run.workflow.into())])),
+        ];
+        let suite = [("workflowRun", self.guarded("actions", record("WorkflowRun", run)))];
         record(
             "CheckRun",
             [
@@ -300,6 +306,7 @@ impl<'a> View<'a> {
                 ("status", if done { "COMPLETED" } else { "IN_PROGRESS" }.into()),
                 ("conclusion", done.then(|| upper(check.outcome)).into()),
                 ("detailsUrl", self.state.job_url(check).into()),
+                ("checkSuite", record("CheckSuite", suite)),
             ],
         )
     }
