@@ -60,7 +60,7 @@ pub async fn a_thousand_items() {
 
 async fn restart(world: &mut World) -> Duration {
     let mut times = Vec::new();
-    for _ in 0..9 {
+    for _ in 0..21 {
         world.stop().await;
         let began = Instant::now();
         world.serve().await;

@@ -132,7 +132,8 @@ impl World {
         self.write_config();
         let log = std::fs::File::options().create(true).append(true).open(self.log_file()).unwrap();
         let mut child = self.operator.command(line).stderr(log).spawn().unwrap();
-        let ready = eventually("Braid to be ready", async || {
+        // The benchmark times this, and a start takes only a few of `eventually`'s pauses.
+        let ready = ask_every(Duration::from_millis(1), "Braid to be ready", async || {
             assert_eq!(child.try_wait().unwrap(), None, "`braid serve` exited");
             let report: status::Instance = self.try_ask(Operation::Status { item: None }).await?.unwrap();
             report.service.filter(|service| Some(service.pid) == child.id())
@@ -380,13 +381,17 @@ impl DerefMut for Turn {
 }
 
 /// Asks until there is an answer, for what another process knows and does not announce.
-pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn eventually<T>(what: &str, ask: impl AsyncFnMut() -> Option<T>) -> T {
+    ask_every(Duration::from_millis(10), what, ask).await
+}
+
+async fn ask_every<T>(pause: Duration, what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     let asking = async {
         loop {
             if let Some(answer) = ask().await {
                 return answer;
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(pause).await;
         }
     };
     patiently(what, asking).await
