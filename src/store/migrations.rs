@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, TransactionBehavior, params};
 use serde::Serialize;
 
-use super::{Database, Error, Result, read_only};
+use super::connect::read_only;
+use super::{Database, Error, Result};
 use crate::ids::Digest;
 use crate::time::Time;
 

@@ -3,6 +3,7 @@
 //! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
 
 mod columns;
+mod connect;
 mod events;
 mod groups;
 mod hints;
@@ -21,10 +22,9 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 
 pub use self::hints::Sweep;
 pub use self::lease::{Lease, Owner};
@@ -38,8 +38,6 @@ pub use self::writes::{Author, Outcome, Proposal, Recorded};
 use crate::config::Config;
 use crate::ids::ItemNumber;
 use crate::time::Time;
-
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -104,19 +102,12 @@ pub enum Error {
 impl Database {
     /// Opens the database for writing, creating it if need be. It may still need migrating.
     pub fn open(config: Arc<Config>) -> Result<Self> {
-        let connection = Connection::open(config.database_file())?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(128);
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-             PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
-        )?;
-        Ok(Self { connection, config })
+        Ok(Self { connection: connect::read_write(&config.database_file())?, config })
     }
 
     /// Opens the database for a query while Braid may or may not be serving. `None` if it has never served.
     pub fn peek(config: Arc<Config>) -> Result<Option<Self>> {
-        let Some(connection) = read_only(&config.database_file())? else { return Ok(None) };
+        let Some(connection) = connect::read_only(&config.database_file())? else { return Ok(None) };
         match migrations::verify(&connection)? {
             0 => Ok(None),
             migrations::LATEST => Ok(Some(Self { connection, config })),
@@ -193,15 +184,6 @@ impl<'a> Tx<'a> {
     fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
         Ok(self.connection.prepare_cached(sql)?.insert(params)?)
     }
-}
-
-fn read_only(file: &Path) -> Result<Option<Connection>> {
-    if !file.try_exists().map_err(Error::file(file))? {
-        return Ok(None);
-    }
-    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    Ok(Some(connection))
 }
 
 impl Error {
