@@ -56,7 +56,8 @@ pub(super) fn verify(connection: &Connection) -> Result<u32> {
 }
 
 fn verify_against(connection: &Connection, migrations: &[Migration]) -> Result<u32> {
-    if !connection.table_exists(None, "schema_migrations")? {
+    // Not `table_exists`, which answers from a cache and misses what another process has just created.
+    if !connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'schema_migrations'")?.exists([])? {
         return Ok(0);
     }
     let mut statement =
@@ -141,5 +142,16 @@ mod tests {
         let backup = apply(&mut connection, &file, &[FIRST, SECOND]).unwrap().backup.unwrap();
         assert_eq!(x(&connection, "b"), Ok(7));
         assert_eq!(x(&Connection::open(backup).unwrap(), "a"), Ok(7));
+    }
+
+    #[test]
+    fn what_another_process_has_just_applied_is_not_applied_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("braid.sqlite");
+        let [mut slow, mut quick] = [(); 2].map(|()| Connection::open(&file).unwrap());
+
+        assert_eq!(verify_against(&slow, &[FIRST]).unwrap(), 0);
+        apply(&mut quick, &file, &[FIRST]).unwrap();
+        assert!(apply(&mut slow, &file, &[FIRST]).unwrap().applied.is_empty());
     }
 }
