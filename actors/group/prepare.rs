@@ -59,7 +59,7 @@ pub async fn prepare(links: &Links, group: &Group, freshness: Freshness) -> Resu
     let worktree = source.provision(&path, &binding, || client.git_token()).await?;
     let agents_md = agents_md(links, &source, default_branch).await?;
 
-    let from_fork = matches!(binding, Binding::Fork { .. });
+    let from_fork = binding.is_fork();
     // A head has the trust of the pull request's author. An outsider's need not be in a fork: it may be a bot's.
     let head = observed.observation.ledger.entries.get(&Key(item, Part::Head));
     let is_outsiders_code = head.map_or(from_fork, |head| head.untrusted);

@@ -22,6 +22,10 @@ impl Binding {
         }
     }
 
+    pub fn is_fork(&self) -> bool {
+        matches!(self, Self::Fork { .. })
+    }
+
     /// Refuses what could be read as more than a name. Git judges the rest.
     pub(super) fn check(&self) -> Result<()> {
         hex(self.commit())?;

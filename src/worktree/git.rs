@@ -95,8 +95,7 @@ impl Git {
     pub fn authenticated(mut self, url: &str, token: &SecretString) -> Self {
         let credentials = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
         let header = format!("http.{url}.extraHeader");
-        self.settings.push((header.clone(), String::new()));
-        self.settings.push((header, format!("Authorization: Basic {credentials}")));
+        self = self.setting(&header, "").setting(&header, &format!("Authorization: Basic {credentials}"));
         self.settings.extend(keep_url(url));
         self
     }

@@ -61,7 +61,7 @@ impl Source {
         if notes.symlink_metadata().is_err() {
             fs::create_dir(&notes).at(&notes)?;
         }
-        let gets_credential = !matches!(binding, Binding::Fork { .. });
+        let gets_credential = !binding.is_fork();
         Ok(Worktree { layout, clone_url: self.clone_url.clone(), branch: record.branch, gets_credential })
     }
 
