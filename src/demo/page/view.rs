@@ -235,7 +235,7 @@ fn merge_box(item: &Item, pull: &Pull, checks: &Checks, diff: Option<&str>) -> M
                 @let (class, _, word) = outcome(check);
                 details {
                     summary { (check.name) " " span class=(class) { (word) } }
-                    pre { (check.log.as_deref().unwrap_or("No log.")) }
+                    pre { (check.job.as_ref().map_or("No log.", |job| &job.log)) }
                 }
             }
             @if let Some(login) = &pull.merged_by { p { strong { "Merged by " (login) "." } } }

@@ -215,10 +215,16 @@ pub struct Check {
     pub id: u64,
     pub name: String,
     pub outcome: Outcome,
-    /// A check run's job log. A commit status has none.
-    pub log: Option<String>,
-    pub run: Run,
+    /// A commit status has none.
+    pub job: Option<Job>,
     pub at: Time,
+}
+
+/// What a check run has of GitHub Actions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub run: Run,
+    pub log: String,
 }
 
 /// One run of an Actions workflow.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::StandIn;
 use super::issues::Subject;
-use super::model::{Deed, Gone, Outcome, Pull, Run, Verdict};
+use super::model::{Deed, Gone, Job, Outcome, Pull, Run, Verdict};
 use super::pulls::Inline;
 use super::state::{Answer, DEFAULT_BRANCH, State};
 use crate::ids::{CommentId, ItemNumber};
@@ -297,7 +297,7 @@ impl Person {
     /// A job of another run stands beside its namesakes, and does not replace them.
     pub fn report_check_in(&self, run: Run, sha: &str, name: &str, outcome: Outcome, log: &str) {
         self.act(|state, by| {
-            state.report(by, sha, name, outcome, Some((run, log)));
+            state.report(by, sha, name, outcome, Some(Job { run, log: log.into() }));
             Ok(())
         });
     }

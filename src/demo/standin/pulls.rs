@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::issues::{bounded, filled};
-use super::model::{Check, Deed, Fork, Outcome, Pull, Review, Run, Thread, Verdict};
+use super::model::{Check, Deed, Fork, Job, Outcome, Pull, Review, Thread, Verdict};
 use super::state::{Answer, DEFAULT_BRANCH, Refusal, State};
 use crate::context::snapshot::State as ItemState;
 use crate::ids::{CommentId, ItemNumber};
@@ -278,25 +278,10 @@ impl State {
         Ok(())
     }
 
-    /// With a run and a log it is a check run, and without them a commit status.
-    pub(super) fn report(
-        &mut self,
-        by: &str,
-        sha: &str,
-        name: &str,
-        outcome: Outcome,
-        job: Option<(Run, &str)>,
-    ) {
+    /// With a job it is a check run, and without one a commit status.
+    pub(super) fn report(&mut self, by: &str, sha: &str, name: &str, outcome: Outcome, job: Option<Job>) {
         let (id, at) = (self.next_id(), self.now());
-        let (run, log) = job.unzip();
-        let check = Check {
-            id,
-            name: name.into(),
-            outcome,
-            log: log.map(Into::into),
-            run: run.unwrap_or(Run::FIRST),
-            at,
-        };
+        let check = Check { id, name: name.into(), outcome, job, at };
         self.announce_check(by, sha, &check);
         self.checks.entry(sha.into()).or_default().push(check);
     }

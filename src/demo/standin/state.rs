@@ -204,7 +204,8 @@ impl State {
     /// The latest attempt of each check run and commit status on a commit.
     pub fn checks(&self, sha: &str) -> Vec<&Check> {
         let attempts = self.checks.get(sha).into_iter().flatten();
-        let latest: BTreeMap<_, _> = attempts.map(|it| ((&it.name, it.log.is_some(), it.run), it)).collect();
+        let latest: BTreeMap<_, _> =
+            attempts.map(|it| ((&it.name, it.job.as_ref().map(|job| job.run)), it)).collect();
         latest.into_values().collect()
     }
 

@@ -108,7 +108,8 @@ pub(super) fn page(state: &mut State, call: &Call) -> Option<Answer<Reply>> {
         }
         ("GET", ["job-logs", id]) => {
             let job = state.checks.values().flatten().find(|check| check.id.to_string() == *id);
-            let log = job.and_then(|job| job.log.clone()).ok_or_else(Refusal::not_found);
+            let log =
+                job.and_then(|check| Some(check.job.as_ref()?.log.clone())).ok_or_else(Refusal::not_found);
             log.map(|log| Reply::of(200, "text/plain", log))
         }
         _ => return None,

@@ -211,7 +211,7 @@ impl State {
 
     /// A status names no pull request, and a check run names none from a fork.
     pub(super) fn announce_check(&mut self, by: &str, sha: &str, check: &Check) {
-        if check.log.is_none() {
+        if check.job.is_none() {
             return self.announce(by, "status", None, |state| Some(state.check_json(sha, check)));
         }
         let done = check.outcome != Outcome::Pending;

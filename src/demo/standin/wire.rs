@@ -166,7 +166,7 @@ impl State {
 
     pub(super) fn check_json(&self, sha: &str, check: &Check) -> Value {
         let outcome = check.outcome.to_string();
-        if check.log.is_none() {
+        if check.job.is_none() {
             return json!({ "id": check.id, "sha": sha, "context": check.name, "state": outcome, "target_url": null });
         }
         let pulls = self.items().filter(|item| item.is_open()).filter_map(|item| {

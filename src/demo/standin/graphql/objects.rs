@@ -271,7 +271,7 @@ impl<'a> View<'a> {
         let counts = |kind: &'a str, runs: bool, outcomes: &[Outcome]| {
             let tally = |&outcome: &Outcome| {
                 let count =
-                    checks.iter().filter(|it| it.log.is_some() == runs && it.outcome == outcome).count();
+                    checks.iter().filter(|it| it.job.is_some() == runs && it.outcome == outcome).count();
                 let state = if runs && outcome == Pending { "IN_PROGRESS".into() } else { upper(outcome) };
                 record(kind, [("state", state), ("count", (count as u64).into())])
             };
@@ -287,16 +287,16 @@ impl<'a> View<'a> {
     }
 
     fn check(&self, check: &Check) -> Value<'a> {
-        if check.log.is_none() {
+        let Some(job) = &check.job else {
             let fields =
                 [("context", (&check.name).into()), ("state", upper(check.outcome)), ("targetUrl", NULL)];
             return self.guarded("statuses", record("StatusContext", fields));
-        }
+        };
         let done = check.outcome != Outcome::Pending;
         let run = [
             ("event", "pull_request".into()),
-            ("runNumber", check.run.number.into()),
-            ("workflow", record("Workflow", [("databaseId", check.run.workflow.into())])),
+            ("runNumber", job.run.number.into()),
+            ("workflow", record("Workflow", [("databaseId", job.run.workflow.into())])),
         ];
         let suite = [("workflowRun", self.guarded("actions", record("WorkflowRun", run)))];
         record(

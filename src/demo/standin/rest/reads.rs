@@ -60,7 +60,7 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
         ["commits", at, kind @ ("check-runs" | "status")] => {
             let sha = state.branches.get(*at).map_or(*at, String::as_str);
             let mut checks = state.checks(sha);
-            checks.retain(|check| check.log.is_some() == (*kind == "check-runs"));
+            checks.retain(|check| check.job.is_some() == (*kind == "check-runs"));
             let list: Value = checks.iter().map(|check| state.check_json(sha, check)).collect();
             let overall =
                 if checks.is_empty() { "pending".into() } else { State::overall(&checks).to_string() };
@@ -72,7 +72,7 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             })
         }
         ["actions", "jobs", id, "logs"] => {
-            let is_job = |check: &&Check| check.log.is_some() && id.parse() == Ok(check.id);
+            let is_job = |check: &&Check| check.job.is_some() && id.parse() == Ok(check.id);
             state.checks.values().flatten().find(is_job).ok_or_else(Refusal::not_found)?;
             Ok(Reply::empty(302).with("location", format!("{}/job-logs/{id}", state.origin)))
         }
