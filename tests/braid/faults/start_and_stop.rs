@@ -112,14 +112,19 @@ async fn a_socks_proxy_is_spoken_to_in_its_own_protocol() {
     assert_eq!(version, 5);
 }
 
+/// For a Braid that the test started by itself.
+async fn until_ready(world: &World) {
+    let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
+    eventually("Braid to be ready", async || status().await).await.unwrap();
+}
+
 #[tokio::test]
 async fn under_nohup_braid_outlives_its_terminal() {
     let world = unstarted(Mode::Token).await;
     world.write_config();
     let mut nohup = world.operator.command_of("nohup", &format!("'{BRAID}' serve"));
     let serve = nohup.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
-    eventually("Braid to be ready", async || status().await).await.unwrap();
+    until_ready(&world).await;
 
     signal(serve.id().unwrap(), Signal::SIGHUP);
     let issue = world.idle_issue("It wobbles.").await;
@@ -133,8 +138,7 @@ async fn closing_the_terminal_stops_braid_cleanly_though_its_log_goes_elsewhere(
     let terminal = nix::pty::openpty(None, None).unwrap();
     let mut serve =
         world.operator.command("serve").stdout(terminal.slave).stderr(Stdio::null()).spawn().unwrap();
-    let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
-    eventually("Braid to be ready", async || status().await).await.unwrap();
+    until_ready(&world).await;
     signal(serve.id().unwrap(), Signal::SIGHUP);
     assert!(patiently("the exit", serve.wait()).await.unwrap().success());
 }
