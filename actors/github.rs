@@ -5,9 +5,10 @@
 //! Everything that it holds can be learnt again, so a successor starts empty and waiting callers ask it anew.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
 use quick_cache::unsync::Cache;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use secrecy::{ExposeSecret, SecretString};
@@ -17,15 +18,16 @@ use super::tasks::Task;
 use crate::config;
 use crate::context::snapshot::{Account, Role};
 use crate::github::budget::{Admission, Budget, Demand, Priority, Resource};
-use crate::github::keeper::{Keeper, Lesson, Optional, Permit, Report, Scope, Token};
+use crate::github::coordinator::{Coordinator, Optional, Permit, Report, Scope, Token, Update};
 use crate::github::{Client, Credentials, Error, ErrorKind, Health};
 use crate::time::Time;
 
 const REMEMBERED_ROLES: usize = 4096;
 /// After this long a refused field is tried again, in case a permission has been granted.
 const UNSERVED_FOR: Duration = Duration::from_secs(3600);
-/// How long a caller goes on asking successors once it has lost an answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A caller that has lost an answer goes on asking successors for ten seconds.
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+const ASK_AGAIN_TIMES: usize = 500;
 
 #[derive(Clone)]
 pub struct GitHubHandle {
@@ -43,7 +45,7 @@ enum Message {
     Renewed(Scope, Result<Token, Error>),
     Role(Account, Time, Reply<Option<Role>>),
     Unserved(Reply<Vec<Optional>>),
-    Learn(Lesson),
+    Record(Update),
     Health(Reply<Health>),
 }
 
@@ -60,6 +62,8 @@ struct State {
     roles: Cache<Account, (Role, Time)>,
     unserved: HashMap<Optional, Time>,
     problem: Option<String>,
+    /// Kept apart from `problem`, which any request that succeeds clears.
+    polling_problem: Option<String>,
 }
 
 type Callers = VecDeque<Reply<Result<Permit, Error>>>;
@@ -96,6 +100,11 @@ impl GitHubHandle {
         Ok(actor.get_cell())
     }
 
+    /// Sets or clears the reason why polling keeps failing, which health then reports.
+    pub fn set_polling_problem(&self, problem: Option<String>) {
+        self.line.record(Update::Polling { problem });
+    }
+
     pub async fn health(&self) -> Health {
         self.line.health().await
     }
@@ -119,6 +128,7 @@ impl Actor for GitHub {
             roles: Cache::new(REMEMBERED_ROLES),
             unserved: HashMap::new(),
             problem: None,
+            polling_problem: None,
         })
     }
 
@@ -158,7 +168,7 @@ impl Actor for GitHub {
                 state.unserved.retain(|_, refused_at| now < *refused_at + UNSERVED_FOR);
                 answer(reply, state.unserved.keys().copied().collect());
             }
-            Message::Learn(lesson) => state.learn(lesson, now),
+            Message::Record(update) => state.record(update, now),
             Message::Health(reply) => answer(reply, state.health(now)),
         }
         Ok(())
@@ -196,8 +206,8 @@ impl State {
                     Admission::Granted => {
                         // The report goes to this life: a successor never counted the request.
                         let (life, resource) = (myself.clone(), demand.resource);
-                        let hand_in = move |report| tell(&life, Message::Finished(resource, report));
-                        answer(reply, Ok(Permit::new(hand_in)));
+                        let on_drop = move |report| tell(&life, Message::Finished(resource, report));
+                        answer(reply, Ok(Permit::new(on_drop)));
                         continue;
                     }
                     Admission::NotBefore(deadline) if !demand.patient => {
@@ -249,14 +259,14 @@ impl State {
         self.tokens.extend(renewed.map(|token| (scope, token)));
     }
 
-    fn learn(&mut self, lesson: Lesson, now: Time) {
-        match lesson {
-            Lesson::Role { account, role, asked_at } => {
+    fn record(&mut self, update: Update, now: Time) {
+        match update {
+            Update::Role { account, role, asked_at } => {
                 if self.roles.peek(&account).is_none_or(|(_, earlier)| *earlier <= asked_at) {
                     self.roles.insert(account, (role, asked_at));
                 }
             }
-            Lesson::Unserved(optional) => {
+            Update::Unserved(optional) => {
                 if self.unserved.insert(optional, now).is_none() {
                     let part = optional.fragment;
                     tracing::info!(
@@ -265,10 +275,11 @@ impl State {
                     );
                 }
             }
-            Lesson::Problem(problem) => {
+            Update::Problem(problem) => {
                 tracing::debug!(problem, "GitHub is out of reach");
                 self.problem = Some(problem);
             }
+            Update::Polling { problem } => self.polling_problem = problem,
         }
     }
 
@@ -277,7 +288,7 @@ impl State {
             rest: self.budget.rest(),
             graphql: self.budget.graphql(),
             paused_until: self.budget.paused_until(now),
-            problem: self.problem.clone(),
+            problem: self.problem.clone().or_else(|| self.polling_problem.clone()),
         }
     }
 }
@@ -285,21 +296,14 @@ impl State {
 impl Line {
     /// Every question here is safe to repeat, so one that dies with the actor is put to its successor.
     async fn ask<T>(&self, question: impl Fn(Reply<T>) -> Message) -> Result<T, Error> {
-        let mut first_lost = None;
-        loop {
-            match self.0.call(&question).await {
-                Ok(answer) => return Ok(answer),
-                Err(lost) if first_lost.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
-                    return Err(Error::new(ErrorKind::Transient, lost.to_string()));
-                }
-                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-        }
+        let waits = ConstantBuilder::new().with_delay(ASK_AGAIN_AFTER).with_max_times(ASK_AGAIN_TIMES);
+        let answer = (|| self.0.call(&question)).retry(waits).await;
+        answer.map_err(|lost| Error::new(ErrorKind::Transient, lost.to_string()))
     }
 }
 
 #[async_trait]
-impl Keeper for Line {
+impl Coordinator for Line {
     async fn admit(&self, demand: Demand) -> Result<Permit, Error> {
         self.ask(|reply| Message::Admit(demand, reply)).await?
     }
@@ -321,7 +325,7 @@ impl Keeper for Line {
         health.unwrap_or_else(|lost| Health { problem: Some(lost.to_string()), ..Health::default() })
     }
 
-    fn learn(&self, lesson: Lesson) {
-        self.0.cast(Message::Learn(lesson));
+    fn record(&self, update: Update) {
+        self.0.cast(Message::Record(update));
     }
 }

@@ -66,3 +66,8 @@ impl fmt::Display for Time {
         Timestamp::from(self.whole_seconds()).fmt(f)
     }
 }
+
+/// The wait after the `failures`th failure in a row: `first`, doubling up to 150 times that.
+pub fn back_off(first: Duration, failures: u32) -> Duration {
+    first * 2u32.saturating_pow(failures.saturating_sub(1)).min(150)
+}

@@ -15,6 +15,8 @@ use crate::telemetry::TraceParent;
 use crate::time::Time;
 
 const CURSOR: &str = "poll cursor";
+/// After this many failed polls in a row, health says that Braid is not seeing what happens.
+const FAILURES_TO_REPORT: u32 = 3;
 
 pub enum Message {
     /// Webhooks are arriving. `poll_now`: one of them named no item.
@@ -41,6 +43,7 @@ pub struct State {
     owes_poll: bool,
     /// Logged once, however long it lasts.
     problem: Option<String>,
+    failures: u32,
     sweep: Option<Task>,
 }
 
@@ -93,6 +96,13 @@ impl Actor for Poller {
                     }
                     _ => {}
                 }
+                state.failures = if problem.is_some() { state.failures.saturating_add(1) } else { 0 };
+                links.github.set_polling_problem(match &problem {
+                    Some(problem) if state.failures >= FAILURES_TO_REPORT => {
+                        Some(format!("polling keeps failing: {problem}"))
+                    }
+                    _ => None,
+                });
                 (state.problem, state.is_polling, state.polled_at) = (problem, false, now);
                 // While webhooks arrive, polling only makes up for the odd lost one.
                 let is_pressing = state.owes_poll || state.problem.is_some();

@@ -82,8 +82,8 @@ async fn observe(
         let recalled = snapshot.clone();
         let recollection = links.store.read(move |tx| tx.recall(&recalled, began_at)).await?;
 
-        let policy =
-            Policy::new(&links.config, &links.identity.me, &recollection.accounts, snapshot.item.kind());
+        let me = client.viewer().unwrap_or_else(|| links.identity.me.clone());
+        let policy = Policy::new(&links.config, &me, &recollection.accounts, snapshot.item.kind());
         let fresh = client.roles(events::summoners(&policy, &snapshot, &recollection.ledger), began_at);
         let (fresh, mut roles) =
             tokio::try_join!(fresh, client.roles(events::accounts(&snapshot), began_at - role_life))?;

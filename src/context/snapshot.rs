@@ -107,6 +107,8 @@ pub struct Comment {
     pub text: Text,
     /// If it is minimised: why, in lower case.
     pub hidden: Option<String>,
+    /// It was sent as a reply to one of GitHub's notifications.
+    pub via_email: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

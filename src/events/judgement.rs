@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Effect, Evidence};
+use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Key, Ledger, Part, Standing, source_digest};
 use crate::context::render::{Texts, thread_digest};
 use crate::context::snapshot::{Act, Comment, Deed, Edit, Fact, Field, Item, Text, Thread};
@@ -194,7 +195,7 @@ impl Judged {
         let before = evidence.ledger.entries.get(&key);
         if standing == Standing::Shown {
             let visible = if is_markdown {
-                evidence.cache.read(body, handle)
+                evidence.cache.read(prose.comment.map_or(body.as_str(), email::own_words), handle)
             } else {
                 Arc::new(Visible { text: visible::line(body), call: None })
             };

@@ -82,6 +82,8 @@ pub enum Excuse {
     ResolvedThread,
     #[strum(to_string = "the handle is only in code, a quote or hidden text")]
     NotInProse,
+    #[strum(to_string = "a title starts nothing, so write the mention in a comment")]
+    InTitle,
     #[strum(to_string = "nothing visible changed")]
     Invisible,
 }

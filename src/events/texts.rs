@@ -69,7 +69,10 @@ impl<'a> Comparison<'a> {
     fn called(&mut self, item: &Item, prose: &Prose, entry: &Entry, is_new: bool, writer: Doer) -> bool {
         let key = Key(item.number, prose.part);
         let call = self.judged.calls.get(&key);
-        let named = is_new
+        let is_title = prose.part == Part::Title;
+        let before = self.evidence.ledger.entries.get(&key);
+        let is_new_title = is_title && before.is_some_and(|before| before.source != entry.source);
+        let named = (is_new || is_new_title)
             && !self.is_linked(item)
             && prose.text.written_at() >= self.evidence.ledger.since
             && visible::names(&prose.text.body, &self.evidence.policy.handle);
@@ -78,6 +81,7 @@ impl<'a> Comparison<'a> {
             (Some(_), Voice::Writer) => (EventKind::Noop, Some(Excuse::MayNotMention)),
             (Some(_), Voice::Outsider) => (EventKind::Noop, Some(Excuse::Outsider)),
             (None, Voice::Maintainer) if named => match entry.standing {
+                _ if is_title => (EventKind::Noop, Some(Excuse::InTitle)),
                 Standing::Resolved => (EventKind::Noop, Some(Excuse::ResolvedThread)),
                 Standing::Shown if entry.called.is_none() => (EventKind::Noop, Some(Excuse::NotInProse)),
                 _ => return false,

@@ -8,8 +8,8 @@ use serde_json::json;
 use url::Url;
 
 use super::client::{http_client, join};
+use super::coordinator::{Scope, Token};
 use super::error::unless_gone;
-use super::keeper::{Scope, Token};
 use super::transport::{Answer, Call};
 use super::{Client, Error, ErrorKind, Result};
 use crate::time::Time;
@@ -47,7 +47,7 @@ impl Client {
     /// The password for git over HTTPS, with the user `x-access-token`. At least half its life is left.
     pub async fn git_token(&self) -> Result<SecretString> {
         let scope = if self.shared.credentials.is_app() { Scope::Git } else { Scope::Api };
-        self.shared.keeper.token(scope, None).await
+        self.shared.coordinator.token(scope, None).await
     }
 
     pub async fn installed(&self) -> Result<bool> {
@@ -86,7 +86,7 @@ impl Client {
         self.as_app(call, &["app", "hook", "config"]).await.map(drop)
     }
 
-    /// Gets a new token, for the keeper to hand out.
+    /// Gets a new token, for the coordinator to hand out.
     pub async fn renew(&self, scope: Scope) -> Result<Token> {
         let renewed = match self.shared.credentials.current_token().await {
             Ok(Some(secret)) => Ok(Token { secret, renew_at: None }),
@@ -97,9 +97,9 @@ impl Client {
             // A suspended or just removed installation says nothing about the request that needed the token.
             ErrorKind::Gone | ErrorKind::Refused => {
                 let message = format!("the App gets no token ({error}): check its installation on GitHub");
-                self.troubled(Error::new(ErrorKind::Unauthorized, message))
+                self.report_problem(Error::new(ErrorKind::Unauthorized, message))
             }
-            _ => self.troubled(error),
+            _ => self.report_problem(error),
         })
     }
 

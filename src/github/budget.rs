@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::Time;
+use crate::time::{Time, back_off};
 
 /// GitHub allows 100, which the operator's other tools share.
 const MAX_IN_FLIGHT: u32 = 32;
@@ -144,7 +144,7 @@ impl Budget {
             }
             // Requests that were in flight together meet the same limit, and count as one.
             Outcome::Limited { .. } if !exhausted && self.paused_until <= now => {
-                self.paused_until = now + MINUTE * (1 << self.strikes.min(MAX_DOUBLINGS));
+                self.paused_until = now + back_off(MINUTE, 1 + self.strikes.min(MAX_DOUBLINGS));
                 self.strikes += 1;
             }
             Outcome::Served if self.paused_until <= now => self.strikes = 0,

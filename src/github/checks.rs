@@ -95,13 +95,10 @@ impl Client {
         }
         reading.complete(&mut item).await?;
         let head = CommitId(item["headRefOid"].as_str().ok_or_else(incomplete)?.to_owned());
-        let commit = &item["commits"]["nodes"][0]["commit"];
-        // Just after a push the list of commits may still end at the old head.
-        let nodes = if commit["oid"] == head.0 {
-            &commit["statusCheckRollup"]["contexts"]["nodes"]
-        } else {
-            &Value::Null
-        };
+        let rollup = &item["statusCheckRollup"];
+        // Just after a push, the rollup may still be the old head's.
+        let nodes =
+            if rollup["commit"]["oid"] == head.0 { &rollup["contexts"]["nodes"] } else { &Value::Null };
         let contexts =
             Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
         Ok(Checks { head, checks: current(&contexts.unwrap_or_default()) })
@@ -131,7 +128,7 @@ impl Client {
 
 /// Checks count only by their verdict, so that their progress causes no read.
 fn digest(mut pulse: Value) -> Digest {
-    if let Some(rollup) = pulse.pointer_mut("/lastCommit/nodes/0/commit/statusCheckRollup") {
+    if let Some(rollup) = pulse.get_mut("rollup") {
         *rollup = is_failing(rollup).into();
     }
     Digest::of(pulse.to_string())

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use url::Url;
 
 use super::budget::Priority;
-use super::keeper::{Keeper, Lesson};
+use super::coordinator::{Coordinator, Update};
 use super::repository::Location;
 use super::{Credentials, Error, ErrorKind, Result};
 use crate::config;
+use crate::context::snapshot::Account;
 use crate::time::Time;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -28,23 +29,26 @@ pub(super) struct Shared {
     pub config: config::GitHub,
     pub credentials: Credentials,
     pub http: reqwest::Client,
-    pub keeper: Box<dyn Keeper>,
-    /// It is not the keeper's, because a restart must not forget which repository this is.
-    pub location: watch::Sender<Location>,
+    pub coordinator: Box<dyn Coordinator>,
+    /// It is not the coordinator's, because a restart must not forget which repository this is.
+    pub location: ArcSwap<Location>,
+    /// The account that GitHub last said the credential belongs to.
+    pub viewer: ArcSwapOption<Account>,
 }
 
 impl Client {
     pub fn new(
         config: &config::GitHub,
         credentials: Credentials,
-        keeper: impl Keeper + 'static,
+        coordinator: impl Coordinator + 'static,
     ) -> Result<Self> {
         let shared = Shared {
             config: config.clone(),
             credentials,
             http: http_client(&config.api_url, config.timeout_seconds.0)?,
-            keeper: Box::new(keeper),
-            location: watch::Sender::new(Location::named(&config.repository)),
+            coordinator: Box::new(coordinator),
+            location: ArcSwap::from_pointee(Location::named(&config.repository)),
+            viewer: ArcSwapOption::empty(),
         };
         Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent, not_after: None })
     }
@@ -77,8 +81,8 @@ impl Client {
     }
 
     /// Makes `error` the problem that health reports.
-    pub(super) fn troubled(&self, error: Error) -> Error {
-        self.shared.keeper.learn(Lesson::Problem(error.to_string()));
+    pub(super) fn report_problem(&self, error: Error) -> Error {
+        self.shared.coordinator.record(Update::Problem(error.to_string()));
         error
     }
 }

@@ -36,7 +36,7 @@ pub(super) const OPTIONALS: [Optional; 13] = [
         fragment: "OptionalReviewers",
         keys: &[("reviewRequests", Some(Field::Reviewer)), ("reviewerActs", None)],
     },
-    Optional { fragment: "OptionalChecks", keys: &[("lastCommit", None)] },
+    Optional { fragment: "OptionalChecks", keys: &[("rollup", None)] },
     Optional { fragment: "OptionalWorkflowRun", keys: &[("checkSuite", None)] },
 ];
 

@@ -37,6 +37,7 @@ pub(super) struct Entry {
     pub number: Option<ItemNumber>,
     pub user: Option<Account>,
     pub pull_request: Option<IgnoredAny>,
+    title: Option<String>,
     body: Option<String>,
     labels: Option<Vec<Option<Label>>>,
     assignees: Option<Vec<Option<Account>>>,
@@ -204,7 +205,8 @@ impl Summons {
             text.get(..self.handle.len()).is_some_and(|name| name.eq_ignore_ascii_case(&self.handle))
         };
         let is_assignee = |account: &Account| self.assignee.as_ref().is_some_and(|login| account.is(login));
-        entry.body.iter().flat_map(|body| body.split('@').skip(1)).any(is_handle)
+        // A mention in a title starts nothing, but it is read so that `braid status` can say so.
+        entry.title.iter().chain(&entry.body).flat_map(|text| text.split('@').skip(1)).any(is_handle)
             || entry.labels.iter().flatten().flatten().any(|label| label.name.to_lowercase() == self.label)
             || entry.assignees.iter().flatten().flatten().any(is_assignee)
     }

@@ -1,18 +1,18 @@
 //! Everything that speaks to GitHub. Its wire formats go no further than this module.
 //!
 //! A [`Client`] does the talking. What clients must share (tokens, the rate budget and caches) is held by a
-//! [`Keeper`](keeper::Keeper), which they ask before each request.
+//! [`Coordinator`](coordinator::Coordinator), which they ask before each request.
 
 mod app;
 pub mod budget;
 mod checks;
 mod client;
+pub mod coordinator;
 mod credentials;
 mod document;
 mod error;
 mod hints;
 mod jwt;
-pub mod keeper;
 pub mod manifest;
 mod poll;
 mod pull;
@@ -29,10 +29,10 @@ mod writes;
 pub use app::{RegisteredApp, convert_manifest};
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
+pub use coordinator::Health;
 pub use credentials::{Credentials, token_variables};
 pub use error::{Error, ErrorKind, Result};
 pub use hints::{Hint, Target};
-pub use keeper::Health;
 pub use poll::Cursor;
 pub use pull::{PullRequestPlan, Pulled};
 pub use repository::Identity;

@@ -110,7 +110,10 @@ impl Client {
         if list == List::Items {
             call = call.with("state", "all");
         }
-        let mut answer = self.page(list, Call { etag: mark.etag.clone(), ..call.clone() }).await?;
+        let first_page = Call { etag: mark.etag.clone(), ..call.clone() };
+        let Some(mut answer) = self.first_page(list, first_page).await? else {
+            return Ok(Sweep { changed: Vec::new(), mark: mark.clone(), date: Time::now() });
+        };
         let date = answer.date().unwrap_or_else(Time::now);
         if answer.status == StatusCode::NOT_MODIFIED {
             if mark.reread_at.is_none_or(|due| date < due) {
@@ -148,6 +151,18 @@ impl Client {
         let seen =
             listed.into_iter().filter(|(_, (at, _))| *at >= since).map(|(id, (_, digest))| (id, digest));
         Ok(Sweep { changed, mark: Mark { since, etag, seen: seen.collect(), reread_at }, date })
+    }
+
+    /// `None` for the review comments of a repository whose pull requests are turned off. GitHub answers 404
+    /// there, and each such answer costs a request, so none is sent once the repository has said so.
+    async fn first_page(&self, list: List, call: Call) -> Result<Option<Answer>> {
+        if list != List::ReviewComments {
+            return self.page(list, call).await.map(Some);
+        }
+        if self.location().pulls_turned_off {
+            return Ok(None);
+        }
+        super::error::unless_gone(self.page(list, call).await)
     }
 
     async fn page(&self, list: List, call: Call) -> Result<Answer> {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::budget::Resource;
+use super::coordinator::Update;
 use super::document::{Document, Optional};
 use super::error::excerpt;
-use super::keeper::Lesson;
 use super::transport::{Call, RETRY_WAITS, doubt};
 use super::{Client, Error, ErrorKind, Result};
 
@@ -93,8 +93,11 @@ impl Reading<'_> {
             let location = if again { self.client.confirm().await? } else { self.client.location() };
             let (owner, name) = location.owner_and_name();
             (variables["owner"], variables["name"]) = (owner.into(), name.into());
-            let repository =
-                self.query(operation, variables.clone(), None, adapt).await?["repository"].take();
+            let mut data = self.query(operation, variables.clone(), None, adapt).await?;
+            if let Some(login) = data["viewer"]["login"].as_str() {
+                self.client.note_viewer(login);
+            }
+            let repository = data["repository"].take();
             if let (Some(id), Some(name)) =
                 (repository["databaseId"].as_u64(), repository["nameWithOwner"].as_str())
                 && self.client.recognise(id, name)
@@ -152,8 +155,8 @@ impl Reading<'_> {
         paging: Option<&str>,
         adapt: &(dyn Fn(String) -> String + Sync),
     ) -> Result<Value> {
-        let keeper = &self.client.shared.keeper;
-        let mut without = if paging.is_some() { Vec::new() } else { keeper.unserved().await? };
+        let coordinator = &self.client.shared.coordinator;
+        let mut without = if paging.is_some() { Vec::new() } else { coordinator.unserved().await? };
         let mut waits = RETRY_WAITS.into_iter();
         loop {
             let document = Document::new(operation, &without);
@@ -165,7 +168,7 @@ impl Reading<'_> {
             match reply.and_then(|reply| judge(reply, &document, paging)) {
                 Ok(Verdict::Usable(data)) => return Ok(data),
                 Ok(Verdict::LeaveOut(optionals)) => {
-                    optionals.iter().for_each(|&optional| keeper.learn(Lesson::Unserved(optional)));
+                    optionals.iter().for_each(|&optional| coordinator.record(Update::Unserved(optional)));
                     without.extend(optionals);
                 }
                 Err(error) => match waits.next() {

@@ -45,6 +45,7 @@ pub struct Identity {
 pub(super) struct Location {
     pub name: String,
     pub id: Option<u64>,
+    pub pulls_turned_off: bool,
     etag: Option<String>,
     confirmed_at: Time,
 }
@@ -53,6 +54,8 @@ pub(super) struct Location {
 struct Named {
     id: u64,
     full_name: String,
+    /// Older servers cannot turn them off, and do not say.
+    has_pull_requests: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -98,7 +101,7 @@ impl Client {
 
     /// Given the id from an earlier run, finds that repository whatever the configured name leads to now.
     pub async fn identify_as(&self, known_repository_id: Option<u64>) -> Result<Identity> {
-        self.shared.location.send_modify(|location| {
+        self.update_location(|location| {
             location.id = known_repository_id.or(location.id);
             location.etag = None;
             // The name was matched to another id, if to any.
@@ -140,7 +143,28 @@ impl Client {
     }
 
     pub(super) fn location(&self) -> Location {
-        self.shared.location.borrow().clone()
+        Location::clone(&self.shared.location.load())
+    }
+
+    /// `change` runs again if another client changed the location meanwhile.
+    fn update_location(&self, change: impl Fn(&mut Location)) {
+        self.shared.location.rcu(|current| {
+            let mut next = Location::clone(current);
+            change(&mut next);
+            next
+        });
+    }
+
+    /// Braid's account, as the latest read of an item named it. An App or a person can be renamed while Braid
+    /// runs, and all that they have written then appears under the new login.
+    pub fn viewer(&self) -> Option<Account> {
+        self.shared.viewer.load().as_deref().cloned()
+    }
+
+    pub(super) fn note_viewer(&self, login: &str) {
+        let needs_suffix = self.shared.credentials.is_app() && !login.ends_with("[bot]");
+        let login = if needs_suffix { format!("{login}[bot]") } else { login.to_owned() };
+        self.shared.viewer.store(Some(Account::new(login).into()));
     }
 
     /// Makes a REST call under the repository. It fails as `Gone` only if the repository is still in sight.
@@ -186,17 +210,21 @@ impl Client {
 
     /// Takes note of a repository's name, and says whether it is the one that Braid serves.
     pub(super) fn recognise(&self, id: u64, name: &str) -> bool {
-        self.shared.location.send_if_modified(|location| {
-            if *location.id.get_or_insert(id) != id {
-                return false;
-            }
+        let before = self.location();
+        if before.id.is_some_and(|known| known != id) {
+            return false;
+        }
+        if before.name != name {
+            tracing::info!(from = before.name, to = name, "following the repository's name");
+        }
+        self.update_location(|location| {
             if location.name != name {
-                tracing::info!(from = location.name, to = name, "following the repository's name");
-                *location = Location { id: Some(id), ..Location::named(name) };
+                *location = Location::named(name);
             }
+            location.id = Some(id);
             location.confirmed_at = Time::now();
-            true
-        })
+        });
+        true
     }
 
     /// Reads `url`, following one redirect within the API. `None` if nothing is to be seen there.
@@ -221,19 +249,20 @@ impl Client {
                 Ok(None) => continue,
                 // Single sign-on, an address list or a suspension bars the whole repository, until it is lifted.
                 Err(error) if error.kind() == ErrorKind::Refused => {
-                    return Err(self.troubled(Error::new(ErrorKind::Unauthorized, error.to_string())));
+                    return Err(self.report_problem(Error::new(ErrorKind::Unauthorized, error.to_string())));
                 }
                 Err(error) => return Err(error),
             };
             if answer.status == StatusCode::NOT_MODIFIED {
-                self.shared.location.send_modify(|location| location.confirmed_at = Time::now());
+                self.update_location(|location| location.confirmed_at = Time::now());
                 return Ok(answer);
             }
-            let Named { id, full_name } = answer.json()?;
+            let Named { id, full_name, has_pull_requests } = answer.json()?;
             if self.recognise(id, &full_name) {
-                self.shared
-                    .location
-                    .send_modify(|location| location.etag = answer.header("etag").map(Into::into));
+                self.update_location(|location| {
+                    location.etag = answer.header("etag").map(Into::into);
+                    location.pulls_turned_off = has_pull_requests == Some(false);
+                });
                 return Ok(answer);
             }
         }
@@ -250,6 +279,6 @@ impl Client {
         let message = format!(
             "cannot see the repository {name}: check --repo or github.repository, --api-url or github.api_url, and that {access}"
         );
-        self.troubled(Error::new(ErrorKind::Unauthorized, message))
+        self.report_problem(Error::new(ErrorKind::Unauthorized, message))
     }
 }

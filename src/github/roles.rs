@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 use serde::Deserialize;
 
+use super::coordinator::Update;
 use super::error::unless_gone;
-use super::keeper::Lesson;
 use super::transport::Call;
 use super::{Client, Result};
 use crate::context::snapshot::{Account, Role, Roles};
@@ -46,7 +46,7 @@ impl Client {
         if account.login.ends_with(']') {
             return Ok(Role::None);
         }
-        if let Some(role) = self.shared.keeper.role(account, not_before).await? {
+        if let Some(role) = self.shared.coordinator.role(account, not_before).await? {
             return Ok(role);
         }
         let asked_at = Time::now();
@@ -56,7 +56,7 @@ impl Client {
             Some(answer) => answer.json::<Permission>()?.role(),
             None => Role::None,
         };
-        self.shared.keeper.learn(Lesson::Role { account: account.clone(), role, asked_at });
+        self.shared.coordinator.record(Update::Role { account: account.clone(), role, asked_at });
         Ok(role)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use bytes::Bytes;
 use reqwest::header::{ACCEPT, HeaderMap, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
@@ -12,8 +13,8 @@ use serde_json::Value;
 use url::{Position, Url};
 
 use super::budget::{Demand, Outcome, Quota, Resource, Usage};
+use super::coordinator::{Report, Scope, Update};
 use super::error::excerpt;
-use super::keeper::{Lesson, Report, Scope};
 use super::{Client, Error, ErrorKind, Result};
 use crate::time::Time;
 
@@ -107,34 +108,37 @@ impl Call {
 impl Client {
     /// Like [`Self::attempt`], but a read that fails on the way or on the server is tried again.
     pub(super) async fn exchange(&self, call: &Call, url: &Url) -> Result<Answer> {
-        for wait in RETRY_WAITS.into_iter().filter(|_| !call.write && self.is_patient()) {
-            match self.attempt(call, url).await {
-                Ok(answer) if answer.status.is_server_error() => {}
-                Err(error) if error.kind() == ErrorKind::Transient => {}
-                settled => return settled,
-            }
-            tokio::time::sleep(wait).await;
+        if call.write || !self.is_patient() {
+            return self.attempt(call, url).await;
         }
-        self.attempt(call, url).await
+        // The error of one try is the whole outcome, so that the last one reaches the caller as it is.
+        let try_once = || async {
+            match self.attempt(call, url).await {
+                Ok(answer) if answer.status.is_server_error() => Err(Ok(answer)),
+                Err(error) if error.kind() == ErrorKind::Transient => Err(Err(error)),
+                settled => Ok(settled),
+            }
+        };
+        try_once.retry(RETRY_WAITS.into_iter()).await.unwrap_or_else(|last| last)
     }
 
     /// Gets GitHub to consider the call once. A rate limit or a rejected token means that it did not, so
     /// those are mended here or, with patience, waited out.
     pub(super) async fn attempt(&self, call: &Call, url: &Url) -> Result<Answer> {
-        let keeper = &self.shared.keeper;
+        let coordinator = &self.shared.coordinator;
         let patient = self.is_patient();
         let demand = Demand { priority: self.priority, resource: call.resource, write: call.write, patient };
         let scope = if call.resource == Resource::App { Scope::App } else { Scope::Api };
         let (mut rejections, mut rejected) = (0, None);
         loop {
             // The wait for the budget comes first, because it can outlast a token.
-            let mut permit = keeper.admit(demand).await?;
-            let token = keeper.token(scope, rejected.take()).await?;
+            let mut permit = coordinator.admit(demand).await?;
+            let token = coordinator.token(scope, rejected.take()).await?;
             if self.not_after.is_some_and(|deadline| Time::now() >= deadline) {
                 return Err(Error::new(ErrorKind::Transient, "Braid was held up just before sending it"));
             }
             let sent = call.send(&self.shared.http, url, Some(&token)).await;
-            let answer = sent.map_err(|error| self.troubled(error))?;
+            let answer = sent.map_err(|error| self.report_problem(error))?;
             let report = answer.report(call.resource, Time::now());
             permit.report = report;
             drop(permit);
@@ -144,11 +148,12 @@ impl Client {
                 continue;
             }
             if answer.status.is_server_error() {
-                keeper.learn(Lesson::Problem(format!("GitHub is failing: it answered {}", answer.status)));
+                coordinator
+                    .record(Update::Problem(format!("GitHub is failing: it answered {}", answer.status)));
             }
             if answer.status == StatusCode::NOT_FOUND && answer.complaint().contains("Integration not found")
             {
-                return Err(self.troubled(self.bad_credentials(&answer)));
+                return Err(self.report_problem(self.bad_credentials(&answer)));
             }
             if answer.status != StatusCode::UNAUTHORIZED {
                 return Ok(answer);
@@ -161,7 +166,7 @@ impl Client {
                 _ if installation && patient && rejections <= 1 + WARM_UP_SECONDS => {
                     tokio::time::sleep(SECOND).await
                 }
-                _ => return Err(self.troubled(self.bad_credentials(&answer))),
+                _ => return Err(self.report_problem(self.bad_credentials(&answer))),
             }
         }
     }

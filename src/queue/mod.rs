@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Limits, Scheduler};
 use crate::ids::ItemNumber;
 use crate::time::Time;
+pub use crate::time::back_off;
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -149,11 +150,6 @@ impl Verdict {
             _ => None,
         }
     }
-}
-
-/// The wait after the `failures`th failure in a row: `first`, doubling up to 150 times that.
-pub fn back_off(first: Duration, failures: u32) -> Duration {
-    first * 2u32.saturating_pow(failures.saturating_sub(1)).min(150)
 }
 
 #[cfg(test)]

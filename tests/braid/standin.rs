@@ -104,7 +104,7 @@ async fn a_rich_pull_request_is_read_without_errors() {
     assert_eq!(linked["comments"]["nodes"][0]["author"], json!({ "__typename": "Bot", "login": "coverage" }));
     assert_eq!(linked["acts"]["nodes"].as_array().unwrap().len(), 3);
     assert_eq!(item["manualLinks"]["nodes"], json!([]));
-    let counts = &item["lastCommit"]["nodes"][0]["commit"]["statusCheckRollup"]["contexts"];
+    let counts = &item["rollup"]["contexts"];
     let mut tallies = counts.as_object().unwrap().values().flat_map(|list| list.as_array().unwrap());
     assert!(tallies.any(|tally| tally["state"] == "FAILURE" && tally["count"] != 0));
     assert!(!body.to_string().contains("Unsent"));

@@ -289,6 +289,7 @@ impl State {
             updated_at: now,
             edits: Vec::new(),
             hidden: None,
+            via_email: false,
             reactions: Vec::new(),
             review: None,
             published_at: Some(now),

@@ -76,6 +76,7 @@ pub struct Comment {
     pub edits: Vec<Edit>,
     /// Why it is minimised, such as `off-topic`.
     pub hidden: Option<String>,
+    pub via_email: bool,
     pub reactions: Vec<Reaction>,
     /// The review that an inline comment belongs to.
     pub review: Option<CommentId>,

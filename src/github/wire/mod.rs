@@ -62,11 +62,8 @@ pub(super) struct Ref {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Commit {
     oid: CommitId,
-    #[serde(default)]
-    status_check_rollup: serde_json::Value,
 }
 
 /// A connection in which a null entry would be a gap, and so fails the read.
@@ -128,6 +125,7 @@ struct Comment {
     url: String,
     is_minimized: bool,
     minimized_reason: Option<String>,
+    created_via_email: bool,
     #[serde(default)]
     state: String,
     submitted_at: Option<Time>,
@@ -151,7 +149,8 @@ struct Pull {
     head_ref_oid: CommitId,
     is_cross_repository: bool,
     head_repository: Option<Fork>,
-    last_commit: Option<Sighted<PullCommit>>,
+    #[serde(default)]
+    rollup: Value,
     links: Sighted<Reference>,
     manual_links: Sighted<Reference>,
     reviews: All<Comment>,
@@ -162,11 +161,6 @@ struct Pull {
 #[serde(rename_all = "camelCase")]
 struct Fork {
     name_with_owner: String,
-}
-
-#[derive(Deserialize)]
-struct PullCommit {
-    commit: Commit,
 }
 
 #[derive(Deserialize)]
@@ -235,16 +229,16 @@ impl Comment {
             url: self.url,
             text: self.prose.text(submitted_at),
             hidden: self.is_minimized.then_some(reason),
+            via_email: self.created_via_email,
         })
     }
 }
 
 impl Pull {
     fn translate(self, repository_id: u64) -> serde_json::Result<model::Pull> {
-        let checks_failing =
-            self.last_commit.into_iter().flat_map(All::visible).any(|PullCommit { commit }| {
-                commit.oid == self.head_ref_oid && super::checks::is_failing(&commit.status_check_rollup)
-            });
+        // Just after a push, the rollup may still be the old head's.
+        let is_current = self.rollup["commit"]["oid"] == self.head_ref_oid.0;
+        let checks_failing = is_current && super::checks::is_failing(&self.rollup);
         let manual: Vec<_> = self.manual_links.visible().map(|issue| issue.name()).collect();
         let links = self.links.visible().map(|issue| model::Link {
             reference: issue.name(),

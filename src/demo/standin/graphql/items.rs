@@ -133,6 +133,7 @@ impl<'a> View<'a> {
             "updatedAt" => comment.updated_at.into(),
             "publishedAt" | "submittedAt" => comment.published_at.into(),
             "isMinimized" => comment.hidden.is_some().into(),
+            "createdViaEmail" => comment.via_email.into(),
             "minimizedReason" => comment.hidden.as_ref().into(),
             "issue" => Node::Issue(item).into(),
             "pullRequest" => Node::item(item).into(),

@@ -116,6 +116,7 @@ impl<'a> View<'a> {
             (Node::Commit(sha), "oid") => (*sha).into(),
             (Node::Commit(sha), "statusCheckRollup") => self.rollup(sha),
             (Node::Rollup(sha), "id") => format!("SCR_{sha}").into(),
+            (Node::Rollup(sha), "commit") => Node::Commit(sha).into(),
             (Node::Rollup(sha), "state") => upper(State::overall(&self.state.checks(sha))),
             (Node::Rollup(sha), "contexts") => self.contexts(sha, field),
             (Node::ProjectItem(item, title), "id") => {

@@ -11,8 +11,8 @@ use crate::context::snapshot::{Account, Role};
 use crate::time::Time;
 
 #[async_trait]
-pub trait Keeper: Send + Sync {
-    /// Waits until the budget allows the request, or fails if that takes patience which it lacks.
+pub trait Coordinator: Send + Sync {
+    /// Waits until the budget allows the request, or fails at once if the request may not wait.
     async fn admit(&self, demand: Demand) -> Result<Permit>;
     /// A token that is good for now. `rejected` is replaced, unless another caller has seen to that.
     async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString>;
@@ -21,7 +21,7 @@ pub trait Keeper: Send + Sync {
     /// The optional parts of queries that GitHub has lately refused.
     async fn unserved(&self) -> Result<Vec<Optional>>;
     async fn health(&self) -> Health;
-    fn learn(&self, lesson: Lesson);
+    fn record(&self, update: Update);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +40,8 @@ pub struct Token {
     pub renew_at: Option<Time>,
 }
 
-pub enum Lesson {
+/// Something that one client has found out, and that the others should know.
+pub enum Update {
     Role {
         account: Account,
         role: Role,
@@ -49,12 +50,16 @@ pub enum Lesson {
     Unserved(Optional),
     /// Why GitHub is out of reach. The next request that succeeds clears it.
     Problem(String),
+    /// Why polling keeps failing, or `None` once a poll has succeeded.
+    Polling {
+        problem: Option<String>,
+    },
 }
 
-/// Leave to send one request. Dropping it hands in its report, so a cancelled request frees its place too.
+/// Permission to send one request. Dropping it delivers its report, so a cancelled request frees its place too.
 pub struct Permit {
     pub report: Report,
-    hand_in: Box<dyn Fn(Report) + Send + Sync>,
+    on_drop: Box<dyn Fn(Report) + Send + Sync>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,13 +81,13 @@ pub struct Health {
 }
 
 impl Permit {
-    pub fn new(hand_in: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { report: Report::default(), hand_in: Box::new(hand_in) }
+    pub fn new(on_drop: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self { report: Report::default(), on_drop: Box::new(on_drop) }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        (self.hand_in)(self.report);
+        (self.on_drop)(self.report);
     }
 }
