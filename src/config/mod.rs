@@ -4,10 +4,12 @@ mod file;
 pub mod logins;
 mod paths;
 mod schema;
+mod signing;
 mod validate;
 
 pub use file::Error;
 pub use schema::*;
+pub use signing::SigningKey;
 pub use validate::{check_api_url, check_login, check_repository, check_web_url};
 
 #[cfg(test)]

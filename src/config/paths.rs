@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Config, Profile, ProviderKind};
+use super::{Config, Profile, ProviderKind, SigningKey};
 use crate::ids::Digest;
 
 /// The longest path of a Unix socket on macOS, which allows less than Linux.
@@ -116,11 +116,14 @@ impl Config {
         app.flat_map(|app| [&mut app.private_key_file, &mut app.webhook_secret_file])
             .chain([&mut self.runtime.root])
             .chain(&mut self.runtime.worktrees)
-            .chain(
-                self.profiles
-                    .iter_mut()
-                    .flat_map(|profile| profile.writable.iter_mut().chain([&mut profile.workspace])),
-            )
+            .chain(self.profiles.iter_mut().flat_map(Profile::paths))
+    }
+}
+
+impl Profile {
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let key_file = self.signing_key.as_mut().and_then(SigningKey::file_mut);
+        self.writable.iter_mut().chain([&mut self.workspace]).chain(key_file)
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::SigningKey;
 use crate::context::snapshot::Role;
 use crate::ids::ItemKind;
 
@@ -182,6 +183,8 @@ pub struct Profile {
     pub reasoning: Option<String>,
     pub instructions: Option<String>,
     pub actor: Option<String>,
+    pub commit_email: Option<String>,
+    pub signing_key: Option<SigningKey>,
     pub workspace: PathBuf,
     pub sandbox: Sandbox,
     pub writable: Vec<PathBuf>,
@@ -392,6 +395,8 @@ impl Default for Profile {
             reasoning: None,
             instructions: None,
             actor: None,
+            commit_email: None,
+            signing_key: None,
             workspace: "source".into(),
             sandbox: Sandbox::Workspace,
             writable: Vec::new(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Config, GitHub, Profile, Provider, SCHEMA_VERSION, Seconds};
+use super::{Config, GitHub, Profile, Provider, ProviderKind, SCHEMA_VERSION, Sandbox, Seconds, SigningKey};
 use crate::context::snapshot::Role;
 use crate::http::is_loopback;
 
@@ -152,6 +152,31 @@ fn provider(name: &str, provider: &Provider) -> Verdict {
     passed.try_for_each(|(index, variable)| at.name("pass_env").index(index).variable(variable))
 }
 
+/// The agent's own git signs, so the key must be usable from wherever the agent's commands run.
+fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Verdict {
+    let is_codex = config.providers[&profile.provider].kind == ProviderKind::Codex;
+    let is_sandboxed = is_codex && profile.sandbox == Sandbox::Workspace;
+    match &profile.signing_key {
+        None => Ok(()),
+        Some(SigningKey::Gpg(id)) => {
+            let is_one_line = !id.trim().is_empty() && !id.contains(char::is_control);
+            at.require(is_one_line, "expected the path of an SSH key, or a GPG key's id")?;
+            at.require(
+                !is_sandboxed,
+                "GPG must write to its own folder, which the sandbox forbids; give the path of an SSH key, \
+                 such as \"./signing_key\", or set `sandbox = \"none\"`",
+            )
+        }
+        Some(SigningKey::SshFile(file)) => {
+            let is_hidden = config.private_paths().iter().any(|hidden| file.starts_with(hidden));
+            at.require(
+                !(is_sandboxed && is_hidden),
+                "the sandbox hides this folder from the agent's git; keep the key in another",
+            )
+        }
+    }
+}
+
 fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
     at.name("id").folder_name(&profile.id)?;
     if !config.providers.contains_key(&profile.provider) {
@@ -162,6 +187,7 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
     }
     let lines = [
         ("display_name", &profile.display_name),
+        ("commit_email", &profile.commit_email),
         ("model", &profile.model),
         ("reasoning", &profile.reasoning),
     ];
@@ -171,6 +197,7 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
         at.name(name).require(valid, "expected one line of text; leave the key out for the default")?;
     }
     profile.actor.iter().try_for_each(|login| at.name("actor").holds(check_account(login)))?;
+    signing_key(config, &at.name("signing_key"), profile)?;
     at.name("workspace").path(&profile.workspace)?;
     for (index, path) in profile.writable.iter().enumerate() {
         at.name("writable").index(index).path(path)?;
