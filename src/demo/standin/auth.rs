@@ -59,6 +59,16 @@ pub struct App {
     pub(super) manifest_code: Option<String>,
 }
 
+/// What kind of token [`TOKEN`] is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TokenKind {
+    Classic {
+        scopes: &'static str,
+    },
+    /// It shows no scopes, and no permission lets it read check runs.
+    FineGrained,
+}
+
 #[derive(Clone)]
 pub(super) struct Token {
     expires: Instant,
@@ -116,6 +126,27 @@ impl StandIn {
     /// Changes the App's permissions, events or webhook. Tokens made earlier keep their permissions.
     pub fn configure_app(&self, change: impl FnOnce(&mut App)) {
         self.change(|state| change(&mut state.app));
+    }
+
+    /// What the App has written so far then appears under its new login too.
+    pub fn rename_app(&self, slug: &str) {
+        self.change(|state| {
+            let former = state.app.bot();
+            state.app.slug = slug.into();
+            let login = state.app.bot();
+            for item in state.items.values_mut() {
+                let authors = item.comments.iter_mut().map(|comment| &mut comment.author);
+                for author in authors.chain([&mut item.author]).filter(|author| **author == former) {
+                    author.clone_from(&login);
+                }
+            }
+        });
+    }
+
+    /// A token of the App's installation, such as a workflow finds in `GITHUB_TOKEN`.
+    pub fn installation_token(&self) -> String {
+        let minted = self.change(|state| state.mint_token(&json!({}))).expect("nothing extra was asked for");
+        minted["token"].as_str().expect("a token is text").to_owned()
     }
 
     pub fn uninstall_app(&self) {
@@ -193,6 +224,14 @@ impl State {
             _ => return Err(Refusal::new(401, "Bad credentials")),
         };
         Ok(Caller { login, token, credential })
+    }
+
+    /// Refuses a fine-grained token, which cannot be given the Checks permission.
+    pub(super) fn may_read_check_runs(&self, caller: &Caller) -> Answer {
+        if caller.is_personal() && self.settings.personal_token == TokenKind::FineGrained {
+            return Err(Refusal::new(403, "Resource not accessible by personal access token"));
+        }
+        Ok(())
     }
 
     pub(super) fn mint_token(&mut self, request: &Value) -> Answer<Value> {

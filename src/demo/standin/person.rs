@@ -53,6 +53,15 @@ impl Person {
         self.act(|state, by| state.add_comment(by, item, body))
     }
 
+    /// Answers a notification. `body` is the email's text, with whatever the mail program added.
+    pub fn reply_by_email(&self, item: ItemNumber, body: &str) -> CommentId {
+        self.act(|state, by| {
+            let id = state.add_comment(by, item, body)?;
+            state.comment_mut(id)?.via_email = true;
+            Ok(id)
+        })
+    }
+
     /// Also edits a review's summary or an inline comment.
     pub fn edit_comment(&self, comment: CommentId, body: &str) {
         self.act(|state, by| state.edit_comment(by, comment, body));

@@ -14,7 +14,7 @@ use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::auth::{Caller, Credential};
+use super::auth::{Caller, Credential, TokenKind};
 use super::faults::Fault;
 use super::state::{Answer, Refusal, Request, State};
 use super::{Shared, graphql, rest, web};
@@ -181,7 +181,10 @@ fn charge(state: &mut State, caller: &Caller, resource: &'static str, reply: Rep
         .with("x-ratelimit-used", budget.used)
         .with("x-ratelimit-reset", state.reset_time(&budget).0 / 1000)
         .with("x-ratelimit-resource", resource);
-    if caller.is_personal() { reply.with("x-oauth-scopes", "gist, read:org, repo") } else { reply }
+    match state.settings.personal_token {
+        TokenKind::Classic { scopes } if caller.is_personal() => reply.with("x-oauth-scopes", scopes),
+        _ => reply,
+    }
 }
 
 impl Call {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::auth::{App, Budget, Token};
+use super::auth::{App, Budget, Token, TokenKind};
 use super::faults::Rule;
 use super::git::Git;
 use super::graphql::Documents;
 use super::model::{Check, Comment, GHOST, Item, Outcome, Pull, Thread, raw};
+use super::rulesets::Ruleset;
 use super::webhooks::{Delivery, Outlet};
 use crate::context::snapshot::Role;
 use crate::ids::{CommentId, Digest, ItemNumber};
@@ -69,6 +70,15 @@ pub struct Settings {
     pub projects_readable: bool,
     pub drafts_supported: bool,
     pub archived: bool,
+    pub pulls_enabled: bool,
+    /// If not, the repository is a person's own.
+    pub owned_by_organization: bool,
+    pub personal_token: TokenKind,
+    pub rulesets: Vec<Ruleset>,
+    /// Events for which a manifest is refused. Whether github.com has any is not known.
+    pub unknown_events: Vec<&'static str>,
+    /// Whether a change to the App's webhook clears what it leaves out. GitHub does not say.
+    pub hook_changes_replace: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -139,6 +149,12 @@ impl State {
                 projects_readable: true,
                 drafts_supported: true,
                 archived: false,
+                pulls_enabled: true,
+                owned_by_organization: true,
+                personal_token: TokenKind::Classic { scopes: "gist, read:org, repo" },
+                rulesets: Vec::new(),
+                unknown_events: Vec::new(),
+                hook_changes_replace: false,
             },
             app: App::default(),
             requests: Vec::new(),

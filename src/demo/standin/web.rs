@@ -134,6 +134,9 @@ fn register(state: &mut State, call: &Call) -> Answer<Reply> {
     let mut permissions = manifest.default_permissions;
     permissions.insert("metadata".into(), "read".into());
     for event in &manifest.default_events {
+        if state.settings.unknown_events.contains(&event.as_str()) {
+            return Err(Refusal::invalid(format!("Default events unsupported: {event}")));
+        }
         if !EVENTS.iter().any(|(name, needs)| name == event && permissions.contains_key(*needs)) {
             return Err(Refusal::invalid(format!(
                 "Default events are not supported by permissions: {event}"

@@ -16,7 +16,7 @@ impl State {
     pub(super) fn user_json(&self, login: &str) -> Value {
         let (prefix, kind) = match login {
             _ if login.ends_with("[bot]") => ("BOT", "Bot"),
-            _ if login == self.owner() => ("O", "Organization"),
+            _ if login == self.owner() && self.settings.owned_by_organization => ("O", "Organization"),
             _ => ("U", "User"),
         };
         json!({ "login": login, "id": id_of(login), "node_id": node_id(prefix, id_of(login)), "type": kind })
@@ -50,6 +50,7 @@ impl State {
             "private": true,
             "archived": self.settings.archived,
             "has_issues": true,
+            "has_pull_requests": self.settings.pulls_enabled,
             "default_branch": DEFAULT_BRANCH,
             "url": self.repository_api_url(),
             "html_url": self.html_url(),

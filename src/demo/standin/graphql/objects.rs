@@ -293,6 +293,9 @@ impl<'a> View<'a> {
                 [("context", (&check.name).into()), ("state", upper(check.outcome)), ("targetUrl", NULL)];
             return self.guarded("statuses", record("StatusContext", fields));
         };
+        if let Err(refusal) = self.state.may_read_check_runs(self.caller) {
+            return refusal.into();
+        }
         let done = check.outcome != Outcome::Pending;
         let run = [
             ("event", "pull_request".into()),

@@ -1,5 +1,6 @@
 //! The REST API: which handler a path leads to, and the endpoints outside the repository.
 
+mod actions;
 mod reads;
 mod writes;
 
@@ -72,6 +73,10 @@ fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
             Ok(Reply::json(201, &state.mint_token(&call.json)?))
         }
         ("GET" | "PATCH", ["hook", "config"]) => {
+            if call.method == "PATCH" && state.settings.hook_changes_replace {
+                state.app.webhook_url = None;
+                state.app.webhook_secret.clear();
+            }
             let (app, given) = (&mut state.app, |key: &str| call.json[key].as_str().map(str::to_owned));
             app.webhook_url = given("url").or(app.webhook_url.take());
             app.webhook_secret = given("secret").unwrap_or(app.webhook_secret.clone());
@@ -131,9 +136,12 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
         }
         _ => {}
     }
+    if path.first() == Some(&"pulls") && !state.settings.pulls_enabled {
+        return Err(Refusal::not_found());
+    }
     let permission = match path {
         ["issues", ..] if item.is_some_and(|item| item.pull.is_some()) => "pull_requests",
-        ["issues" | "labels", ..] => "issues",
+        ["issues" | "labels" | "assignees", ..] => "issues",
         ["pulls", ..] => "pull_requests",
         ["commits", _, "check-runs"] => "checks",
         ["commits", _, "status"] => "statuses",
@@ -147,6 +155,9 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
     }
     if state.settings.archived {
         return Err(Refusal::new(403, "Repository was archived so is read-only."));
+    }
+    if path == ["git", "refs"] {
+        state.check_creation(&caller.login, call.text("ref")?)?;
     }
     let reply = writes::apply(state, &caller.login, call, path)?;
     state.record_write(&caller.login, format!("{} {}", call.method, path.join("/")), call.json.clone());

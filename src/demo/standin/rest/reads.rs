@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{comment_id, number, ok, parse};
+use super::{actions, comment_id, number, ok, parse};
 use crate::context::snapshot::Role;
 use crate::demo::standin::auth::{Caller, Credential};
 use crate::demo::standin::model::{Check, Comment, GHOST, Item};
@@ -21,6 +21,13 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             ok(repository)
         }
         ["collaborators", login, "permission"] => permission(state, login),
+        ["assignees", login] if state.role(login) >= Role::Triage => Ok(Reply::empty(204)),
+        ["rules", "branches", branch @ ..] => {
+            page(state, call, state.rules_json(&branch.join("/")), Value::clone)
+        }
+        ["rulesets", id] => ok(state.ruleset_json(parse(id)?, &caller.login)?),
+        ["actions", "runs"] => actions::runs(state, call),
+        ["actions", "runs", id, "jobs"] => actions::jobs(state, call, parse(id)?),
         ["issues"] => page(state, call, items(state, call)?, |item| state.issue_json(item)),
         ["pulls"] => {
             let pulls = items(state, call)?.into_iter().filter_map(|item| Some((item, item.pull.as_ref()?)));
@@ -61,15 +68,12 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             let sha = state.branches.get(*at).map_or(*at, String::as_str);
             let mut checks = state.checks(sha);
             checks.retain(|check| check.job.is_some() == (*kind == "check-runs"));
-            let list: Value = checks.iter().map(|check| state.check_json(sha, check)).collect();
-            let overall =
-                if checks.is_empty() { "pending".into() } else { State::overall(&checks).to_string() };
-            ok(match *kind {
-                "status" => {
-                    json!({ "state": overall, "sha": sha, "total_count": checks.len(), "statuses": list })
-                }
-                _ => json!({ "total_count": checks.len(), "check_runs": list }),
-            })
+            let list = checks.iter().map(|check| state.check_json(sha, check)).collect();
+            if *kind == "status" {
+                return actions::counted_page(call, "statuses", list);
+            }
+            state.may_read_check_runs(caller)?;
+            actions::counted_page(call, "check_runs", list)
         }
         ["actions", "jobs", id, "logs"] => {
             let is_job = |check: &&Check| check.job.is_some() && id.parse() == Ok(check.id);
