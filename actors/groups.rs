@@ -2,8 +2,9 @@
 //!
 //! It calls the Store. At its start, and whenever a Group ends, it asks the Store which groups are busy, so a wake
 //! that arrives just as a Group retires is not lost. A Group that keeps crashing is blocked, and the rest go on.
+//! It also keeps the number of idle sessions within `limits.idle_sessions`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -27,6 +28,9 @@ pub enum Message {
     },
     /// The item's back-off or clean-up is over.
     Free(ItemNumber),
+    /// The group has an open session and nothing for it to do.
+    SessionIdle(ItemNumber),
+    SessionNotIdle(ItemNumber),
     Housekeep,
     /// Ends every turn and session, and answers when they are gone.
     Settle(Reply<()>),
@@ -37,6 +41,8 @@ pub struct Groups(pub Links);
 #[derive(Default)]
 pub struct State {
     children: HashMap<ItemNumber, Child>,
+    /// The groups with an idle session, longest idle first.
+    idle: VecDeque<ItemNumber>,
     housekeeping: Option<Task>,
     settling: Option<Reply<()>>,
 }
@@ -88,9 +94,15 @@ impl Actor for Groups {
             },
             Message::Free(item) => {
                 state.children.remove(&item);
+                state.idle.retain(|idle| *idle != item);
                 let busy = self.0.store.read(move |tx| tx.is_busy(item)).await?;
                 tell(&myself, Message::Nudge { item, busy });
             }
+            Message::SessionIdle(item) => {
+                state.idle.push_back(item);
+                state.release_surplus(self.0.config.limits.idle_sessions);
+            }
+            Message::SessionNotIdle(item) => state.idle.retain(|idle| *idle != item),
             Message::Housekeep => {
                 self.0.store.write(|tx| tx.prune()).await?;
                 self.clean(&myself, state, None).await?;
@@ -129,7 +141,8 @@ impl Actor for Groups {
             _ => return Ok(()),
         };
         tracing::error!(%item, "a group failed, and will restart: {why}");
-        self.0
+        let counted = self
+            .0
             .store
             .write(move |tx| match tx.record(item)? {
                 // A live turn will end as unknown, which counts against the group by itself.
@@ -138,7 +151,11 @@ impl Actor for Groups {
                 }
                 _ => Ok(()),
             })
-            .await?;
+            .await;
+        // What made the Group fail may make this fail too, and must not end the other Groups.
+        if let Err(error) = counted {
+            tracing::error!(%item, "cannot record a group's failure: {error}");
+        }
         let restart_at = Time::now() + self.0.config.runtime.retry_seconds.0;
         state
             .children
@@ -172,6 +189,15 @@ impl Groups {
 }
 
 impl State {
+    fn release_surplus(&mut self, limit: u32) {
+        let surplus = self.idle.len().saturating_sub(limit as usize);
+        for item in self.idle.drain(..surplus) {
+            if let Some(Child::Actor(actor)) = self.children.get(&item) {
+                tell(actor, group::Message::ReleaseSession);
+            }
+        }
+    }
+
     fn actors(&self) -> impl Iterator<Item = (ItemNumber, &ActorRef<group::Message>)> {
         self.children.iter().filter_map(|(item, child)| match child {
             Child::Actor(actor) => Some((*item, actor)),

@@ -3,6 +3,7 @@
 //! It calls nobody. After a commit it nudges whoever has new work, so a nudge cannot be lost with a caller that died
 //! or stopped waiting. It holds nothing but the connection, which a successor opens again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ractor::thread_local::{ThreadLocalActor, ThreadLocalActorSpawner};
@@ -63,8 +64,7 @@ impl StoreHandle {
         let shared = self.0.clone();
         self.submit(move |database| {
             let (value, nudges) = database.write(&shared.lease, change)?;
-            nudges.into_iter().for_each(&shared.nudge);
-            shared.commits.send_replace(());
+            shared.committed(nudges);
             Ok(value)
         })
         .await
@@ -94,11 +94,31 @@ impl StoreHandle {
         job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (span, dispatch) = (Span::current(), tracing::dispatcher::get_default(Clone::clone));
+        let shared = self.0.clone();
         let traced = move |database: &mut Database| {
-            tracing::dispatcher::with_default(&dispatch, || span.in_scope(|| job(database)))
+            tracing::dispatcher::with_default(&dispatch, || span.in_scope(|| shared.run(database, job)))
         };
         let answered = self.0.address.call(|reply| Job(Box::new(|database| answer(reply, traced(database)))));
         answered.await.unwrap_or(Err(Error::Restarting))
+    }
+}
+
+impl Shared {
+    fn run<T>(&self, database: &mut Database, job: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        let nudges = database.catch_up(&self.lease)?;
+        if !nudges.is_empty() {
+            self.committed(nudges);
+        }
+        let outcome = job(database);
+        if let Err(Error::Unreadable(_)) = outcome {
+            database.suspect_damage();
+        }
+        outcome
+    }
+
+    fn committed(&self, nudges: BTreeSet<Nudge>) {
+        nudges.into_iter().for_each(&self.nudge);
+        self.commits.send_replace(());
     }
 }
 

@@ -163,3 +163,12 @@ impl Tunnel {
         Ok(self.links.store.write(|tx| tx.set(LOAN, None::<Loan>)).await?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_saved_webhook_url_keeps_its_stored_form() {
+        assert_eq!(super::LOAN, "tunnel_loan");
+        crate::store::format::pin::<super::Loan>(r#"{"former":"a","tunnel":"b"}"#);
+    }
+}

@@ -1,8 +1,8 @@
-//! Wall-clock instants, the form in which deadlines are stored and compared.
+//! The time of day, in which deadlines are stored, and a stopwatch for limits on how long something takes.
 
 use std::fmt;
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,35 @@ impl Time {
     /// Rounded down to the second, which is how GitHub dates things.
     pub fn whole_seconds(self) -> Self {
         Self(self.0 - self.0.rem_euclid(1000))
+    }
+}
+
+/// Counts only the time during which the process runs.
+///
+/// The system's monotonic clock runs on while a process is suspended or its virtual machine is paused. So the owner
+/// says how soon it will look again, and whatever passes beyond that is taken for a suspension.
+#[derive(Debug)]
+pub struct Stopwatch {
+    counted: Duration,
+    read_at: Instant,
+    longest_gap: Duration,
+}
+
+impl Stopwatch {
+    pub fn start(longest_gap: Duration) -> Self {
+        Self { counted: Duration::ZERO, read_at: Instant::now(), longest_gap }
+    }
+
+    pub fn read(&mut self) -> Duration {
+        let now = Instant::now();
+        self.counted += now.duration_since(self.read_at).min(self.longest_gap);
+        self.read_at = now;
+        self.counted
+    }
+
+    /// From now on, at most this much counts between two readings.
+    pub fn expect_gap(&mut self, longest_gap: Duration) {
+        self.longest_gap = longest_gap;
     }
 }
 

@@ -7,19 +7,23 @@ mod hook;
 mod prepare;
 mod turn;
 
+use std::time::Duration;
+
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use self::prepare::{Prepared, Setback};
 use super::address::tell;
+use super::groups;
 use super::links::Links;
 use super::session::{self, Report};
 use super::tasks::Task;
 use crate::agent_session::{Capabilities, TurnEnd};
+use crate::config::Limits;
 use crate::group::Severance;
 use crate::group::step::{self, Following, InHand, OpenSession, Step};
 use crate::ids::{ItemNumber, TurnId};
 use crate::store::Observed;
-use crate::time::Time;
+use crate::time::{Stopwatch, Time};
 
 /// The reason with which a Group stops when it has nothing left to do.
 pub const RETIRED: &str = "retired";
@@ -32,6 +36,8 @@ pub enum Message {
     Prepared(u64, Result<Box<Prepared>, Setback>),
     ReadForSteer(u64, Option<Observed>),
     Session(crate::ids::SessionId, Report),
+    /// Too many sessions are idle, and this group's has been so the longest.
+    ReleaseSession,
     /// Braid is stopping.
     Stop,
 }
@@ -55,6 +61,9 @@ pub struct State {
     /// How often the coming claim has found its read outdated.
     rereads: u32,
     alarm: Option<Task>,
+    stopwatch: Stopwatch,
+    /// What Groups was last told of the session.
+    reported_idle: bool,
     stopping: bool,
 }
 
@@ -72,7 +81,6 @@ struct Turn {
     /// Context is given again at most once a turn.
     compacted: bool,
     span: tracing::Span,
-    started_at: Time,
 }
 
 impl Actor for Group {
@@ -93,6 +101,8 @@ impl Actor for Group {
             prepared: None,
             rereads: 0,
             alarm: None,
+            stopwatch: Stopwatch::start(tick(&self.links.config.limits)),
+            reported_idle: false,
             stopping: false,
         })
     }
@@ -101,6 +111,7 @@ impl Actor for Group {
         let current = state.session.as_ref().map(|child| child.open.id);
         match message {
             Message::Nudge => {}
+            Message::ReleaseSession => state.mark_surplus(),
             Message::Stop => state.stopping = true,
             Message::Prepared(epoch, prepared) if epoch == state.epoch => state.prepared(prepared).await?,
             Message::ReadForSteer(epoch, observed) if epoch == state.epoch => state.steer(observed).await?,
@@ -148,7 +159,10 @@ impl State {
                 self.drop_task();
                 (self.prepared, self.rereads) = (None, 0);
             }
-            match step::next(&record, &self.in_hand(), &self.links.config.limits, Time::now()) {
+            let hand = self.in_hand();
+            let has_open_session = hand.session.is_some_and(|session| !session.closing);
+            self.report_idle(has_open_session && !record.group.granted);
+            match step::next(&record, &hand, &self.links.config.limits, Time::now()) {
                 Step::Expire => store.write(move |tx| tx.expire(item)).await?,
                 Step::Fence(fence) => store.write(move |tx| tx.sever(item, Severance::Turn(fence))).await?,
                 Step::Interrupt => self.interrupt(),
@@ -156,8 +170,8 @@ impl State {
                 Step::Abandon => self.end_turn(TurnEnd::Unknown { collateral: false }).await?,
                 Step::Prepare => self.prepare(record.group).await?,
                 Step::Steer => self.read_for_steer(),
-                Step::Wait(until) => {
-                    self.alarm = until.map(|until| Task::alarm(&self.myself, until, Message::Nudge));
+                Step::Wait(longest) => {
+                    self.wait(longest);
                     return Ok(());
                 }
                 Step::Retire => {
@@ -168,8 +182,33 @@ impl State {
         }
     }
 
-    fn in_hand(&self) -> InHand {
+    fn wait(&mut self, mut longest: Option<Duration>) {
+        let tick = tick(&self.links.config.limits);
+        if self.turn.is_some() {
+            longest = longest.map(|longest| longest.min(tick));
+        }
+        self.stopwatch.expect_gap(longest.unwrap_or(tick).max(tick));
+        self.alarm = longest.map(|longest| Task::alarm(&self.myself, Time::now() + longest, Message::Nudge));
+    }
+
+    fn report_idle(&mut self, is_idle: bool) {
+        if is_idle == self.reported_idle {
+            return;
+        }
+        self.reported_idle = is_idle;
+        let report = if is_idle { groups::Message::SessionIdle } else { groups::Message::SessionNotIdle };
+        self.links.to.groups.cast(report(self.item));
+    }
+
+    fn mark_surplus(&mut self) {
+        if let Some(child) = &mut self.session {
+            child.open.surplus = true;
+        }
+    }
+
+    fn in_hand(&mut self) -> InHand {
         InHand {
+            stopwatch: self.stopwatch.read(),
             preparing: self.task.is_some()
                 || self.session.as_ref().is_some_and(|child| child.capabilities.is_none()),
             session: self.session.as_ref().map(|child| child.open),
@@ -197,7 +236,7 @@ impl State {
     fn interrupt(&mut self) {
         self.tell_session(session::Message::Interrupt);
         if let Some(turn) = &mut self.turn {
-            turn.following.interrupted_at = Some(Time::now());
+            turn.following.interrupted_at = Some(self.stopwatch.read());
         }
     }
 
@@ -207,4 +246,10 @@ impl State {
             child.open.closing = true;
         }
     }
+}
+
+/// How often the stopwatch is read during a turn, which is the most that one suspension can count for.
+fn tick(limits: &Limits) -> Duration {
+    let shortest_limit = limits.stall_seconds.0.min(limits.turn_seconds.0);
+    (shortest_limit / 10).clamp(Duration::from_millis(10), Duration::from_secs(10))
 }

@@ -104,7 +104,7 @@ impl State {
     pub(super) async fn heard(&mut self, event: TurnEvent) -> Result<bool, ractor::ActorProcessingErr> {
         let Some(turn) = &mut self.turn else { return Ok(false) };
         let (store, item, id) = (&self.links.store, self.item, turn.id);
-        turn.following.heard_at = Time::now();
+        turn.following.heard_at = self.stopwatch.read();
         match event {
             TurnEvent::Started | TurnEvent::Activity(Activity::Progress) => {}
             TurnEvent::Activity(Activity::Message(text)) => self.log(LogKind::Message, text),
@@ -162,7 +162,7 @@ impl State {
     }
 
     pub(super) async fn end_turn(&mut self, end: TurnEnd) -> Handled {
-        let (item, now) = (self.item, Time::now());
+        let (item, now) = (self.item, self.stopwatch.read());
         let turn = self.turn.take();
         let span = turn.as_ref().map_or_else(tracing::Span::none, |turn| turn.span.clone());
         let detail =
@@ -174,9 +174,10 @@ impl State {
         self.links.snapshots.remove(&item);
         if let Some(child) = &mut self.session {
             child.open.idle_since = now;
+            child.open.surplus = false;
         }
         if let Some(state) = state {
-            let seconds = turn.map(|turn| now.since(turn.started_at).as_secs_f64());
+            let seconds = turn.map(|turn| (now - turn.following.started_at).as_secs_f64());
             span.in_scope(|| tracing::info!(%item, "turn {state}"));
             tracing::event!(target: METRIC, tracing::Level::INFO,  monotonic_counter.braid.turns = 1_u64, histogram.braid.turn.seconds = seconds, %state);
             self.log(LogKind::Turn, format!("{state}{detail}"));
@@ -198,7 +199,7 @@ impl State {
         };
         let session = Session { links: self.links.clone(), item: self.item, id, group: self.myself.clone() };
         let actor = crate::actors::child::spawn(session, opening, self.myself.get_cell()).await?;
-        let open = OpenSession { id, idle_since: Time::now(), closing: false };
+        let open = OpenSession { id, idle_since: self.stopwatch.read(), surplus: false, closing: false };
         self.session = Some(Child { actor, open, capabilities: None, resuming });
         Ok(())
     }
@@ -223,8 +224,15 @@ impl State {
         });
         let can_steer =
             self.session.as_ref().and_then(|child| child.capabilities).is_some_and(|can| can.steer);
-        let following = Following { heard_at: now, interrupted_at: None, can_steer, owes_context: false };
-        self.turn = Some(Turn { id, following, compacted: false, span, started_at: now });
+        let started_at = self.stopwatch.read();
+        let following = Following {
+            started_at,
+            heard_at: started_at,
+            interrupted_at: None,
+            can_steer,
+            owes_context: false,
+        };
+        self.turn = Some(Turn { id, following, compacted: false, span });
         self.rereads = 0;
         self.links.snapshots.insert(item, snapshot);
         self.tell_session(session::Message::Run(input));

@@ -124,6 +124,8 @@ pub struct Limits {
     pub turn_seconds: Seconds,
     pub automatic_wakes: u32,
     pub idle_session_seconds: Seconds,
+    /// How many idle sessions stay open. Beyond that, the oldest is released.
+    pub idle_sessions: u32,
     /// How long an interrupted turn has to end before it is killed.
     pub interrupt_seconds: Seconds,
     /// How long `braid gh` waits for GitHub before it exits with 4.
@@ -365,6 +367,7 @@ impl Default for Limits {
             turn_seconds: seconds(7200),
             automatic_wakes: 3,
             idle_session_seconds: seconds(900),
+            idle_sessions: 4,
             interrupt_seconds: seconds(10),
             write_wait_seconds: seconds(30),
         }

@@ -216,6 +216,36 @@ impl Group {
         self.block = Some(Block { cause, detail, retry_at: Some(at.now + wait) });
     }
 
+    /// Something stored about it has been reset, so a person should look before it goes on.
+    pub fn found_damaged(&mut self, detail: String) {
+        if self.phase == Phase::Active {
+            self.granted = false;
+            self.block = Some(Block { cause: Cause::Damaged, detail: Some(detail), retry_at: None });
+        }
+    }
+
+    /// Holds requests back while Braid could not answer them, and lets them go once it can.
+    pub fn follow_lock(&mut self, is_locked_out: bool) -> Option<Fence> {
+        if !is_locked_out {
+            self.block.take_if(|block| block.cause == Cause::Locked);
+            return None;
+        }
+        if self.phase == Phase::Active && !self.is_halted() {
+            self.granted = false;
+            self.block = Some(Block { cause: Cause::Locked, detail: None, retry_at: None });
+        }
+        Some(Fence::Locked)
+    }
+
+    pub fn awaits_unlock(&self) -> bool {
+        self.block.as_ref().is_some_and(|block| block.cause == Cause::Locked)
+    }
+
+    /// Whether it has a block that time alone will not lift.
+    pub fn is_halted(&self) -> bool {
+        self.block.as_ref().is_some_and(|block| block.retry_at.is_none())
+    }
+
     /// Lifts the operator's pause, and lets a waiting request be tried at once.
     pub fn resume(&mut self) {
         (self.paused, self.block, self.failures, self.automatic_turns) = (false, None, 0, 0);
@@ -237,14 +267,14 @@ impl Group {
 
     /// The turn that just ended never read a mention, which is as good as one that comes after it.
     pub fn asked_again(&mut self) {
-        self.block.take_if(|block| block.retry_at.is_none());
+        self.block
+            .take_if(|block| matches!(block.cause, Cause::Stalled | Cause::Overran | Cause::AgentVanishing));
     }
 
     /// Brings the slot and the phase in line with what there is to do. It follows every other transition.
     pub fn reconcile(&mut self, has_live_turn: bool, is_wanted: bool) {
-        let halted = self.block.as_ref().is_some_and(|block| block.retry_at.is_none());
         // What is closed cannot be mentioned, so it would wait for ever.
-        let stranded = self.item_state != State::Open && (halted || self.stopped);
+        let stranded = self.item_state != State::Open && (self.is_halted() || self.stopped);
         if has_live_turn {
             self.granted = true;
         } else if !is_wanted || stranded {
@@ -260,8 +290,10 @@ impl Group {
             (Phase::Active, State::Closed) => self.rest(Phase::Sleeping),
             (Phase::Active | Phase::Sleeping | Phase::Unassigned, State::Merged) => self.rest(Phase::Retired),
             _ => {
-                // Only an unreadable item is still a problem with nothing waiting: it may hide a request.
-                if self.block.take_if(|block| !matches!(block.cause, Cause::Unreadable(_))).is_some() {
+                // With nothing waiting, a block is still a problem only if it may hide a request.
+                let may_hide_a_request =
+                    |block: &Block| matches!(block.cause, Cause::Unreadable(_) | Cause::Damaged);
+                if self.block.take_if(|block| !may_hide_a_request(block)).is_some() {
                     self.failures = 0;
                 }
             }

@@ -102,6 +102,10 @@ pub enum Cause {
     Stalled,
     Overran,
     Crashing,
+    /// Something stored about the item could not be read, and was reset.
+    Damaged,
+    /// The conversation is locked, so an App could not answer in it.
+    Locked,
 }
 
 /// Something that happened once and needs explaining. The next turn to end well clears it.
@@ -142,6 +146,10 @@ pub enum Fence {
     Overran,
     #[strum(to_string = "Braid is stopping")]
     Shutdown,
+    #[strum(to_string = "Braid's record of the item was damaged")]
+    Damaged,
+    #[strum(to_string = "the conversation was locked")]
+    Locked,
 }
 
 /// How a turn ended. None of these says that its task was done.
@@ -159,6 +167,6 @@ pub enum TurnState {
 impl Fence {
     /// Whether writes that the turn has already recorded must not be sent.
     pub fn revokes(self) -> bool {
-        matches!(self, Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone)
+        matches!(self, Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone | Self::Locked)
     }
 }

@@ -92,6 +92,15 @@ fn blocked(group: &Group, block: &Block, handle: &str) -> String {
             "The turn ran for `limits.turn_seconds`, so it was ended. Its worktree is kept.".into()
         }
         Cause::Crashing => "Braid keeps failing on this item. The operator's log has the error.".into(),
+        Cause::Damaged => format!(
+            "Part of Braid's record of this item could not be read, and was reset. {details} \
+             `braid resume {}` lets it go on.",
+            group.item
+        ),
+        Cause::Locked => {
+            return "**Blocked.** The conversation is locked, so Braid cannot answer. Unlock it, and the request runs."
+                .into();
+        }
     };
     let next = match block.retry_at {
         Some(_) => format!("Braid keeps trying; mention {handle} to try at once."),

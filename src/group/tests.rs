@@ -159,8 +159,11 @@ type Twist = fn(&mut Record, &mut InHand);
 /// Each row twists a group whose turn began and was last heard from just now, under the default limits.
 #[test]
 fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
-    fn live(record: &mut Record) -> &mut LiveTurn {
-        record.turn.as_mut().unwrap()
+    fn ago(seconds: u64) -> Duration {
+        Duration::from_secs(10_000 - seconds)
+    }
+    fn wait(seconds: u64) -> Step {
+        Step::Wait(Some(Duration::from_secs(seconds)))
     }
     fn followed(hand: &mut InHand) -> &mut Following {
         hand.turn.as_mut().unwrap()
@@ -170,27 +173,29 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
     }
     let stop = Some(Fence::Stopped);
     let during_a_turn: [(Option<Fence>, Twist, Step); 12] = [
-        (None, |_, _| {}, Step::Wait(Some(after(900)))),
-        (None, |_, hand| followed(hand).heard_at = after(-900), Step::Fence(Fence::Stalled)),
-        (None, |record, _| live(record).started_at = after(-7200), Step::Fence(Fence::Overran)),
+        (None, |_, _| {}, wait(900)),
+        (None, |_, hand| followed(hand).heard_at = ago(900), Step::Fence(Fence::Stalled)),
+        (None, |_, hand| followed(hand).started_at = ago(7200), Step::Fence(Fence::Overran)),
         (None, |_, hand| hand.stopping = true, Step::Fence(Fence::Shutdown)),
         (None, |record, _| record.unsteered = true, Step::Steer),
         (None, |_, hand| followed(hand).owes_context = true, Step::Steer),
-        (None, |r, h| (r.unsteered, followed(h).can_steer) = (true, false), Step::Wait(Some(after(900)))),
+        (None, |r, h| (r.unsteered, followed(h).can_steer) = (true, false), wait(900)),
         (None, |record, _| record.group.reset_at = Some(NOW), Step::Expire),
         (None, |_, hand| hand.turn = None, Step::Abandon),
         (stop, |record, _| record.unsteered = true, Step::Interrupt),
-        (stop, |_, hand| followed(hand).interrupted_at = Some(NOW), Step::Wait(Some(after(10)))),
-        (stop, |_, hand| followed(hand).interrupted_at = Some(after(-10)), Step::CloseSession),
+        (stop, |_, hand| followed(hand).interrupted_at = Some(ago(0)), wait(10)),
+        (stop, |_, hand| followed(hand).interrupted_at = Some(ago(10)), Step::CloseSession),
     ];
-    let between_turns: [(Twist, Step); 8] = [
-        (|_, _| {}, Step::Wait(Some(after(900)))),
-        (|_, hand| open(hand).idle_since = after(-900), Step::CloseSession),
+    let between_turns: [(Twist, Step); 10] = [
+        (|_, hand| open(hand).surplus = true, Step::CloseSession),
+        (|record, hand| (record.group.granted, open(hand).surplus) = (true, true), Step::Prepare),
+        (|_, _| {}, wait(900)),
+        (|_, hand| open(hand).idle_since = ago(900), Step::CloseSession),
         (|record, _| record.reusable = None, Step::CloseSession),
         (|record, _| record.group.granted = true, Step::Prepare),
         (|record, hand| (record.group.granted, open(hand).closing) = (true, true), Step::Wait(None)),
         (|record, hand| (record.group.granted, hand.stopping) = (true, true), Step::CloseSession),
-        (|r, h| (r.group.unassign_at, h.session) = (Some(after(5)), None), Step::Wait(Some(after(5)))),
+        (|r, h| (r.group.unassign_at, h.session) = (Some(after(5)), None), wait(5)),
         (|_, hand| hand.session = None, Step::Retire),
     ];
 
@@ -201,11 +206,17 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
         let turn = fence.map(|fence| LiveTurn { id: TurnId(1), session, started_at: NOW, fence });
         let group = Group { granted: turn.is_some(), ..active() };
         let mut record = Record { group, turn, reusable: Some(session), unsteered: false };
-        let following =
-            Following { heard_at: NOW, interrupted_at: None, can_steer: true, owes_context: false };
+        let following = Following {
+            started_at: ago(0),
+            heard_at: ago(0),
+            interrupted_at: None,
+            can_steer: true,
+            owes_context: false,
+        };
         let mut hand = InHand {
-            session: Some(OpenSession { id: session, idle_since: NOW, closing: false }),
+            session: Some(OpenSession { id: session, idle_since: ago(0), surplus: false, closing: false }),
             turn: turn.map(|_| following),
+            stopwatch: ago(0),
             ..InHand::default()
         };
         twist(&mut record, &mut hand);

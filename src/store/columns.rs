@@ -32,8 +32,11 @@ impl<T: Serialize> ToSql for Coded<T> {
 impl<T: DeserializeOwned> FromSql for Coded<T> {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         let parsed = match value.as_str_or_null()? {
-            Some(json) if json.starts_with(['{', '[']) => serde_json::from_str(json),
-            word => serde_json::from_value(word.map_or(Value::Null, Value::from)),
+            // A bare string can begin like JSON too: an agent program may call its session `{GUID}`.
+            Some(text) if text.starts_with(['{', '[']) => serde_json::from_str(text)
+                .or_else(|error| serde_json::from_value(Value::from(text)).map_err(|_| error)),
+            Some(word) => serde_json::from_value(Value::from(word)),
+            None => serde_json::from_value(Value::Null),
         };
         parsed.map(Self).map_err(|error| FromSqlError::Other(error.into()))
     }

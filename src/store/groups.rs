@@ -163,6 +163,9 @@ impl Tx<'_> {
 
     /// Makes the status comment say what the group's state calls for.
     fn announce(&self, group: &Group) -> Result<()> {
+        if group.awaits_unlock() {
+            return Ok(());
+        }
         let paragraphs = notice::paragraphs(group, self.config);
         let needed = !paragraphs.is_empty();
         let text = if needed { paragraphs.join("\n\n") } else { notice::ALL_CLEAR.to_owned() };

@@ -2,9 +2,13 @@
 //!
 //! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
 
+mod clock;
 mod columns;
 mod connect;
+mod damage;
 mod events;
+#[cfg(test)]
+pub mod format;
 mod groups;
 mod hints;
 mod lease;
@@ -26,6 +30,7 @@ use std::sync::Arc;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 
+use self::clock::ClockReading;
 pub use self::hints::Sweep;
 pub use self::lease::{Lease, Owner};
 pub use self::migrations::inspect;
@@ -44,6 +49,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Database {
     connection: Connection,
     config: Arc<Config>,
+    /// SQLite's count of other connections' commits, when the contents were last checked. `None` if a check is due.
+    checked_version: Option<i64>,
+    clock: ClockReading,
 }
 
 /// One transaction.
@@ -77,6 +85,11 @@ pub enum Error {
         "the database is damaged ({0}): restore a backup in `database/` under `runtime.root`, or move that folder aside to start afresh"
     )]
     Damaged(rusqlite::Error),
+    #[error(
+        "a value in the database cannot be read ({0}): `braid serve` resets it and blocks the item that it belongs to; \
+         if this error stays, restore a backup"
+    )]
+    Unreadable(rusqlite::Error),
     #[error("the database failed: {0}; check the disk and the folder's permissions")]
     Sqlite(rusqlite::Error),
     #[error("cannot use {path}: {cause}")]
@@ -102,7 +115,7 @@ pub enum Error {
 impl Database {
     /// Opens the database for writing, creating it if need be. It may still need migrating.
     pub fn open(config: Arc<Config>) -> Result<Self> {
-        Ok(Self { connection: connect::read_write(&config.database_file())?, config })
+        Ok(Self::new(connect::read_write(&config.database_file())?, config))
     }
 
     /// Opens the database for a query while Braid may or may not be serving. `None` if it has never served.
@@ -110,9 +123,39 @@ impl Database {
         let Some(connection) = connect::read_only(&config.database_file())? else { return Ok(None) };
         match migrations::verify(&connection)? {
             0 => Ok(None),
-            migrations::LATEST => Ok(Some(Self { connection, config })),
+            migrations::LATEST => Ok(Some(Self::new(connection, config))),
             _ => Err(Error::Older),
         }
+    }
+
+    /// Deals with what may have happened since the last transaction: the clock was set, another program changed the
+    /// file, or a value proved unreadable. It costs next to nothing otherwise.
+    pub fn catch_up(&mut self, lease: &Lease) -> Result<BTreeSet<Nudge>> {
+        let clock = ClockReading::now();
+        let jump = clock.jump_since(self.clock);
+        let version =
+            self.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        let is_checked = self.checked_version == Some(version);
+        let mut nudges = BTreeSet::new();
+        if jump.is_some() || !is_checked {
+            ((), nudges) = self.write(lease, |tx| {
+                if let Some(jump) = jump {
+                    tx.follow_clock(jump)?;
+                }
+                if let Some(jump) = tx.unseen_jump()? {
+                    tx.follow_clock(jump)?;
+                }
+                if is_checked { Ok(()) } else { tx.contain_damage() }
+            })?;
+        }
+        self.checked_version = Some(version);
+        self.clock = clock;
+        Ok(nudges)
+    }
+
+    /// Has the next [`Self::catch_up`] look for unreadable values.
+    pub fn suspect_damage(&mut self) {
+        self.checked_version = None;
     }
 
     pub fn read<T>(&mut self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
@@ -132,6 +175,10 @@ impl Database {
         let (value, nudges) = (change(&tx)?, tx.nudges.take());
         transaction.commit()?;
         Ok((value, nudges))
+    }
+
+    fn new(connection: Connection, config: Arc<Config>) -> Self {
+        Self { connection, config, checked_version: None, clock: ClockReading::now() }
     }
 }
 
@@ -195,6 +242,10 @@ impl Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange};
+        if matches!(error, FromSqlConversionFailure(..) | IntegralValueOutOfRange(..)) {
+            return Self::Unreadable(error);
+        }
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::Full,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error),

@@ -42,7 +42,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn is_paused(&self) -> Result<bool> {
-        Ok(self.setting::<bool>("paused")?.is_some())
+        self.any("SELECT 1 FROM settings WHERE name = 'paused'", [])
     }
 
     pub(super) fn limit_provider(&self, kind: ItemKind, until: Option<Time>) -> Result<()> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Coded;
-use super::{Database, Result, Tx};
+use super::{Database, Error, Result, Tx};
 use crate::config::Config;
 use crate::context::snapshot::Account;
 use crate::time::Time;
@@ -51,7 +51,18 @@ impl Origin {
 }
 
 impl Tx<'_> {
+    /// A setting that Braid can do without, such as the poll's cursor. If it is unreadable, it counts as unset.
     pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        match self.vital_setting(name) {
+            Err(Error::Unreadable(error)) => {
+                tracing::error!("the stored `{name}` cannot be read, and counts as unset: {error}");
+                Ok(None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn vital_setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let setting = self.value("SELECT value FROM settings WHERE name = ?", [name])?;
         Ok(setting.map(|Coded(Setting { value })| value))
     }
@@ -67,7 +78,7 @@ impl Tx<'_> {
     }
 
     pub fn origin(&self) -> Result<Option<Origin>> {
-        self.setting("origin")
+        self.vital_setting("origin")
     }
 
     pub fn set_origin(&self, origin: &Origin) -> Result<()> {

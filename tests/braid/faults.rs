@@ -2,14 +2,17 @@
 
 mod access;
 mod catch_up;
+mod damage;
 mod database;
 mod fences;
 mod full_disk;
+mod idle_sessions;
 mod lease;
 mod limits;
 mod outbox;
 mod races;
 mod start_and_stop;
+mod time;
 
 use braid::demo::agents::Agent;
 use braid::demo::standin::{On, Request, StandIn};

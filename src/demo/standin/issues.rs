@@ -28,7 +28,8 @@ impl State {
 
     pub(crate) fn add_comment(&mut self, by: &str, number: ItemNumber, body: &str) -> Answer<CommentId> {
         let item = self.found(number)?;
-        if item.locked && self.role(by) < Role::Write {
+        // Only collaborators may comment, and an App is none, whatever its permissions.
+        if item.locked && (by.ends_with("[bot]") || self.role(by) < Role::Write) {
             return Err(Refusal::new(403, "Unable to create comment because issue is locked."));
         }
         if item.comments.len() >= MAX_COMMENTS {
@@ -83,6 +84,13 @@ impl State {
     pub(super) fn react(&mut self, by: &str, subject: Subject, content: &str) -> Answer<(Reaction, bool)> {
         if !REACTIONS.iter().any(|(name, ..)| *name == content) {
             return Err(Refusal::invalid(format!("{content} is not a reaction")));
+        }
+        let item = match subject {
+            Subject::Item(number) => self.found(number)?,
+            Subject::Comment(id) => self.locate(id)?.0,
+        };
+        if item.locked {
+            return Err(Refusal::new(403, "Issue is locked."));
         }
         let reaction = Reaction { id: self.next_id(), by: by.into(), content: content.into() };
         let reactions = self.reactions_mut(subject)?;
