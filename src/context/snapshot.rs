@@ -68,6 +68,8 @@ pub enum State {
 pub struct Pull {
     pub draft: bool,
     pub base: String,
+    /// Where the base branch is now. `None` if it has been deleted.
+    pub base_commit: Option<CommitId>,
     pub head: Branch,
     pub head_in: HeadRepository,
     /// Whether any check or commit status on `head` has failed.

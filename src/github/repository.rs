@@ -22,6 +22,9 @@ const NAME_TRUSTED_BY_WRITES_FOR: Duration = Duration::from_secs(1);
 pub struct Identity {
     /// The author of Braid's writes.
     pub me: Account,
+    /// The address that GitHub links to that account.
+    #[serde(skip)]
+    pub commit_email: String,
     pub repository_id: u64,
     /// `owner/name`, as it is called now.
     pub name: String,
@@ -48,6 +51,12 @@ pub(super) struct Location {
     pub pulls_turned_off: bool,
     etag: Option<String>,
     confirmed_at: Time,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: u64,
+    login: String,
 }
 
 #[derive(Deserialize)]
@@ -109,20 +118,18 @@ impl Client {
         });
         let answer = self.find_repository(None).await?;
         let details: Details = answer.json()?;
-        let (me, installation) = if self.shared.credentials.is_app() {
+        let (user, installation) = if self.shared.credentials.is_app() {
             let (slug, installation) = tokio::try_join!(self.app_slug(), self.installation())?;
-            (Account::new(format!("{slug}[bot]")), installation)
+            (self.user(&["users", &format!("{slug}[bot]")]).await?, installation)
         } else {
-            (
-                self.exchange(&Call::get(), &self.api(&["user"])?).await?.accepted()?.json()?,
-                Default::default(),
-            )
+            (self.user(&["user"]).await?, Default::default())
         };
         let scopes =
             |list: &str| list.split([',', ' ']).filter(|s| !s.is_empty()).map(str::to_owned).collect();
         let rights = details.permissions.filter(|_| !self.shared.credentials.is_app());
         Ok(Identity {
-            me,
+            commit_email: format!("{}+{}@users.noreply.github.com", user.id, user.login),
+            me: Account::new(user.login),
             repository_id: details.id,
             name: details.full_name,
             clone_url: details.clone_url,
@@ -135,6 +142,10 @@ impl Client {
             scopes: answer.header("x-oauth-scopes").map(scopes),
             can_push: rights.and_then(|rights| rights.get("push").copied()),
         })
+    }
+
+    async fn user(&self, path: &[&str]) -> Result<User> {
+        self.exchange(&Call::get(), &self.api(path)?).await?.accepted()?.json()
     }
 
     /// `owner/name`, as last seen.

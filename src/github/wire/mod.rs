@@ -145,6 +145,7 @@ struct Submission {
 struct Pull {
     is_draft: bool,
     base_ref_name: String,
+    base_ref: Option<Ref>,
     head_ref_name: String,
     head_ref_oid: CommitId,
     is_cross_repository: bool,
@@ -258,6 +259,7 @@ impl Pull {
         Ok(model::Pull {
             draft: self.is_draft,
             base: self.base_ref_name,
+            base_commit: self.base_ref.map(|base| base.target.oid),
             head: model::Branch { name: self.head_ref_name, commit: self.head_ref_oid },
             head_in: match self.head_repository {
                 None => HeadRepository::DeletedFork,

@@ -74,6 +74,7 @@ impl<'a> View<'a> {
             "isDraft" => pull.draft.into(),
             "merged" => pull.merged_by.is_some().into(),
             "mergedBy" => pull.merged_by.as_deref().map(account).into(),
+            "baseRef" => self.branch(&pull.base),
             "baseRefName" => (&pull.base).into(),
             "baseRefOid" => (&pull.base_sha).into(),
             "headRefName" => (&pull.head).into(),
