@@ -11,6 +11,7 @@ use crate::github::{self, CheckState};
 use crate::group::Fence;
 use crate::ids::{CommitId, ItemKind, SessionId};
 use crate::reference::ItemReference;
+use crate::writer::authority::Refusal;
 use crate::writer::request::{Action, BadRequest};
 
 pub const SOCKET_VARIABLE: &str = "BRAID_SOCKET";
@@ -128,6 +129,12 @@ impl Fault {
         Self::Usage(
             "the request is over 1 MiB, and GitHub takes 65,536 characters: shorten or split the text".into(),
         )
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        Self::Failed(refusal.to_string())
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Instance {
     pub tokens_today: Usage,
     /// Items that wait to be read from GitHub.
     pub unread: u32,
+    /// Set while writes wait because `github.writes_per_hour` is spent.
+    pub writes_stalled_until: Option<Time>,
     /// Writes that have not settled, oldest first.
     pub outbox: Vec<WriteLine>,
     /// Every group that is not dormant, busiest first.

@@ -67,7 +67,8 @@ async fn authorise(links: &Links, request: Result<Request, Fault>) -> Result<(Au
     let author = match links.keys.identify(&key) {
         Some(Caller::Operator) => Author::Operator,
         Some(Caller::Session(session)) => {
-            Author::Agent(links.store.read(move |tx| tx.turn_claim(session)).await?.map_err(Fault::stale)?)
+            let claim = links.store.read(move |tx| tx.turn_claim(session)).await?;
+            Author::Agent(claim.map_err(|stale| Fault::stale(stale.fence))?)
         }
         None => {
             return Err(Fault::Failed(

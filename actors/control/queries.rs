@@ -6,7 +6,6 @@ use secrecy::SecretString;
 use crate::actors::address::Unreachable;
 use crate::actors::links::{Instance, Links};
 use crate::actors::producer::Freshness;
-use crate::context::snapshot::HeadRepository;
 use crate::github::{self, CheckState, ErrorKind};
 use crate::http;
 use crate::ids::ItemNumber;
@@ -53,18 +52,17 @@ pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<
 /// A push publishes as much as a write does, so the agent's item is reread first here too.
 pub async fn git_token(links: &Links, author: &Author) -> Result<SecretString, Fault> {
     if let Some(claim) = author.claim().cloned() {
-        // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
-        let read = links.to.producer.read(claim.item, Freshness::New);
-        let read = tokio::time::timeout(links.config.limits.write_wait_seconds.0 / 2, read).await;
-        let fresh = read.ok().and_then(Result::ok).map(|observed| observed.snapshot);
-        let snapshot = fresh.or_else(|| links.snapshots.get(&claim.item));
-        // Its tests are a stranger's code, and run with the session's token in their environment.
-        if snapshot
-            .is_some_and(|it| it.item.pull.as_ref().is_some_and(|pull| pull.head_in != HeadRepository::Same))
-        {
+        if !claim.authority.may_push() {
             return Err(Fault::Failed("the agent of a pull request from a fork gets no credential".into()));
         }
-        links.store.read(move |tx| tx.recheck(&claim)).await?.map_err(Fault::stale)?;
+        // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
+        let read = links.to.producer.read(claim.item, Freshness::New);
+        let patience = links.config.limits.write_wait_seconds.0 / 2;
+        if !matches!(tokio::time::timeout(patience, read).await, Ok(Ok(_))) {
+            tracing::debug!(item = %claim.item, "giving git its credential without a fresh read");
+        }
+        let checked = links.store.read(move |tx| tx.recheck(&claim)).await?;
+        checked.map_err(|stale| Fault::stale(stale.fence))?;
     }
     Ok(links.github.client().git_token().await?)
 }

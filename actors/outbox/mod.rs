@@ -1,35 +1,54 @@
-//! The Outbox takes writes from `braid gh`, and sends every recorded write to GitHub, one at a time.
+//! The Outbox takes writes from `braid gh`, and sends every recorded write to GitHub.
+//!
+//! It attends to one write at a time. If that one is slow, for instance because its item cannot be read, writes to
+//! other items go ahead of it.
 //!
 //! It calls the Store; rereads and sendings run in tasks. All that it knows of a write is in the Store. A successor
 //! treats whatever was being sent as unanswered, and looks for it on GitHub before sending it again.
 
+mod ensure;
 mod sending;
 mod submission;
 
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::time::Instant;
 
 use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::{Task, Tasks};
 use crate::ids::random_hex;
 use crate::socket::{Fault, WriteRequest};
-use crate::store::{self, Author};
+use crate::store::{self, Author, NextWrite};
 use crate::time::Time;
 use crate::writer::Receipt;
+use crate::writer::pacing::Lane;
+
+/// How long other writes wait for the one that is being attended to.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// With this many slow writes, GitHub itself is in trouble, and more would not help.
+const MOST_AT_ONCE: usize = 16;
 
 pub enum Message {
     Nudge,
     Submit(Author, WriteRequest, Reply<Result<Receipt, Fault>>),
-    Attended(store::Result<()>),
+    Attended(Lane, store::Result<()>),
 }
 
 pub struct Outbox(pub Links);
 
 #[derive(Default)]
 pub struct State {
-    sending: Option<Task>,
+    attending: HashMap<Lane, Attendance>,
     alarm: Option<Task>,
     submissions: Tasks,
+}
+
+struct Attendance {
+    began_at: Instant,
+    _task: Task,
 }
 
 impl Address<Message> {
@@ -66,26 +85,57 @@ impl Actor for Outbox {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let links = self.0.clone();
         match message {
             Message::Submit(author, request, reply) => {
+                let links = self.0.clone();
                 let submit = async move { answer(reply, submission::submit(&links, author, request).await) };
                 state.submissions.keep(Task::spawn(&myself, submit));
                 return Ok(());
             }
-            Message::Nudge if state.sending.is_some() => return Ok(()),
             Message::Nudge => {}
-            Message::Attended(result) => result?,
-        }
-        (state.sending, state.alarm) = (None, None);
-        match links.store.read(|tx| tx.next_write()).await? {
-            Some((_, at)) if at > Time::now() => state.alarm = Some(Task::alarm(&myself, at, Message::Nudge)),
-            Some((intent, _)) => {
-                let attend = async move { Message::Attended(sending::attend(&links, intent).await) };
-                state.sending = Some(Task::report(&myself, attend));
+            Message::Attended(lane, result) => {
+                state.attending.remove(&lane);
+                result?;
             }
-            None => {}
         }
+        let look_again_at = self.attend_to_next(&myself, state).await?;
+        state.alarm = look_again_at.map(|at| Task::alarm(&myself, at, Message::Nudge));
         Ok(())
+    }
+}
+
+impl Outbox {
+    /// Starts on the next write if it is time to. Returns when to look again, if no message will say so.
+    async fn attend_to_next(
+        &self,
+        myself: &ActorRef<Message>,
+        state: &mut State,
+    ) -> store::Result<Option<Time>> {
+        if state.attending.len() >= MOST_AT_ONCE {
+            return Ok(None);
+        }
+        let newest = state.attending.values().map(|attendance| attendance.began_at.elapsed()).min();
+        if let Some(waited) = newest
+            && waited < PATIENCE
+        {
+            return Ok(Some(Time::now() + (PATIENCE - waited)));
+        }
+        let links = self.0.clone();
+        let busy: HashSet<Lane> = state.attending.keys().copied().collect();
+        match links.store.read(move |tx| tx.next_write(&busy)).await? {
+            Some(NextWrite::Attend(intent)) => {
+                let lane = intent.lane();
+                let attend = async move { Message::Attended(lane, sending::attend(&links, *intent).await) };
+                let attendance = Attendance { began_at: Instant::now(), _task: Task::report(myself, attend) };
+                state.attending.insert(lane, attendance);
+                Ok(Some(Time::now() + PATIENCE))
+            }
+            Some(NextWrite::Drop(id)) => {
+                links.store.write(move |tx| tx.drop_reaction(id)).await?;
+                Ok(None)
+            }
+            Some(NextWrite::WaitUntil(at)) => Ok(Some(at)),
+            None => Ok(None),
+        }
     }
 }

@@ -6,30 +6,44 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
+use super::ensure::{self, Ensured};
 use crate::actors::links::Links;
 use crate::actors::producer::{Freshness, ReadError};
-use crate::context::ledger::{Key, Part, Standing};
 use crate::context::snapshot::Snapshot;
-use crate::context::visible;
 use crate::github::ErrorKind;
 use crate::group::prompts;
-use crate::ids::{CommentId, Digest, ItemKind, ItemNumber};
+use crate::ids::{CommentId, Digest, ItemNumber};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
 use crate::writer::marker::{Marker, Purpose};
-use crate::writer::request::{Action, Byline, PullDefaults, expect_kind};
+use crate::writer::request::{Action, Byline, expect_kind, expect_labels};
 use crate::writer::{Receipt, WriteState};
+
+/// A write's item, as freshly as it could be had.
+pub struct Fresh {
+    pub snapshot: Arc<Snapshot>,
+    /// `None` if GitHub could not be read, so that the snapshot is the one that the turn was given.
+    pub observed: Option<Observed>,
+}
 
 pub async fn submit(links: &Links, author: Author, request: WriteRequest) -> Result<Receipt, Fault> {
     let deadline = Instant::now() + links.config.limits.write_wait_seconds.0;
     let span = tracing::info_span!(parent: None, "braid gh");
-    author.claim().and_then(|claim| claim.trace.as_ref()).inspect(|trace| trace.adopt(&span));
+    if let Some(trace) = author.claim().and_then(|claim| claim.trace.as_ref()) {
+        trace.adopt(&span);
+    }
+    let request = WriteRequest { action: request.action.without_invisible(), ..request };
     let id = match record(links, author, request).instrument(span).await? {
         Recorded::Intent(id) => id,
         Recorded::Exists(receipt) => return Ok(receipt),
-        Recorded::Stale(fence) => return Err(Fault::stale(fence)),
+        Recorded::Stale(stale) => return Err(Fault::stale(stale.fence)),
+        Recorded::ShareSpent(share) => {
+            return Err(Fault::Failed(format!(
+                "refused: this turn has made {share} writes in an hour, which is its share of `github.writes_per_hour`. \
+                 Write nothing more, and end the turn"
+            )));
+        }
     };
     let settled =
         links.store.until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
@@ -46,6 +60,7 @@ pub async fn submit(links: &Links, author: Author, request: WriteRequest) -> Res
         WriteState::Ambiguous => {
             Err(Fault::Unconfirmed(format!("the write may or may not have been applied: {why}")))
         }
+        WriteState::Partial => Err(Fault::Failed(format!("only part of the write was applied: {why}"))),
         _ => Err(Fault::Failed(format!("the write was not applied: {why}"))),
     }
 }
@@ -73,30 +88,34 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
         return Ok(Recorded::Intent(earlier));
     }
     let item = target(links, own, &request).await?;
-    let (snapshot, observed) = snapshot_listing(links, &author, item, request.action.comment()).await?;
-    let mut defaults = PullDefaults { earlier_pulls: 0, title: None };
-    let title = visible::line(&snapshot.item.title.body);
-    if let Action::EnsurePull { .. } = request.action {
-        if snapshot.item.kind() == ItemKind::Pr {
-            return Ok(Recorded::Exists(Receipt {
-                url: snapshot.item.url.clone(),
-                comment: None,
-                number: Some(item),
-            }));
-        }
-        defaults.earlier_pulls = refresh_pulls(links, item).await?;
-        let entry =
-            observed.as_ref().and_then(|read| read.observation.ledger.entries.get(&Key(item, Part::Title)));
-        defaults.title = entry.filter(|entry| entry.standing == Standing::Shown).map(|_| title.as_str());
+    // A link can only widen the reach of a trusted turn, so a stranger's code is refused without the cost of a read.
+    if author.claim().is_some_and(|claim| claim.authority.is_on_strangers_code()) {
+        check_authority(links, &author, &request.action, item).await?;
     }
-    expect_kind(&snapshot.item, request.kind)?;
+    let fresh = read_until_listed(links, &author, item, request.action.comment()).await?;
+    let verified_at = fresh.observed.as_ref().map(|observed| observed.ended_at);
+    check_authority(links, &author, &request.action, item).await?;
+    expect_kind(&fresh.snapshot.item, request.kind)?;
 
-    let kind = author.claim().map(|claim| claim.kind);
-    let profile = kind.and_then(|kind| links.config.profile_for(kind));
-    let name = profile.map_or("Braid", |profile| profile.shown_name());
-    let byline = Byline { me: &links.identity.me, name, role: kind.map_or("operator", prompts::role) };
+    let mut new_pull = None;
+    let mut named_head = None;
+    match &request.action {
+        Action::EnsurePull { head, title, .. } => {
+            named_head.clone_from(head);
+            match ensure::plan(links, &author, &fresh, head.as_ref(), title.as_ref()).await? {
+                Ensured::Already(recorded) => return Ok(recorded),
+                Ensured::New(pull) => new_pull = Some(pull),
+            }
+        }
+        Action::Edit { add_labels, .. } if own.is_some() && !add_labels.is_empty() => {
+            expect_labels(add_labels, &links.github.client().labels().await?)?;
+        }
+        _ => {}
+    }
+
     let marker = Marker::new(Purpose::Write);
-    let (write, receipt) = request.action.resolve(&snapshot, &byline, &marker, &defaults)?;
+    let (write, receipt) =
+        request.action.resolve(&fresh.snapshot, &byline(links, &author), &marker, new_pull)?;
     let proposal = Proposal {
         item,
         operation: write.creates_comment().then_some(marker.operation),
@@ -104,11 +123,33 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
         receipt,
         request_id: request.request_id,
         fingerprint,
-        verified_at: observed.map(|_| Time::now()),
+        verified_at,
         trace: TraceParent::current(),
     };
-    let any_head = matches!(request.action, Action::EnsurePull { head: None, .. });
-    Ok(links.store.write(move |tx| tx.record_write(&author, &proposal, any_head)).await?)
+    Ok(links.store.write(move |tx| tx.record_write(&author, &proposal, named_head.as_deref())).await?)
+}
+
+async fn check_authority(
+    links: &Links,
+    author: &Author,
+    action: &Action,
+    target: ItemNumber,
+) -> Result<(), Fault> {
+    let Some(claim) = author.claim().cloned() else {
+        return Ok(());
+    };
+    let authority = claim.authority;
+    let items = links.store.read(move |tx| tx.items_in_reach(&claim)).await?;
+    Ok(authority.permits(&items, action, target)?)
+}
+
+fn byline<'a>(links: &'a Links, author: &Author) -> Byline<'a> {
+    let me = &links.identity.me;
+    let Some(claim) = author.claim() else {
+        return Byline { me, name: "Braid", role: "operator" };
+    };
+    let name = links.config.profile_for(claim.kind).map_or("Braid", |profile| profile.shown_name());
+    Byline { me, name, role: prompts::role(claim.kind) }
 }
 
 async fn target(links: &Links, own: Option<ItemNumber>, request: &WriteRequest) -> Result<ItemNumber, Fault> {
@@ -128,63 +169,44 @@ async fn target(links: &Links, own: Option<ItemNumber>, request: &WriteRequest) 
     }
 }
 
-/// A [`snapshot`] that has the comment, which GitHub may not list until some seconds after it was made.
-async fn snapshot_listing(
+/// Reads the item until it has the comment, which GitHub may not list until some seconds after it was made.
+async fn read_until_listed(
     links: &Links,
     author: &Author,
     item: ItemNumber,
     comment: Option<CommentId>,
-) -> Result<(Arc<Snapshot>, Option<Observed>), Fault> {
+) -> Result<Fresh, Fault> {
     let lag = links.config.github.list_lag_seconds.0;
     let listed_by = Instant::now() + lag;
     loop {
         let is_last = Instant::now() >= listed_by;
-        let (seen, observed) = snapshot(links, author, item).await?;
-        if is_last || comment.is_none_or(|id| seen.item.comment(id).is_some()) {
-            return Ok((seen, observed));
+        let fresh = read(links, author, item).await?;
+        if is_last || comment.is_none_or(|id| fresh.snapshot.item.comment(id).is_some()) {
+            return Ok(fresh);
         }
         tokio::time::sleep(lag / 8).await;
     }
 }
 
 /// The item as it is now. If GitHub cannot be read just then, as the turn saw it; the reread then precedes the sending.
-async fn snapshot(
-    links: &Links,
-    author: &Author,
-    item: ItemNumber,
-) -> Result<(Arc<Snapshot>, Option<Observed>), Fault> {
+async fn read(links: &Links, author: &Author, item: ItemNumber) -> Result<Fresh, Fault> {
     let own = author.claim().map(|claim| claim.item);
-    let (why, is_gone) =
-        match timeout(links.config.limits.write_wait_seconds.0 / 2, reread(links, own, item)).await {
-            Ok(Ok(observed)) => {
-                // A fence that this read committed outranks anything that is wrong with the request.
-                if let Some(claim) = author.claim().cloned() {
-                    links.store.read(move |tx| tx.recheck(&claim)).await?.map_err(Fault::stale)?;
-                }
-                return Ok((observed.snapshot.clone(), Some(observed)));
+    let patience = links.config.limits.write_wait_seconds.0 / 2;
+    let failure = match timeout(patience, reread(links, own, item)).await {
+        Ok(Ok(observed)) => {
+            // A fence that this read committed outranks anything that is wrong with the request.
+            if let Some(claim) = author.claim().cloned() {
+                let checked = links.store.read(move |tx| tx.recheck(&claim)).await?;
+                checked.map_err(|stale| Fault::stale(stale.fence))?;
             }
-            Ok(Err(error)) => (error.to_string(), error.is_gone()),
-            Err(_) => ("GitHub is slow or rate-limited".to_owned(), false),
-        };
-    match links.snapshots.get(&item) {
-        Some(seen) if own == Some(item) => Ok((seen, None)),
-        _ if is_gone => Err(Fault::Failed(format!("nothing was recorded, because {why}"))),
-        _ => Err(Fault::Failed(format!(
-            "nothing was recorded, because #{item} cannot be read now ({why}); try again"
-        ))),
-    }
-}
-
-/// Makes sure that the Issue's pull requests that seem open still are. Returns how many it has had.
-async fn refresh_pulls(links: &Links, issue: ItemNumber) -> Result<usize, Fault> {
-    let pulls = links.store.read(move |tx| tx.pulls_for(issue)).await?;
-    for (pull, _) in pulls.iter().filter(|(_, is_open)| *is_open) {
-        match links.to.producer.read(*pull, Freshness::New).await {
-            Err(error) if !error.is_gone() => {
-                return Err(Fault::Failed(format!("cannot read #{pull}: {error}; try again")));
-            }
-            _ => {}
+            return Ok(Fresh { snapshot: observed.snapshot.clone(), observed: Some(observed) });
         }
+        Ok(Err(error)) if error.is_gone() => error.to_string(),
+        Ok(Err(error)) => format!("#{item} cannot be read now ({error}); try again"),
+        Err(_) => format!("#{item} cannot be read now (GitHub is slow or rate-limited); try again"),
+    };
+    match links.snapshots.get(&item) {
+        Some(snapshot) if own == Some(item) => Ok(Fresh { snapshot, observed: None }),
+        _ => Err(Fault::Failed(format!("nothing was recorded, because {failure}"))),
     }
-    Ok(pulls.len())
 }

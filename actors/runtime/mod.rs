@@ -234,9 +234,7 @@ impl State {
                 tracing::warn!("some turns did not end in time, and will run again at the next start");
             }
             let deadline = Time::now() + GRACE;
-            let drained = self
-                .store
-                .until(move |tx| Ok(tx.next_write()?.is_none_or(|(_, at)| at > deadline).then_some(())));
+            let drained = self.store.until(move |tx| Ok((!tx.has_write_due_by(deadline)?).then_some(())));
             if !matches!(timeout(GRACE, drained).await, Ok(Ok(()))) {
                 tracing::warn!("some writes are still unsent, and will go out at the next start");
             }

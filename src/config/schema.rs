@@ -188,6 +188,7 @@ pub struct Profile {
     pub commit_email: Option<String>,
     pub signing_key: Option<SigningKey>,
     pub workspace: PathBuf,
+    pub reach: Reach,
     pub sandbox: Sandbox,
     pub writable: Vec<PathBuf>,
     pub context_bytes: usize,
@@ -202,6 +203,15 @@ pub struct Profile {
 pub enum Sandbox {
     Workspace,
     None,
+}
+
+/// Which items the agent of a trusted person's item may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reach {
+    /// Its own, those linked to it and those that it created.
+    Linked,
+    Repository,
 }
 
 /// A length of time, written as a number of seconds that may be fractional.
@@ -401,6 +411,7 @@ impl Default for Profile {
             commit_email: None,
             signing_key: None,
             workspace: "source".into(),
+            reach: Reach::Linked,
             sandbox: Sandbox::Workspace,
             writable: Vec::new(),
             context_bytes: 512 << 10,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::hint::{Hint, Target};
 pub use self::trace::{Effect, Trace};
 use crate::context::blocks::Context;
-use crate::context::ledger::{Key, Ledger, source_digest};
+use crate::context::ledger::{Key, Ledger, Part, source_digest};
 use crate::context::snapshot::{Account, Roles, Snapshot};
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
@@ -112,13 +112,28 @@ pub struct Observation {
     pub withdrawn: Vec<Key>,
     /// Braid's comments on the item, by the operation in their marker.
     pub markers: BTreeMap<String, Receipt>,
+    pub authorship: Authorship,
+}
+
+/// Who stands behind the item itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Authorship {
+    pub opened_by_trusted: bool,
+    /// The description as it reads now is a trusted person's, and not an agent's or a bot's.
+    pub described_by_trusted_person: bool,
 }
 
 pub fn observe(evidence: &Evidence) -> Observation {
     let judged = judgement::judge(evidence);
     let (changes, withdrawn) = comparison::compare(evidence, &judged);
     let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
-    Observation { ledger: judged.ledger, context, changes, withdrawn, markers: judged.markers }
+    let item = &evidence.snapshot.item;
+    let describer = judged.voices.get(&Key(item.number, Part::Description));
+    let authorship = Authorship {
+        opened_by_trusted: evidence.voice(item.description.author.as_ref()).is_trusted(),
+        described_by_trusted_person: describer.is_some_and(|voice| voice.is_person()),
+    };
+    Observation { ledger: judged.ledger, context, changes, withdrawn, markers: judged.markers, authorship }
 }
 
 /// Everyone whose role [`observe`] may ask for.

@@ -4,6 +4,7 @@
 //! [`Coordinator`](coordinator::Coordinator), which they ask before each request.
 
 mod app;
+mod apply;
 pub mod budget;
 mod checks;
 mod client;
@@ -27,6 +28,7 @@ mod wire;
 mod writes;
 
 pub use app::{RegisteredApp, convert_manifest};
+pub use apply::Destination;
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
 pub use coordinator::Health;

@@ -10,6 +10,7 @@ use super::error::unless_gone;
 use super::transport::Call;
 use super::{Client, Error, ErrorKind, Result};
 use crate::ids::{CommitId, ItemKind, ItemNumber, NodeId};
+use crate::writer::branch::HeadUse;
 use crate::writer::link;
 
 /// Enough rounds to outwait a list that lags behind a pull request which GitHub says exists.
@@ -22,6 +23,7 @@ pub struct PullRequestPlan {
     pub issue_node: NodeId,
     pub base: String,
     pub head: String,
+    pub head_use: HeadUse,
     pub title: String,
     pub body: String,
 }
@@ -59,7 +61,24 @@ struct Pointer {
     object: Object,
 }
 
+#[derive(Deserialize)]
+struct Branch {
+    protected: bool,
+}
+
 impl Client {
+    /// The names of the branches that start with `prefix`.
+    pub async fn branches_starting(&self, prefix: &str) -> Result<Vec<String>> {
+        let refs: Vec<Head> = self.rest(Call::get(), &ref_path("matching-refs", prefix)).await?.json()?;
+        let names = refs.iter().filter_map(|found| found.name.strip_prefix("refs/heads/"));
+        Ok(names.map(str::to_owned).collect())
+    }
+
+    pub async fn is_protected(&self, branch: &str) -> Result<bool> {
+        let branch: Branch = self.rest(Call::get(), &["branches", branch]).await?.json()?;
+        Ok(branch.protected)
+    }
+
     pub async fn ensure_pull(&self, plan: &PullRequestPlan) -> Result<Pulled> {
         if plan.head == plan.base {
             let message = format!("`{}` is the base branch: choose another head with --head", plan.head);
@@ -90,7 +109,11 @@ impl Client {
                 Err(error) if error.says("no commits between") => self.advance_branch(plan, &tip).await?,
                 Err(error) if error.says("already exists") => tokio::time::sleep(LAG_WAIT).await,
                 Err(error) if draft && error.says("draft") => draft = false,
-                Err(error) => return Err(error),
+                Err(error) => {
+                    let message =
+                        format!("the branch `{}` exists, but has no pull request: {error}", plan.head);
+                    return Err(Error::new(ErrorKind::Refused, message));
+                }
             }
         }
         Err(Error::new(
@@ -132,6 +155,14 @@ impl Client {
     /// `tip` was read before GitHub found the head empty, so a commit that has arrived since makes this fail
     /// rather than add a second one.
     async fn advance_branch(&self, plan: &PullRequestPlan, tip: &CommitId) -> Result<()> {
+        if plan.head_use == HeadUse::AsItIs {
+            let message = format!(
+                "`{}` has no commits of its own, and Braid adds one only to a branch that it made or the Issue's \
+                 Development branch: push a commit first, or give another --head",
+                plan.head
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
         let call = Call::patch(json!({ "sha": self.empty_commit(plan, tip).await?, "force": false }));
         match self.rest(call, &ref_path("refs", &plan.head)).await {
             Err(error) if error.says("fast forward") || error.says("fast-forward") => Ok(()),
@@ -142,12 +173,14 @@ impl Client {
     async fn empty_commit(&self, plan: &PullRequestPlan, parent: &CommitId) -> Result<CommitId> {
         let tree =
             self.rest(Call::get(), &["git", "commits", &parent.0]).await?.json::<Pointer>()?.object.sha;
-        let commit =
-            json!({ "message": format!("Start work on #{}", plan.issue), "tree": tree, "parents": [parent] });
+        // Many repositories check every commit of a pull request against Conventional Commits.
+        let message = format!("chore: start work on #{}", plan.issue);
+        let commit = json!({ "message": message, "tree": tree, "parents": [parent] });
         Ok(self.rest(Call::post(commit), &["git", "commits"]).await?.json::<Object>()?.sha)
     }
 
-    /// Enterprise Server lacks the mutation, and links by a keyword in the description instead.
+    /// The mutation links at once, where the description's keyword can take hours. Enterprise Server has only the keyword,
+    /// which a pull request that Braid found rather than opened may lack.
     async fn link(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<()> {
         match self.mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id })).await {
             Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),

@@ -22,7 +22,27 @@ struct Created {
     html_url: String,
 }
 
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
 impl Client {
+    /// The names of the repository's labels.
+    pub async fn labels(&self) -> Result<Vec<String>> {
+        const PAGE: usize = 100;
+        let mut names = Vec::new();
+        loop {
+            let call = Call::get().with("per_page", PAGE).with("page", names.len() / PAGE + 1);
+            let page: Vec<Label> = self.rest(call, &["labels"]).await?.json()?;
+            let is_last = page.len() != PAGE;
+            names.extend(page.into_iter().map(|label| label.name));
+            if is_last {
+                return Ok(names);
+            }
+        }
+    }
+
     pub async fn create_comment(&self, item: ItemNumber, body: &str) -> Result<Posted> {
         self.post_comment(&["issues", &item.to_string(), "comments"], body, CommentId::Conversation).await
     }

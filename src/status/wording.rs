@@ -21,6 +21,13 @@ impl Instance {
         if self.paused {
             alerts.push(("Paused", "no turn starts until `braid resume`".into()));
         }
+        if let Some(until) = self.writes_stalled_until {
+            let resumes = relative(until, now);
+            let why = format!(
+                "`github.writes_per_hour` is spent. Braid goes on {resumes}, at {until}; nothing is lost"
+            );
+            alerts.push(("Writes held up", why));
+        }
         let Some(Service { github, tunnel, .. }) = &self.service else { return alerts };
         alerts.extend(github.problem.clone().map(|problem| ("GitHub", problem)));
         alerts.extend(github.paused_until.map(|until| {

@@ -10,8 +10,10 @@ use super::{Database, Error, Result};
 use crate::ids::Digest;
 use crate::time::Time;
 
-const MIGRATIONS: &[Migration] =
-    &[Migration { version: 1, name: "initial", sql: include_str!("../../migrations/0001_initial.sql") }];
+const MIGRATIONS: &[Migration] = &[
+    Migration { version: 1, name: "initial", sql: include_str!("../../migrations/0001_initial.sql") },
+    Migration { version: 2, name: "groups", sql: include_str!("../../migrations/0002_groups.sql") },
+];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -103,10 +103,7 @@ impl Tx<'_> {
             "UPDATE work_items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
             params![Coded(&item.node), item.url, Coded(&observation.ledger.head), began_at, item.number],
         )?;
-        self.run("DELETE FROM associations WHERE pull = ?", [item.number])?;
-        for issue in item.pull.iter().flat_map(|pull| &pull.links).filter_map(|link| link.number) {
-            self.run("INSERT OR IGNORE INTO associations VALUES (?, ?)", [issue, item.number])?;
-        }
+        self.save_links(observed)?;
         self.confirm_writes(item.number, &observation.markers)?;
         self.end_conflicts(item.number, &observation.ledger)?;
 

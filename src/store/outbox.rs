@@ -1,6 +1,6 @@
-//! The life of a write intent, from `pending` to one of its ends.
+//! Recorded writes on their way to GitHub. `writer::lifecycle` decides each step, and this file saves it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use rusqlite::{Row, params};
 
@@ -10,160 +10,168 @@ use crate::context::ledger::{Key, Ledger, Part};
 use crate::events::{Change, Effect, EventKind, Hint, Target};
 use crate::group::{Fence, Note, Phase};
 use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, TurnId, WriteId};
-use crate::queue::{HOUR, back_off};
+use crate::queue::HOUR;
 use crate::telemetry::TraceParent;
 use crate::time::Time;
-use crate::writer::pacing::{self, Candidate, MAX_ATTEMPTS, MAX_UNANSWERED};
+use crate::writer::branch::HeadUse;
+use crate::writer::lifecycle::{CONFLICT, Clock, LastCheck, Sent, Transition, Unsettled};
+use crate::writer::pacing::{Candidate, Lane, Next, Pacing};
 use crate::writer::{Class, Guard, Receipt, Write, WriteState};
 
-const CONFLICT: &str = "a person changed that text first, and their version stays";
-
-/// A write that has not settled.
+/// A write that has not settled, as it is stored.
 #[derive(Clone, Debug)]
 pub struct Intent {
     pub id: WriteId,
     pub item: ItemNumber,
-    pub write: Write,
-    pub state: WriteState,
+    pub progress: Unsettled,
     /// The group that asked for it.
     pub author: Option<ItemNumber>,
+    /// When the read that preceded its recording ended.
     pub verified_at: Option<Time>,
     pub trace: Option<TraceParent>,
     /// The item's status comment, if it has one.
     pub status_comment: Option<CommentId>,
+    /// The address of the item or comment that it acts on.
+    pub url: String,
     turn: Option<TurnId>,
     guards: Vec<Guard>,
-    attempts: u32,
-    unanswered: u32,
-    changed_at: Time,
 }
 
-/// What came of one sending. Each text is fit to publish.
-#[derive(Clone, Debug)]
-pub enum Sent {
-    /// With a receipt, if GitHub's answer named something new.
-    Applied(Option<Receipt>),
-    Refused(String),
-    /// It was certainly not applied, and may succeed later.
-    Failed(String),
-    Unanswered(String),
-    /// The status comment that it would have edited has been deleted.
-    StatusDeleted,
+/// What the Outbox should do next.
+pub enum NextWrite {
+    Attend(Box<Intent>),
+    WaitUntil(Time),
+    /// Call [`Tx::drop_reaction`].
+    Drop(WriteId),
+}
+
+/// The result of a write's last check.
+pub enum Clearance {
+    /// It is now `sending`.
+    Send(Box<Intent>),
+    /// Another write went a moment ago, or took the last of the hour's budget.
+    TooSoon(Time),
+    /// It has ended, and must not be sent.
+    Withdrawn,
 }
 
 impl Tx<'_> {
     /// Whatever was being sent when the last outbox stopped has had no answer.
     pub fn recover_writes(&self) -> Result<()> {
-        let sending =
-            self.values("SELECT id FROM write_intents WHERE payload IS NOT NULL AND state = 'sending'", [])?;
-        sending.into_iter().try_for_each(|id| {
-            self.finish_sending(id, Sent::Unanswered("Braid stopped while sending it".into()))
-        })
+        let sql = "SELECT id FROM write_intents WHERE payload IS NOT NULL AND state = 'sending'";
+        for id in self.values(sql, [])? {
+            self.finish_sending(id, Sent::Unanswered("Braid stopped while sending it".into()))?;
+        }
+        Ok(())
     }
 
-    /// The write to attend to next, and when.
-    pub fn next_write(&self) -> Result<Option<(Intent, Time)>> {
-        let candidates = self.rows(
-            "SELECT min(id), class, not_before FROM write_intents WHERE payload IS NOT NULL GROUP BY item, class",
+    /// The write to attend to next, in the lanes that are not `busy`.
+    pub fn next_write(&self, busy: &HashSet<Lane>) -> Result<Option<NextWrite>> {
+        let heads = self.rows(
+            "SELECT min(id) AS id, item, class, not_before,
+                    iif(class = 'reaction' AND attempts = 0 AND payload LIKE '%\"present\":true%', changed_at, NULL)
+                        AS optional_since
+             FROM write_intents WHERE payload IS NOT NULL GROUP BY item, class",
             [],
-            |row| Ok(Candidate { id: row.get(0)?, class: coded(row, 1)?, not_before: row.get(2)? }),
+            head_of_lane,
         )?;
+        let free = heads.into_iter().filter(|(lane, _)| !busy.contains(lane));
+        let candidates: Vec<_> = free.map(|(_, candidate)| candidate).collect();
         if candidates.is_empty() {
             return Ok(None);
         }
-        // A clock that was set back leaves sendings in the future, which must not be waited for.
-        let sql =
-            "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?";
-        let sent =
-            self.values(sql, params![self.now - HOUR, self.now, self.config.github.writes_per_hour])?;
-        let Some((id, at)) = pacing::next(&candidates, &sent, &self.config.github, self.now) else {
-            return Ok(None);
-        };
-        Ok(self.intent(id)?.map(|intent| (intent, at)))
+        Ok(match self.paced(|pacing| pacing.next(&candidates))? {
+            Some(Next::Drop(id)) => Some(NextWrite::Drop(id)),
+            Some(Next::Send(_, at)) if at > self.now => Some(NextWrite::WaitUntil(at)),
+            Some(Next::Send(id, _)) => self.intent(id)?.map(|intent| NextWrite::Attend(intent.into())),
+            None => None,
+        })
     }
 
-    /// The second check of a write's claim. Returns the intent only if it is now `sending`.
-    pub fn begin_sending(&self, id: WriteId) -> Result<Option<Intent>> {
-        let Some(intent) = self.intent(id)?.filter(|intent| intent.state == WriteState::Pending) else {
+    /// Whether a write is being sent, or could be by `deadline`.
+    pub fn has_write_due_by(&self, deadline: Time) -> Result<bool> {
+        Ok(match self.next_write(&HashSet::new())? {
+            Some(NextWrite::WaitUntil(at)) => at <= deadline,
+            Some(NextWrite::Attend(_) | NextWrite::Drop(_)) => true,
+            None => false,
+        })
+    }
+
+    pub fn drop_reaction(&self, id: WriteId) -> Result<()> {
+        self.settle(id, WriteState::Superseded, Some("it was outdated before it could be sent"))
+    }
+
+    /// If writes wait because the hour's budget is spent, when they go on.
+    pub(super) fn writes_stalled_until(&self) -> Result<Option<Time>> {
+        let waiting = "SELECT 1 FROM write_intents WHERE payload IS NOT NULL AND state = 'pending' AND class != 'reaction'";
+        if !self.any(waiting, [])? {
             return Ok(None);
-        };
-        let fence: Option<Coded<Fence>> =
-            self.value("SELECT fence FROM turns WHERE id = ?", [intent.turn])?;
-        let fence = fence.map(|Coded(fence)| fence).filter(|fence| fence.revokes() && !intent.must_finish());
-        if !intent.guards.is_empty()
-            && self.ledger(intent.item)?.is_some_and(|(ledger, _)| intent.conflicts(&ledger))
-        {
-            self.settle(id, WriteState::Conflict, Some(CONFLICT))?;
-        } else if let Some(fence) = fence {
-            self.settle(id, WriteState::Superseded, Some(&fence.to_string()))?;
-        } else if matches!(intent.write, Write::Status { needed: false, .. })
-            && intent.status_comment.is_none()
-        {
-            self.settle(id, WriteState::Superseded, None)?;
-        } else {
-            self.run(
-                "UPDATE write_intents SET state = 'sending', attempts = attempts + 1, sent_at = ?1, changed_at = ?1 WHERE id = ?2",
-                params![self.now, id],
-            )?;
-            self.hold_written(&intent)?;
-            return Ok(Some(intent));
         }
-        Ok(None)
+        self.paced(|pacing| pacing.spent_until())
+    }
+
+    /// The second check of a write's claim.
+    pub fn begin_sending(&self, id: WriteId) -> Result<Clearance> {
+        let Some(intent) = self.intent_in(id, WriteState::Pending)? else {
+            return Ok(Clearance::Withdrawn);
+        };
+        if let Some(transition) = intent.progress.before_sending(self.last_check(&intent)?) {
+            self.advance(&intent, transition)?;
+            return Ok(Clearance::Withdrawn);
+        }
+        let allowed_at = self.paced(|pacing| pacing.allows(intent.progress.write.class()))?;
+        if allowed_at > self.now {
+            return Ok(Clearance::TooSoon(allowed_at));
+        }
+        self.run(
+            "UPDATE write_intents SET state = 'sending', attempts = attempts + 1, sent_at = ?1, changed_at = ?1 WHERE id = ?2",
+            params![self.now, id],
+        )?;
+        self.hold_written(&intent)?;
+        Ok(Clearance::Send(intent.into()))
     }
 
     pub fn finish_sending(&self, id: WriteId, sent: Sent) -> Result<()> {
         // A read may have found the comment before its own answer came.
-        let Some(intent) = self.intent(id)?.filter(|intent| intent.state == WriteState::Sending) else {
+        let Some(intent) = self.intent_in(id, WriteState::Sending)? else {
             return Ok(());
         };
-        let retry_at = self.now + back_off(self.config.runtime.retry_seconds.0, intent.attempts);
-        match sent {
-            Sent::Applied(receipt) => self.apply(&intent, receipt),
-            Sent::Refused(why) => self.settle(id, WriteState::Rejected, Some(&why)),
-            // Each of these attempts followed a successful read, so it is not an outage that is being waited out.
-            Sent::Failed(why) if intent.write.class() == Class::Agent && intent.attempts >= MAX_ATTEMPTS => {
-                let state = if intent.unanswered > 0 { WriteState::Ambiguous } else { WriteState::Rejected };
-                self.settle(id, state, Some(&why))
-            }
-            Sent::Failed(why) => self.postpone(id, WriteState::Pending, retry_at, Some(&why)),
-            Sent::Unanswered(why) => {
+        match &sent {
+            Sent::Unanswered(_) => {
                 self.run("UPDATE write_intents SET unanswered = unanswered + 1 WHERE id = ?", [id])?;
-                self.postpone(id, WriteState::Uncertain, self.now, Some(&why))
             }
             Sent::StatusDeleted => {
                 self.run("UPDATE work_items SET status_comment = NULL WHERE item = ?", [intent.item])?;
-                self.postpone(id, WriteState::Pending, self.now, None)
             }
+            Sent::Replaced(write) => {
+                self.run(
+                    "UPDATE write_intents SET verb = ?, payload = ?, effects = ? WHERE id = ?",
+                    params![write.verb(), Coded(write), Coded(write.effects()), id],
+                )?;
+            }
+            _ => {}
         }
+        self.advance(&intent, intent.progress.after_sending(sent, self.write_clock()))
     }
 
-    /// Decides on an uncertain write. For a comment, `looked_at` is the start of a read that did not find its marker.
+    /// Decides on an uncertain write. `looked_at` is the start of a read that did not find it.
     pub fn resolve_uncertain(&self, id: WriteId, looked_at: Time) -> Result<()> {
-        let Some(intent) = self.intent(id)?.filter(|intent| intent.state == WriteState::Uncertain) else {
+        let Some(intent) = self.intent_in(id, WriteState::Uncertain)? else {
             return Ok(());
         };
-        let listed_by = intent.changed_at + self.config.github.list_lag_seconds.0;
-        let retry = self.config.runtime.retry_seconds.0;
-        if intent.write.creates_comment() && looked_at < listed_by {
-            let again = self.now + self.now.since(intent.changed_at).max(retry / 2);
-            self.postpone(id, WriteState::Uncertain, again.min(listed_by), None)
-        } else if intent.unanswered >= MAX_UNANSWERED {
-            self.settle(id, WriteState::Ambiguous, Some("GitHub gave no answer to repeated attempts"))
-        } else {
-            self.postpone(id, WriteState::Pending, intent.changed_at + back_off(retry, intent.attempts), None)
-        }
+        self.advance(&intent, intent.progress.after_looking(looked_at, self.write_clock()))
     }
 
-    /// The read that must precede the write failed. `gone`: it never will succeed.
-    pub fn write_unverified(&self, id: WriteId, why: &str, gone: bool) -> Result<()> {
+    /// The read that must precede the write failed.
+    pub fn write_unverified(&self, id: WriteId, why: &str) -> Result<()> {
         let Some(intent) = self.intent(id)? else { return Ok(()) };
-        let retry = self.config.runtime.retry_seconds.0;
-        let wait = self.now.since(intent.changed_at).clamp(retry, back_off(retry, u32::MAX));
-        match (gone, intent.state) {
-            (true, WriteState::Uncertain) => self.settle(id, WriteState::Ambiguous, Some(why)),
-            (true, _) => self.settle(id, WriteState::Rejected, Some(why)),
-            (false, state) => self.postpone(id, state, self.now + wait, Some(why)),
-        }
+        self.advance(&intent, intent.progress.after_failed_read(why, self.write_clock()))
+    }
+
+    /// The read that must precede the write found its item gone.
+    pub fn write_has_no_item(&self, id: WriteId, why: &str) -> Result<()> {
+        let Some(intent) = self.intent(id)? else { return Ok(()) };
+        self.advance(&intent, intent.progress.after_item_gone(why))
     }
 
     /// Settles the writes whose markers a read has found.
@@ -195,8 +203,10 @@ impl Tx<'_> {
         for id in
             self.values("SELECT id FROM write_intents WHERE payload IS NOT NULL AND author = ?", [author])?
         {
-            let Some(intent) = self.intent(id)?.filter(|intent| !intent.must_finish()) else { continue };
-            if intent.state == WriteState::Pending {
+            let Some(intent) = self.intent(id)?.filter(|intent| !intent.progress.must_finish()) else {
+                continue;
+            };
+            if intent.progress.state == WriteState::Pending {
                 self.settle(id, WriteState::Superseded, Some(&fence.to_string()))?;
             }
             turns.extend(self.values::<TurnId>(
@@ -216,8 +226,10 @@ impl Tx<'_> {
             params![Coded(state), error, self.now, id],
         )?;
         self.nudge(Nudge::Outbox);
-        let failed = matches!(state, WriteState::Rejected | WriteState::Ambiguous | WriteState::Conflict);
-        let Some(error) = error.filter(|_| failed) else { return Ok(()) };
+        if !state.is_failure() {
+            return Ok(());
+        }
+        let Some(error) = error else { return Ok(()) };
         tracing::warn!(write = %id, %state, "a write ended unpublished: {error}");
         let Some(author) = author else { return Ok(()) };
         self.update_group(author, |group| {
@@ -226,6 +238,48 @@ impl Tx<'_> {
             }
             Ok(())
         })
+    }
+
+    fn advance(&self, intent: &Intent, transition: Transition) -> Result<()> {
+        match transition {
+            Transition::Apply(receipt) => self.apply(intent, receipt),
+            Transition::End { state, why } => self.settle(intent.id, state, why.as_deref()),
+            Transition::Wait { state, until, why } => self.postpone(intent.id, state, until, why.as_deref()),
+        }
+    }
+
+    fn last_check(&self, intent: &Intent) -> Result<LastCheck> {
+        let fence = self.value("SELECT fence FROM turns WHERE id = ?", [intent.turn])?;
+        let mut conflicts = false;
+        if !intent.guards.is_empty()
+            && let Some((ledger, _)) = self.ledger(intent.item)?
+        {
+            conflicts = intent.conflicts(&ledger);
+        }
+        Ok(LastCheck {
+            fence: fence.map(|Coded(fence)| fence),
+            conflicts,
+            has_status_comment: intent.status_comment.is_some(),
+        })
+    }
+
+    fn write_clock(&self) -> Clock {
+        Clock {
+            now: self.now,
+            retry: self.config.runtime.retry_seconds.0,
+            list_lag: self.config.github.list_lag_seconds.0,
+        }
+    }
+
+    /// Puts a question to the pacing rules, with the past hour's sendings.
+    fn paced<T>(&self, ask: impl FnOnce(&Pacing) -> T) -> Result<T> {
+        let github = &self.config.github;
+        // A clock that was set back leaves sendings in the future, which must not be waited for.
+        let sent = self.values(
+            "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?",
+            params![self.now - HOUR, self.now, github.writes_per_hour],
+        )?;
+        Ok(ask(&Pacing { sent: &sent, github, now: self.now }))
     }
 
     fn apply(&self, intent: &Intent, receipt: Option<Receipt>) -> Result<()> {
@@ -237,14 +291,22 @@ impl Tx<'_> {
             )?;
         }
         let Receipt { url, comment, number } = receipt.unwrap_or_default();
-        match (&intent.write, comment, number) {
+        match (&intent.progress.write, comment, number) {
             (Write::Status { .. }, Some(id), _) => {
                 self.run(
                     "UPDATE work_items SET status_comment = ? WHERE item = ?",
                     params![Coded(id), intent.item],
                 )?;
             }
-            (Write::EnsurePull { head, .. }, _, Some(pull)) => self.adopt(pull, &url, head, intent)?,
+            (Write::EnsurePull { head, head_use, .. }, _, Some(pull)) => {
+                if *head_use == HeadUse::Create {
+                    self.run("INSERT OR IGNORE INTO own_branches VALUES (?)", [head])?;
+                }
+                if let Some(creator) = intent.author {
+                    self.run("INSERT OR IGNORE INTO creators VALUES (?, ?)", [pull, creator])?;
+                }
+                self.adopt(pull, &url, head, intent)?;
+            }
             (write, Some(id), _) => {
                 let created = write.effects().into_iter().filter_map(|effect| match effect {
                     Effect::Created(source) => Some((Part::Comment(id), source)),
@@ -254,7 +316,7 @@ impl Tx<'_> {
             }
             _ => {}
         }
-        if intent.write.class() != Class::Agent {
+        if intent.progress.write.class() != Class::Agent {
             return Ok(());
         }
         // Reading the echo promptly keeps it apart from whatever a person does next.
@@ -282,7 +344,7 @@ impl Tx<'_> {
 
     /// The session holds the text that it is writing, whether or not an answer comes.
     fn hold_written(&self, intent: &Intent) -> Result<()> {
-        let written = intent.write.effects().into_iter().filter_map(|effect| match effect {
+        let written = intent.progress.write.effects().into_iter().filter_map(|effect| match effect {
             Effect::Wrote(part, source) => Some((part, source)),
             _ => None,
         });
@@ -307,6 +369,10 @@ impl Tx<'_> {
         .map(drop)
     }
 
+    fn intent_in(&self, id: WriteId, state: WriteState) -> Result<Option<Intent>> {
+        Ok(self.intent(id)?.filter(|intent| intent.progress.state == state))
+    }
+
     fn intent(&self, id: WriteId) -> Result<Option<Intent>> {
         self.row(
             "SELECT w.*, status_comment FROM write_intents AS w LEFT JOIN work_items USING (item)
@@ -318,30 +384,44 @@ impl Tx<'_> {
 }
 
 impl Intent {
+    pub fn lane(&self) -> Lane {
+        (self.item, self.progress.write.class())
+    }
+
     fn conflicts(&self, ledger: &Ledger) -> bool {
         !self.guards.iter().all(|guard| guard.holds(self.item, ledger))
     }
+}
 
-    /// A `pr ensure` that has begun runs to its end, or it could leave a pull request that no group follows.
-    fn must_finish(&self) -> bool {
-        matches!(self.write, Write::EnsurePull { .. }) && self.attempts > 0
-    }
+fn head_of_lane(row: &Row) -> rusqlite::Result<(Lane, Candidate)> {
+    let candidate = Candidate {
+        id: row.get("id")?,
+        class: coded(row, "class")?,
+        not_before: row.get("not_before")?,
+        optional_since: row.get("optional_since")?,
+    };
+    Ok(((row.get("item")?, candidate.class), candidate))
 }
 
 fn intent(row: &Row) -> rusqlite::Result<Intent> {
+    let progress = Unsettled {
+        write: coded(row, "payload")?,
+        state: coded(row, "state")?,
+        attempts: row.get("attempts")?,
+        unanswered: row.get("unanswered")?,
+        changed_at: row.get("changed_at")?,
+    };
+    let receipt: Receipt = coded(row, "receipt")?;
     Ok(Intent {
         id: row.get("id")?,
         item: row.get("item")?,
-        write: coded(row, "payload")?,
-        state: coded(row, "state")?,
+        progress,
         author: row.get("author")?,
         verified_at: row.get("verified_at")?,
         trace: coded(row, "trace")?,
         status_comment: coded(row, "status_comment")?,
+        url: receipt.url,
         turn: row.get("turn")?,
         guards: coded(row, "guards")?,
-        attempts: row.get("attempts")?,
-        unanswered: row.get("unanswered")?,
-        changed_at: row.get("changed_at")?,
     })
 }

@@ -34,6 +34,7 @@ impl Tx<'_> {
             turns_today,
             tokens_today,
             unread: self.value("SELECT count(*) FROM hints", [])?.unwrap_or(0),
+            writes_stalled_until: self.writes_stalled_until()?,
             outbox: self.rows(
                 "SELECT * FROM write_intents WHERE payload IS NOT NULL ORDER BY id",
                 [],

@@ -6,6 +6,7 @@ use super::columns::{Coded, coded};
 use super::events::Pending;
 use super::{Nudge, Observed, Result, Tx};
 use crate::agent_session::{ProviderSessionId, TurnEnd, TurnInput, Usage};
+use crate::config::Reach;
 use crate::context::blocks::{Fit, Held};
 use crate::context::ledger::Key;
 use crate::events::EventKind;
@@ -14,6 +15,7 @@ use crate::group::step::LiveTurn;
 use crate::group::{Block, Cause, Fence, Group, Severance, TurnState};
 use crate::ids::{Digest, EventId, Generation, ItemNumber, NodeId, SessionId, TurnId};
 use crate::telemetry::TraceParent;
+use crate::writer::authority::Authority;
 use crate::writer::choices::Reaction;
 
 pub struct Reusable {
@@ -97,10 +99,13 @@ impl Tx<'_> {
         };
         let mention = events.iter().rfind(|event| event.kind == EventKind::Mention { stop: false });
         let subject = mention.and_then(|event| event.subject.as_ref());
+        let reach = self.config.profile_for(group.kind).map_or(Reach::Linked, |profile| profile.reach);
+        let authority =
+            Authority::of(&offer.observed.snapshot.item, observation.authorship.opened_by_trusted, reach);
         let turn = TurnId(self.insert(
-            "INSERT INTO turns (item, session, context_revision, first_event, last_event, subject, state, started_at)
-             VALUES (?, ?, ?, ?, ?, ?, 'running', ?)",
-            params![item, offer.session, Coded(observation.context.revision()), first.id, last.id, Coded(subject), self.now],
+            "INSERT INTO turns (item, session, context_revision, first_event, last_event, subject, authority, state, started_at)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?)",
+            params![item, offer.session, Coded(observation.context.revision()), first.id, last.id, Coded(subject), Coded(authority), self.now],
         )?);
         let trace = mention.unwrap_or(last).trace.clone();
         let input = self.hand_over(&group, offer, &events, false)?;

@@ -6,28 +6,36 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::context::ledger::{Key, Part};
 use crate::events::{Effect, EventKind};
-use crate::group::Fence;
+use crate::group::{Fence, TurnState};
 use crate::ids::{Digest, EventId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
+use crate::queue::HOUR;
 use crate::telemetry::TraceParent;
 use crate::time::Time;
+use crate::writer::authority::{Authority, Items, LinkMaker};
 use crate::writer::choices::Reaction;
+use crate::writer::guard::Known;
 use crate::writer::marker::Marker;
+use crate::writer::pacing;
+use crate::writer::repeats::{self, Asked, AskingTurn, Earlier, Lookback};
 use crate::writer::{Guard, Receipt, Write, WriteState};
-
-/// States in which a write has happened or still may.
-const LIVE: &str = "state NOT IN ('rejected', 'conflict', 'superseded')";
 
 /// Proof that a session had a live, unfenced turn. It is checked again when its write is recorded.
 #[derive(Clone, Debug)]
 pub struct TurnClaim {
     pub item: ItemNumber,
     pub kind: ItemKind,
+    pub authority: Authority,
     pub trace: Option<TraceParent>,
-    session: SessionId,
     turn: TurnId,
-    first_event: EventId,
+    asking: AskingTurn,
+}
+
+/// The session's turn is over.
+#[derive(Clone, Copy, Debug)]
+pub struct Stale {
+    /// Set if the turn was cut short.
+    pub fence: Option<Fence>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +53,7 @@ pub struct Proposal {
     pub request_id: Option<String>,
     /// Of the request as it was made, so that markers and chosen names do not tell two equal ones apart.
     pub fingerprint: Digest,
-    /// When the item's reread began, if it could be read.
+    /// When the item's reread ended, if it could be read.
     pub verified_at: Option<Time>,
     pub trace: Option<TraceParent>,
 }
@@ -55,8 +63,9 @@ pub enum Recorded {
     Intent(WriteId),
     /// The Issue has its pull request already.
     Exists(Receipt),
-    /// The turn is fenced, for this reason, or over.
-    Stale(Option<Fence>),
+    Stale(Stale),
+    /// The turn has made this many writes in the past hour, which is all that one turn may.
+    ShareSpent(u32),
 }
 
 #[derive(Clone, Debug)]
@@ -68,53 +77,86 @@ pub struct Outcome {
 
 impl Tx<'_> {
     /// The session's claim, or why it has none.
-    pub fn turn_claim(&self, session: SessionId) -> Result<Result<TurnClaim, Option<Fence>>> {
+    pub fn turn_claim(&self, session: SessionId) -> Result<Result<TurnClaim, Stale>> {
         let latest = self.row(
             "SELECT turns.*, kind, (SELECT trace FROM events WHERE events.item = turns.item AND state = 'claimed'
                                     ORDER BY turns.subject IS events.subject DESC, id DESC) AS trace
              FROM turns JOIN work_items USING (item) WHERE session = ? ORDER BY id DESC",
             [session],
-            |row| {
-                Ok(match (row.get_ref("state")?.as_str()?, coded(row, "fence")?) {
-                    ("running", None) => Ok(TurnClaim {
-                        item: row.get("item")?,
-                        kind: coded(row, "kind")?,
-                        trace: coded(row, "trace")?,
-                        session,
-                        turn: row.get("id")?,
-                        first_event: row.get("first_event")?,
-                    }),
-                    (_, fence) => Err(fence),
-                })
-            },
+            turn_claim,
         )?;
-        Ok(latest.unwrap_or(Err(None)))
+        Ok(latest.unwrap_or(Err(Stale { fence: None })))
     }
 
     /// Whether the claim's turn is still the live one, and unfenced.
-    pub fn recheck(&self, claim: &TurnClaim) -> Result<Result<(), Option<Fence>>> {
-        Ok(self
-            .turn_claim(claim.session)?
-            .and_then(|current| if current.turn == claim.turn { Ok(()) } else { Err(None) }))
+    pub fn recheck(&self, claim: &TurnClaim) -> Result<Result<(), Stale>> {
+        Ok(match self.turn_claim(claim.asking.session)? {
+            Ok(current) if current.turn == claim.turn => Ok(()),
+            Ok(_) => Err(Stale { fence: None }),
+            Err(stale) => Err(stale),
+        })
     }
 
-    /// `any_head`: a `pr ensure` that named no branch, which any open pull request of Braid's satisfies.
-    pub fn record_write(&self, author: &Author, proposal: &Proposal, any_head: bool) -> Result<Recorded> {
-        let claim = author.claim();
-        if let Some(Err(fence)) = claim.map(|claim| self.recheck(claim)).transpose()? {
-            return Ok(Recorded::Stale(fence));
+    /// The items that the claim's agent has reach over, by the latest read of each.
+    pub fn items_in_reach(&self, claim: &TurnClaim) -> Result<Items> {
+        let own = claim.item;
+        let links = self.rows(
+            "SELECT iif(issue = ?1, pull, issue), maker, origin IS issue
+             FROM associations JOIN work_items ON item = pull WHERE issue = ?1 OR pull = ?1",
+            [own],
+            |row| {
+                Ok((
+                    row.get::<_, ItemNumber>(0)?,
+                    coded::<Option<LinkMaker>>(row, 1)?,
+                    row.get::<_, bool>(2)?,
+                ))
+            },
+        )?;
+        let mut related = BTreeSet::new();
+        for (other, maker, is_by_ensure) in links {
+            if is_by_ensure || maker.is_some_and(LinkMaker::gives_reach) {
+                related.insert(other);
+            }
         }
-        if let Write::EnsurePull { head, .. } = &proposal.write {
-            if let Some(converged) = self.ensured(proposal.item, (!any_head).then_some(head))? {
+        let created = "SELECT item FROM work_items WHERE origin = ?1 UNION SELECT item FROM creators WHERE creator = ?1";
+        related.extend(self.values::<ItemNumber>(created, [own])?);
+        Ok(Items { own, related })
+    }
+
+    pub fn is_own_branch(&self, name: &str) -> Result<bool> {
+        self.any("SELECT 1 FROM own_branches WHERE name = ?", [name])
+    }
+
+    /// `named_head` is the branch that a `pr ensure` asked for. Without one, any of its open pull requests will do.
+    pub fn record_write(
+        &self,
+        author: &Author,
+        proposal: &Proposal,
+        named_head: Option<&str>,
+    ) -> Result<Recorded> {
+        let claim = author.claim();
+        if let Some(claim) = claim
+            && let Err(stale) = self.recheck(claim)?
+        {
+            return Ok(Recorded::Stale(stale));
+        }
+        if let Write::EnsurePull { .. } = &proposal.write {
+            if let Some(converged) = self.ensured(proposal.item, named_head)? {
                 return Ok(converged);
             }
-        } else if let Some(twin) = self.twin(claim, proposal)? {
+        } else if let Some(earlier) = self.repeated(claim, proposal)? {
             // It now stands or falls with this turn. The fence of the one that first asked must not take it back.
             self.run(
                 "UPDATE write_intents SET turn = ? WHERE id = ? AND payload IS NOT NULL",
-                params![claim.map(|claim| claim.turn), twin],
+                params![claim.map(|claim| claim.turn), earlier],
             )?;
-            return Ok(Recorded::Intent(twin));
+            return Ok(Recorded::Intent(earlier));
+        }
+        let share = pacing::share_of_a_turn(&self.config.github);
+        if let Some(claim) = claim
+            && self.writes_in_past_hour(claim.turn)? >= share
+        {
+            return Ok(Recorded::ShareSpent(share));
         }
         let guards = self.guards(claim, proposal)?;
         self.insert_intent(claim, proposal, &guards).map(Recorded::Intent)
@@ -122,10 +164,12 @@ impl Tx<'_> {
 
     /// The write with this fingerprint that has deleted a comment, or is about to.
     pub fn deletion(&self, fingerprint: Digest) -> Result<Option<WriteId>> {
-        let sql = format!(
-            "SELECT id FROM write_intents WHERE verb = 'delete_comment' AND fingerprint = ? AND {LIVE}"
-        );
-        self.value(&sql, [Coded(fingerprint)])
+        let deletions = self.rows(
+            "SELECT id, state FROM write_intents WHERE verb = 'delete_comment' AND fingerprint = ?",
+            [Coded(fingerprint)],
+            |row| Ok((row.get(0)?, coded::<WriteState>(row, 1)?)),
+        )?;
+        Ok(deletions.into_iter().find(|(_, state)| state.is_live()).map(|(id, _)| id))
     }
 
     pub fn outcome(&self, id: WriteId) -> Result<Option<Outcome>> {
@@ -146,19 +190,24 @@ impl Tx<'_> {
         present: bool,
         trace: Option<&TraceParent>,
     ) -> Result<()> {
-        let digest = |present| Digest::of(format!("{} {reaction:?} {present}", node.0));
-        let (wanted, opposite) = (digest(present), digest(!present));
+        let wanted = reaction.fingerprint(node, present);
+        let opposite = reaction.fingerprint(node, !present);
         // A reaction that was never sent needs no undoing.
         self.run(
             "DELETE FROM write_intents WHERE item = ? AND class = 'reaction' AND fingerprint = ? AND attempts = 0",
             params![item, Coded(opposite)],
         )?;
-        let last = self.value(
-            &format!("SELECT fingerprint FROM write_intents WHERE item = ? AND class = 'reaction' AND fingerprint IN (?, ?)
-                      AND {LIVE} ORDER BY id DESC"),
+        let history = self.rows(
+            "SELECT fingerprint, state FROM write_intents WHERE item = ? AND class = 'reaction' AND fingerprint IN (?, ?)
+             ORDER BY id",
             params![item, Coded(wanted), Coded(opposite)],
+            |row| Ok((coded::<Digest>(row, 0)?, coded::<WriteState>(row, 1)?)),
         )?;
-        if last.map_or(digest(false), |Coded(last)| last) == wanted {
+        let is_as_wanted = match history.iter().rfind(|(_, state)| state.is_live()) {
+            Some((latest, _)) => *latest == wanted,
+            None => !present,
+        };
+        if is_as_wanted {
             return Ok(());
         }
         let write = Write::React { node: node.clone(), reaction, present };
@@ -194,97 +243,97 @@ impl Tx<'_> {
     /// What the turns that served `event` have written, one line each. An unconfirmed write of a fenced turn is left
     /// out, because it will not be sent again.
     pub(super) fn published(&self, item: ItemNumber, event: EventId) -> Result<Vec<String>> {
-        let lines = self.rows(
+        let writes = self.rows(
             "SELECT w.state, receipt, error, verb, fence FROM turns JOIN write_intents AS w ON turn = turns.id
-             WHERE turns.item = ? AND last_event >= ? AND w.state NOT IN ('rejected', 'conflict', 'superseded') ORDER BY w.id",
+             WHERE turns.item = ? AND last_event >= ? ORDER BY w.id",
             params![item, event],
-            |row| {
-                let (Outcome { state, receipt, .. }, verb) = (outcome(row)?, row.get::<_, String>("verb")?);
-                let sending = if state == WriteState::Applied { "" } else { " (still being sent)" };
-                let revoked = !state.is_settled() && coded::<Option<Fence>>(row, "fence")?.is_some_and(Fence::revokes);
-                Ok((!revoked).then(|| format!("{}: {}{sending}", verb.replace('_', " "), receipt.url)))
-            },
+            |row| Ok((outcome(row)?, row.get::<_, String>("verb")?, coded::<Option<Fence>>(row, "fence")?)),
         )?;
-        Ok(lines.into_iter().flatten().collect())
+        let mut lines = Vec::new();
+        for (Outcome { state, receipt, .. }, verb, fence) in writes {
+            let is_revoked = !state.is_settled() && fence.is_some_and(Fence::revokes);
+            if !state.is_live() || is_revoked {
+                continue;
+            }
+            let sending = if state == WriteState::Applied { "" } else { " (still being sent)" };
+            lines.push(format!("{}: {}{sending}", verb.replace('_', " "), receipt.url));
+        }
+        Ok(lines)
     }
 
-    fn ensured(&self, issue: ItemNumber, head: Option<&String>) -> Result<Option<Recorded>> {
-        let under_way = self.value(
-            "SELECT id FROM write_intents WHERE item = ?1 AND verb = 'ensure_pull' AND payload IS NOT NULL
-               AND coalesce(payload ->> 'head' = ?2, 1)",
-            params![issue, head],
-        )?;
+    /// The Issue's pull request from `head`, or from any branch, that is open or being opened.
+    pub fn ensured(&self, issue: ItemNumber, head: Option<&str>) -> Result<Option<Recorded>> {
         let open = self.row(
             "SELECT item, url FROM work_items WHERE origin = ?1 AND item_state = 'open' AND phase != 'retired'
                AND coalesce(branch = ?2, 1)",
             params![issue, head],
             |row| Ok(Receipt { number: row.get(0)?, url: row.get(1)?, comment: None }),
         )?;
-        Ok(open.map(Recorded::Exists).or(under_way.map(Recorded::Intent)))
+        if let Some(receipt) = open {
+            return Ok(Some(Recorded::Exists(receipt)));
+        }
+        let under_way = self.value(
+            "SELECT id FROM write_intents WHERE item = ?1 AND verb = 'ensure_pull' AND payload IS NOT NULL
+               AND coalesce(payload ->> 'head' = ?2, 1)",
+            params![issue, head],
+        )?;
+        Ok(under_way.map(Recorded::Intent))
+    }
+
+    fn writes_in_past_hour(&self, turn: TurnId) -> Result<u32> {
+        let sql =
+            "SELECT count(*) FROM write_intents WHERE turn = ? AND (payload IS NOT NULL OR sent_at > ?)";
+        Ok(self.value(sql, params![turn, self.now - HOUR])?.unwrap_or(0))
     }
 
     /// The earlier write that this one repeats.
-    fn twin(&self, claim: Option<&TurnClaim>, proposal: &Proposal) -> Result<Option<WriteId>> {
-        let Proposal { item, fingerprint, request_id, .. } = proposal;
-        if request_id.is_some() {
-            let sql = format!(
-                "SELECT id FROM write_intents WHERE item = ? AND author IS ? AND request_id = ? AND {LIVE}"
-            );
-            if let Some(twin) = self.value(&sql, params![item, claim.map(|claim| claim.item), request_id])? {
-                return Ok(Some(twin));
-            }
-        }
-        let Some(claim) = claim else { return Ok(None) };
-        // A new id tells two writes apart only within a session: its successor cannot know which ids it used.
-        let deliberate = request_id.as_ref().map(|_| claim.session);
-        // Close, reopen, close is three writes: what changes a state repeats only the latest write to the item.
-        self.value(
-            &format!(
-                "SELECT id FROM write_intents WHERE item = ?1 AND class = 'agent' AND fingerprint = ?2 AND {LIVE}
-                   AND turn IN (SELECT id FROM turns WHERE item = ?3 AND last_event >= ?4 AND session IS NOT ?6)
-                   AND (?5 OR id = (SELECT max(id) FROM write_intents WHERE item = ?1 AND class = 'agent'))"
-            ),
-            params![item, Coded(fingerprint), claim.item, claim.first_event, proposal.write.creates_comment(), deliberate],
-        )
+    fn repeated(&self, claim: Option<&TurnClaim>, proposal: &Proposal) -> Result<Option<WriteId>> {
+        let earlier = self.rows(
+            "SELECT w.id, w.state, request_id, fingerprint, turns.item, session, first_event, last_event
+             FROM write_intents AS w LEFT JOIN turns ON turns.id = turn
+             WHERE w.item = ? AND class = 'agent' ORDER BY w.id",
+            [proposal.item],
+            earlier_write,
+        )?;
+        let asked = Asked {
+            request_id: proposal.request_id.clone(),
+            fingerprint: proposal.fingerprint,
+            turn: claim.map(|claim| claim.asking),
+        };
+        let lookback =
+            if proposal.write.creates_comment() { Lookback::AnyWrite } else { Lookback::LatestWrite };
+        Ok(repeats::repeated(&asked, lookback, &earlier))
     }
 
-    /// An edit may replace the version that its author last saw or wrote, and no other.
     fn guards(&self, claim: Option<&TurnClaim>, proposal: &Proposal) -> Result<Vec<Guard>> {
-        let parts = proposal.write.overwrites();
-        if parts.is_empty() {
+        if proposal.write.overwrites().is_empty() {
             return Ok(Vec::new());
         }
-        let held = claim.map(|claim| self.held_by(claim.session)).transpose()?.unwrap_or_default();
-        let ledger = self.ledger(proposal.item)?.map(|(ledger, _)| ledger).unwrap_or_default();
-        let unsent = "SELECT effects FROM write_intents WHERE item = ? AND author IS ? AND class = 'agent' AND payload IS NOT NULL";
-        let mut effects = proposal.write.effects();
-        for Coded::<Vec<Effect>>(earlier) in
-            self.values(unsent, params![proposal.item, claim.map(|claim| claim.item)])?
-        {
-            effects.extend(earlier);
-        }
-        // A session holds a text from the moment that it is sent. If it has not landed, the one before it still stands.
-        let unlanded: Vec<Coded<Vec<Guard>>> = self.values(
+        let item = proposal.item;
+        let author = claim.map(|claim| claim.item);
+        let session = claim.map(|claim| claim.asking.session);
+        let held = session.map(|session| self.held_by(session)).transpose()?.unwrap_or_default();
+        let (ledger, _) = self.ledger(item)?.unwrap_or_default();
+        let unsent = self.rows(
+            "SELECT effects FROM write_intents WHERE item = ? AND author IS ? AND class = 'agent' AND payload IS NOT NULL",
+            params![item, author],
+            |row| coded::<Vec<Effect>>(row, 0),
+        )?;
+        let unlanded = self.rows(
             "SELECT guards FROM write_intents WHERE item = ? AND class = 'agent' AND state NOT IN ('applied', 'conflict')
                AND turn IN (SELECT id FROM turns WHERE session = ?)",
-            params![proposal.item, claim.map(|claim| claim.session)],
+            params![item, session],
+            |row| coded::<Vec<Guard>>(row, 0),
         )?;
-        let guard = |part| {
-            let earlier = unlanded.iter().flat_map(|Coded(guards)| guards).filter(|guard| guard.part == part);
-            let key = Key(proposal.item, part);
-            // A title or description of its own item that a session does not hold is one that it has not seen.
-            let unseen =
-                claim.is_some_and(|claim| claim.item == proposal.item) && !matches!(part, Part::Comment(_));
-            let current = ledger.entries.get(&key).filter(|_| !unseen).map(|entry| &entry.source);
-            let seen = held.parts.get(&key).or(current);
-            let own = effects.iter().filter_map(|effect| match effect {
-                Effect::Wrote(written, digest) if *written == part => Some(digest),
-                _ => None,
-            });
-            let all = own.chain(seen).chain(earlier.flat_map(|guard| &guard.replaceable));
-            Guard { part, replaceable: all.copied().collect::<BTreeSet<_>>().into_iter().collect() }
+        let known = Known {
+            item,
+            is_own_item: author == Some(item),
+            held: &held.parts,
+            ledger: &ledger,
+            unsent: &unsent.concat(),
+            unlanded: &unlanded.concat(),
         };
-        Ok(parts.into_iter().map(guard).collect())
+        Ok(Guard::for_write(&proposal.write, &known))
     }
 
     fn insert_intent(
@@ -303,7 +352,7 @@ impl Tx<'_> {
             params![
                 item,
                 Coded(write.class()),
-                <&str>::from(write),
+                write.verb(),
                 operation,
                 Coded(write),
                 Coded(write.effects()),
@@ -350,4 +399,36 @@ impl Proposal {
 
 fn outcome(row: &Row) -> rusqlite::Result<Outcome> {
     Ok(Outcome { state: coded(row, 0)?, receipt: coded(row, 1)?, error: row.get(2)? })
+}
+
+fn turn_claim(row: &Row) -> rusqlite::Result<Result<TurnClaim, Stale>> {
+    let fence: Option<Fence> = coded(row, "fence")?;
+    let state: TurnState = coded(row, "state")?;
+    if state != TurnState::Running || fence.is_some() {
+        return Ok(Err(Stale { fence }));
+    }
+    Ok(Ok(TurnClaim {
+        item: row.get("item")?,
+        kind: coded(row, "kind")?,
+        authority: coded(row, "authority")?,
+        trace: coded(row, "trace")?,
+        turn: row.get("id")?,
+        asking: asking_turn(row)?,
+    }))
+}
+
+fn asking_turn(row: &Row) -> rusqlite::Result<AskingTurn> {
+    Ok(AskingTurn {
+        group: row.get("item")?,
+        session: row.get("session")?,
+        first_event: row.get("first_event")?,
+        last_event: row.get("last_event")?,
+    })
+}
+
+fn earlier_write(row: &Row) -> rusqlite::Result<Earlier> {
+    let session: Option<SessionId> = row.get("session")?;
+    let turn = if session.is_some() { Some(asking_turn(row)?) } else { None };
+    let asked = Asked { request_id: row.get("request_id")?, fingerprint: coded(row, "fingerprint")?, turn };
+    Ok(Earlier { id: row.get("id")?, state: coded(row, "state")?, asked })
 }

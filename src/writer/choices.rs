@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ids::{Digest, NodeId};
+
 /// Why a comment is hidden.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -32,4 +34,18 @@ pub enum Reaction {
     Rocket,
     ThumbsUp,
     Confused,
+}
+
+impl Reaction {
+    /// Names the write that adds this reaction to `subject`, or removes it. Stored rows are found by this digest, so
+    /// its wording must never change.
+    pub fn fingerprint(self, subject: &NodeId, present: bool) -> Digest {
+        let name = match self {
+            Self::Eyes => "Eyes",
+            Self::Rocket => "Rocket",
+            Self::ThumbsUp => "ThumbsUp",
+            Self::Confused => "Confused",
+        };
+        Digest::of(format!("{} {name} {present}", subject.0))
+    }
 }

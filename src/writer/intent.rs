@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::branch::HeadUse;
 use super::choices::{CloseReason, HideReason, Reaction};
-use crate::context::ledger::{Key, Ledger, Part, Standing, source_digest};
+use crate::context::ledger::{Part, source_digest};
 use crate::context::snapshot::{Fact, Field, State};
 use crate::events::Effect;
 use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
@@ -58,6 +59,8 @@ pub enum Write {
         issue: NodeId,
         base: String,
         head: String,
+        #[serde(default, skip_serializing_if = "HeadUse::is_default")]
+        head_use: HeadUse,
         title: String,
         body: String,
     },
@@ -74,7 +77,7 @@ pub enum Write {
 }
 
 /// The order in which writes are sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     Agent,
@@ -93,19 +96,14 @@ pub enum WriteState {
     Applied,
     /// GitHub refused it for good.
     Rejected,
+    /// It took several requests. GitHub applied the first ones, and refused the rest for good.
+    Partial,
     /// A person changed the text first.
     Conflict,
     /// It may or may not be on GitHub, and Braid has stopped trying.
     Ambiguous,
     /// It was never sent, because its turn was fenced or a newer write replaced it.
     Superseded,
-}
-
-/// The versions of a text that an edit may replace. Any other is a person's newer text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Guard {
-    pub part: Part,
-    pub replaceable: Vec<Digest>,
 }
 
 /// What an applied write made or changed.
@@ -118,6 +116,11 @@ pub struct Receipt {
 }
 
 impl Write {
+    /// Its name in the database, in logs and in `braid status`.
+    pub fn verb(&self) -> &'static str {
+        self.into()
+    }
+
     pub fn class(&self) -> Class {
         match self {
             Self::Status { .. } => Class::Status,
@@ -141,11 +144,12 @@ impl Write {
             Self::DeleteComment { id } => vec![Effect::Removed(Part::Comment(*id))],
             Self::Hide { id, reason, .. } => vec![Effect::Hid(*id, reason.is_some())],
             Self::Edit { title, body, add_labels, remove_labels } => {
-                (title.iter().map(|t| wrote(Part::Title, t)))
-                    .chain(body.iter().map(|body| wrote(Part::Description, body)))
-                    .chain(add_labels.iter().map(|name| Effect::Wrote(label(name), Digest::default())))
-                    .chain(remove_labels.iter().map(|name| Effect::Removed(label(name))))
-                    .collect()
+                let mut effects = Vec::new();
+                effects.extend(title.iter().map(|title| wrote(Part::Title, title)));
+                effects.extend(body.iter().map(|body| wrote(Part::Description, body)));
+                effects.extend(add_labels.iter().map(|name| Effect::Wrote(label(name), Digest::default())));
+                effects.extend(remove_labels.iter().map(|name| Effect::Removed(label(name))));
+                effects
             }
             Self::Close { .. } => vec![Effect::Became(State::Closed)],
             Self::Reopen { .. } => vec![Effect::Became(State::Open)],
@@ -161,7 +165,14 @@ impl Write {
         match self {
             Self::EditComment { id, .. } | Self::DeleteComment { id } => vec![Part::Comment(*id)],
             Self::Edit { title, body, .. } => {
-                (title.iter().map(|_| Part::Title)).chain(body.iter().map(|_| Part::Description)).collect()
+                let mut parts = Vec::new();
+                if title.is_some() {
+                    parts.push(Part::Title);
+                }
+                if body.is_some() {
+                    parts.push(Part::Description);
+                }
+                parts
             }
             _ => Vec::new(),
         }
@@ -172,14 +183,14 @@ impl WriteState {
     pub fn is_settled(self) -> bool {
         !matches!(self, Self::Pending | Self::Sending | Self::Uncertain)
     }
-}
 
-impl Guard {
-    pub fn holds(&self, item: ItemNumber, ledger: &Ledger) -> bool {
-        let entry = ledger.entries.get(&Key(item, self.part));
-        // What is gone cannot be overwritten, and GitHub will say so.
-        entry.is_none_or(|entry| {
-            entry.standing == Standing::Deleted || self.replaceable.contains(&entry.source)
-        })
+    /// Whether the write has happened, or still may.
+    pub fn is_live(self) -> bool {
+        !matches!(self, Self::Rejected | Self::Partial | Self::Conflict | Self::Superseded)
+    }
+
+    /// Whether it ended in a way that people should hear of.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Rejected | Self::Partial | Self::Conflict | Self::Ambiguous)
     }
 }

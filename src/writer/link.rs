@@ -1,4 +1,6 @@
-//! The line of a pull request's description that links it to its Issue, on a host that has no other way to link.
+//! The `Closes #12` line of a pull request's description.
+//!
+//! Enterprise Server has no other way to link the two, and on github.com a link without it has failed to close its Issue.
 
 use crate::ids::ItemNumber;
 

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::branch::HeadUse;
 use super::choices::{CloseReason, HideReason};
 use super::marker::{MAX_BODY_CHARS, Marker, unsigned};
 use super::{Receipt, Write, link};
 use crate::context::snapshot::{Account, Comment, Item, Snapshot, State, Thread};
+use crate::context::visible;
 use crate::ids::{CommentId, ItemKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,11 +33,11 @@ pub struct Byline<'a> {
     pub role: &'a str,
 }
 
-/// What is known of an Issue's pull requests and title when `pr ensure` chooses its names.
-pub struct PullDefaults<'a> {
-    pub earlier_pulls: usize,
-    /// The Issue's title, unless it is withheld.
-    pub title: Option<&'a str>,
+/// The names that have been chosen for the pull request that `pr ensure` opens.
+pub struct NewPull {
+    pub head: String,
+    pub head_use: HeadUse,
+    pub title: String,
 }
 
 /// The request cannot be carried out as given. Each message names the remedy.
@@ -56,13 +58,34 @@ impl Action {
         }
     }
 
-    /// The write, and the receipt to give unless GitHub's answer has a better one.
+    /// The same, without the characters that a reader on GitHub would not see and another model would.
+    pub fn without_invisible(mut self) -> Self {
+        let texts: Vec<&mut String> = match &mut self {
+            Self::Comment { body } | Self::Reply { body, .. } | Self::EditComment { body, .. } => vec![body],
+            Self::Edit { title, body, add_labels, .. } => {
+                title.iter_mut().chain(body).chain(add_labels).collect()
+            }
+            Self::EnsurePull { head, title, .. } => head.iter_mut().chain(title).collect(),
+            Self::DeleteComment { .. }
+            | Self::Hide { .. }
+            | Self::Resolve { .. }
+            | Self::Close { .. }
+            | Self::Reopen
+            | Self::Draft { .. } => Vec::new(),
+        };
+        for text in texts {
+            *text = visible::strip(text).into_owned();
+        }
+        self
+    }
+
+    /// The write, and the receipt to give unless GitHub's answer has a better one. `new_pull` is for `pr ensure`.
     pub fn resolve(
         &self,
         snapshot: &Snapshot,
         byline: &Byline,
         marker: &Marker,
-        defaults: &PullDefaults,
+        new_pull: Option<NewPull>,
     ) -> Result<(Write, Receipt), BadRequest> {
         let item = &snapshot.item;
         let sign = |body: &str| match unsigned(body, byline.role) {
@@ -98,9 +121,10 @@ impl Action {
             Self::Close { reason } => Write::Close { kind: item.kind(), reason },
             Self::Reopen => Write::Reopen { kind: item.kind() },
             Self::Draft { draft } => Write::Draft { node: item.node.clone(), draft },
-            Self::EnsurePull { comment: request, head, title } => {
+            Self::EnsurePull { comment: request, .. } => {
+                let new_pull = new_pull.ok_or_else(|| BadRequest("no branch has been chosen".into()))?;
                 let request = request.map(|id| comment(item, id)).transpose()?;
-                pull(snapshot, byline, defaults, request, head, title)?
+                pull(snapshot, byline, request, new_pull)?
             }
         };
         let url = self.comment().and_then(|id| item.comment(id)).map_or(&item.url, |comment| &comment.url);
@@ -123,33 +147,47 @@ pub fn expect_kind(item: &Item, expected: Option<ItemKind>) -> Result<(), BadReq
     }
 }
 
-fn pull(
-    snapshot: &Snapshot,
-    byline: &Byline,
-    defaults: &PullDefaults,
-    request: Option<&Comment>,
-    head: Option<String>,
-    title: Option<String>,
-) -> Result<Write, BadRequest> {
-    let (issue, number) = (&snapshot.item, snapshot.item.number);
+/// The branch that a pull request for this Issue would be opened against.
+pub fn base_for(snapshot: &Snapshot) -> Result<&str, BadRequest> {
     let Some(base) = &snapshot.repository.default_branch else {
         return Err(BadRequest("the repository has no commits: push a first one, then ask again".into()));
     };
-    if issue.state != State::Open {
-        return Err(BadRequest(format!("#{number} is closed: reopen it first")));
+    if snapshot.item.state != State::Open {
+        return Err(BadRequest(format!("#{} is closed: reopen it first", snapshot.item.number)));
     }
-    let head = head.unwrap_or_else(|| match (issue.branches.as_slice(), defaults.earlier_pulls) {
-        ([sole], _) if sole.name != base.name => sole.name.clone(),
-        (_, 0) => format!("braid/issue-{number}"),
-        (_, earlier) => format!("braid/issue-{number}-{}", earlier + 1),
-    });
-    if head == base.name {
-        return Err(BadRequest(format!("`{head}` is the base branch: give another --head, or none")));
-    }
-    let title = title.or(defaults.title.map(str::to_owned)).unwrap_or_else(|| format!("Implement #{number}"));
+    Ok(&base.name)
+}
+
+/// Refuses labels that the repository does not have. GitHub would create them, typos and all.
+pub fn expect_labels(wanted: &[String], known: &[String]) -> Result<(), BadRequest> {
+    const NAMED: usize = 50;
+    let is_known = |name: &String| known.iter().any(|label| label.to_lowercase() == name.to_lowercase());
+    let Some(unknown) = wanted.iter().find(|name| !is_known(name)) else {
+        return Ok(());
+    };
+    let names: Vec<_> = known.iter().take(NAMED).map(|label| format!("`{}`", visible::line(label))).collect();
+    let choice = match known.len() {
+        0 => "It has no labels".to_owned(),
+        1..=NAMED => format!("It has {}", names.join(", ")),
+        count => format!("Among its {count} are {}", names.join(", ")),
+    };
+    Err(BadRequest(format!(
+        "the repository has no label `{unknown}`, and only people make new ones. {choice}"
+    )))
+}
+
+fn pull(
+    snapshot: &Snapshot,
+    byline: &Byline,
+    request: Option<&Comment>,
+    NewPull { head, head_use, title }: NewPull,
+) -> Result<Write, BadRequest> {
+    let issue = &snapshot.item;
+    let base = base_for(snapshot)?.to_owned();
     let asked = request.map(|comment| format!(", as requested in {}", comment.url)).unwrap_or_default();
-    let body = format!("Implements #{number}{asked}. Opened by Braid's {}.", byline.role);
-    Ok(Write::EnsurePull { issue: issue.node.clone(), base: base.name.clone(), head, title, body })
+    let summary = format!("Implements #{}{asked}. Opened by Braid's {}.", issue.number, byline.role);
+    let body = link::add(&summary, issue.number);
+    Ok(Write::EnsurePull { issue: issue.node.clone(), base, head, head_use, title, body })
 }
 
 fn comment(item: &Item, id: CommentId) -> Result<&Comment, BadRequest> {

@@ -1,6 +1,8 @@
 //! Pull requests and `braid gh`, and the verbs that their stories share.
 
 mod arguments;
+mod authority;
+mod awkward;
 mod ensure;
 mod follow_up;
 mod pushing;

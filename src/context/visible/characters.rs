@@ -22,7 +22,7 @@ pub fn line(text: &str) -> String {
 
 /// Removes tag characters and those that reorder text. Joiners and direction marks stay, since emoji and
 /// several scripts are spelt with them.
-pub(super) fn strip(text: &str) -> Cow<'_, str> {
+pub fn strip(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || !text.contains(is_invisible) {
         return text.into();
     }

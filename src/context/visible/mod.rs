@@ -21,7 +21,7 @@ mod tests;
 use std::ops::Range;
 
 pub use cache::Cache;
-pub use characters::{line, normalise};
+pub use characters::{line, normalise, strip};
 pub use guard::silence_parser_panics;
 pub use lines::without_ticks;
 pub use mention::names;

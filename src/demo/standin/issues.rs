@@ -131,6 +131,7 @@ impl State {
 
     pub(super) fn set_label(&mut self, by: &str, number: ItemNumber, name: &str, on: bool) -> Answer {
         let Some(name) = toggle(&mut self.item_mut(number)?.labels, name, on) else { return Ok(()) };
+        toggle(&mut self.settings.labels, &name, true);
         let extra = json!({ "label": self.label_json(&name) });
         match on {
             true => self.happen(by, number, Deed::Labeled(name), "labeled", extra),

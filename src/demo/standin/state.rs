@@ -70,6 +70,9 @@ pub struct Settings {
     pub projects_readable: bool,
     pub drafts_supported: bool,
     pub archived: bool,
+    pub protected_branches: Vec<String>,
+    /// The repository's labels. Putting an unknown one on an item adds it here, as on GitHub.
+    pub labels: Vec<String>,
     pub pulls_enabled: bool,
     /// If not, the repository is a person's own.
     pub owned_by_organization: bool,
@@ -149,6 +152,10 @@ impl State {
                 projects_readable: true,
                 drafts_supported: true,
                 archived: false,
+                protected_branches: Vec::new(),
+                labels: ["bug", "documentation", "duplicate", "enhancement", "help wanted"]
+                    .map(String::from)
+                    .into(),
                 pulls_enabled: true,
                 owned_by_organization: true,
                 personal_token: TokenKind::Classic { scopes: "gist, read:org, repo" },

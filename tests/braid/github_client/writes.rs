@@ -15,6 +15,7 @@ async fn plan(rig: &Rig, head: &str) -> PullRequestPlan {
         issue,
         issue_node,
         base: "main".into(),
+        head_use: braid::writer::branch::HeadUse::Create,
         head: head.into(),
         title: "Change".into(),
         body: "Why".into(),

@@ -15,6 +15,7 @@ use crate::world::{Mode, World, seconds};
 async fn an_issue_agent_uses_every_verb_and_keeps_its_turn_and_session() {
     for mode in [Mode::App, Mode::Token] {
         let world = World::start(mode).await;
+        world.github.configure(|settings| settings.labels.extend(["a/b".into(), "braid".into()]));
         let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
         let theirs = world.github.comments(issue)[0].id;
 
@@ -57,6 +58,7 @@ async fn an_issue_agent_uses_every_verb_and_keeps_its_turn_and_session() {
 async fn a_pull_request_agent_uses_every_verb_and_keeps_its_turn_and_session() {
     for mode in [Mode::App, Mode::Token] {
         let world = World::start(mode).await;
+        world.github.configure(|settings| settings.labels.push("fix".into()));
         let pull = world.github.by("writer").open_pr("axle", "Tighten the axle", "");
         let first = world.maintainer.comment_on_line(pull, "CHANGE.md", 1, "Why?");
         let CommentId::Inline(second) = world.maintainer.reply(first, "@braid do you know?") else {

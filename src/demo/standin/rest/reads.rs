@@ -62,6 +62,20 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
         }
         ["pulls", _, "reviews", id] => state.comment_reply(200, CommentId::Review(parse(id)?)),
         ["git", "ref" | "refs", "heads", branch @ ..] => state.ref_reply(200, &branch.join("/")),
+        ["git", "matching-refs", "heads", prefix @ ..] => {
+            let prefix = prefix.join("/");
+            let matching = state.branches.iter().filter(|(name, _)| name.starts_with(&prefix));
+            ok(matching
+                .map(|(name, sha)| json!({ "ref": format!("refs/heads/{name}"), "object": { "sha": sha } }))
+                .collect())
+        }
+        ["branches", name @ ..] => {
+            let name = name.join("/");
+            let sha = state.branches.get(&name).ok_or_else(|| Refusal::new(404, "Branch not found"))?;
+            let protected = state.settings.protected_branches.contains(&name);
+            ok(json!({ "name": name, "commit": { "sha": sha }, "protected": protected }))
+        }
+        ["labels"] => page(state, call, state.settings.labels.clone(), |name| state.label_json(name)),
         ["git", "commits", sha] => state.commit_reply(200, sha),
         ["compare", range @ ..] => compare(state, &range.join("/")),
         ["commits", at, kind @ ("check-runs" | "status")] => {

@@ -1,0 +1,36 @@
+//! The links between pull requests and Issues, and who made each.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+
+use super::columns::{Coded, coded};
+use super::{Observed, Result, Tx};
+use crate::ids::ItemNumber;
+use crate::writer::authority::LinkMaker;
+
+impl Tx<'_> {
+    /// Replaces a pull request's links with those that a read has found.
+    pub(super) fn save_links(&self, observed: &Observed) -> Result<()> {
+        let item = &observed.snapshot.item;
+        let Some(pull) = &item.pull else { return Ok(()) };
+        let earlier = self.rows(
+            "DELETE FROM associations WHERE pull = ? RETURNING issue, maker",
+            [item.number],
+            |row| Ok((row.get(0)?, coded(row, 1)?)),
+        )?;
+        let earlier: BTreeMap<ItemNumber, Option<LinkMaker>> = earlier.into_iter().collect();
+        let authorship = observed.observation.authorship;
+        let description_is_trusted = authorship.opened_by_trusted && authorship.described_by_trusted_person;
+        for link in &pull.links {
+            let Some(issue) = link.number else { continue };
+            let maker =
+                LinkMaker::of(link.manual, earlier.get(&issue).copied().flatten(), description_is_trusted);
+            self.run(
+                "INSERT OR IGNORE INTO associations (issue, pull, maker) VALUES (?, ?, ?)",
+                params![issue, item.number, Coded(maker)],
+            )?;
+        }
+        Ok(())
+    }
+}

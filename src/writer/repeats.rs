@@ -1,0 +1,134 @@
+//! When a request repeats an earlier write, and so must not be sent again.
+
+use super::WriteState;
+use crate::ids::{Digest, EventId, ItemNumber, SessionId, WriteId};
+
+/// A write that an agent or the operator has asked for, as far as it bears on repeats.
+#[derive(Clone, Debug)]
+pub struct Asked {
+    /// The name given with `--request-id`.
+    pub request_id: Option<String>,
+    /// Of the request as it was made.
+    pub fingerprint: Digest,
+    /// `None` for the operator.
+    pub turn: Option<AskingTurn>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AskingTurn {
+    pub group: ItemNumber,
+    pub session: SessionId,
+    /// The oldest and newest of the events that the turn serves.
+    pub first_event: EventId,
+    pub last_event: EventId,
+}
+
+/// A write to the same item that is on record.
+#[derive(Clone, Debug)]
+pub struct Earlier {
+    pub id: WriteId,
+    pub state: WriteState,
+    pub asked: Asked,
+}
+
+/// How far back the same request counts as a repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookback {
+    /// For a comment: saying the same thing twice is a repeat, whatever came between.
+    AnyWrite,
+    /// For a change of state: close, reopen and close again are three writes.
+    LatestWrite,
+}
+
+/// The write that `new` repeats. `earlier` is oldest first.
+pub fn repeated(new: &Asked, lookback: Lookback, earlier: &[Earlier]) -> Option<WriteId> {
+    let named = earlier.iter().find(|old| old.state.is_live() && has_same_name(new, &old.asked));
+    if let Some(old) = named {
+        return Some(old.id);
+    }
+    let in_range = match lookback {
+        Lookback::AnyWrite => earlier,
+        Lookback::LatestWrite => &earlier[earlier.len().saturating_sub(1)..],
+    };
+    let same = in_range.iter().find(|old| old.state.is_live() && says_it_again(new, &old.asked));
+    same.map(|old| old.id)
+}
+
+fn has_same_name(new: &Asked, old: &Asked) -> bool {
+    let group = |asked: &Asked| asked.turn.map(|turn| turn.group);
+    new.request_id.is_some() && new.request_id == old.request_id && group(new) == group(old)
+}
+
+/// Whether an agent makes the same request again while it serves the same events, as it does after a crash.
+fn says_it_again(new: &Asked, old: &Asked) -> bool {
+    let (Some(new_turn), Some(old_turn)) = (new.turn, old.turn) else {
+        return false;
+    };
+    let serves_same_events = old_turn.group == new_turn.group && old_turn.last_event >= new_turn.first_event;
+    // A session that gives the same text a new name wants it twice. A session that replaces a lost one does not know
+    // which names the lost one used, so its new name means nothing.
+    let is_deliberate = new.request_id.is_some() && old_turn.session == new_turn.session;
+    new.fingerprint == old.fingerprint && serves_same_events && !is_deliberate
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn by_operator(text: &str, name: Option<&str>) -> Asked {
+        Asked { request_id: name.map(str::to_owned), fingerprint: Digest::of(text), turn: None }
+    }
+
+    fn by_agent(text: &str, name: Option<&str>, group: u32, session: i64, event: i64) -> Asked {
+        let turn = AskingTurn {
+            group: ItemNumber(group),
+            session: SessionId(session),
+            first_event: EventId(event),
+            last_event: EventId(event),
+        };
+        Asked { turn: Some(turn), ..by_operator(text, name) }
+    }
+
+    fn applied(id: i64, asked: Asked) -> Earlier {
+        Earlier { id: WriteId(id), state: WriteState::Applied, asked }
+    }
+
+    #[test]
+    fn a_repeat_has_the_same_name_or_the_same_words_for_the_same_events() {
+        let earlier =
+            [applied(1, by_agent("Hi", Some("a"), 7, 1, 10)), applied(2, by_operator("Hi", Some("b")))];
+        for (case, new, repeats) in [
+            ("the same name", by_agent("Other", Some("a"), 7, 2, 99), Some(1)),
+            ("another group's name", by_agent("Other", Some("a"), 8, 2, 10), None),
+            ("the same words", by_agent("Hi", None, 7, 1, 10), Some(1)),
+            ("the same words after a crash", by_agent("Hi", None, 7, 2, 10), Some(1)),
+            ("a new name after a crash", by_agent("Hi", Some("c"), 7, 2, 10), Some(1)),
+            ("a new name in the same session", by_agent("Hi", Some("c"), 7, 1, 10), None),
+            ("the same words for a later request", by_agent("Hi", None, 7, 1, 11), None),
+            ("another group's words", by_agent("Hi", None, 8, 3, 10), None),
+            ("the operator's name", by_operator("Other", Some("b")), Some(2)),
+            ("the operator's words", by_operator("Hi", None), None),
+        ] {
+            assert_eq!(repeated(&new, Lookback::AnyWrite, &earlier), repeats.map(WriteId), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_change_of_state_repeats_only_the_latest_write() {
+        let ask = |text| by_agent(text, None, 7, 1, 10);
+        let earlier = [applied(1, ask("close")), applied(2, ask("reopen"))];
+        assert_eq!(repeated(&ask("close"), Lookback::LatestWrite, &earlier), None);
+        assert_eq!(repeated(&ask("reopen"), Lookback::LatestWrite, &earlier), Some(WriteId(2)));
+        assert_eq!(repeated(&ask("close"), Lookback::LatestWrite, &[]), None);
+    }
+
+    #[test]
+    fn a_write_that_failed_may_be_asked_for_again() {
+        let asked = by_agent("Hi", Some("a"), 7, 1, 10);
+        for state in [WriteState::Rejected, WriteState::Partial, WriteState::Conflict, WriteState::Superseded]
+        {
+            let earlier = [Earlier { state, ..applied(1, asked.clone()) }];
+            assert_eq!(repeated(&asked, Lookback::AnyWrite, &earlier), None);
+        }
+    }
+}
