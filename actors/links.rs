@@ -41,7 +41,7 @@ pub struct Instance {
     pub seats: Seats,
     pub tunnel: watch::Sender<crate::tunnel::Status>,
     pub visible: visible::Cache,
-    pub agents_md: Cache<CommitId, Option<Arc<str>>>,
+    pub agents_md: Cache<CommitId, Arc<str>>,
     /// The latest read of each item with a running turn. It lets a write be recorded while GitHub cannot be read.
     pub snapshots: Cache<ItemNumber, Arc<Snapshot>>,
 }

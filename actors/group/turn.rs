@@ -41,7 +41,7 @@ impl State {
             .await?;
         match &self.session {
             Some(child) if child.open.id == session.id => {
-                return self.claim(session.id, prepared.observed).await;
+                return self.claim(session.id, *prepared).await;
             }
             // The next step closes it.
             Some(_) => {}
@@ -204,7 +204,8 @@ impl State {
         Ok(())
     }
 
-    async fn claim(&mut self, session: SessionId, observed: Observed) -> Handled {
+    async fn claim(&mut self, session: SessionId, prepared: Prepared) -> Handled {
+        let Prepared { observed, worktree_report, .. } = prepared;
         let (item, now, snapshot) = (self.item, Time::now(), observed.snapshot.clone());
         let claim = if self.rereads == 0 && now.since(observed.ended_at) > SHELF_LIFE {
             Claim::Outdated
@@ -212,10 +213,11 @@ impl State {
             let offer = Offer { session, observed, insist: self.rereads >= REREADS };
             self.links.store.write(move |tx| tx.claim(item, &offer)).await?
         };
-        let Claim::Claimed(Claimed { turn: id, input, trace, .. }) = claim else {
+        let Claim::Claimed(Claimed { turn: id, mut input, trace, .. }) = claim else {
             self.rereads += 1;
             return Ok(());
         };
+        input.request.push_str(&worktree_report);
         let span = tracing::info_span!(parent: None, "turn", %item, turn = %id);
         trace.inspect(|trace| trace.adopt(&span));
         span.in_scope(|| {

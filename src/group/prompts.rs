@@ -17,8 +17,8 @@ pub struct Assignment<'a> {
     pub kind: ItemKind,
     pub from_fork: bool,
     pub profile: &'a Profile,
-    /// From the default branch.
-    pub agents_md: Option<&'a str>,
+    /// `AGENTS.md` and its kin, from the default branch. May be empty.
+    pub guides: &'a str,
 }
 
 /// What a turn is for.
@@ -49,15 +49,18 @@ impl Assignment<'_> {
         sections.extend(
             self.profile.instructions.iter().map(|text| format!("# The operator's instructions\n\n{text}")),
         );
-        sections.extend(self.agents_md.map(|text| format!("# The repository's AGENTS.md\n\n{text}")));
+        if !self.guides.is_empty() {
+            sections.push(format!("# The repository's guides\n\n{}", self.guides));
+        }
         sections.iter().map(|section| section.trim()).collect::<Vec<_>>().join("\n\n")
     }
 
     /// A session is reused only while this stays the same.
     pub fn revision(&self, config: &Config) -> Digest {
         let Profile { id, provider, model, reasoning, sandbox, workspace, .. } = self.profile;
+        let committer = (&self.profile.display_name, &self.profile.commit_email, &self.profile.signing_key);
         let program = config.providers.get(provider);
-        let settings = serde_json::json!([id, program, model, reasoning, sandbox, workspace]);
+        let settings = serde_json::json!([id, program, model, reasoning, sandbox, workspace, committer]);
         Digest::of_all([settings.to_string(), self.instructions()])
     }
 }

@@ -9,6 +9,7 @@ use super::{Nudge, Result, Tx};
 use crate::group::step::Record;
 use crate::group::{Cause, Group, Moment, Phase, Severance, notice};
 use crate::ids::{Digest, Generation, ItemKind, ItemNumber};
+use crate::time::Time;
 use crate::writer::Write;
 use crate::writer::marker::{Marker, Purpose};
 
@@ -85,6 +86,10 @@ impl Tx<'_> {
         let sql = "INSERT INTO worktrees VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE SET kept = NULL RETURNING source, path";
         let placed = self.row(sql, params![item, generation, Coded(source), Coded(path)], places)?;
         Ok(placed.unwrap_or_else(|| (source.to_owned(), path.to_owned())))
+    }
+
+    pub fn previous_turn_end(&self, item: ItemNumber) -> Result<Option<Time>> {
+        self.value("SELECT ended_at FROM turns WHERE item = ? AND ended_at NOTNULL ORDER BY id DESC", [item])
     }
 
     pub(super) fn latest_worktree(&self, item: ItemNumber) -> Result<Option<(PathBuf, PathBuf)>> {

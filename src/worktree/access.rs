@@ -1,52 +1,61 @@
 //! What an agent needs in order to use git in its worktree, and no more.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::{Worktree, git};
+use super::error::Result;
+use super::{Worktree, files, git};
 use crate::agent_session::Confinement;
+use crate::config::SigningKey;
 
 /// What in a git folder names a program, or leads to another folder that could.
 const PROTECTED: [&str; 6] = ["config", "config.worktree", "commondir", "hooks", "info", "objects/info"];
+/// Codex's sandbox makes these read-only inside any writable folder, unless a rule names them.
+const GUARDED_BY_CODEX: [&str; 3] = [".agents", ".aws", ".codex"];
+
+/// Whom an agent's commits come from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Committer {
+    pub name: String,
+    pub email: String,
+    pub signing_key: Option<SigningKey>,
+}
+
+impl Committer {
+    fn settings(&self) -> Vec<(String, String)> {
+        let signs = self.signing_key.is_some().to_string();
+        let mut settings = vec![
+            setting("user.name", &self.name),
+            setting("user.email", &self.email),
+            setting("commit.gpgSign", &signs),
+            setting("tag.gpgSign", &signs),
+            setting("push.gpgSign", "false"),
+        ];
+        if let Some(key) = &self.signing_key {
+            settings.push(setting("gpg.format", key.git_format()));
+            settings.push(setting("user.signingKey", &String::from(key.clone())));
+            // The operator's own settings may name a signer that asks a person, such as a password manager's.
+            settings.push(setting("gpg.ssh.program", "ssh-keygen"));
+        }
+        settings
+    }
+}
 
 impl Worktree {
     /// Variables that give the agent's git an identity, and `braid git-credential` as its only credentials.
-    pub fn agent_env(&self, braid_exe: &Path, name: &str, email: &str) -> BTreeMap<String, String> {
-        let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
-        let mut settings = Vec::from(
-            [
-                // An empty value forgets every helper that was configured before it.
-                ("credential.helper", ""),
-                ("user.name", name),
-                ("user.email", email),
-                ("commit.gpgSign", "false"),
-                ("tag.gpgSign", "false"),
-                ("push.gpgSign", "false"),
-            ]
-            .map(owned),
-        );
-        settings.extend(git::keep_url(&self.clone_url));
-        if self.gets_credential {
-            // Otherwise a login in `~/.netrc` answers the server's challenge, and the helper is never asked.
-            settings.push((format!("http.{}.proactiveAuth", self.clone_url), "basic".to_owned()));
-        }
-        if let Some(origin) =
-            Url::parse(&self.clone_url).ok().map(|url| url.origin()).filter(|origin| origin.is_tuple())
-        {
-            let program = braid_exe.to_string_lossy().replace('\'', r"'\''");
-            let key = format!("credential.{}.helper", origin.ascii_serialization());
-            settings.push((key, format!("!'{program}' git-credential")));
-        }
-        let variables = [
-            ("GIT_AUTHOR_NAME", name),
-            ("GIT_AUTHOR_EMAIL", email),
-            ("GIT_COMMITTER_NAME", name),
-            ("GIT_COMMITTER_EMAIL", email),
-            ("GIT_EDITOR", "true"),
-        ];
-        variables.into_iter().chain(git::NO_PROMPTS).map(owned).chain(git::settings_env(settings)).collect()
+    pub fn agent_env(&self, braid_exe: &Path, committer: &Committer) -> BTreeMap<String, String> {
+        let mut env = BTreeMap::from([
+            setting("GIT_AUTHOR_NAME", &committer.name),
+            setting("GIT_AUTHOR_EMAIL", &committer.email),
+            setting("GIT_COMMITTER_NAME", &committer.name),
+            setting("GIT_COMMITTER_EMAIL", &committer.email),
+            setting("GIT_EDITOR", "true"),
+        ]);
+        env.extend(git::NO_PROMPTS.map(|(name, value)| setting(name, value)));
+        env.extend(git::settings_env([self.credential_settings(braid_exe), committer.settings()].concat()));
+        env
     }
 
     /// The source, Braid's record and other worktrees lie outside every writable folder.
@@ -60,4 +69,41 @@ impl Worktree {
             denied: Vec::new(),
         }
     }
+
+    /// The folders that Codex's sandbox must be told are writable, or no merge could change a file in them.
+    ///
+    /// A rule follows a link, and would open whatever the link leads to. So a link is left out, and a missing folder
+    /// is made, since the sandbox does not let commands replace one that exists.
+    pub fn open_guarded_folders(&self) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::new();
+        for name in GUARDED_BY_CODEX {
+            let folder = self.layout.tree.join(name);
+            if files::ensure_folder(&folder)? {
+                folders.push(folder);
+            }
+        }
+        Ok(folders)
+    }
+
+    fn credential_settings(&self, braid_exe: &Path) -> Vec<(String, String)> {
+        // An empty value forgets every helper that was configured before it.
+        let mut settings = vec![setting("credential.helper", "")];
+        settings.extend(git::keep_url(&self.clone_url));
+        if self.gets_credential {
+            // Otherwise a login in `~/.netrc` answers the server's challenge, and the helper is never asked.
+            settings.push(setting(&format!("http.{}.proactiveAuth", self.clone_url), "basic"));
+        }
+        if let Ok(url) = Url::parse(&self.clone_url)
+            && url.origin().is_tuple()
+        {
+            let program = braid_exe.to_string_lossy().replace('\'', r"'\''");
+            let key = format!("credential.{}.helper", url.origin().ascii_serialization());
+            settings.push((key, format!("!'{program}' git-credential")));
+        }
+        settings
+    }
+}
+
+fn setting(key: &str, value: &str) -> (String, String) {
+    (key.to_owned(), value.to_owned())
 }

@@ -2,8 +2,18 @@
 
 use super::error::{Error, Result};
 use super::git::quote;
+use super::refs::{self, Refs};
 use crate::context::snapshot::Branch;
 use crate::ids::{CommitId, ItemNumber};
+
+/// The branches that a turn depends on, as GitHub has them now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub binding: Binding,
+    pub default_branch: Branch,
+    /// The branch that a pull request would be merged into.
+    pub base: Option<Branch>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Binding {
@@ -13,6 +23,27 @@ pub enum Binding {
     Pull { number: ItemNumber, head: Branch },
     /// A pull request from a fork. The head's name is a stranger's text, and is never used.
     Fork { number: ItemNumber, head: Branch },
+}
+
+impl Target {
+    pub(super) fn check(&self) -> Result<()> {
+        self.binding.check()?;
+        self.bases().try_for_each(|branch| Binding::Issue { branch: branch.clone() }.check())
+    }
+
+    pub(super) fn bases(&self) -> impl Iterator<Item = &Branch> {
+        self.base.iter().chain([&self.default_branch])
+    }
+
+    /// The remote-tracking refs that must be current at the start of a turn.
+    pub(super) fn refs(&self) -> Refs {
+        let mut wanted = Refs::new();
+        for branch in self.bases() {
+            wanted.insert(refs::remote_branch(&branch.name), branch.commit.clone());
+        }
+        wanted.insert(self.binding.tracking_ref(), self.binding.commit().clone());
+        wanted
+    }
 }
 
 impl Binding {
@@ -47,9 +78,7 @@ impl Binding {
 
     pub(super) fn tracking_ref(&self) -> String {
         match self {
-            Self::Issue { branch: head } | Self::Pull { head, .. } => {
-                format!("refs/remotes/origin/{}", head.name)
-            }
+            Self::Issue { branch: head } | Self::Pull { head, .. } => refs::remote_branch(&head.name),
             Self::Fork { number, .. } => format!("refs/remotes/pull/{number}/head"),
         }
     }
@@ -85,7 +114,8 @@ impl Binding {
         )
     }
 
-    fn upstream(&self) -> String {
+    /// The followed ref's name on GitHub.
+    pub(super) fn upstream(&self) -> String {
         match self {
             Self::Issue { branch: head } | Self::Pull { head, .. } => format!("refs/heads/{}", head.name),
             Self::Fork { number, .. } => format!("refs/pull/{number}/head"),

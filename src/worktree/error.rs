@@ -29,8 +29,8 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("{} is not the ordinary file or folder that git keeps there; remove it", .0.display())]
     Tampered(PathBuf),
-    #[error("AGENTS.md has {bytes} bytes, and the limit is {limit}; shorten it on the default branch")]
-    InstructionsTooLarge { bytes: u64, limit: u64 },
+    #[error("{path} has {bytes} bytes, and the limit is {limit}; shorten it on the default branch")]
+    GuideTooLarge { path: String, bytes: u64, limit: u64 },
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -39,7 +39,7 @@ impl Error {
     /// The cause and the remedy, with no local path, secret or output of git.
     pub fn public(&self) -> String {
         let cause = match self {
-            Self::MissingCommit(_) | Self::InstructionsTooLarge { .. } => return self.to_string(),
+            Self::MissingCommit(_) | Self::GuideTooLarge { .. } => return self.to_string(),
             Self::NoGit(_) => "git could not be started",
             Self::Git { .. } => "a git command failed",
             Self::Fetch { .. } => "the repository could not be fetched",

@@ -4,6 +4,9 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::error::{At, Result};
 
 /// Writes a file whole or not at all, and durably.
@@ -16,6 +19,39 @@ pub(super) fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
         fs::File::open(parent(path))?.sync_all()
     };
     write().at(path)
+}
+
+pub(super) fn replace_if_changed(path: &Path, content: &str) -> Result<()> {
+    if read(path)?.as_deref() == Some(content) {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(path)).at(path)?;
+    replace(path, content)
+}
+
+pub(super) fn replace_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, serde_json::to_vec(value).map_err(io::Error::from).at(path)?)
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(json) = read(path)? else { return Ok(None) };
+    serde_json::from_str(&json).map_err(io::Error::from).at(path)
+}
+
+/// About the path itself, even if it is a link. `None` if nothing is there.
+pub(super) fn metadata(path: &Path) -> Result<Option<fs::Metadata>> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotADirectory => Ok(None),
+        other => unless_missing(other).at(path),
+    }
+}
+
+/// Makes a folder unless something has its name, and says whether a real folder is there now.
+pub(super) fn ensure_folder(path: &Path) -> Result<bool> {
+    match metadata(path)? {
+        Some(about) => Ok(about.is_dir()),
+        None => fs::create_dir(path).map(|()| true).at(path),
+    }
 }
 
 /// Writes a file, and the folders above it.

@@ -12,6 +12,7 @@ use tokio::process::Command;
 
 use super::error::{At, Error, Result};
 use super::files;
+use crate::ids::CommitId;
 
 const SETTINGS: [(&str, &str); 10] = [
     ("core.hooksPath", "/dev/null"),
@@ -46,7 +47,7 @@ pub(super) struct Git {
     command: Command,
     folder: PathBuf,
     settings: Vec<(String, String)>,
-    input: String,
+    input: Vec<u8>,
 }
 
 impl Git {
@@ -73,7 +74,7 @@ impl Git {
             .stderr(Stdio::piped())
             .kill_on_drop(true);
         let settings = SETTINGS.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        Self { command, folder: folder.to_owned(), settings, input: String::new() }
+        Self { command, folder: folder.to_owned(), settings, input: Vec::new() }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -86,8 +87,8 @@ impl Git {
         self
     }
 
-    pub fn input(mut self, input: String) -> Self {
-        self.input = input;
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
         self
     }
 
@@ -107,13 +108,26 @@ impl Git {
     }
 
     /// Returns the standard output.
-    pub async fn run(mut self, arguments: &[&str]) -> Result<String> {
+    pub async fn run(self, arguments: &[&str]) -> Result<String> {
+        let output = self.run_for_bytes(arguments).await?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    /// Runs a command that prints one number.
+    pub async fn count(self, arguments: &[&str]) -> Result<u32> {
+        let folder = self.folder.clone();
+        let output = self.run(arguments).await?;
+        output.trim().parse().map_err(std::io::Error::other).at(&folder)
+    }
+
+    /// For output with file names in it, which need not be UTF-8.
+    pub async fn run_for_bytes(mut self, arguments: &[&str]) -> Result<Vec<u8>> {
         let mut child =
             self.command.args(arguments).envs(settings_env(self.settings)).spawn().map_err(Error::NoGit)?;
         let stdin = child.stdin.take();
         let feed = async {
             match stdin {
-                Some(mut stdin) => stdin.write_all(self.input.as_bytes()).await,
+                Some(mut stdin) => stdin.write_all(&self.input).await,
                 None => Ok(()),
             }
         };
@@ -127,14 +141,23 @@ impl Git {
             return Err(Error::Git { command, folder: self.folder, message });
         }
         fed.at(&self.folder)?;
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(output.stdout)
     }
 
-    /// Whether the repository has any of these commits, given one to a line.
-    pub async fn has_any(self, commits: &str) -> Result<bool> {
-        let kinds =
-            self.input(format!("{commits}\n")).run(&["cat-file", "--batch-check=%(objecttype)"]).await?;
-        Ok(kinds.lines().any(|kind| kind == "commit"))
+    pub async fn has_all(self, commits: impl IntoIterator<Item = &CommitId>) -> Result<bool> {
+        Ok(self.object_types(commits).await?.lines().all(|kind| kind == "commit"))
+    }
+
+    pub async fn has_any(self, commits: impl IntoIterator<Item = &CommitId>) -> Result<bool> {
+        Ok(self.object_types(commits).await?.lines().any(|kind| kind == "commit"))
+    }
+
+    async fn object_types(self, ids: impl IntoIterator<Item = &CommitId>) -> Result<String> {
+        let mut lines = String::new();
+        for id in ids {
+            lines.extend([&id.0, "\n"]);
+        }
+        self.input(lines).run(&["cat-file", "--batch-check=%(objecttype)"]).await
     }
 }
 

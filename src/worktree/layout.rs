@@ -12,10 +12,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::binding::Binding;
 use super::error::{At, Error, Result};
 use super::files;
 use super::git::{Git, quote};
-use crate::ids::CommitId;
+use super::position::Move;
+use super::status::{self, Status};
+use crate::ids::{CommitId, random_hex};
 
 /// The folder in which an agent keeps notes from one session to the next.
 pub(super) const NOTES: &str = ".braid";
@@ -37,10 +40,28 @@ pub(super) struct Record {
     pub tracking_ref: String,
     /// Every commit that the worktree was bound to, the latest last. GitHub has had them all.
     pub bound: Vec<CommitId>,
-    /// Whether the local branch is known to contain the latest of them.
-    pub caught_up: bool,
-    /// A fast-forward that has begun: from where, and to where.
+    /// A move that has begun: from where, and to where.
     pub advancing: Option<(CommitId, CommitId)>,
+    #[serde(default)]
+    pub last_move: Option<Move>,
+}
+
+impl Record {
+    pub fn new(branch: String, binding: &Binding) -> Self {
+        let bound = vec![binding.commit().clone()];
+        Self { branch, tracking_ref: binding.tracking_ref(), bound, advancing: None, last_move: None }
+    }
+
+    /// Returns whether that changed the record.
+    pub fn bind(&mut self, tracking_ref: String, commit: &CommitId) -> bool {
+        if self.tracking_ref == tracking_ref && self.bound.last() == Some(commit) {
+            return false;
+        }
+        self.tracking_ref = tracking_ref;
+        self.bound.retain(|earlier| earlier != commit);
+        self.bound.push(commit.clone());
+        true
+    }
 }
 
 impl Layout {
@@ -54,6 +75,17 @@ impl Layout {
 
     pub fn set_up(&self) -> PathBuf {
         self.control.join("set-up")
+    }
+
+    pub fn set_up_files(&self) -> PathBuf {
+        self.control.join("set-up-files.json")
+    }
+
+    /// A path with nothing at it. Its name is new because the git of a killed Braid may still write to the last one.
+    pub async fn new_scratch_folder(&self) -> PathBuf {
+        let scratch = self.control.join("scratch");
+        files::sweep(&scratch).await;
+        scratch.join(random_hex())
     }
 
     /// Git LFS would otherwise write and delete with Braid's rights in a folder that is the agent's.
@@ -70,13 +102,11 @@ impl Layout {
     }
 
     pub fn record(&self) -> Result<Option<Record>> {
-        let path = self.record_file();
-        files::read(&path)?.map(|json| serde_json::from_str(&json).map_err(Into::into).at(&path)).transpose()
+        files::read_json(&self.record_file())
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
-        let path = self.record_file();
-        files::replace(&path, serde_json::to_vec(record).map_err(Into::into).at(&path)?)
+        files::replace_json(&self.record_file(), record)
     }
 
     /// Makes an empty repository that borrows `objects`.
@@ -122,52 +152,27 @@ impl Layout {
     /// Removes the locks of killed git processes. Refuses links and pipes, through which git would write
     /// elsewhere with Braid's rights, or wait for ever.
     pub fn tidy(&self) -> Result<()> {
-        let tidy = |entries: Vec<fs::DirEntry>| {
-            entries.into_iter().try_for_each(|entry| {
-                let path = entry.path();
-                match entry.file_type().at(&path)? {
-                    kind if kind.is_dir() => Ok(()),
-                    _ if files::is_lock(&path) => files::remove_file(&path),
-                    kind if kind.is_file() => Ok(()),
-                    // Git's own file watcher listens on a socket there, and hook managers link their folder in.
-                    _ if path.ends_with("git/fsmonitor--daemon.ipc")
-                        || path == self.git_dir.join("hooks") =>
-                    {
-                        Ok(())
-                    }
-                    _ => Err(Error::Tampered(path)),
-                }
-            })
-        };
-        tidy(files::entries(&self.git_dir)?)?;
-        tidy(files::descendants(&self.git_dir.join("refs"))?)?;
-        tidy(files::descendants(&self.git_dir.join("logs"))?)
+        let mut entries = files::entries(&self.git_dir)?;
+        entries.extend(files::descendants(&self.git_dir.join("refs"))?);
+        entries.extend(files::descendants(&self.git_dir.join("logs"))?);
+        // Git's own file watcher listens on a socket there, and hook managers link their folder in.
+        let harmless = [self.git_dir.join("fsmonitor--daemon.ipc"), self.git_dir.join("hooks")];
+        for entry in entries {
+            let path = entry.path();
+            let kind = entry.file_type().at(&path)?;
+            if kind.is_dir() {
+                continue;
+            }
+            if files::is_lock(&path) {
+                files::remove_file(&path)?;
+            } else if !kind.is_file() && !harmless.contains(&path) {
+                return Err(Error::Tampered(path));
+            }
+        }
+        Ok(())
     }
 
     pub async fn status(&self) -> Result<Status> {
-        // Looking inside a submodule would run git under that submodule's configuration.
-        let arguments =
-            ["status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--ignore-submodules=dirty"];
-        let report = self.git().run(&arguments).await?;
-        let header = |name: &str| report.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
-        let (ahead, behind) = header("# branch.ab ").split_once(' ').unwrap_or_default();
-        Ok(Status {
-            head: CommitId(header("# branch.oid ").to_owned()),
-            branch: header("# branch.head ").to_owned(),
-            ahead: ahead != "+0",
-            behind: behind != "-0",
-            changed: report.lines().any(|line| !line.starts_with(['#', '?'])),
-            untracked: report.lines().any(|line| line.starts_with('?')),
-        })
+        Ok(Status::parse(&self.git().run_for_bytes(&status::ARGUMENTS).await?))
     }
-}
-
-pub(super) struct Status {
-    pub head: CommitId,
-    pub branch: String,
-    /// This and `behind` both hold for a branch with no upstream.
-    pub ahead: bool,
-    pub behind: bool,
-    pub changed: bool,
-    pub untracked: bool,
 }

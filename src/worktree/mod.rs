@@ -11,22 +11,34 @@ mod access;
 mod binding;
 mod error;
 mod files;
+mod follow;
 mod git;
+mod guides;
 mod layout;
+mod lfs;
+mod position;
 mod provision;
 mod reflog;
+mod refs;
 mod removal;
 mod source;
+mod status;
+mod work;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use binding::Binding;
+pub use access::Committer;
+pub use binding::{Binding, Target};
 pub use error::{Error, Result};
+pub use position::Position;
+pub use provision::GitToken;
 pub use removal::{Removal, Unsaved};
 pub use source::Source;
 
 use crate::ids::{Generation, ItemKind, ItemNumber};
 use layout::Layout;
+use work::Changes;
 
 #[derive(Clone, Debug)]
 pub struct Worktree {
@@ -34,6 +46,7 @@ pub struct Worktree {
     clone_url: String,
     branch: String,
     gets_credential: bool,
+    position: Position,
 }
 
 impl Worktree {
@@ -45,6 +58,25 @@ impl Worktree {
     /// The local branch that Braid made. The agent may have left it.
     pub fn branch(&self) -> &str {
         &self.branch
+    }
+
+    /// How it stood when it was provisioned.
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    /// Runs the operator's set-up. The files that it changes, such as a lock file, never count as the agent's work.
+    pub async fn run_set_up<T>(&self, set_up: impl Future<Output = T>) -> Result<T> {
+        let before = self.work_in_files().await?;
+        let outcome = set_up.await;
+        let after = self.work_in_files().await?;
+        work::record_set_up_files(&self.layout, after.difference(&before).map(PathBuf::as_path))?;
+        Ok(outcome)
+    }
+
+    async fn work_in_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let changes = Changes::sort(&self.layout, &self.layout.status().await?).await?;
+        Ok(changes.work.into_iter().map(|change| change.path).collect())
     }
 
     /// Whether set-up has succeeded since the files were checked out.

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use super::error::{At, Error, Result};
 use super::layout::{Layout, Record};
+use super::status::ChangeKind;
+use super::work::{self, Changes};
 use super::{Source, files};
 use crate::ids::random_hex;
 
@@ -41,10 +43,10 @@ impl Source {
             None => {}
             Some(record) => {
                 layout.tidy()?;
-                let in_files = if has_files { unsaved_files(&layout).await? } else { None };
-                let unsaved =
-                    if in_files.is_some() { in_files } else { unsaved_history(&layout, &record).await? };
-                if let Some(unsaved) = unsaved {
+                if has_files && let Some(unsaved) = unsaved_files(&layout).await? {
+                    return Ok(Removal::Kept(unsaved));
+                }
+                if let Some(unsaved) = unsaved_history(&layout, &record).await? {
                     return Ok(Removal::Kept(unsaved));
                 }
                 // Files that were half deleted where they stood would look like uncommitted changes.
@@ -63,27 +65,20 @@ impl Source {
 }
 
 async fn unsaved_files(layout: &Layout) -> Result<Option<Unsaved>> {
-    let status = layout.status().await?;
-    if status.changed {
+    let changes = Changes::sort(layout, &layout.status().await?).await?;
+    if changes.work.iter().any(|change| change.kind != ChangeKind::Untracked) {
         return Ok(Some(Unsaved::Changes));
     }
-    if status.untracked {
+    if !changes.work.is_empty() {
         return Ok(Some(Unsaved::Untracked));
     }
-    // An agent that ran `git init` afresh has its history in a place that Braid does not read.
-    if layout.tree.join(".git").is_dir() {
-        return Ok(Some(Unsaved::Nested));
+    let unwatched = work::unwatched(layout).await?;
+    if !unwatched.overlooked_files.is_empty() {
+        return Ok(Some(Unsaved::Changes));
     }
-    let index = layout.git().run(&["ls-files", "--stage", "-v", "-z"]).await?;
-    for (about, name) in index.split('\0').filter_map(|entry| entry.split_once('\t')) {
-        let path = layout.tree.join(name);
-        // Any other tag marks a file whose changes git has been told to overlook.
-        if !about.starts_with("H ") && path.exists() {
-            return Ok(Some(Unsaved::Changes));
-        }
-        if about.contains(" 160000 ") && !files::is_vacant(&path)? {
-            return Ok(Some(Unsaved::Nested));
-        }
+    // An agent that ran `git init` afresh has its history in a place that Braid does not read.
+    if unwatched.has_filled_submodule || layout.tree.join(".git").is_dir() {
+        return Ok(Some(Unsaved::Nested));
     }
     Ok(None)
 }
@@ -92,11 +87,8 @@ async fn unsaved_history(layout: &Layout, record: &Record) -> Result<Option<Unsa
     if !layout.git().run(&["for-each-ref", "refs/stash"]).await?.is_empty() {
         return Ok(Some(Unsaved::Stash));
     }
-    // `--all` takes in a detached `HEAD`. A bound commit was on GitHub even if its branch has gone since.
-    let published = record.bound.iter().map(|commit| format!("^{}\n", commit.0)).collect();
-    let unpushed =
-        ["rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--alternate-refs"];
-    if !layout.git().input(published).run(&unpushed).await?.is_empty() {
+    // `--all` takes in a detached `HEAD`.
+    if work::unpushed_commits(layout, record, &["--all"]).await? > 0 {
         return Ok(Some(Unsaved::Commits));
     }
     for nested in ["worktrees", "modules"] {

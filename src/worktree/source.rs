@@ -13,9 +13,9 @@ use super::binding::{Binding, hex};
 use super::error::{At, Error, Result};
 use super::files;
 use super::git::Git;
+use super::refs::{self, Refs};
 use crate::ids::{CommitId, random_hex};
 
-const MAX_AGENTS_MD_BYTES: u64 = 256 << 10;
 /// Git holds the lock on a ref for an instant, so one this old belongs to a process that was killed.
 const STALE_LOCK: Duration = Duration::from_secs(60);
 /// Braid's refs have a place of their own, because the source may be a checkout that a person also uses.
@@ -74,7 +74,8 @@ impl Source {
 
     /// Whether the commit is here, with its history and files.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
-        Ok(!files::is_vacant(&self.path)? && self.git().has_any(hex(commit)?).await?)
+        hex(commit)?;
+        Ok(!files::is_vacant(&self.path)? && self.git().has_all([commit]).await?)
     }
 
     /// Brings the bound commit here. All branches come with it, so that a new worktree has a current base.
@@ -101,51 +102,39 @@ impl Source {
         })
     }
 
-    /// The repository's instructions for agents at a commit that is here. A link within the commit is followed.
-    pub async fn agents_md(&self, commit: &CommitId) -> Result<Option<String>> {
-        let id = hex(commit)?;
-        let query = self.git().input(format!("{id}\n{id}:AGENTS.md\n"));
-        let answer = query.run(&["cat-file", "--batch-check", "--follow-symlinks"]).await?;
-        let lines: Vec<Vec<_>> = answer.lines().map(|line| line.split(' ').collect()).collect();
-        let line = |index: usize| lines.get(index).map_or(&[][..], Vec::as_slice);
-        if !matches!(line(0), [_, "commit", _]) {
-            return Err(Error::MissingCommit(commit.clone()));
-        }
-        let [blob, "blob", size] = line(1) else { return Ok(None) };
-        let bytes = size.parse().unwrap_or(u64::MAX);
-        if bytes > MAX_AGENTS_MD_BYTES {
-            return Err(Error::InstructionsTooLarge { bytes, limit: MAX_AGENTS_MD_BYTES });
-        }
-        let text = self.git().run(&["cat-file", "blob", blob]).await?;
-        Ok(Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n")))
+    /// Asks git's server, and not the API, where a ref is.
+    pub(super) async fn remote_commit(&self, token: &SecretString, name: &str) -> Result<Option<CommitId>> {
+        let listing = self.download(self.git(), token, &["ls-remote", &self.clone_url, name]).await?;
+        Ok(refs::parse(&listing).remove(name))
     }
 
     pub(super) async fn objects(&self) -> Result<PathBuf> {
         Ok(self.git_dir.get_or_try_init(|| self.verify(None)).await?.join("objects"))
     }
 
-    /// The branches and tags, as a `packed-refs` file for a new worktree.
-    pub(super) async fn packed_refs(&self) -> Result<String> {
-        let format = "--format=%(objectname) %(refname)";
-        let refs = self.git().run(&["for-each-ref", format, "refs/braid/heads", "refs/tags"]).await?;
-        Ok(refs.replace(" refs/braid/heads/", " refs/remotes/origin/"))
+    /// The branches and tags as of the last fetch, under the names that a worktree gives them.
+    pub(super) async fn refs(&self) -> Result<Refs> {
+        let listing =
+            self.git().run(&["for-each-ref", refs::FORMAT, "refs/braid/heads", "refs/tags"]).await?;
+        Ok(refs::parse(&listing.replace(" refs/braid/heads/", " refs/remotes/origin/")))
     }
 
-    fn git(&self) -> Git {
+    pub(super) fn git(&self) -> Git {
         Git::at(&self.path)
     }
 
     async fn fetch_refs(&self, token: &SecretString, wanted: &[&str]) -> Result<()> {
         let fetch = ["fetch", &self.clone_url, "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
-        self.download(self.git(), token, &[&fetch, wanted].concat()).await
+        self.download(self.git(), token, &[&fetch, wanted].concat()).await?;
+        Ok(())
     }
 
-    async fn download(&self, git: Git, token: &SecretString, arguments: &[&str]) -> Result<()> {
+    async fn download(&self, git: Git, token: &SecretString, arguments: &[&str]) -> Result<String> {
         let url = self.clone_url.as_str();
         let git = self.mark.iter().fold(git, |git, (name, value)| git.env(name, value));
         match git.authenticated(url, token).run(arguments).await {
             Err(Error::Git { message, .. }) => Err(Error::Fetch { url: url.to_owned(), message }),
-            other => other.map(drop),
+            other => other,
         }
     }
 
@@ -202,10 +191,8 @@ impl Source {
 
     /// A renamed repository has a new URL, but still names some commit that is here.
     async fn shares_history(&self, token: &SecretString) -> Result<bool> {
-        let refs =
-            self.git().authenticated(&self.clone_url, token).run(&["ls-remote", &self.clone_url]).await?;
-        let tips: Vec<_> = refs.lines().filter_map(|line| line.split('\t').next()).collect();
-        self.git().has_any(&tips.join("\n")).await
+        let listing = self.download(self.git(), token, &["ls-remote", &self.clone_url]).await?;
+        self.git().has_any(refs::parse(&listing).values()).await
     }
 
     fn remove_stale_locks(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Worktrees, with the system's git and local bare repositories.
 
+mod freshness;
 mod removal;
 mod site;
 mod source;
@@ -107,16 +108,84 @@ async fn a_fork_whose_head_is_named_main_leaves_the_base_alone() {
 #[tokio::test]
 async fn a_worktree_with_work_in_it_learns_of_a_push_and_stays_put() {
     let site = Site::new();
-    let works = ["echo 2 > kept", "touch new", "save mine", "git switch -qc other", "git switch -q --detach"];
+    let works = [
+        "echo 2 > kept",
+        "touch new",
+        "save mine",
+        "git switch -qc other && save mine",
+        "git switch -q --detach && save mine",
+        "save mine && git switch -q --detach HEAD~",
+        "git switch -q --orphan other",
+        "git bisect start > /dev/null",
+    ];
     for (number, work) in (1..).zip(works) {
         let worktree = site.pull(number, site.push("topic", &format!("a{number}"))).await;
-        let state = "git rev-parse HEAD; git status -s";
+        let state = "git rev-parse -q --verify HEAD; git status -s";
         let before = agent(&worktree, &format!("{work}; {state}"));
         let newer = site.push("topic", &format!("b{number}"));
         site.pull(number, newer.clone()).await;
         assert_eq!(agent(&worktree, state), before, "{work}");
         assert_eq!(agent(&worktree, "git rev-parse origin/topic"), newer.commit.0);
     }
+}
+
+#[tokio::test]
+async fn a_worktree_that_left_its_branch_with_no_work_is_put_back() {
+    let site = Site::new();
+    let departures =
+        ["git switch -qc other", "git switch -q --detach origin/main", "git reset -q --hard HEAD~"];
+    for (number, departure) in (1..).zip(departures) {
+        let topic = site.push("topic", &format!("a{number}"));
+        agent(&site.pull(number, topic.clone()).await, departure);
+        let worktree = site.pull(number, topic).await;
+        assert_eq!(agent(&worktree, "git status -sb"), "## topic...origin/topic", "{departure}");
+    }
+}
+
+#[tokio::test]
+async fn a_read_that_lags_behind_the_agents_push_does_not_undo_it() {
+    let site = Site::new();
+    let before = site.push("topic", "a");
+    agent(&site.pull(1, before.clone()).await, "save b && git push -q");
+    let worktree = site.pull(1, before).await;
+    assert_eq!(agent(&worktree, "git status -sb; cat b"), "## topic...origin/topic\nours");
+}
+
+#[tokio::test]
+async fn a_fetch_brings_the_other_branches_and_tags_too() {
+    let site = Site::new();
+    site.push("fix", "a");
+    site.issue(1, site.branch("main")).await;
+    site.person("git push -q origin :fix");
+    let other = site.push("fix/typo", "b");
+    site.person("git tag v2 && git push -q origin v2");
+    let worktree = site.issue(1, site.push("main", "c")).await;
+    assert_eq!(agent(&worktree, "git rev-parse origin/fix/typo v2"), [other.commit.0.as_str(); 2].join("\n"));
+}
+
+#[tokio::test]
+async fn what_git_status_does_not_list_is_not_overwritten_and_is_named() {
+    let site = Site::new();
+    for (number, work, pushed) in [
+        (1, "git update-index --assume-unchanged kept && echo mine > kept", "kept"),
+        (2, "mkdir local.env && echo mine > local.env/inner", "local.env"),
+    ] {
+        let before = site.branch("main");
+        agent(&site.issue(number, before.clone()).await, work);
+        let worktree = site.issue(number, site.push("main", pushed)).await;
+        assert_eq!(head(&worktree), before.commit, "{work}");
+        let report = worktree.position().describe();
+        assert!(report.contains("1 behind") && report.contains(&format!("in: \"{pushed}")), "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_guarded_folder_that_is_a_link_is_not_opened() {
+    let site = Site::new();
+    let worktree = site.issue(1, site.branch("main")).await;
+    agent(&worktree, "ln -s .. .agents");
+    let opened = worktree.open_guarded_folders().unwrap();
+    assert_eq!(opened, [".aws", ".codex"].map(|name| worktree.path().join(name)));
 }
 
 #[tokio::test]
@@ -284,8 +353,8 @@ async fn braid_is_the_only_credential_helper_and_only_for_its_host() {
     let binding = Binding::Issue { branch: site.branch("main") };
     site.try_provision(1, &binding).await.unwrap();
     let source = braid::worktree::Source::new(site.source.path(), "https://forge.invalid/owner/name.git");
-    let no_token = async || Err(std::io::Error::other("nothing should be fetched"));
-    let worktree = source.provision(&site.path(1), &binding, no_token).await.unwrap();
+    let worktree =
+        source.provision(&site.path(1), &site.target(&binding), None, &site::token()).await.unwrap();
 
     let braid = site.program("braid", r#"echo username=braid; echo "password=$1-$2""#);
     let theirs = "[credential]\nhelper = \"!f() { echo username=u; echo password=theirs; }; f\"\n\
@@ -293,7 +362,7 @@ async fn braid_is_the_only_credential_helper_and_only_for_its_host() {
     fs::write(site.root.join(".gitconfig"), theirs).unwrap();
     let run = |script: &str| {
         let mut command = shell(worktree.path(), script);
-        command.env("HOME", &site.root).envs(worktree.agent_env(&braid, "Agent", "agent@example.com"));
+        command.env("HOME", &site.root).envs(worktree.agent_env(&braid, &site::committer()));
         output(command)
     };
     let fill = |host: &str| run(&format!("echo url=https://{host}/owner/name.git | git credential fill"));

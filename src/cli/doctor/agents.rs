@@ -1,7 +1,6 @@
 //! The checks that run the agent programs. None of them calls a model.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
@@ -14,7 +13,7 @@ use crate::config::{Config, Profile, Sandbox};
 use crate::context::snapshot::Branch;
 use crate::ids::CommitId;
 use crate::provider::{self, Host};
-use crate::worktree::{Binding, Source, Worktree};
+use crate::worktree::{Binding, Committer, Source, Target, Worktree};
 
 /// What an agent must be able to do, and then what it must not.
 const TRIAL: &str = r#"set -e
@@ -133,7 +132,8 @@ async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Res
     let socket = tempfile::Builder::new().make_in(config.socket_dir(), |path| UnixListener::bind(path))?;
 
     let paths = [("TRIAL_SOCKET", socket.path().to_owned()), ("TRIAL_SECRET", config.operator_key_file())];
-    let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, "Braid", "braid@localhost");
+    let committer = Committer { name: "Braid".into(), email: "braid@localhost".into(), signing_key: None };
+    let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, &committer);
     env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
     let mut confinement = worktree.confinement();
     confinement.denied.extend(config.hidden_from_agents());
@@ -166,7 +166,8 @@ async fn scratch_worktree(folder: &Path) -> Result<(Source, Worktree)> {
     git("-c user.name=Braid -c user.email=braid@localhost commit --allow-empty --message=start").await?;
     let branch = Branch { name: "main".into(), commit: CommitId(git("rev-parse HEAD").await?) };
     let source = Source::new(folder.join("source"), format!("file://{}", origin.display()));
-    let no_token = async || Ok::<_, Infallible>("".into());
-    let worktree = source.provision(&folder.join("worktree"), &Binding::Issue { branch }, no_token).await?;
+    let target = Target { default_branch: branch.clone(), binding: Binding::Issue { branch }, base: None };
+    let no_token = secrecy::SecretString::default();
+    let worktree = source.provision(&folder.join("worktree"), &target, None, &no_token).await?;
     Ok((source, worktree))
 }

@@ -1,15 +1,14 @@
 //! A bare repository in GitHub's place, a person's clone of it, and Braid's folders.
 
-use std::cell::Cell;
 use std::fs;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use braid::context::snapshot::Branch;
 use braid::ids::{CommitId, Generation, ItemKind, ItemNumber};
-use braid::worktree::{self, Binding, Source, Worktree};
+use braid::worktree::{self, Binding, Committer, GitToken, Source, Target, Worktree};
 use secrecy::SecretString;
 use tempfile::TempDir;
 
@@ -17,7 +16,24 @@ pub struct Site {
     _folder: TempDir,
     pub root: PathBuf,
     pub source: Source,
-    pub tokens_asked: Cell<u32>,
+    pub tokens_asked: TokenCount,
+}
+
+#[derive(Default)]
+pub struct TokenCount(AtomicU32);
+
+impl TokenCount {
+    pub fn get(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[async_trait::async_trait]
+impl GitToken for TokenCount {
+    async fn get(&self) -> worktree::Result<SecretString> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Ok(token())
+    }
 }
 
 impl Site {
@@ -25,7 +41,7 @@ impl Site {
         let folder = tempfile::Builder::new().prefix("braid's site ").tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let source = Source::new(root.join("source"), root.join("remote.git").to_str().unwrap());
-        let site = Self { _folder: folder, root, source, tokens_asked: Cell::new(0) };
+        let site = Self { _folder: folder, root, source, tokens_asked: TokenCount::default() };
         site.run("", "git init -q --bare -b main remote.git && git init -q -b main person");
         site.person("git remote add origin ../remote.git && echo local.env > .gitignore && echo 1 > kept && git add .");
         site.person("git commit -qm first && git push -q origin main");
@@ -71,11 +87,11 @@ impl Site {
     }
 
     pub async fn try_provision(&self, number: u32, binding: &Binding) -> worktree::Result<Worktree> {
-        let ask = async || {
-            self.tokens_asked.set(self.tokens_asked.get() + 1);
-            io::Result::Ok(token())
-        };
-        self.source.provision(&self.path(number), binding, ask).await
+        self.source.provision(&self.path(number), &self.target(binding), None, &self.tokens_asked).await
+    }
+
+    pub fn target(&self, binding: &Binding) -> Target {
+        Target { binding: binding.clone(), default_branch: self.branch("main"), base: None }
     }
 
     pub async fn issue(&self, number: u32, branch: Branch) -> Worktree {
@@ -98,6 +114,10 @@ pub fn token() -> SecretString {
     "s3cret-token".into()
 }
 
+pub fn committer() -> Committer {
+    Committer { name: "Agent".into(), email: "agent@example.com".into(), signing_key: None }
+}
+
 pub fn agent(worktree: &Worktree, script: &str) -> String {
     try_agent(worktree, script).unwrap()
 }
@@ -106,7 +126,7 @@ pub fn agent(worktree: &Worktree, script: &str) -> String {
 pub fn try_agent(worktree: &Worktree, script: &str) -> Result<String, String> {
     let script = format!("save() {{ echo ours > $1 && git add $1 && git commit -qm $1; }}; {script}");
     let mut command = shell(worktree.path(), &script);
-    command.envs(worktree.agent_env(Path::new("/bin/false"), "Agent", "agent@example.com"));
+    command.envs(worktree.agent_env(Path::new("/bin/false"), &committer()));
     output(command)
 }
 

@@ -92,7 +92,7 @@ async fn a_commit_that_is_nowhere_or_is_no_id_is_named() {
 }
 
 #[tokio::test]
-async fn agents_md_is_read_from_the_commit() {
+async fn guides_are_read_from_the_commit() {
     let site = Site::new();
     let after = async |change: &str| {
         site.person(&format!(
@@ -100,15 +100,19 @@ async fn agents_md_is_read_from_the_commit() {
         ));
         let branch = site.branch("main");
         site.source.fetch(&token(), &Binding::Issue { branch: branch.clone() }).await.unwrap();
-        site.source.agents_md(&branch.commit).await
+        site.source.guides(&branch.commit).await
     };
-    assert_eq!(after("echo linked > OTHER.md").await.unwrap(), None);
+    assert_eq!(after("echo linked > OTHER.md").await.unwrap(), "");
     assert_eq!(
-        after(r"printf '\357\273\277Test first.\r\n' > AGENTS.md").await.unwrap().unwrap(),
-        "Test first.\n"
+        after(r"printf '\357\273\277Test first.\r\n' > AGENTS.md").await.unwrap(),
+        "## AGENTS.md\n\nTest first."
     );
-    assert_eq!(after("ln -s OTHER.md AGENTS.md").await.unwrap().unwrap(), "linked\n");
-    assert_eq!(after("ln -s ../remote.git/config AGENTS.md").await.unwrap(), None);
-    assert!(matches!(after("seq 100000 > AGENTS.md").await, Err(Error::InstructionsTooLarge { .. })));
-    assert!(matches!(site.source.agents_md(&CommitId("1".repeat(40))).await, Err(Error::MissingCommit(_))));
+    assert_eq!(after("ln -s ../remote.git/config AGENTS.md").await.unwrap(), "");
+    assert!(matches!(after("seq 100000 > AGENTS.md").await, Err(Error::GuideTooLarge { .. })));
+    assert_eq!(after("echo other > GEMINI.md").await.unwrap(), "## GEMINI.md\n\nother");
+    let twice = "ln -s OTHER.md AGENTS.md; ln -s AGENTS.md CLAUDE.md";
+    assert_eq!(after(twice).await.unwrap(), "## AGENTS.md\n\nlinked");
+    let too_long = after("echo short > AGENTS.md; rm CLAUDE.md; seq 100000 > CLAUDE.md").await.unwrap();
+    assert!(too_long.contains("short\n\n## CLAUDE.md\n\nToo long"), "{too_long}");
+    assert!(site.source.guides(&CommitId("1".repeat(40))).await.is_err());
 }
