@@ -18,15 +18,15 @@ use super::links::Links;
 use super::producer::poller;
 use super::tasks::Task;
 use crate::github::manifest;
-use crate::time::Time;
+use crate::time::{Time, back_off};
 use crate::tunnel::{Program, Status};
 
-/// The name under which the Store keeps the [`Loan`].
-const LOAN: &str = "tunnel_loan";
+/// The name under which the Store keeps the [`SavedWebhookUrl`].
+const SAVED_URL_SETTING: &str = "tunnel_loan";
 const RESTORE_DEADLINE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-/// A tunnel that lasted this long was sound, so its successor starts without a long wait.
-const SOUND_AFTER: Duration = Duration::from_secs(60);
+/// A tunnel that lasted this long was stable, so its successor starts without a long wait.
+const STABLE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Tunnel {
@@ -51,7 +51,7 @@ pub struct State {
 
 /// The App's webhook URL before and during the tunnel.
 #[derive(Serialize, Deserialize)]
-struct Loan {
+struct SavedWebhookUrl {
     former: String,
     tunnel: String,
 }
@@ -86,13 +86,12 @@ impl Actor for Tunnel {
             }
             Message::Ended(Ok(())) => Status::Off,
             Message::Ended(Err(error)) => {
-                let (now, reason) = (Time::now(), format!("{error:#}"));
-                if state.up_since.take().is_some_and(|since| now.since(since) > SOUND_AFTER) {
-                    state.failures = 0;
-                }
-                let wait = self.links.config.runtime.retry_seconds.0 * (1 << state.failures.min(16));
+                let now = Time::now();
+                let reason = format!("{error:#}");
+                let was_stable = state.up_since.take().is_some_and(|since| now.since(since) > STABLE_AFTER);
+                state.failures = if was_stable { 1 } else { state.failures.saturating_add(1) };
+                let wait = back_off(self.links.config.runtime.retry_seconds.0, state.failures);
                 let retry_at = now + wait.min(LONGEST_WAIT);
-                state.failures = state.failures.saturating_add(1);
                 tracing::warn!(%reason, %retry_at, "the tunnel is down; polling meanwhile");
                 state.work = Some(Task::alarm(&myself, retry_at, Message::Start));
                 Status::Down { reason, retry_at }
@@ -128,25 +127,28 @@ impl Tunnel {
     }
 
     async fn serve(&self, owner: &ActorRef<Message>) -> Result<Infallible> {
-        let (config, github) = (&self.links.config, self.links.github.client());
+        let config = &self.links.config;
+        let github = self.links.github.client();
         let retry = config.runtime.retry_seconds.0;
         let mut tunnel = Program::find(&config.tunnel)?.open(&self.links.host, self.ingress).await?;
-        tunnel.prove(&self.webhook_secret, retry).await?;
+        tunnel.wait_until_reachable(&self.webhook_secret, retry).await?;
 
         let former = github.hook_url().await?;
         let former = former.unwrap_or_else(|| manifest::parked_hook_url(&config.github));
-        let loan = Loan { former, tunnel: tunnel.url.to_string() };
-        self.links.store.write(move |tx| tx.set(LOAN, Some(loan))).await?;
+        let saved = SavedWebhookUrl { former, tunnel: tunnel.url.to_string() };
+        self.links.store.write(move |tx| tx.set(SAVED_URL_SETTING, Some(saved))).await?;
         github
             .set_hook_url(tunnel.url.as_str())
             .await
             .context("cannot point the App's webhook at the tunnel")?;
         tell(owner, Message::Up(tunnel.url.to_string()));
-        Err(tunnel.failure(&self.webhook_secret, retry).await)
+        Err(tunnel.wait_until_broken(&self.webhook_secret, retry).await)
     }
 
     async fn restore(&self) -> Result<()> {
-        let Some(Loan { former, tunnel }) = self.links.store.read(|tx| tx.setting(LOAN)).await? else {
+        let Some(SavedWebhookUrl { former, tunnel }) =
+            self.links.store.read(|tx| tx.setting(SAVED_URL_SETTING)).await?
+        else {
             return Ok(());
         };
         let github = self.links.github.client();
@@ -155,12 +157,12 @@ impl Tunnel {
                 github.set_hook_url(&former).await.context("cannot put the App's webhook URL back")?;
                 tracing::info!("the App's webhook URL is back to what it was");
             }
-            // The request that points it at the tunnel may still be on its way, so the loan is kept.
+            // The request that points it at the tunnel may still be on its way, so the saved URL is kept.
             Some(current) if current == former => return Ok(()),
             // Someone has chosen another URL since, and theirs stands.
             _ => {}
         }
-        Ok(self.links.store.write(|tx| tx.set(LOAN, None::<Loan>)).await?)
+        Ok(self.links.store.write(|tx| tx.set(SAVED_URL_SETTING, None::<SavedWebhookUrl>)).await?)
     }
 }
 
@@ -168,7 +170,7 @@ impl Tunnel {
 mod tests {
     #[test]
     fn the_saved_webhook_url_keeps_its_stored_form() {
-        assert_eq!(super::LOAN, "tunnel_loan");
-        crate::store::format::pin::<super::Loan>(r#"{"former":"a","tunnel":"b"}"#);
+        assert_eq!(super::SAVED_URL_SETTING, "tunnel_loan");
+        crate::store::format::pin::<super::SavedWebhookUrl>(r#"{"former":"a","tunnel":"b"}"#);
     }
 }

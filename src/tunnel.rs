@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use backon::Retryable;
 use futures::stream::{self, BoxStream, StreamExt};
 use reqwest::StatusCode;
 use secrecy::SecretString;
@@ -18,7 +19,7 @@ use url::Url;
 use crate::github::webhook;
 use crate::ids::random_hex;
 use crate::provider::{self, Host, Supervised};
-use crate::time::Time;
+use crate::time::{Time, back_off};
 use crate::{config, http};
 
 const REGISTER_DEADLINE: Duration = Duration::from_secs(90);
@@ -48,7 +49,7 @@ pub enum Status {
 pub struct Program {
     pub executable: PathBuf,
     arguments: Vec<String>,
-    wrangler: bool,
+    is_wrangler: bool,
 }
 
 /// A running tunnel. Dropping it ends the program.
@@ -61,7 +62,7 @@ pub struct Tunnel {
 struct Output {
     child: Supervised,
     lines: BoxStream<'static, String>,
-    last: String,
+    last_line: String,
 }
 
 impl Program {
@@ -77,27 +78,30 @@ impl Program {
             }
         };
         // It may be an argument, as in `npx wrangler@latest`.
-        let wrangler = (executable.to_str().into_iter().chain(arguments.iter().map(String::as_str)))
-            .any(|word| word.rsplit('/').next().is_some_and(|name| name.starts_with("wrangler")));
-        Ok(Self { executable, arguments, wrangler })
+        let mut words = executable.to_str().into_iter().chain(arguments.iter().map(String::as_str));
+        let is_wrangler = words.any(names_wrangler);
+        Ok(Self { executable, arguments, is_wrangler })
     }
 
     pub fn command(&self) -> Command {
-        let own = ["CLOUDFLARED_PATH", "TUNNEL_TRANSPORT_PROTOCOL"];
         let mut command = Command::new(&self.executable);
         command.args(&self.arguments).stdin(Stdio::null()).env_clear().envs(provider::scrubbed_env());
-        command.envs(own.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        for name in ["CLOUDFLARED_PATH", "TUNNEL_TRANSPORT_PROTOCOL"] {
+            if let Some(value) = std::env::var_os(name) {
+                command.env(name, value);
+            }
+        }
         command
     }
 
     /// Returns once the program says that it is connected, which does not yet prove that it is reachable.
     pub async fn open(&self, host: &Host, ingress: SocketAddr) -> Result<Tunnel> {
         let mut command = self.command();
-        command.arg("tunnel").args(if self.wrangler {
-            &["quick-start"][..]
+        if self.is_wrangler {
+            command.args(["tunnel", "quick-start"]);
         } else {
-            &["--no-autoupdate", "--url"]
-        });
+            command.args(["tunnel", "--no-autoupdate", "--url"]);
+        }
         command
             .arg(format!("http://{}", http::reachable(ingress)))
             .stdout(Stdio::piped())
@@ -109,7 +113,7 @@ impl Program {
             bail!(
                 "the tunnel did not connect (its last words: {}); where UDP is blocked, set \
                  TUNNEL_TRANSPORT_PROTOCOL=http2",
-                output.last
+                output.last_line
             );
         };
         Ok(Tunnel { url: origin?.join("/webhook")?, output })
@@ -118,13 +122,13 @@ impl Program {
 
 impl Tunnel {
     /// Succeeds once a signed ping to the public address is accepted.
-    pub async fn prove(&mut self, secret: &SecretString, retry: Duration) -> Result<()> {
+    pub async fn wait_until_reachable(&mut self, secret: &SecretString, retry: Duration) -> Result<()> {
         let dns = if self.url.domain().is_some() { DNS_WAIT } else { Duration::ZERO };
         self.ping_after(dns, secret, retry).await
     }
 
     /// Returns only when the tunnel has stopped working, with the reason.
-    pub async fn failure(&mut self, secret: &SecretString, retry: Duration) -> anyhow::Error {
+    pub async fn wait_until_broken(&mut self, secret: &SecretString, retry: Duration) -> anyhow::Error {
         loop {
             if let Err(error) = self.ping_after(PING_EVERY, secret, retry).await {
                 return error;
@@ -135,12 +139,13 @@ impl Tunnel {
     async fn ping_after(&mut self, wait: Duration, secret: &SecretString, retry: Duration) -> Result<()> {
         let pings = async {
             sleep(wait).await;
-            for attempt in 1..PING_ATTEMPTS {
-                let Err(error) = ping(&self.url, secret).await else { return Ok(()) };
-                tracing::debug!(%error, "the tunnel is not reachable yet");
-                sleep(retry * (1 << (attempt - 1))).await;
-            }
-            ping(&self.url, secret).await.context("the tunnel's public address does not lead to Braid")
+            let waits = (1..PING_ATTEMPTS).map(move |failures| back_off(retry, failures));
+            let ping_once = || ping(&self.url, secret);
+            ping_once
+                .retry(waits)
+                .notify(|error, _| tracing::debug!(%error, "the tunnel is not reachable yet"))
+                .await
+                .context("the tunnel's public address does not lead to Braid")
         };
         tokio::select! {
             pinged = pings => pinged,
@@ -156,16 +161,17 @@ impl Output {
         let codec = || LinesCodec::new_with_max_length(MAX_LINE_BYTES);
         let lines = stream::select(FramedRead::new(stdout, codec()), FramedRead::new(stderr, codec()));
         let lines = lines.map(|line| line.unwrap_or_else(|error| error.to_string())).boxed();
-        Ok(Self { child, lines, last: String::new() })
+        Ok(Self { child, lines, last_line: String::new() })
     }
 
     async fn registration(&mut self) -> Result<Url> {
-        let (mut origin, mut connected) = (None, false);
+        let mut origin = None;
+        let mut connected = false;
         loop {
             let line = self.line().await?;
             origin = origin.or_else(|| announced(line));
             connected |= line.contains("Registered tunnel connection");
-            if let Some(origin) = origin.take_if(|_| connected) {
+            if connected && let Some(origin) = origin {
                 return Ok(origin);
             }
         }
@@ -184,22 +190,27 @@ impl Output {
         let status = tokio::select! {
             Some(line) = self.lines.next() => {
                 tracing::debug!(line, "the tunnel program says");
-                self.last = line;
-                return Ok(&self.last);
+                self.last_line = line;
+                return Ok(&self.last_line);
             }
             status = self.child.wait() => status.context("cannot wait for the tunnel program")?,
         };
         while let Ok(Some(line)) = timeout(Duration::from_secs(1), self.lines.next()).await {
-            self.last = line;
+            self.last_line = line;
         }
-        Err(anyhow!("the tunnel program ended with {status} (its last words: {})", self.last))
+        Err(anyhow!("the tunnel program ended with {status} (its last words: {})", self.last_line))
     }
+}
+
+fn names_wrangler(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("wrangler"))
 }
 
 /// The address stands alone in a box. Other lines hold addresses too, such as that of Cloudflare's API.
 fn announced(line: &str) -> Option<Url> {
     let url = line.split('|').nth(1)?.trim().parse().ok()?;
-    config::check_api_url(&url).is_ok().then_some(url)
+    config::check_api_url(&url).ok()?;
+    Some(url)
 }
 
 async fn ping(url: &Url, secret: &SecretString) -> Result<()> {

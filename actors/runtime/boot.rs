@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use backon::Retryable;
 use futures::future::{OptionFuture, try_join_all};
 use hyper::StatusCode;
 use quick_cache::sync::Cache;
 use ractor::{Actor, ActorRef};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
 use super::{Doors, Message, Runtime, Stage, State};
@@ -29,18 +31,19 @@ use crate::github::webhook::Gate;
 use crate::github::{self, Credentials, ErrorKind, Identity};
 use crate::ids::ItemKind;
 use crate::provider::Host;
-use crate::queue::back_off;
 use crate::socket::Keys;
 use crate::status::Service;
 use crate::store::{self, Database, Lease, Origin};
-use crate::time::Time;
+use crate::time::{Time, back_off};
 use crate::worktree;
 use crate::{home, http};
 
 /// Bodies that needed the Markdown parser are remembered up to this size in all.
 const PARSED_BYTES: u64 = 8 << 20;
 /// Git does not say whether a failed download can succeed later, so it gets this many tries.
-const CLONE_TRIES: u32 = 4;
+const CLONE_TRIES: usize = 4;
+/// While Braid waits for the network at start-up, the wait stops doubling after this many failures.
+const LAST_DOUBLING: u32 = 5;
 
 pub struct Options {
     pub config: Config,
@@ -69,7 +72,7 @@ struct Ports {
 pub async fn start(options: Options) -> Result<Running> {
     let config = Arc::new(options.config.clone());
     home::prepare(&config)?;
-    let (lease, Ports { health, ingress }) = take_possession(&config).await?;
+    let (lease, Ports { health, ingress }) = take_ports_and_lease(&config).await?;
     let starting = http::serve(&health, |_| async {
         http::json(StatusCode::SERVICE_UNAVAILABLE, &serde_json::json!({ "status": "starting" }))
     });
@@ -129,7 +132,7 @@ impl Drop for Tree {
 }
 
 /// The ports come before the lease. A suspended owner still has them, and taking its lease would leave nobody serving.
-async fn take_possession(config: &Arc<Config>) -> Result<(Lease, Ports)> {
+async fn take_ports_and_lease(config: &Arc<Config>) -> Result<(Lease, Ports)> {
     let ports = async {
         let health = listen(config.server.health, "server.health").await?;
         let ingress = config.github.app.as_ref().map(|_| listen(config.server.ingress, "server.ingress"));
@@ -189,7 +192,7 @@ async fn pass_gates(
     check_agents_and_sources(&links).await?;
 
     let config = &links.config;
-    let socket = Arc::new(replace(&config.socket_path(), |path| UnixListener::bind(path))?);
+    let socket = Arc::new(replace(&config.socket_path(), |path| tokio::net::UnixListener::bind(path))?);
     let control = Control { links: links.clone(), socket, health };
     let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| Tunnel {
         links: links.clone(),
@@ -209,7 +212,10 @@ async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -
     let (client, configured) = (github.client(), &config.github.repository);
     let origin = store.read(|tx| tx.origin()).await?;
     let identify = || client.identify_as(origin.as_ref().and_then(|origin| origin.id_of(configured)));
-    let identity = persevere(config, identify, is_transient).await?;
+    let identity = identify.retry(waits(config)).when(is_transient).notify(log_retry).await?;
+    if identity.archived {
+        bail!("{} is archived, so Braid could publish nothing: unarchive it in its settings", identity.name);
+    }
     if let Some((cause, remedy)) =
         origin.as_ref().and_then(|it| it.obstacle(identity.repository_id, configured))
     {
@@ -246,34 +252,27 @@ async fn check_agents_and_sources(links: &Links) -> Result<()> {
             tracing::info!("cloning {}", links.identity.name);
         }
         let client = links.github.client();
-        let token = persevere(&links.config, || client.git_token(), is_transient).await?;
-        let may_pass =
-            |error: &_, failures| matches!(error, worktree::Error::Fetch { .. }) && failures < CLONE_TRIES;
-        anyhow::Ok(persevere(&links.config, || source.ensure(&token, show_progress), may_pass).await?)
+        let get_token = || client.git_token();
+        let token = get_token.retry(waits(&links.config)).when(is_transient).notify(log_retry).await?;
+        let clone = || source.ensure(&token, show_progress);
+        let is_download = |error: &worktree::Error| matches!(error, worktree::Error::Fetch { .. });
+        let few_waits = waits(&links.config).take(CLONE_TRIES - 1);
+        anyhow::Ok(clone.retry(few_waits).when(is_download).notify(log_retry).await?)
     });
     tokio::try_join!(try_join_all(agents), try_join_all(sources)).map(drop)
 }
 
-/// Repeats `attempt` for as long as `may_pass` holds of its error and the number of failures so far.
-async fn persevere<T, E: Display, F: Future<Output = Result<T, E>>>(
-    config: &Config,
-    attempt: impl Fn() -> F,
-    may_pass: impl Fn(&E, u32) -> bool,
-) -> Result<T, E> {
-    let mut failures = 0;
-    loop {
-        failures += 1;
-        match attempt().await {
-            Err(error) if may_pass(&error, failures) => {
-                tracing::warn!("cannot reach GitHub yet, and will try again: {error}")
-            }
-            outcome => return outcome,
-        }
-        tokio::time::sleep(back_off(config.runtime.retry_seconds.0, failures.min(5))).await;
-    }
+/// The waits between tries, without end.
+fn waits(config: &Config) -> impl Iterator<Item = Duration> + use<> {
+    let first = config.runtime.retry_seconds.0;
+    (1..=u32::MAX).map(move |failures| back_off(first, failures.min(LAST_DOUBLING)))
 }
 
-fn is_transient(error: &github::Error, _failures: u32) -> bool {
+fn log_retry(error: &impl Display, _wait: Duration) {
+    tracing::warn!("cannot reach GitHub yet, and will try again: {error}");
+}
+
+fn is_transient(error: &github::Error) -> bool {
     error.kind() == ErrorKind::Transient
 }
 
@@ -288,7 +287,10 @@ async fn listen(address: SocketAddr, key: &str) -> Result<Arc<TcpListener>> {
 }
 
 /// Creates `path` in place of whatever an earlier Braid left there.
-fn replace<T>(path: &Path, create: impl FnOnce(&Path) -> std::io::Result<T>) -> Result<T> {
+fn replace<T>(
+    path: &std::path::Path,
+    create: impl FnOnce(&std::path::Path) -> std::io::Result<T>,
+) -> Result<T> {
     let cleared = std::fs::remove_file(path).or_else(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Ok(()),
         _ => Err(error),

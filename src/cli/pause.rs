@@ -14,26 +14,28 @@ pub struct Args {
     item: Option<ItemReference>,
 }
 
-pub fn run(locator: &Locator, Args { item }: Args, paused: bool) -> Result<()> {
+pub fn pause(locator: &Locator, Args { item }: Args) -> Result<()> {
     let number = item.as_ref().map(ItemReference::number);
-    Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused })?;
-    let all_is_paused =
-        || anyhow::Ok(Client::connect(locator)?.ask::<Instance>(Operation::Status { item: None })?.paused);
-    output::line(match (number, paused) {
-        (None, true) => {
-            "Paused all of Braid. Running turns finish, and new requests wait for `braid resume`.".into()
-        }
-        (None, false) => "Resumed all of Braid.".into(),
-        (Some(item), true) => {
-            format!(
-                "Paused #{item}. A running turn finishes, and new requests wait for `braid resume {item}`."
-            )
-        }
-        (Some(item), false) if all_is_paused()? => {
-            format!(
-                "Released #{item}, but all of Braid is still paused: no turn starts until `braid resume`."
-            )
-        }
-        (Some(item), false) => format!("Resumed #{item}."),
-    })
+    Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused: true })?;
+    match number {
+        None => output::line(
+            "Paused all of Braid. Running turns finish, and new requests wait for `braid resume`.",
+        ),
+        Some(item) => output::line(format_args!(
+            "Paused #{item}. A running turn finishes, and new requests wait for `braid resume {item}`."
+        )),
+    }
+}
+
+pub fn resume(locator: &Locator, Args { item }: Args) -> Result<()> {
+    let number = item.as_ref().map(ItemReference::number);
+    Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused: false })?;
+    let Some(item) = number else { return output::line("Resumed all of Braid.") };
+    let instance: Instance = Client::connect(locator)?.ask(Operation::Status { item: None })?;
+    if instance.paused {
+        return output::line(format_args!(
+            "Released #{item}, but all of Braid is still paused: no turn starts until `braid resume`."
+        ));
+    }
+    output::line(format_args!("Resumed #{item}."))
 }

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use super::output::{self, FAINT, GOOD, STRONG};
 use super::{Exit, Failure, Locator, setup};
@@ -55,29 +56,31 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
 }
 
 async fn serve(options: Options) -> Result<()> {
-    let (config, mut signals) = (options.config.clone(), Signals::listen()?);
+    let config = options.config.clone();
+    let mut signals = Signals::listen()?;
     let running = tokio::select! {
         running = runtime::start(options) => running?,
         () = signals.next() => return Ok(()),
     };
     announce(&running, &config).await;
-    let (stop, stopping) = tokio::sync::oneshot::channel();
-    let impatience = async {
+    let stop = CancellationToken::new();
+    let second_signal = async {
         signals.next().await;
         output::note(format_args!(
             "{FAINT}Stopping. Press Ctrl-C again to stop at once, which also loses nothing.{FAINT:#}"
         ));
-        drop::<tokio::sync::oneshot::Sender<()>>(stop);
+        stop.cancel();
         signals.next().await;
     };
     tokio::select! {
-        outcome = running.run_until(async { stopping.await.unwrap_or(()) }) => outcome,
-        () = impatience => Ok(()),
+        outcome = running.run_until(stop.cancelled()) => outcome,
+        () = second_signal => Ok(()),
     }
 }
 
 async fn announce(running: &Running, config: &Config) {
-    let (service, identity) = (running.service().await, running.identity());
+    let service = running.service().await;
+    let identity = running.identity();
     let until = service.ingress.map(|url| format!(" until webhooks arrive at {url}")).unwrap_or_default();
     let how = format!("polling every {} s{until}", config.github.poll_seconds.0.as_secs_f64());
     // Anything but a terminal is kept as a log, where the dashboard's key does not belong.
@@ -97,11 +100,12 @@ pub struct Signals(Vec<tokio::signal::unix::Signal>);
 
 impl Signals {
     pub fn listen() -> Result<Self> {
-        // A listener would undo `nohup`, which takes the output off the terminal.
-        let on_terminal = std::io::stdout().is_terminal() || std::io::stderr().is_terminal();
-        let hang_up = on_terminal.then(SignalKind::hangup);
-        let kinds = [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(hang_up);
-        Ok(Self(kinds.map(signal).collect::<Result<_, _>>()?))
+        let mut kinds = vec![SignalKind::terminate(), SignalKind::interrupt()];
+        // `nohup` takes the output off the terminal and ignores hang-ups. Listening for them would undo that.
+        if std::io::stdout().is_terminal() || std::io::stderr().is_terminal() {
+            kinds.push(SignalKind::hangup());
+        }
+        Ok(Self(kinds.into_iter().map(signal).collect::<Result<_, _>>()?))
     }
 
     pub async fn next(&mut self) {

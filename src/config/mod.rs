@@ -1,6 +1,7 @@
 //! `braid.toml`. [`Config`] is the one source of its schema.
 
 mod file;
+mod fingerprint;
 pub mod logins;
 mod paths;
 mod schema;
@@ -8,6 +9,7 @@ mod signing;
 mod validate;
 
 pub use file::Error;
+pub use fingerprint::Fingerprint;
 pub use schema::*;
 pub use signing::SigningKey;
 pub use validate::{check_api_url, check_login, check_repository, check_web_url};

@@ -26,7 +26,7 @@ pub enum Step {
     Index(usize),
 }
 
-type Verdict = Result<(), Problem>;
+type Checked = Result<(), Problem>;
 
 pub fn check_repository(text: &str) -> Result<(), &'static str> {
     let valid = text.split_once('/').is_some_and(|(owner, name)| {
@@ -61,7 +61,7 @@ pub fn check_api_url(url: &Url) -> Result<(), &'static str> {
     Ok(())
 }
 
-pub fn check(config: &Config) -> Verdict {
+pub fn check(config: &Config) -> Checked {
     let Config { server, runtime, trust, scheduler, limits, telemetry, .. } = config;
     key("schema_version").require(config.schema_version == SCHEMA_VERSION, "expected 1")?;
     github(&config.github)?;
@@ -72,9 +72,9 @@ pub fn check(config: &Config) -> Verdict {
 
     key("runtime.root").path(&runtime.root)?;
     runtime.worktrees.iter().try_for_each(|path| key("runtime.worktrees").path(path))?;
-    key("runtime.lease_seconds").lasting(runtime.lease_seconds)?;
-    key("runtime.retry_seconds").lasting(runtime.retry_seconds)?;
-    key("runtime.retention_seconds").lasting(runtime.retention_seconds)?;
+    key("runtime.lease_seconds").duration(runtime.lease_seconds)?;
+    key("runtime.retry_seconds").duration(runtime.retry_seconds)?;
+    key("runtime.retention_seconds").duration(runtime.retention_seconds)?;
 
     key("trust.mention").require(
         trust.mention != Role::None,
@@ -82,7 +82,7 @@ pub fn check(config: &Config) -> Verdict {
     )?;
     for (name, logins) in [("trust.allow", &trust.allow), ("trust.ignore", &trust.ignore)] {
         for (index, login) in logins.iter().enumerate() {
-            key(name).index(index).holds(check_account(login))?;
+            key(name).index(index).passes(check_account(login))?;
         }
     }
 
@@ -90,14 +90,14 @@ pub fn check(config: &Config) -> Verdict {
     key("limits.concurrent_turns").positive(limits.concurrent_turns)?;
     key("limits.turns_per_item_per_hour").positive(limits.turns_per_item_per_hour)?;
     key("limits.turns_per_day").positive(limits.turns_per_day)?;
-    key("limits.stall_seconds").lasting(limits.stall_seconds)?;
-    key("limits.turn_seconds").lasting(limits.turn_seconds)?;
-    key("limits.write_wait_seconds").lasting(limits.write_wait_seconds)?;
-    key("limits.interrupt_seconds").lasting(limits.interrupt_seconds)?;
+    key("limits.stall_seconds").duration(limits.stall_seconds)?;
+    key("limits.turn_seconds").duration(limits.turn_seconds)?;
+    key("limits.write_wait_seconds").duration(limits.write_wait_seconds)?;
+    key("limits.interrupt_seconds").duration(limits.interrupt_seconds)?;
 
     config.hooks.setup.iter().try_for_each(|command| key("hooks.setup").command(command))?;
     config.tunnel.command.iter().try_for_each(|command| key("tunnel.command").command(command))?;
-    telemetry.endpoint.iter().try_for_each(|url| key("telemetry.endpoint").holds(check_web_url(url)))?;
+    telemetry.endpoint.iter().try_for_each(|url| key("telemetry.endpoint").passes(check_web_url(url)))?;
     key("telemetry.sample_ratio")
         .require((0.0..=1.0).contains(&telemetry.sample_ratio), "expected a ratio from 0 to 1")?;
 
@@ -120,18 +120,18 @@ pub fn check(config: &Config) -> Verdict {
     )
 }
 
-fn github(github: &GitHub) -> Verdict {
-    key("github.repository").holds(check_repository(&github.repository))?;
-    key("github.api_url").holds(check_api_url(&github.api_url))?;
-    key("github.handle").holds(check_login(&github.handle))?;
+fn github(github: &GitHub) -> Checked {
+    key("github.repository").passes(check_repository(&github.repository))?;
+    key("github.api_url").passes(check_api_url(&github.api_url))?;
+    key("github.handle").passes(check_login(&github.handle))?;
     key("github.label").require(
         (1..=50).contains(&github.label.chars().count()) && github.label.trim() == github.label,
         "expected a label of 1 to 50 characters, with no space at either end",
     )?;
-    github.assignee.iter().try_for_each(|login| key("github.assignee").holds(check_account(login)))?;
-    key("github.poll_seconds").lasting(github.poll_seconds)?;
-    key("github.reconcile_seconds").lasting(github.reconcile_seconds)?;
-    key("github.timeout_seconds").lasting(github.timeout_seconds)?;
+    github.assignee.iter().try_for_each(|login| key("github.assignee").passes(check_account(login)))?;
+    key("github.poll_seconds").duration(github.poll_seconds)?;
+    key("github.reconcile_seconds").duration(github.reconcile_seconds)?;
+    key("github.timeout_seconds").duration(github.timeout_seconds)?;
     key("github.writes_per_hour").positive(github.writes_per_hour)?;
     let Some(app) = &github.app else { return Ok(()) };
     key("github.app.id").require(app.id > 0, "expected the App ID from the App's settings page")?;
@@ -139,7 +139,7 @@ fn github(github: &GitHub) -> Verdict {
     key("github.app.webhook_secret_file").path(&app.webhook_secret_file)
 }
 
-fn provider(name: &str, provider: &Provider) -> Verdict {
+fn provider(name: &str, provider: &Provider) -> Checked {
     let at = key("providers").name(name);
     at.folder_name(name)?;
     at.name("command").command(&provider.command)?;
@@ -153,7 +153,7 @@ fn provider(name: &str, provider: &Provider) -> Verdict {
 }
 
 /// The agent's own git signs, so the key must be usable from wherever the agent's commands run.
-fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Verdict {
+fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
     let is_codex = config.providers[&profile.provider].kind == ProviderKind::Codex;
     let is_sandboxed = is_codex && profile.sandbox == Sandbox::Workspace;
     match &profile.signing_key {
@@ -177,7 +177,7 @@ fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Verdict {
     }
 }
 
-fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
+fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
     at.name("id").folder_name(&profile.id)?;
     if !config.providers.contains_key(&profile.provider) {
         let known = config.providers.keys().map(String::as_str).collect::<Vec<_>>().join("`, `");
@@ -196,7 +196,7 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Verdict {
             text.as_ref().is_none_or(|text| !text.trim().is_empty() && !text.contains(char::is_control));
         at.name(name).require(valid, "expected one line of text; leave the key out for the default")?;
     }
-    profile.actor.iter().try_for_each(|login| at.name("actor").holds(check_account(login)))?;
+    profile.actor.iter().try_for_each(|login| at.name("actor").passes(check_account(login)))?;
     signing_key(config, &at.name("signing_key"), profile)?;
     at.name("workspace").path(&profile.workspace)?;
     for (index, path) in profile.writable.iter().enumerate() {
@@ -247,29 +247,29 @@ impl Key {
         Self([&self.0[..], &[Step::Index(index)]].concat())
     }
 
-    fn require(&self, condition: bool, message: impl fmt::Display) -> Verdict {
+    fn require(&self, condition: bool, message: impl fmt::Display) -> Checked {
         if condition { Ok(()) } else { Err(Problem { key: self.clone(), message: message.to_string() }) }
     }
 
-    fn holds(&self, rule: Result<(), &str>) -> Verdict {
+    fn passes(&self, rule: Result<(), &str>) -> Checked {
         rule.or_else(|message| self.require(false, message))
     }
 
-    fn positive(&self, count: u32) -> Verdict {
+    fn positive(&self, count: u32) -> Checked {
         self.require(count > 0, "expected 1 or more")
     }
 
     /// Deadlines are kept in milliseconds, so anything shorter would act as zero.
-    fn lasting(&self, seconds: Seconds) -> Verdict {
+    fn duration(&self, seconds: Seconds) -> Checked {
         self.require(seconds.0 >= Duration::from_millis(1), "expected at least 0.001 seconds")
     }
 
-    fn path(&self, path: &Path) -> Verdict {
+    fn path(&self, path: &Path) -> Checked {
         let bytes = path.as_os_str().as_encoded_bytes();
         self.require(!bytes.is_empty() && !bytes.contains(&0), "expected a path")
     }
 
-    fn command(&self, words: &[String]) -> Verdict {
+    fn command(&self, words: &[String]) -> Checked {
         self.require(
             words.first().is_some_and(|program| !program.trim().is_empty())
                 && !words.iter().any(|word| word.contains('\0')),
@@ -277,14 +277,14 @@ impl Key {
         )
     }
 
-    fn variable(&self, name: &str) -> Verdict {
+    fn variable(&self, name: &str) -> Checked {
         self.require(
             !name.is_empty() && !name.contains(['=', '\0']),
             "expected a variable's name, without `=`",
         )
     }
 
-    fn folder_name(&self, name: &str) -> Verdict {
+    fn folder_name(&self, name: &str) -> Checked {
         self.require(
             is_word(name, "-_", 40) && !name.starts_with('-'),
             "this names a folder: use up to 40 letters, digits, `-` and `_`, not starting with `-`",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -38,9 +38,9 @@ pub async fn convert_manifest(api_url: &Url, code: &str) -> Result<RegisteredApp
     let url = join(api_url, &["app-manifests", code, "conversions"])?;
     let http = http_client(api_url, crate::config::GitHub::default().timeout_seconds.0)?;
     let answer = Call::post(json!({})).send(&http, &url, None).await?;
-    let lapsed =
+    let expired =
         "GitHub does not know this code, which works once and for an hour: run `braid setup --app` again";
-    unless_gone(answer.accepted())?.ok_or_else(|| Error::new(ErrorKind::Refused, lapsed))?.json()
+    unless_gone(answer.accepted())?.ok_or_else(|| Error::new(ErrorKind::Refused, expired))?.json()
 }
 
 impl Client {
@@ -75,14 +75,12 @@ impl Client {
         }
     }
 
+    /// Points the App's webhook at `url`, with the secret that Braid checks deliveries against.
+    ///
+    /// Every setting is sent each time, because GitHub does not say that it keeps one that is left out.
     pub async fn set_hook_url(&self, url: &str) -> Result<()> {
-        let call = Call::patch(json!({ "url": url, "content_type": "json" }));
-        self.as_app(call, &["app", "hook", "config"]).await.map(drop)
-    }
-
-    /// Replaces the secret with which GitHub signs webhooks.
-    pub async fn set_hook_secret(&self, secret: &SecretString) -> Result<()> {
-        let call = Call::patch(json!({ "secret": secrecy::ExposeSecret::expose_secret(secret) }));
+        let secret = self.shared.credentials.webhook_secret().map(ExposeSecret::expose_secret);
+        let call = Call::patch(json!({ "url": url, "content_type": "json", "secret": secret }));
         self.as_app(call, &["app", "hook", "config"]).await.map(drop)
     }
 
@@ -122,13 +120,16 @@ impl Client {
 
     async fn find_installation(&self) -> Result<Option<Installation>> {
         let location = self.location();
-        let by_id = location.id.map(|id| self.api(&["repositories", &id.to_string(), "installation"]));
-        for url in by_id.into_iter().chain([self.under(&location, &["installation"])]) {
-            if let Some(answer) = self.follow(&Call::get().by_app(), &url?).await? {
-                return answer.json().map(Some);
-            }
+        let call = Call::get().by_app();
+        let mut found = None;
+        if let Some(id) = location.id {
+            found =
+                self.follow(&call, &self.api(&["repositories", &id.to_string(), "installation"])?).await?;
         }
-        Ok(None)
+        if found.is_none() {
+            found = self.follow(&call, &self.under(&location, &["installation"])?).await?;
+        }
+        found.map(|answer| answer.json()).transpose()
     }
 
     async fn mint(&self, scope: Scope) -> Result<Token> {

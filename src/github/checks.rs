@@ -1,22 +1,21 @@
 //! The parts of a pull request that change without touching it: checks, reviews and thread resolution.
 
+mod without_check_runs;
+
 use std::collections::HashMap;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use url::Url;
 
 use super::query::incomplete;
-use super::transport::{Call, network_error, unreadable};
+use super::transport::unreadable;
 use super::{Client, Error, ErrorKind, Result};
 use crate::ids::{CommitId, Digest, ItemNumber};
 
 /// Each pull request selects five connections, and 100 of those make a point.
 const PULSES_PER_QUERY: usize = 29;
 const PULSE_LINE: &str = "pull0: pullRequest(number: 0) { ...Pulse }";
-const LOG_TAIL_BYTES: usize = 16 << 10;
-const LOG_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checks {
@@ -87,6 +86,15 @@ impl Client {
     }
 
     pub async fn checks(&self, pull: ItemNumber) -> Result<Checks> {
+        match self.checks_from_rollup(pull).await {
+            Err(refusal) if refusal.kind() == ErrorKind::Refused => {
+                self.checks_without_check_runs(pull).await?.ok_or(refusal)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn checks_from_rollup(&self, pull: ItemNumber) -> Result<Checks> {
         let reading = self.reading();
         let mut item =
             reading.repository("Checks", json!({ "number": pull }), &|text| text).await?["item"].take();
@@ -102,17 +110,6 @@ impl Client {
         let contexts =
             Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
         Ok(Checks { head, checks: current(&contexts.unwrap_or_default()) })
-    }
-
-    /// The last lines of a job's log.
-    pub async fn log_tail(&self, job: u64) -> Result<String> {
-        let answer =
-            self.rest_any_status(Call::get(), &["actions", "jobs", &job.to_string(), "logs"]).await?;
-        let location = answer.header("location").and_then(|url| self.shared.config.api_url.join(url).ok());
-        match location {
-            Some(url) if answer.is_redirect() => download_tail(&url).await,
-            _ => answer.accepted().and(Err(incomplete())),
-        }
     }
 
     async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
@@ -151,8 +148,8 @@ fn current(contexts: &[Context]) -> Vec<Check> {
         let highest = latest.entry(job).or_insert(number);
         *highest = number.max(*highest);
     }
-    let stands = |context: &&Context| context.run().is_none_or(|(job, number)| latest[&job] == number);
-    contexts.iter().filter(stands).map(Check::from).collect()
+    let is_latest = |context: &&Context| context.run().is_none_or(|(job, number)| latest[&job] == number);
+    contexts.iter().filter(is_latest).map(Check::from).collect()
 }
 
 impl Context {
@@ -163,36 +160,26 @@ impl Context {
     }
 }
 
+impl CheckState {
+    /// From a run's conclusion or a status's state. GraphQL spells them in upper case, and REST in lower.
+    fn of(conclusion: Option<&str>) -> Self {
+        match conclusion.map(str::to_uppercase).as_deref() {
+            None | Some("PENDING" | "EXPECTED" | "STALE") => Self::Pending,
+            Some("SUCCESS") => Self::Pass,
+            Some("NEUTRAL" | "SKIPPED") => Self::Skipping,
+            Some("CANCELLED") => Self::Cancel,
+            Some(_) => Self::Fail,
+        }
+    }
+}
+
 impl From<&Context> for Check {
     fn from(context: &Context) -> Self {
-        let state = match context.conclusion.as_deref() {
-            None | Some("PENDING" | "EXPECTED" | "STALE") => CheckState::Pending,
-            Some("SUCCESS") => CheckState::Pass,
-            Some("NEUTRAL" | "SKIPPED") => CheckState::Skipping,
-            Some("CANCELLED") => CheckState::Cancel,
-            Some(_) => CheckState::Fail,
-        };
+        let state = CheckState::of(context.conclusion.as_deref());
         let job = context.details_url.as_deref().and_then(|url| {
             let (_, job) = url.split_once("/actions/runs/")?.1.split_once("/job/")?;
             job.split(['?', '#']).next()?.parse().ok()
         });
         Self { name: context.name.clone(), state, url: context.details_url.clone(), job }
     }
-}
-
-/// The URL is signed and on another host, so the request carries no credential.
-async fn download_tail(url: &Url) -> Result<String> {
-    let failed = |error| network_error(url, error, false);
-    let http = crate::http::client(url).timeout(LOG_DEADLINE).build().map_err(failed)?;
-    let mut response =
-        http.get(url.clone()).send().await.and_then(|log| log.error_for_status()).map_err(failed)?;
-    let (mut tail, mut cut) = (Vec::new(), false);
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        tail.extend_from_slice(&chunk);
-        cut |= tail.len() > LOG_TAIL_BYTES;
-        tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES));
-    }
-    let text = String::from_utf8_lossy(&tail);
-    let whole_lines = text.split_once('\n').map(|(_, rest)| rest).filter(|rest| cut && !rest.is_empty());
-    Ok(whole_lines.unwrap_or(&text).trim_start_matches('\u{feff}').to_owned())
 }

@@ -126,7 +126,7 @@ async fn read_secret(path: &Path) -> Result<String, String> {
     if read.await.map_err(|error| error.to_string())? as u64 > MAX_SECRET_BYTES {
         return Err("it is larger than 64 KiB".to_owned());
     }
-    match tidy(&text) {
+    match trim_secret(&text) {
         "" => Err("it is empty".to_owned()),
         secret => Ok(secret.to_owned()),
     }
@@ -142,8 +142,10 @@ pub fn token_variables(api_url: &Url) -> [&'static str; 2] {
 }
 
 async fn ask_gh(api_url: &Url) -> Result<SecretString> {
-    let (site, [first, second]) = (web_url(api_url), token_variables(api_url));
-    let (host, mut remedy) = (site.authority(), "Run `gh auth login`");
+    let site = web_url(api_url);
+    let host = site.authority();
+    let [first, second] = token_variables(api_url);
+    let mut remedy = "Run `gh auth login`";
     let mut gh = Command::new("gh");
     gh.args(["auth", "token", "--hostname", host]).stdin(Stdio::null()).kill_on_drop(true);
     let cause = match tokio::time::timeout(GH_DEADLINE, gh.output()).await {
@@ -170,7 +172,7 @@ async fn ask_gh(api_url: &Url) -> Result<SecretString> {
 }
 
 fn parse_token(origin: &str, text: &str) -> Result<Option<SecretString>> {
-    match tidy(text) {
+    match trim_secret(text) {
         "" => Ok(None),
         token if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(token.into())),
         _ => Err(unusable(format!(
@@ -180,7 +182,7 @@ fn parse_token(origin: &str, text: &str) -> Result<Option<SecretString>> {
 }
 
 /// Drops what editors and shells add around a secret.
-fn tidy(text: &str) -> &str {
+fn trim_secret(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }
 

@@ -47,6 +47,14 @@ pub(super) fn unless_gone<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// Gives `None` for what the credential may not read, or the host does not have.
+pub(super) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::Gone) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// GitHub's own words, on one line of bounded length.
 pub(super) fn excerpt(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(300).collect()

@@ -41,7 +41,7 @@ pub const PERMISSIONS: [Permission; 7] = [
     Permission { name: "actions", write: false, essential: false, purpose: "read the logs of failing jobs" },
 ];
 
-pub const EVENTS: [&str; 12] = [
+pub const EVENTS: [&str; 13] = [
     "issues",
     "issue_comment",
     "sub_issues",
@@ -54,7 +54,21 @@ pub const EVENTS: [&str; 12] = [
     "check_run",
     "status",
     "repository",
+    PROJECT_EVENT,
 ];
+/// Only an organization's App can have it.
+const PROJECT_EVENT: &str = "projects_v2_item";
+const PROJECT_PERMISSION: &str = "organization_projects";
+/// A host that does not know one of a manifest's events refuses all of it. Braid can do without these.
+const NEWER_EVENTS: [&str; 3] = ["sub_issues", "issue_dependencies", PROJECT_EVENT];
+
+/// How much a manifest asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Full,
+    /// For a host that refuses the full one. It has no newer event, and its webhook is switched off.
+    Basic,
+}
 
 /// Whose settings the App goes in. A private App can be installed only on its owner's repositories.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,18 +87,31 @@ impl Permission {
     }
 }
 
-/// Enterprise Server refuses a manifest that names an event which it lacks.
-pub fn events(config: &config::GitHub) -> Vec<&'static str> {
-    let lacks =
-        |event| is_enterprise_server(&config.api_url) && matches!(event, "sub_issues" | "issue_dependencies");
-    EVENTS.into_iter().filter(|event| !lacks(*event)).collect()
+/// The events that an installed App should be sent, and is not.
+pub fn missing_events(config: &config::GitHub, identity: &Identity) -> Vec<&'static str> {
+    let reads_projects = identity.permissions.contains_key(PROJECT_PERMISSION);
+    let owner = if reads_projects { Owner::Organization } else { Owner::User };
+    let mut missing = events(config, owner, Form::Full);
+    missing.retain(|event| !identity.events.iter().any(|sent| sent == event));
+    missing
 }
 
-pub fn manifest(config: &config::GitHub, owner: Owner, redirect_url: &Url) -> Value {
+fn events(config: &config::GitHub, owner: Owner, form: Form) -> Vec<&'static str> {
+    let mut events = EVENTS.to_vec();
+    if form == Form::Basic || is_enterprise_server(&config.api_url) {
+        events.retain(|event| !NEWER_EVENTS.contains(event));
+    }
+    if owner == Owner::User {
+        events.retain(|event| *event != PROJECT_EVENT);
+    }
+    events
+}
+
+pub fn manifest(config: &config::GitHub, owner: Owner, form: Form, redirect_url: &Url) -> Value {
     let mut permissions: BTreeMap<_, _> =
         PERMISSIONS.iter().map(|needed| (needed.name, needed.level())).collect();
     if owner == Owner::Organization {
-        permissions.insert("organization_projects", "read");
+        permissions.insert(PROJECT_PERMISSION, "read");
     }
     // Names are unique across GitHub. The form lets the operator choose a nicer one.
     let suffix = &random_hex()[..4];
@@ -93,10 +120,10 @@ pub fn manifest(config: &config::GitHub, owner: Owner, redirect_url: &Url) -> Va
         "name": format!("{stem}-{suffix}"),
         "url": page(config, &config.repository),
         "redirect_url": redirect_url,
-        "hook_attributes": { "url": parked_hook_url(config), "active": true },
+        "hook_attributes": { "url": parked_hook_url(config), "active": form == Form::Full },
         "public": false,
         "default_permissions": permissions,
-        "default_events": events(config),
+        "default_events": events(config, owner, form),
     })
 }
 
@@ -134,9 +161,10 @@ mod tests {
     #[test]
     fn enterprise_server_is_asked_only_for_events_that_it_has() {
         let mut config = config::GitHub::default();
-        assert_eq!(events(&config), EVENTS);
+        assert_eq!(events(&config, Owner::Organization, Form::Full), EVENTS);
+        assert!(!events(&config, Owner::User, Form::Full).contains(&PROJECT_EVENT));
         config.api_url = "https://github.example/api/v3/".parse().unwrap();
-        let asked = manifest(&config, Owner::User, &config.api_url)["default_events"].to_string();
+        let asked = manifest(&config, Owner::User, Form::Full, &config.api_url)["default_events"].to_string();
         assert!(
             asked.contains("issue_comment")
                 && !asked.contains("sub_issues")

@@ -31,25 +31,25 @@ impl Client {
     pub async fn rehearse(&self, identity: &Identity) -> Result<Rehearsal> {
         let newest = Call::get().with("state", "all").with("per_page", 100);
         let listed: Vec<Listed> = self.rest(newest, &["issues"]).await?.json()?;
-        let first =
-            |pull| listed.iter().find(|item| item.pull_request.is_some() == pull).map(|item| item.number);
-        let (issue, pull) = (first(false), first(true));
+        let issue = listed.iter().find(|item| item.pull_request.is_none()).map(|item| item.number);
+        let pull = listed.iter().find(|item| item.pull_request.is_some()).map(|item| item.number);
 
         let mut rehearsal = Rehearsal::default();
         for number in issue.into_iter().chain(pull) {
             rehearsal.unavailable.extend(self.read(number).await?.item.unavailable);
             rehearsal.read.push(number);
         }
-        let (reading, number) = (self.reading(), pull.unwrap_or(ItemNumber(1)));
+        let reading = self.reading();
+        let number = pull.unwrap_or(ItemNumber(1));
         if rehearsal.read.is_empty() {
             reading.repository("Item", json!({ "number": number }), &|text| text).await?;
         }
         let checks = reading.repository("Checks", json!({ "number": number }), &|text| text).await;
-        rehearsal.excuse("Checks", checks)?;
+        rehearsal.note_optional("Checks", checks)?;
         self.pulses(&[number]).await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
         // GitHub is never asked for an App's own role.
-        let owner = Account::new(identity.name.split('/').next().unwrap_or_default());
+        let owner = Account::new(identity.owner());
         self.roles([identity.me.clone(), owner], Time::now()).await?;
 
         // These run only on long lists. GitHub validates a skipped field all the same, scopes included.
@@ -58,7 +58,7 @@ impl Client {
         for operation in definition_names().filter(|name| name.starts_with("More")) {
             let tried = reading.query(operation, json!({ "id": "", "after": "" }), None, &skipped).await;
             if continues_optional_list(operation) {
-                rehearsal.excuse(operation, tried)?
+                rehearsal.note_optional(operation, tried)?
             } else {
                 drop(tried?)
             }
@@ -68,7 +68,8 @@ impl Client {
 }
 
 impl Rehearsal {
-    fn excuse(&mut self, operation: &'static str, tried: Result<Value>) -> Result<()> {
+    /// Records the outcome of a query that Braid can do without. Only a passing failure is an error.
+    fn note_optional(&mut self, operation: &'static str, tried: Result<Value>) -> Result<()> {
         match tried {
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
             Err(error) => self.refused.push(format!("{operation} ({error})")),

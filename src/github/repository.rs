@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use url::Url;
 
+use super::budget::Resource;
 use super::error::unless_gone;
 use super::transport::{Answer, Call};
 use super::{Client, Error, ErrorKind, Result};
@@ -32,6 +34,10 @@ pub struct Identity {
     pub html_url: String,
     pub private: bool,
     pub archived: bool,
+    pub owned_by_organization: bool,
+    pub has_issues: bool,
+    pub has_pull_requests: bool,
+    pub default_branch: String,
     /// GitHub's clock, to the second.
     pub now: Time,
     /// The installation's permissions, such as `issues: write`. Empty in token mode.
@@ -77,6 +83,16 @@ struct Details {
     #[serde(default)]
     archived: bool,
     permissions: Option<BTreeMap<String, bool>>,
+    owner: Owner,
+    has_issues: bool,
+    has_pull_requests: Option<bool>,
+    default_branch: String,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    #[serde(rename = "type")]
+    kind: String,
 }
 
 impl Location {
@@ -90,6 +106,11 @@ impl Location {
 }
 
 impl Identity {
+    /// The login of the person or organization that owns the repository.
+    pub fn owner(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
     /// Why no write can succeed, if GitHub says so, and the remedy.
     pub fn obstacle(&self) -> Option<(String, &'static str)> {
         if self.archived {
@@ -98,8 +119,10 @@ impl Identity {
                 "unarchive it in its settings",
             ));
         }
-        (self.can_push == Some(false))
-            .then(|| (format!("{} cannot push", self.me.login), "use an account with write access"))
+        if self.can_push == Some(false) {
+            return Some((format!("{} cannot push", self.me.login), "use an account with write access"));
+        }
+        None
     }
 }
 
@@ -122,20 +145,27 @@ impl Client {
             let (slug, installation) = tokio::try_join!(self.app_slug(), self.installation())?;
             (self.user(&["users", &format!("{slug}[bot]")]).await?, installation)
         } else {
-            (self.user(&["user"]).await?, Default::default())
+            (self.token_owner().await?, Default::default())
         };
+        let me = Account::new(&user.login);
+        self.shared.viewer.store(Some(me.clone().into()));
         let scopes =
             |list: &str| list.split([',', ' ']).filter(|s| !s.is_empty()).map(str::to_owned).collect();
-        let rights = details.permissions.filter(|_| !self.shared.credentials.is_app());
+        // An installation has no role, so GitHub says that it cannot push whatever it may do.
+        let rights = if me.is_bot() { None } else { details.permissions };
         Ok(Identity {
             commit_email: format!("{}+{}@users.noreply.github.com", user.id, user.login),
-            me: Account::new(user.login),
+            me,
             repository_id: details.id,
             name: details.full_name,
             clone_url: details.clone_url,
             html_url: details.html_url,
             private: details.private,
             archived: details.archived,
+            owned_by_organization: details.owner.kind == "Organization",
+            has_issues: details.has_issues,
+            has_pull_requests: details.has_pull_requests != Some(false),
+            default_branch: details.default_branch,
             now: answer.date().unwrap_or_else(Time::now),
             permissions: installation.permissions,
             events: installation.events,
@@ -146,6 +176,23 @@ impl Client {
 
     async fn user(&self, path: &[&str]) -> Result<User> {
         self.exchange(&Call::get(), &self.api(path)?).await?.accepted()?.json()
+    }
+
+    /// An installation's token, such as a workflow's `GITHUB_TOKEN`, is refused at `/user`. GraphQL names its bot.
+    async fn token_owner(&self) -> Result<User> {
+        let refusal = match self.user(&["user"]).await {
+            Err(error) if error.kind() == ErrorKind::Refused => error,
+            outcome => return outcome,
+        };
+        let query = Call::post(json!({ "query": "query Viewer { viewer { login } }" }));
+        let query = Call { resource: Resource::GraphQl, write: false, ..query };
+        let reply: Value = self.exchange(&query, &self.graphql_url()?).await?.accepted()?.json()?;
+        let login = reply["data"]["viewer"]["login"].as_str().ok_or(refusal)?;
+        self.user(&["users", &bot_account(login).login]).await
+    }
+
+    pub async fn can_be_assigned(&self, login: &str) -> Result<bool> {
+        Ok(unless_gone(self.rest(Call::get(), &["assignees", login]).await)?.is_some())
     }
 
     /// `owner/name`, as last seen.
@@ -173,9 +220,9 @@ impl Client {
     }
 
     pub(super) fn note_viewer(&self, login: &str) {
-        let needs_suffix = self.shared.credentials.is_app() && !login.ends_with("[bot]");
-        let login = if needs_suffix { format!("{login}[bot]") } else { login.to_owned() };
-        self.shared.viewer.store(Some(Account::new(login).into()));
+        let was_bot = self.viewer().is_some_and(|viewer| viewer.is_bot());
+        let account = if was_bot { bot_account(login) } else { Account::new(login) };
+        self.shared.viewer.store(Some(account.into()));
     }
 
     /// Makes a REST call under the repository. It fails as `Gone` only if the repository is still in sight.
@@ -183,6 +230,13 @@ impl Client {
         let answer = self.rest_any_status(call, path).await?;
         if answer.is_redirect() {
             return Err(Error::new(ErrorKind::Gone, "it has been transferred to another repository"));
+        }
+        let is_for_pulls = path.first() == Some(&"pulls");
+        if is_for_pulls && answer.status == StatusCode::NOT_FOUND && self.location().pulls_turned_off {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                "pull requests are turned off in the repository's settings",
+            ));
         }
         answer.accepted()
     }
@@ -292,4 +346,9 @@ impl Client {
         );
         self.report_problem(Error::new(ErrorKind::Unauthorized, message))
     }
+}
+
+/// REST always ends a bot's login with `[bot]`, and GraphQL only in places.
+fn bot_account(login: &str) -> Account {
+    Account::new(format!("{}[bot]", login.trim_end_matches("[bot]")))
 }

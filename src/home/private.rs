@@ -20,13 +20,11 @@ pub fn prepare(config: &Config) -> Result<()> {
     {
         create_folder(folder)?;
     }
-    for folder in [config.secrets_dir(), config.database_dir(), config.socket_dir()] {
+    for folder in [config.secrets_dir(), config.database_dir()] {
         create_folder(&folder)?;
-        if folder == config.socket_dir() {
-            ensure_ours(&folder)?;
-        }
-        make_private(&folder).with_context(|| format!("cannot make {} private", folder.display()))?;
+        make_private(&folder)?;
     }
+    prepare_socket_dir(config)?;
 
     let file = config.operator_key_file();
     if file.exists() {
@@ -37,6 +35,13 @@ pub fn prepare(config: &Config) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         Err(error) => Err(error).with_context(|| format!("cannot write {}", file.display())),
     }
+}
+
+pub fn prepare_socket_dir(config: &Config) -> Result<()> {
+    let folder = config.socket_dir();
+    create_folder(&folder)?;
+    ensure_ours(&folder)?;
+    make_private(&folder)
 }
 
 /// The key that marks a request to the socket as the operator's.
@@ -64,16 +69,18 @@ pub fn write_private(file: &Path, text: &str) -> Result<()> {
         .with_context(|| format!("cannot write {}", file.display()))
 }
 
-pub(super) fn create_folder(folder: &Path) -> Result<()> {
+pub fn create_folder(folder: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(PRIVATE).create(folder);
     created.with_context(|| format!("cannot create the folder {}", folder.display()))
 }
 
-fn make_private(folder: &Path) -> io::Result<()> {
-    if fs::metadata(folder)?.mode() & 0o077 == 0 {
-        return Ok(());
+fn make_private(folder: &Path) -> Result<()> {
+    let failure = || format!("cannot make {} private", folder.display());
+    let others_have_access = fs::metadata(folder).with_context(failure)?.mode() & 0o077 != 0;
+    if others_have_access {
+        fs::set_permissions(folder, Permissions::from_mode(PRIVATE)).with_context(failure)?;
     }
-    fs::set_permissions(folder, Permissions::from_mode(PRIVATE))
+    Ok(())
 }
 
 /// The socket's folder may be under /tmp, where another user could have made it first.

@@ -53,12 +53,14 @@ impl Home {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
         };
-        let mut instances: Vec<_> = entries
-            .iter()
-            .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path().join("braid.toml")))
-            .filter(|(_, file)| file.exists())
-            .map(|(key, file)| Instance { key, config: Config::load(&file), file })
-            .collect();
+        let mut instances = Vec::new();
+        for entry in entries {
+            let file = entry.path().join("braid.toml");
+            if file.exists() {
+                let key = entry.file_name().to_string_lossy().into_owned();
+                instances.push(Instance { key, config: Config::load(&file), file });
+            }
+        }
         instances.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(instances)
     }
@@ -102,17 +104,23 @@ impl Home {
         let mut keys = std::iter::once(key.to_owned()).chain((2..1000).map(|n| format!("{key}-{n}")));
         let key = keys.find(|key| !parent.join(key).exists()).context("too many instances have this name")?;
 
-        let taken: Vec<u16> = (self.instances()?.iter().flat_map(|instance| &instance.config))
-            .flat_map(|config| [config.server.ingress.port(), config.server.health.port()])
-            .collect();
+        let server = self.free_ports()?;
+        let folder = fs::canonicalize(&parent).context("cannot resolve the home folder")?.join(&key);
+        Ok(Reservation { folder, server, key, home: self, _lock: lock })
+    }
+
+    /// Two ports on which nothing listens, and which no instance is set to use.
+    fn free_ports(&self) -> Result<Server> {
+        let mut taken = Vec::new();
+        for config in self.instances()?.into_iter().flat_map(|instance| instance.config) {
+            taken.extend([config.server.ingress.port(), config.server.health.port()]);
+        }
         let mut free = (Server::default().ingress.port()..=u16::MAX)
             .filter(|port| !taken.contains(port))
             .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
             .filter(|address| TcpListener::bind(address).is_ok());
-        let (ingress, health) = free.next().zip(free.next()).context("no port is free on 127.0.0.1")?;
-
-        let folder = fs::canonicalize(&parent).context("cannot resolve the home folder")?.join(&key);
-        Ok(Reservation { folder, server: Server { ingress, health }, key, home: self, _lock: lock })
+        let mut next = || free.next().context("no port is free on 127.0.0.1");
+        Ok(Server { ingress: next()?, health: next()? })
     }
 }
 

@@ -10,7 +10,7 @@ use braid::context::snapshot::Role;
 use braid::demo::agent::LOGGED_OUT_FILE;
 use braid::demo::agents::Agent;
 use braid::demo::model::ScriptedModel;
-use braid::demo::standin::{Fault, OPERATOR, On, StandIn};
+use braid::demo::standin::{Fault, OPERATOR, On, Ruleset, StandIn, TokenKind};
 use braid::provider::Host;
 use serde_json::Value;
 
@@ -118,6 +118,80 @@ async fn a_sound_instance_passes_after_real_reads_and_no_write() {
         "warning",
         "optional queries: Checks (GitHub answered 403",
     );
+}
+
+#[tokio::test]
+async fn rulesets_that_would_stop_a_branch_a_push_or_a_merge_are_named() {
+    let mut patient = Patient::scripted().await;
+    patient.become_app();
+    patient.examine().await.failed(&[]).says("push rules", "ok", "no ruleset");
+
+    patient.github.configure(|settings| {
+        settings.rulesets = vec![
+            Ruleset::new("No new branches", "*", &["creation", "deletion"]),
+            Ruleset::new("Signed", "*", &["required_signatures"]),
+            Ruleset::new("Releases", "release/*", &["update"]),
+        ];
+    });
+    (patient.examine().await.failed(&["branch rules", "push rules"]))
+        .says("branch rules", "failed", "`No new branches` forbids creating braid/issue-1")
+        .says("push rules", "failed", "`signing_key`")
+        .says("merge rules", "warning", "`Signed` needs signed commits");
+
+    patient.github.configure(|settings| settings.rulesets[0].bypassed_by.push("braid-app[bot]".into()));
+    patient.config.profiles[0].signing_key = Some("3AA5C34371567BD2".to_owned().into());
+    patient.examine().await.failed(&[]).says("merge rules", "ok", "no ruleset");
+
+    // A private repository on the free plan.
+    patient.github.fault(On::path("/rules/"), Fault::Status(403));
+    patient.examine().await.failed(&[]).says("push rules", "skipped", "plan");
+    assert!(patient.github.writes().is_empty());
+}
+
+#[tokio::test]
+async fn the_rule_that_doctor_names_is_what_stops_a_pull_request() {
+    let world = World::start(Mode::Token).await;
+    let issue = world.idle_issue("It wobbles.").await;
+    world
+        .github
+        .configure(|settings| settings.rulesets.push(Ruleset::new("Locked", "braid*", &["creation"])));
+    assert!(world.operator.run("doctor").await.stdout.contains("FAIL  branch rules"));
+    world.operator.run(&format!("gh pr ensure {issue}")).await.failed(1, "Reference update failed");
+}
+
+#[tokio::test]
+async fn a_tokens_scopes_and_kind_are_weighed() {
+    let patient = Patient::scripted().await;
+    let with_token = async |kind| {
+        patient.github.configure(|settings| settings.personal_token = kind);
+        patient.examine().await
+    };
+    let classic = |scopes| TokenKind::Classic { scopes };
+    with_token(classic("repo")).await.failed(&[]).says("workflows", "warning", "--scopes workflow");
+    with_token(classic("repo, workflow")).await.failed(&[]).says("workflows", "ok", "can push");
+    with_token(classic("public_repo")).await.failed(&["permissions"]);
+
+    let maintainer = patient.github.by("maintainer");
+    let head = maintainer.push("mend", "Mend it", &[("file", "mended")]);
+    maintainer.open_pr("mend", "Mend it", "");
+    maintainer.report_check(&head, "test", braid::demo::standin::Outcome::Failure, "");
+    (with_token(TokenKind::FineGrained).await.failed(&[]))
+        .says("permissions", "warning", "Actions and Commit statuses")
+        .says("reads", "warning", "Check runs need a classic token");
+}
+
+#[tokio::test]
+async fn pull_requests_that_are_off_and_an_assignee_that_cannot_be_assigned_are_named() {
+    let mut patient = Patient::scripted().await;
+    patient.github.configure(|settings| settings.pulls_enabled = false);
+    patient.config.github.assignee = Some("writer".into());
+    (patient.examine().await.failed(&[]))
+        .says("features", "warning", "pull requests are turned off")
+        .says("assignee", "ok", "writer");
+    for login in ["braid[bot]", "stranger"] {
+        patient.config.github.assignee = Some(login.into());
+        patient.examine().await.failed(&["assignee"]).says("assignee", "failed", "cannot be assigned");
+    }
 }
 
 #[tokio::test]

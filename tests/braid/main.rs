@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
 mod adapters;
+mod advice;
 mod agents;
 mod browser;
 mod campaign;
@@ -27,6 +28,7 @@ mod operator;
 mod pulls;
 mod queries;
 mod release;
+mod repository_settings;
 mod schema;
 mod setup;
 mod sleeper;

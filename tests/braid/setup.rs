@@ -55,7 +55,13 @@ impl Story {
 
     /// Opens the link and presses the button for an organization.
     async fn register(&self, link: &str) -> reqwest::Response {
+        self.register_under(link, "Step 1").await
+    }
+
+    /// The same with the first button that follows `heading`.
+    async fn register_under(&self, link: &str, heading: &str) -> reqwest::Response {
         let page = self.browser().get(link).send().await.unwrap().text().await.unwrap();
+        let page = page.split_once(heading).unwrap().1;
         let attribute = |name: &str| {
             let rest = page.split_once(&format!(" {name}=\"")).unwrap().1;
             rest.split_once('"').unwrap().0.replace("&quot;", "\"").replace("&amp;", "&")
@@ -266,6 +272,39 @@ async fn an_app_is_registered_in_the_browser_and_awaited_until_it_is_installed()
     assert_eq!(story.github.read(|state| state.app.events.clone()), EVENTS);
     let checks = story.operator.run("doctor").await.stdout;
     assert!(checks.contains("the App has all that Braid uses"), "{checks}");
+}
+
+#[tokio::test]
+async fn a_host_that_refuses_the_manifest_is_offered_a_basic_one() {
+    let story = Story::with_codex().await;
+    story.github.configure(|settings| settings.unknown_events = vec!["issue_dependencies"]);
+    let mut setup = story.start("--app");
+    let link = setup.link().await;
+    assert_eq!(story.register(&link).await.status(), StatusCode::UNPROCESSABLE_ENTITY);
+
+    story.register_under(&link, "calls the configuration invalid").await.error_for_status().unwrap();
+    story.github.install_app();
+    setup.succeeds().await;
+    let checks = story.operator.run("doctor").await.stdout;
+    assert!(checks.contains("not sent these events: sub_issues, issue_dependencies"), "{checks}");
+}
+
+#[tokio::test]
+async fn on_a_personal_repository_it_says_who_can_start_braid() {
+    let story = Story::with_codex().await;
+    story.log_in();
+    let said = async || story.operator.run(&story.setup).await.succeeded().stderr;
+    assert!(!said().await.contains("can start Braid"));
+
+    story.github.configure(|settings| settings.owned_by_organization = false);
+    let advice = said().await;
+    for words in ["Only acme can start Braid", "acme/widgets/settings/access", r#"`mention = "write"`"#] {
+        assert!(advice.contains(words), "{advice}");
+    }
+    let file = story.file().await;
+    let text = fs::read_to_string(&file).unwrap();
+    fs::write(&file, text.replace(r#"mention = "maintain""#, r#"mention = "write""#)).unwrap();
+    assert!(said().await.contains("collaborators can start Braid"));
 }
 
 #[tokio::test]

@@ -118,6 +118,7 @@ async fn the_app_points_at_a_tunnel_that_took_a_signed_ping_until_a_clean_stop()
         [("cloudflared", "tunnel --no-autoupdate --url"), ("wrangler", "tunnel quick-start")]
     {
         let mut story = Story::with(program).await;
+        story.world.github.configure(|settings| settings.hook_changes_replace = true);
         let ingress = story.world.launch("serve --tunnel").await.ingress.unwrap();
         story.until_up().await;
         assert_eq!(

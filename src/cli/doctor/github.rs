@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Finding, Report};
+use super::{Finding, Report, rules};
 use crate::cli::setup::connect;
 use crate::config::Config;
 use crate::github::manifest::{self, PERMISSIONS};
@@ -15,31 +15,17 @@ const IN_SETTINGS: &str =
 
 pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     // The check of the database says why it cannot be read.
-    let (origin, configured) = (Origin::of(config).unwrap_or_default(), &config.github.repository);
-    let identified = async {
-        let client = connect(config).await?;
-        anyhow::Ok((
-            client.identify_as(origin.as_ref().and_then(|origin| origin.id_of(configured))).await?,
-            client,
-        ))
-    };
-    let (identity, client) = match identified.await {
+    let origin = Origin::of(config).unwrap_or_default();
+    let configured = &config.github.repository;
+    let known_id = origin.as_ref().and_then(|origin| origin.id_of(configured));
+    let (client, identity) = match identify(config, known_id).await {
         Ok(identified) => identified,
         Err(error) => {
-            let [variable, _] = github::token_variables(&config.github.api_url);
-            let log_in =
-                format!("run `gh auth login`, or set {variable} to a token that can write to the repository");
-            let remedy = match (error.downcast_ref().map(github::Error::kind), &config.github.app) {
-                (Some(ErrorKind::Transient), _) => "check the network and `github.api_url`",
-                (_, Some(_)) => {
-                    "check [github.app] against the App's settings; `braid setup --app` shows where to install it"
-                }
-                (_, None) => log_in.as_str(),
-            };
-            report.add("credentials", Finding::failed(error, remedy))?;
-            let mut dependent = ["permissions", "reads", "fetch"].into_iter();
-            return dependent
-                .try_for_each(|name| report.add(name, Finding::skipped("it needs the credentials")));
+            report.add("credentials", bad_credentials(config, error))?;
+            for name in ["permissions", "reads", "fetch"] {
+                report.add(name, Finding::skipped("it needs the credentials"))?;
+            }
+            return Ok(());
         }
     };
     report.add("credentials", Finding::ok(format!("{} on {}", identity.me.login, identity.name)))?;
@@ -51,13 +37,59 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     report.add("permissions", permissions(config, &identity))?;
     if config.github.app.is_some() {
         report.add("webhook", webhook(config, &client, &identity).await)?;
+    } else if identity.me.is_bot() {
+        let detail = "this is an installation's token, which GitHub ends within an hour or with its job";
+        report.add("token", Finding::warning(detail, "`braid setup --app` lets Braid renew its own"))?;
     } else {
         let exposed = "the agent's git gets your own token, which reaches all that you can";
         report
             .add("token", Finding::warning(exposed, "`braid setup --app` narrows it to this repository"))?;
     }
+    report.add("workflows", workflows(config, &identity))?;
+    report.add("features", features(&identity))?;
+    if let Some(login) = &config.github.assignee {
+        report.add("assignee", assignee(&client, login).await)?;
+    }
+    rules::check(report, config, &client, &identity).await?;
     report.add("reads", reads(&client, &identity).await)?;
     report.add("fetch", fetch(config, &client, &identity).await)
+}
+
+async fn identify(config: &Config, known_id: Option<u64>) -> Result<(Client, Identity)> {
+    let client = connect(config).await?;
+    let identity = client.identify_as(known_id).await?;
+    Ok((client, identity))
+}
+
+fn bad_credentials(config: &Config, error: anyhow::Error) -> Finding {
+    if error.downcast_ref().map(github::Error::kind) == Some(ErrorKind::Transient) {
+        return Finding::failed(error, "check the network and `github.api_url`");
+    }
+    if config.github.app.is_some() {
+        let remedy =
+            "check [github.app] against the App's settings; `braid setup --app` shows where to install it";
+        return Finding::failed(error, remedy);
+    }
+    let [variable, _] = github::token_variables(&config.github.api_url);
+    Finding::failed(
+        error,
+        format!("run `gh auth login`, or set {variable} to a token that can write to the repository"),
+    )
+}
+
+fn app_permissions(identity: &Identity) -> Finding {
+    let missing: Vec<_> = PERMISSIONS.iter().filter(|needed| !needed.is_granted(identity)).collect();
+    if missing.is_empty() {
+        return Finding::ok("the App has all that Braid uses");
+    }
+    let named: Vec<_> =
+        missing.iter().map(|it| format!("{}: {} (to {})", it.name, it.level(), it.purpose)).collect();
+    let detail = format!("the App lacks {}", named.join(", "));
+    if missing.iter().any(|permission| permission.essential) {
+        Finding::failed(detail, IN_SETTINGS)
+    } else {
+        Finding::warning(detail, IN_SETTINGS)
+    }
 }
 
 fn permissions(config: &Config, identity: &Identity) -> Finding {
@@ -66,14 +98,7 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
         return Finding::failed(cause, remedy);
     }
     if config.github.app.is_some() {
-        let missing: Vec<_> = PERMISSIONS.iter().filter(|needed| !needed.is_granted(identity)).collect();
-        let named = missing.iter().map(|it| format!("{}: {} (to {})", it.name, it.level(), it.purpose));
-        let detail = format!("the App lacks {}", named.collect::<Vec<_>>().join(", "));
-        return match missing.iter().map(|permission| permission.essential).max() {
-            None => Finding::ok("the App has all that Braid uses"),
-            Some(false) => Finding::warning(detail, IN_SETTINGS),
-            Some(true) => Finding::failed(detail, IN_SETTINGS),
-        };
+        return app_permissions(identity);
     }
     if config.profiles.iter().flat_map(|profile| &profile.actor).any(|actor| actor.eq_ignore_ascii_case(me)) {
         let cause = format!("a profile's `actor` is {me}, so your own comments would be ignored");
@@ -86,15 +111,70 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
             Finding::failed("the token lacks the `repo` scope", "run `gh auth refresh --scopes repo`")
         }
         _ => Finding::warning(
-            format!("{me} can write, but GitHub does not say what this kind of token may do"),
-            "make sure that it has write access to Issues, Pull requests and Contents",
+            format!("GitHub does not say what {me}'s kind of token may do"),
+            "make sure that it can write Issues, Pull requests and Contents, and read Actions and Commit \
+             statuses. A fine-grained token cannot read a private repository's check runs, so one that fails \
+             may not wake the agent",
         ),
     }
 }
 
+/// GitHub also refuses some pushes that only bring in the base branch's changes to workflows.
+fn workflows(config: &Config, identity: &Identity) -> Finding {
+    let refused = "GitHub will refuse a push that changes .github/workflows, and may refuse a rebase or merge \
+                   that brings in such a change";
+    let (is_allowed, remedy) = match &identity.scopes {
+        _ if config.github.app.is_some() => (
+            identity.permissions.get("workflows").is_some_and(|level| level == "write"),
+            "give the App `workflows: write`",
+        ),
+        Some(scopes) if !scopes.is_empty() => {
+            (scopes.iter().any(|scope| scope == "workflow"), "run `gh auth refresh --scopes workflow`")
+        }
+        _ => return Finding::skipped(format!("unless the token can write Workflows, {refused}")),
+    };
+    if is_allowed {
+        return Finding::ok(
+            "the agent can push changes to workflows, which run with the repository's secrets",
+        );
+    }
+    Finding::warning(
+        refused,
+        format!(
+            "push those yourself or, to let the agent change what runs with the repository's secrets, {remedy}"
+        ),
+    )
+}
+
+fn features(identity: &Identity) -> Finding {
+    let remedy = "turn them on under Features in the repository's settings";
+    match (identity.has_issues, identity.has_pull_requests) {
+        (true, true) => Finding::ok("Issues and pull requests are turned on"),
+        (true, false) => {
+            Finding::warning("pull requests are turned off, so agents can only answer on Issues", remedy)
+        }
+        (false, true) => {
+            Finding::warning("Issues are turned off, so agents work only on pull requests", remedy)
+        }
+        (false, false) => Finding::failed("both Issues and pull requests are turned off", remedy),
+    }
+}
+
+async fn assignee(client: &Client, login: &str) -> Finding {
+    let remedy =
+        "set `github.assignee` to a person's account with access to the repository, or use the label";
+    match client.can_be_assigned(login).await {
+        Ok(true) => Finding::ok(format!("{login} can be assigned")),
+        Ok(false) if login.ends_with("[bot]") => {
+            Finding::failed(format!("{login} cannot be assigned, as GitHub offers no ordinary App"), remedy)
+        }
+        Ok(false) => Finding::failed(format!("{login} cannot be assigned in this repository"), remedy),
+        Err(error) => Finding::failed(error, "let the credential read Issues"),
+    }
+}
+
 async fn webhook(config: &Config, client: &Client, identity: &Identity) -> Finding {
-    let mut missing = manifest::events(&config.github);
-    missing.retain(|event| !identity.events.iter().any(|sent| sent == event));
+    let missing = manifest::missing_events(&config.github, identity);
     if !missing.is_empty() {
         return Finding::warning(
             format!("the App is not sent these events: {}", missing.join(", ")),
@@ -139,8 +219,9 @@ async fn reads(client: &Client, identity: &Identity) -> Finding {
     }
     Finding::warning(
         format!("{read}, but {}", gaps.join("; ")),
-        "Projects need the `read:project` scope or an App's Projects permission, and checks its Checks \
-         permission; the rest, a newer server",
+        "Projects need the `read:project` scope or an App's Projects permission. Check runs need a classic \
+         token or an App's Checks permission; without them Braid lists Actions jobs and commit statuses. The \
+         rest needs a newer server",
     )
 }
 

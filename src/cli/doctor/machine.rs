@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -27,11 +28,9 @@ pub fn folders(config: &Config) -> Finding {
     if let Err(error) = usable {
         return Finding::failed(error, "run Braid as the folder's owner, or choose another `runtime.root`");
     }
-    match config
-        .private_paths()
-        .into_iter()
-        .find(|path| path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0))
-    {
+    let is_open_to_others =
+        |path: &PathBuf| path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0);
+    match config.private_paths().into_iter().find(is_open_to_others) {
         Some(path) => {
             Finding::warning(format!("other users may read {}", path.display()), "run `chmod 600` on it")
         }
@@ -60,9 +59,12 @@ pub fn ports(config: &Config) -> Finding {
     if UnixStream::connect(config.socket_path()).is_ok() {
         return Finding::ok("this instance is running, and holds them");
     }
-    let ingress = config.github.app.as_ref().map(|_| ("ingress", config.server.ingress));
+    let mut needed = vec![("health", config.server.health)];
+    if config.github.app.is_some() {
+        needed.insert(0, ("ingress", config.server.ingress));
+    }
     let mut free = Vec::new();
-    for (key, address) in ingress.into_iter().chain([("health", config.server.health)]) {
+    for (key, address) in needed {
         if let Err(error) = TcpListener::bind(address) {
             let remedy = format!("stop the program that holds it, or change `server.{key}`");
             return Finding::failed(format!("cannot listen on {address}: {error}"), remedy);

@@ -3,6 +3,7 @@
 mod agents;
 mod github;
 mod machine;
+mod rules;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -37,7 +38,7 @@ struct Finding {
     remedy: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Outcome {
     Ok,
@@ -130,5 +131,18 @@ impl Finding {
 
     fn failed(cause: impl Display, remedy: impl Into<String>) -> Self {
         Self { outcome: Outcome::Failed, ..Self::warning(cause, remedy) }
+    }
+
+    /// Two warnings or failures as one.
+    fn and(self, other: Self) -> Self {
+        let remedy = match (self.remedy, other.remedy) {
+            (Some(first), Some(second)) if !first.contains(&second) => Some(format!("{first}; {second}")),
+            (first, second) => first.or(second),
+        };
+        Self {
+            outcome: if other.outcome == Outcome::Failed { Outcome::Failed } else { self.outcome },
+            detail: format!("{}; {}", self.detail, other.detail),
+            remedy,
+        }
     }
 }

@@ -31,11 +31,11 @@ struct Site {
     callback: Url,
     /// Every request must carry it, so that no other page or user can hand Braid an App of theirs.
     state: String,
-    returns: mpsc::Sender<Return>,
+    redirects: mpsc::Sender<Redirect>,
 }
 
 /// The browser is back from GitHub, and waits for a page.
-struct Return {
+struct Redirect {
     code: String,
     page: oneshot::Sender<http::Response>,
 }
@@ -43,21 +43,21 @@ struct Return {
 pub async fn register(instance: &mut Instance) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let origin = format!("http://{}", listener.local_addr()?);
-    let (returns, mut returned) = mpsc::channel(1);
+    let (redirects, mut arrivals) = mpsc::channel(1);
     let callback = format!("{origin}/registered").parse()?;
-    let site = Site { github: instance.config.github.clone(), callback, state: random_hex(), returns };
+    let site = Site { github: instance.config.github.clone(), callback, state: random_hex(), redirects };
     output::note(format_args!("To register the App, open {STRONG}{origin}/?state={}{STRONG:#}", site.state));
     let _server = AbortOnDropHandle::new(tokio::spawn(async move {
         http::serve(&listener, move |request| site.clone().answer(request)).await
     }));
 
     let (app, first) = loop {
-        let back = returned.recv().await.context("the set-up page has stopped")?;
-        match github::convert_manifest(&instance.config.github.api_url, &back.code).await {
-            Ok(app) => break (app, back),
+        let redirect = arrivals.recv().await.context("the set-up page has stopped")?;
+        match github::convert_manifest(&instance.config.github.api_url, &redirect.code).await {
+            Ok(app) => break (app, redirect),
             Err(error) => {
                 output::note(format_args!("{WARNING}note{WARNING:#}  {error}"));
-                back.show(page::problem(StatusCode::BAD_GATEWAY, &error.to_string()));
+                redirect.show(page::problem(StatusCode::BAD_GATEWAY, &error.to_string()));
             }
         }
     };
@@ -70,7 +70,7 @@ pub async fn register(instance: &mut Instance) -> Result<()> {
     loop {
         tokio::select! {
             outcome = &mut installed => return outcome,
-            Some(reloaded) = returned.recv() => reloaded.show(next_step()),
+            Some(reloaded) = arrivals.recv() => reloaded.show(next_step()),
         }
     }
 }
@@ -109,12 +109,15 @@ pub async fn await_installation(config: &Config, link: Option<&str>) -> Result<(
 async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
     let folder = instance.config.folder.clone();
     // An earlier App's secrets are never overwritten.
-    let free = |plain: &str| match Path::new("secrets").join(plain) {
+    let unused_path = |plain: &str| match Path::new("secrets").join(plain) {
         path if folder.join(&path).exists() => path.with_file_name(format!("{}-{plain}", app.id)),
         path => path,
     };
-    let settings =
-        config::App { id: app.id, private_key_file: free("app.pem"), webhook_secret_file: free("webhook") };
+    let settings = config::App {
+        id: app.id,
+        private_key_file: unused_path("app.pem"),
+        webhook_secret_file: unused_path("webhook"),
+    };
     let secret = app.webhook_secret.clone().unwrap_or_else(|| random_hex().into());
     home::write_private(&folder.join(&settings.private_key_file), app.pem.expose_secret())?;
     home::write_private(&folder.join(&settings.webhook_secret_file), secret.expose_secret())?;
@@ -124,7 +127,8 @@ async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
     instance.save(&instance.edited("app", toml_edit::Item::Table(table))?)?;
     if app.webhook_secret.is_none() {
         let client = super::connect(&instance.config).await?;
-        client.set_hook_secret(&secret).await.map_err(|error| {
+        let parked = github::manifest::parked_hook_url(&instance.config.github);
+        client.set_hook_url(&parked).await.map_err(|error| {
             let file = folder.join(&settings.webhook_secret_file);
             Failure::failed(format!("cannot give the App a webhook secret: {error}")).next(format!(
                 "paste {} into the App's settings, then run `braid setup --app` again",
@@ -140,23 +144,24 @@ impl Site {
         let query = request.uri().query().unwrap_or_default().as_bytes();
         let field =
             |name| url::form_urlencoded::parse(query).find(|(key, _)| key == name).map(|(_, value)| value);
-        // Comparing digests keeps the time taken from telling how much of a guess was right.
         if field("state").is_none_or(|state| Digest::of(&*state) != Digest::of(&self.state)) {
             return page::problem(StatusCode::FORBIDDEN, "This is not the link that `braid setup` printed.");
         }
-        let Some(code) = field("code").filter(|_| request.uri().path() == self.callback.path()) else {
+        let is_callback = request.uri().path() == self.callback.path();
+        let code = if is_callback { field("code") } else { None };
+        let Some(code) = code else {
             return page::register(&self.github, &self.callback, &self.state);
         };
         let (page, shown) = oneshot::channel();
         let stopped = || page::problem(StatusCode::GONE, "Set-up has ended.");
-        match self.returns.send(Return { code: code.into_owned(), page }).await {
+        match self.redirects.send(Redirect { code: code.into_owned(), page }).await {
             Ok(()) => shown.await.unwrap_or_else(|_| stopped()),
             Err(_) => stopped(),
         }
     }
 }
 
-impl Return {
+impl Redirect {
     fn show(self, page: http::Response) {
         // A browser that has gone needs no page.
         self.page.send(page).ok();

@@ -45,10 +45,12 @@ impl Repository {
         Ok(Self { name: name.to_owned(), host: host.map(str::to_lowercase), api_url })
     }
 
-    /// That of the instance that was named, else the current folder's origin, else the default instance's.
+    /// The repository meant when --repo is left out. It is the first there is of these: that of the instance
+    /// named by a flag or a variable, the current folder's origin, and that of the default instance.
     pub async fn implied(locator: &Locator, api_url: Option<Url>) -> Result<Self> {
         let file = locator.file().ok().filter(|file| file.exists());
-        if (file.is_none() || matches!(locator.choice(), Choice::Default))
+        let names_an_instance = file.is_some() && !matches!(locator.choice(), Choice::Default);
+        if !names_an_instance
             && let Some(origin) = origin().await
             && let Ok(repository) = Self::parse(&origin, api_url.clone())
         {
@@ -95,8 +97,8 @@ impl Repository {
 
 impl Agent {
     /// The one that was asked for, or else the first on the PATH.
-    pub fn choose(wish: Option<Self>) -> Result<Self, Failure> {
-        match wish {
+    pub fn choose(requested: Option<Self>) -> Result<Self, Failure> {
+        match requested {
             Some(agent) if agent.is_installed() => Ok(agent),
             Some(agent) => Err(Failure::failed(format!("`{}` is not on the PATH", agent.command()[0]))
                 .next(format!("run `npm install -g {}`", agent.package()))),
@@ -126,8 +128,8 @@ impl Agent {
             Self::Pi => (ProviderKind::Pi, logins::ANY_VENDOR),
             Self::Opencode => (ProviderKind::Acp, logins::ANY_VENDOR),
         };
-        let set = login.iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-        let pass_env = set.map(|name| (*name).to_owned()).collect();
+        let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let pass_env = login.iter().filter(|name| is_set(name)).map(|name| (*name).to_owned()).collect();
         Provider { pass_env, ..Provider::new(kind, self.command().iter().copied()) }
     }
 
@@ -156,7 +158,10 @@ impl Agent {
 
 async fn origin() -> Option<String> {
     let output = Command::new("git").args(["remote", "get-url", "origin"]).output().await.ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    if !output.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 #[cfg(test)]

@@ -14,7 +14,8 @@ use crate::github::Identity;
 use crate::home::{self, Home};
 use crate::store::Origin;
 
-pub struct Wishes {
+/// What the command line asked for.
+pub struct Request {
     pub repository: Repository,
     pub agent: Option<Agent>,
     pub handle: Option<String>,
@@ -29,25 +30,27 @@ pub struct Instance {
     pub created_as: Option<Identity>,
 }
 
-pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instance> {
-    let (home, choice, repository) = (Home::from_env()?, locator.choice(), &wishes.repository);
+pub async fn find_or_create(locator: &Locator, request: &Request) -> Result<Instance> {
+    let home = Home::from_env()?;
+    let choice = locator.choice();
+    let repository = &request.repository;
     if let Some(file) = find(&home, &choice, repository)? {
-        return Instance::open(file, wishes, None);
+        return Instance::open(file, request, None);
     }
 
     // Nothing is written until the agent, the token and the repository are known to be there.
-    let agent = Agent::choose(wishes.agent)?;
+    let agent = Agent::choose(request.agent)?;
     let mut config = Config::new(&repository.name, &agent.to_string(), agent.provider(), Path::new("/"));
     config.github.api_url = repository.api_url()?;
-    config.github.handle = wishes.handle.clone().unwrap_or(config.github.handle);
-    let identity = if wishes.app { None } else { Some(super::identify(&config).await?) };
+    config.github.handle = request.handle.clone().unwrap_or(config.github.handle);
+    let identity = if request.app { None } else { Some(super::identify(&config).await?) };
     if let (Choice::Default, Some(identity)) = (&choice, &identity) {
         refuse_if_renamed(&home, &config, identity)?;
     }
 
     let reservation = home.reserve(&key(&choice, repository)?)?;
     if let Some(file) = find(&home, &choice, repository)? {
-        return Instance::open(file, wishes, None);
+        return Instance::open(file, request, None);
     }
     config.server = reservation.server.clone();
     let file = match choice {
@@ -58,13 +61,13 @@ pub async fn find_or_create(locator: &Locator, wishes: &Wishes) -> Result<Instan
         }
         _ => reservation.register(&config)?,
     };
-    Instance::open(file, wishes, identity)
+    Instance::open(file, request, identity)
 }
 
 impl Instance {
-    fn open(file: PathBuf, wishes: &Wishes, created_as: Option<Identity>) -> Result<Self> {
+    fn open(file: PathBuf, request: &Request, created_as: Option<Identity>) -> Result<Self> {
         let config = Config::load(&file).map_err(Failure::from)?;
-        if !wishes.repository.is_served_by(&config) {
+        if !request.repository.is_served_by(&config) {
             let config::GitHub { repository: served, api_url, .. } = &config.github;
             let cause =
                 format!("{} serves {served} at {api_url}, and can serve nothing else", file.display());
@@ -72,7 +75,7 @@ impl Instance {
                 .next("choose another --instance or --config, or give neither")
                 .into());
         }
-        if let Some(agent) = wishes.agent.filter(|agent| !agent.is_in(&config)) {
+        if let Some(agent) = request.agent.filter(|agent| !agent.is_in(&config)) {
             return Err(Failure::usage(format!(
                 "--agent is for a new instance, and this one does not use {agent}"
             ))
@@ -97,12 +100,8 @@ impl Instance {
         if let (Some(old), Some(new)) = (github.get(key).and_then(Item::as_value), item.as_value_mut()) {
             *new.decor_mut() = old.decor().clone();
         }
-        github
-            .as_table_like_mut()
-            .context("`github` is not a table")?
-            .entry(key)
-            .or_insert(Item::None)
-            .clone_from(&item);
+        let table = github.as_table_like_mut().context("`github` is not a table")?;
+        *table.entry(key).or_insert(Item::None) = item;
         Ok(document.to_string())
     }
 

@@ -14,11 +14,12 @@ use super::output::{self, GOOD, STRONG, WARNING};
 use super::{Failure, Locator};
 use crate::actors::github::GitHubHandle;
 use crate::config::{self, Config, ProviderKind};
+use crate::context::snapshot::Role;
 use crate::github::{Client, Credentials, Identity};
 use crate::tunnel;
 pub use discover::Agent;
 use discover::Repository;
-use instance::{Instance, Wishes};
+use instance::{Instance, Request};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,9 +45,9 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         Some(text) => Repository::parse(text, args.api_url)?,
         None => Repository::implied(locator, args.api_url).await?,
     };
-    let wishes = Wishes { repository, agent: args.agent, handle: args.handle, app: args.app };
-    let mut instance = instance::find_or_create(locator, &wishes).await?;
-    if let Some(handle) = wishes.handle.filter(|handle| *handle != instance.config.github.handle) {
+    let request = Request { repository, agent: args.agent, handle: args.handle, app: args.app };
+    let mut instance = instance::find_or_create(locator, &request).await?;
+    if let Some(handle) = request.handle.filter(|handle| *handle != instance.config.github.handle) {
         instance.save(&instance.edited("handle", toml_edit::value(handle))?)?;
     }
     if instance.config.github.app.is_some() {
@@ -56,17 +57,10 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     }
 
     let identity = identify(&instance.config).await?;
-    introduce(&instance, &identity)?;
-    let (flags, handle) = (instance.flags()?, &instance.config.github.handle);
-    let tunnel =
-        match instance.config.github.app.as_ref().map(|_| tunnel::Program::find(&instance.config.tunnel)) {
-            Some(Ok(_)) => " --tunnel",
-            Some(Err(error)) => {
-                warn(format!("Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."));
-                ""
-            }
-            None => "",
-        };
+    print_summary(&instance, &identity)?;
+    let flags = instance.flags()?;
+    let handle = &instance.config.github.handle;
+    let tunnel = tunnel_flag(&instance.config);
     let start = match UnixStream::connect(instance.config.socket_path()) {
         Ok(_) => "Braid is running, and reads its settings only when it starts. Restart it",
         Err(_) => "Start Braid",
@@ -78,6 +72,18 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     ))
 }
 
+/// The flag to suggest for `braid serve`, if a tunnel would be of use and its program is there.
+fn tunnel_flag(config: &Config) -> &'static str {
+    if config.github.app.is_none() {
+        return "";
+    }
+    if let Err(error) = tunnel::Program::find(&config.tunnel) {
+        warn(format!("Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."));
+        return "";
+    }
+    " --tunnel"
+}
+
 /// The instance that serves `repo`. If there is none, one is written, in token mode.
 pub async fn ensure_instance(
     locator: &Locator,
@@ -85,10 +91,10 @@ pub async fn ensure_instance(
     api_url: Option<Url>,
     agent: Option<Agent>,
 ) -> Result<Config> {
-    let wishes = Wishes { repository: Repository::parse(repo, api_url)?, agent, handle: None, app: false };
-    let instance = instance::find_or_create(locator, &wishes).await?;
+    let request = Request { repository: Repository::parse(repo, api_url)?, agent, handle: None, app: false };
+    let instance = instance::find_or_create(locator, &request).await?;
     if let Some(identity) = &instance.created_as {
-        introduce(&instance, identity)?;
+        print_summary(&instance, identity)?;
     }
     Ok(instance.config)
 }
@@ -109,7 +115,7 @@ async fn identify(config: &Config) -> Result<Identity> {
 }
 
 /// Says what was set up, and what the operator should know before relying on it.
-fn introduce(instance: &Instance, identity: &Identity) -> Result<()> {
+fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     let Instance { config, file, .. } = instance;
     let setup = format!("braid setup --repo {}{}", config.github.repository, instance.flags()?);
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
@@ -145,13 +151,34 @@ fn introduce(instance: &Instance, identity: &Identity) -> Result<()> {
             config.github.handle
         ));
     }
+    if let Some(advice) = personal_repository_advice(config, identity) {
+        warn(advice);
+    }
     if config.github.app.is_none() {
+        warn("Braid comments as you, and GitHub does not notify you of your own comments.".into());
         warn(format!(
             "The agent's git gets your own token, which reaches all that you can. With `{setup} --app` it gets one \
              for this repository alone."
         ));
     }
     Ok(())
+}
+
+/// A person's own repository has an owner and collaborators who can write, and no role in between.
+fn personal_repository_advice(config: &Config, identity: &Identity) -> Option<String> {
+    if identity.owned_by_organization {
+        return None;
+    }
+    let owner = identity.owner();
+    let invite = format!("add them as collaborators at {}/settings/access", identity.html_url);
+    Some(if config.trust.mention > Role::Write {
+        format!(
+            "Only {owner} can start Braid, because a personal repository has no maintain role. To let others, \
+             {invite} and set `mention = \"write\"` under [trust]."
+        )
+    } else {
+        format!("{owner} and the repository's collaborators can start Braid. To let others, {invite}.")
+    })
 }
 
 fn warn(text: String) {

@@ -5,12 +5,24 @@ use hyper::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, REFERRE
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use url::Url;
 
-use crate::github::manifest::{self, Owner, PERMISSIONS};
+use crate::github::manifest::{self, Form, Owner, PERMISSIONS};
 use crate::{config, http};
 
 pub fn register(github: &config::GitHub, callback: &Url, state: &str) -> http::Response {
     let login = manifest::owner_login(github);
     let choices = [(Owner::Organization, "is an organization"), (Owner::User, "is my own account")];
+    let buttons = |form| {
+        html! {
+            div.actions {
+                @for (owner, label) in choices {
+                    form method="post" action=(manifest::registration_url(github, owner, state)) {
+                        input type="hidden" name="manifest" value=(manifest::manifest(github, owner, form, callback));
+                        button { (login) " " (label) }
+                    }
+                }
+            }
+        }
+    };
     let body = html! {
         p.step { "Step 1 of 2" }
         h1 { "Create a GitHub App for " (github.repository) }
@@ -26,15 +38,16 @@ pub fn register(github: &config::GitHub, callback: &Url, state: &str) -> http::R
             }
         }
         p { "The App must belong to the repository's owner. In an organization it also reads Projects." }
-        div.actions {
-            @for (owner, claim) in choices {
-                form method="post" action=(manifest::registration_url(github, owner, state)) {
-                    input type="hidden" name="manifest" value=(manifest::manifest(github, owner, callback));
-                    button { (login) " " (claim) }
-                }
-            }
-        }
+        (buttons(Form::Full))
         p.faint { "Either button leads to GitHub, where you can rename the App before it is created." }
+        details {
+            summary { "If GitHub calls the configuration invalid" }
+            p {
+                "These buttons ask only for the older events, and leave the webhook off. Afterwards, tick "
+                b { "Active" } " under Webhook in the App's settings. Until then Braid polls."
+            }
+            (buttons(Form::Basic))
+        }
     };
     frame(StatusCode::OK, &body)
 }
