@@ -1,9 +1,10 @@
 //! Providers supervises one Connection for each agent program in use. A Connection owns the program's shared process,
 //! if it has one, and stops when that process does.
 //!
-//! Neither calls another actor or keeps anything: the next session that needs a connection starts a new one.
+//! Neither keeps anything: the next session that needs a connection starts a new one. One task of Providers asks the
+//! Store which sessions have been discarded, and has their programs delete their histories.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -12,7 +13,11 @@ use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::Task;
 use crate::agent_session::{Provider, ProviderError};
+use crate::ids::SessionId;
 use crate::provider;
+
+/// The time between looks for discarded sessions, in multiples of `runtime.retry_seconds`.
+const SWEEP_INTERVAL: u32 = 15;
 
 type Connected = Result<Arc<dyn Provider>, ProviderError>;
 
@@ -33,7 +38,11 @@ struct ConnectionState {
     task: Task,
 }
 
-pub struct Connections(HashMap<String, ActorRef<ConnectionMessage>>);
+pub struct State {
+    /// By the provider's name.
+    connections: HashMap<String, ActorRef<ConnectionMessage>>,
+    _sweeper: Task,
+}
 
 impl Address<Message> {
     pub async fn connection(&self, name: &str) -> Connected {
@@ -48,26 +57,29 @@ impl Address<Message> {
 
 impl Actor for Providers {
     type Msg = Message;
-    type State = Connections;
+    type State = State;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<Connections, ActorProcessingErr> {
-        self.0.to.providers.bind(myself);
-        Ok(Connections(HashMap::new()))
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        self.0.to.providers.bind(myself.clone());
+        let sweeper = Task::spawn(&myself, sweep_histories(self.0.clone()));
+        Ok(State { connections: HashMap::new(), _sweeper: sweeper })
     }
 
     async fn handle(
         &self,
         myself: ActorRef<Message>,
         message: Message,
-        all: &mut Connections,
+        state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         let Message(name, reply) = message;
-        if all.0.get(&name).is_none_or(|actor| actor.get_status() > ractor::ActorStatus::Running) {
+        let known = state.connections.get(&name);
+        if known.is_none_or(|actor| actor.get_status() > ractor::ActorStatus::Running) {
             let connection = Connection(self.0.clone(), name.clone());
-            all.0.insert(name.clone(), super::child::spawn(connection, (), myself.get_cell()).await?);
+            let actor = super::child::spawn(connection, (), myself.get_cell()).await?;
+            state.connections.insert(name.clone(), actor);
         }
-        tell(&all.0[&name], ConnectionMessage::Get(reply));
+        tell(&state.connections[&name], ConnectionMessage::Get(reply));
         Ok(())
     }
 
@@ -75,16 +87,12 @@ impl Actor for Providers {
         &self,
         _: ActorRef<Message>,
         _: SupervisionEvent,
-        _: &mut Connections,
+        _: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         Ok(())
     }
 
-    async fn post_stop(
-        &self,
-        myself: ActorRef<Message>,
-        _: &mut Connections,
-    ) -> Result<(), ActorProcessingErr> {
+    async fn post_stop(&self, myself: ActorRef<Message>, _: &mut State) -> Result<(), ActorProcessingErr> {
         myself.stop_children_and_wait(None, None).await;
         Ok(())
     }
@@ -147,4 +155,50 @@ impl Actor for Connection {
         }
         Ok(())
     }
+}
+
+/// Deletes the histories of sessions that will not be used again. Such a history holds Context as it was, and a
+/// person may since have retracted some of it.
+async fn sweep_histories(links: Links) {
+    let mut seen_before = HashSet::new();
+    loop {
+        tokio::time::sleep(links.config.runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
+        for name in links.config.providers.keys() {
+            if let Err(error) = delete_histories(&links, name, &mut seen_before).await {
+                tracing::warn!(provider = name, "cannot delete old sessions' histories yet: {error}");
+            }
+        }
+    }
+}
+
+/// A session that was discarded a moment ago may still be closing, and writing its history. So it is only noted in
+/// `seen_before`, and deleted by the next call.
+async fn delete_histories(
+    links: &Links,
+    name: &str,
+    seen_before: &mut HashSet<SessionId>,
+) -> anyhow::Result<()> {
+    let mut sessions = Vec::new();
+    let mut provider_ids = Vec::new();
+    for history in links.store.read(|tx| tx.discarded_histories()).await? {
+        let profile = links.config.profiles.iter().find(|profile| profile.id == history.profile);
+        if profile.is_none_or(|profile| profile.provider != name) {
+            continue;
+        }
+        let is_new = seen_before.insert(history.session);
+        if !is_new {
+            sessions.push(history.session);
+            provider_ids.push(history.provider_id);
+        }
+    }
+    if sessions.is_empty() {
+        return Ok(());
+    }
+    let provider = links.to.providers.connection(name).await?;
+    provider.delete_histories(&provider_ids).await?;
+    for session in sessions {
+        links.store.write(move |tx| tx.history_deleted(session)).await?;
+        seen_before.remove(&session);
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use secrecy::SecretString;
@@ -24,6 +25,10 @@ pub trait Provider: Send + Sync {
         spec: &SessionSpec,
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError>;
+
+    /// Deletes what the program has kept of these closed sessions, as far as it has a way to. A history that it
+    /// does not have is no error.
+    async fn delete_histories(&self, sessions: &[ProviderSessionId]) -> Result<(), ProviderError>;
 
     /// Resolves once the connection can open no more sessions, because its shared process is gone.
     async fn closed(&self);
@@ -66,10 +71,9 @@ pub struct ProviderInfo {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Capabilities {
-    /// Context can go into the history apart from the request, when it is too large for them to share one prompt.
-    pub inject: bool,
+    /// A running turn can take more input.
     pub steer: bool,
-    pub resume: bool,
+    /// It confines commands as [`SessionSpec::confinement`] says.
     pub sandbox: bool,
 }
 
@@ -158,9 +162,15 @@ pub struct TurnFailure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
-    UsageLimit { resets_at: Option<Time> },
+    UsageLimit {
+        resets_at: Option<Time>,
+    },
+    /// A limit that is known by how long it lasts, and not by when it ends.
+    LimitedFor(Duration),
     LoggedOut,
     ContextWindow,
+    /// The model does not exist, or its provider will not serve this request. Trying again would end the same way.
+    Refused,
     Other,
 }
 

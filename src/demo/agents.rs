@@ -16,6 +16,9 @@ pub enum Agent {
     #[default]
     Scripted,
     Codex,
+    /// Codex with the name of a model from its own catalogue, to which it offers other tools.
+    #[value(skip)]
+    CodexCatalogue,
     Pi,
     Claude,
 }
@@ -24,7 +27,7 @@ impl Agent {
     pub fn title(self) -> &'static str {
         match self {
             Self::Scripted => "Scripted agent",
-            Self::Codex => "Codex",
+            Self::Codex | Self::CodexCatalogue => "Codex",
             Self::Pi => "Pi",
             Self::Claude => "Claude Code",
         }
@@ -34,7 +37,9 @@ impl Agent {
     pub fn own_provider(self) -> io::Result<Provider> {
         let (kind, program, package, login) = match self {
             Self::Scripted => return Err(io::Error::other("the scripted agent needs the scripted model")),
-            Self::Codex => (ProviderKind::Codex, "codex", "@openai/codex", logins::OPENAI),
+            Self::Codex | Self::CodexCatalogue => {
+                (ProviderKind::Codex, "codex", "@openai/codex", logins::OPENAI)
+            }
             Self::Pi => (ProviderKind::Pi, "pi", "@earendil-works/pi-coding-agent", logins::ANY_VENDOR),
             Self::Claude => (
                 ProviderKind::Acp,
@@ -58,8 +63,9 @@ impl Agent {
                 env.extend([(HOME_VARIABLE, &*folder), (MODEL_VARIABLE, &root)]);
                 Provider::new(ProviderKind::Codex, [&*braid.to_string_lossy(), "scripted-agent"])
             }
-            Self::Codex => {
-                std::fs::write(home.join("config.toml"), codex_config(&root))?;
+            Self::Codex | Self::CodexCatalogue => {
+                let model = if self == Self::Codex { "scripted-model" } else { "gpt-6.2-sol" };
+                std::fs::write(home.join("config.toml"), codex_config(model, &root))?;
                 env.push(("CODEX_HOME", &folder));
                 self.own_provider()?
             }
@@ -92,10 +98,9 @@ fn installed(program: &str, package: &str) -> io::Result<Vec<String>> {
     Ok(vec![path.to_string_lossy().into_owned()])
 }
 
-/// The model's name is invented, because Codex gives the models that it knows other tools.
-fn codex_config(root: &str) -> String {
+fn codex_config(model: &str, root: &str) -> String {
     format!(
-        r#"model = "scripted-model"
+        r#"model = "{model}"
 model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"

@@ -178,6 +178,16 @@ impl Group {
                 });
                 TurnState::Failed
             }
+            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::LimitedFor(wait), .. })) => {
+                provider_limited_until = Some(at.now + *wait);
+                TurnState::Failed
+            }
+            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::Refused, detail })) => {
+                // The same request would be refused again, so only a person starts the next try.
+                self.block =
+                    Some(Block { cause: Cause::Refused, detail: Some(detail.clone()), retry_at: None });
+                TurnState::Failed
+            }
             (None, TurnEnd::Failed(TurnFailure { kind, detail })) => {
                 let cause = match kind {
                     FailureKind::LoggedOut => Cause::AgentLoggedOut,

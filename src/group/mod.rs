@@ -98,6 +98,8 @@ pub enum Cause {
     AgentLoggedOut,
     AgentFailing,
     ModelWindow,
+    /// The model does not exist, or its provider will not serve the request.
+    Refused,
     AgentVanishing,
     Stalled,
     Overran,

@@ -81,6 +81,11 @@ fn blocked(group: &Group, block: &Block, handle: &str) -> String {
         }
         Cause::AgentLoggedOut => "The agent program is logged out. The operator must log it in again.".into(),
         Cause::AgentFailing => format!("The agent's turns keep failing. {details}"),
+        Cause::Refused => {
+            format!(
+                "The model's provider refused the request, or does not know the profile's model. {details}"
+            )
+        }
         Cause::ModelWindow => {
             "The Context is too long for the model. Shorten, hide or delete some comments.".into()
         }

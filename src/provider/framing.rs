@@ -42,7 +42,10 @@ impl Decoder for Framing {
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Value>, FramingError> {
         match self.decode(buffer)? {
             Some(message) => Ok(Some(message)),
-            None => Ok(self.0.decode_eof(buffer)?.and_then(|line| parse(&line))),
+            None => {
+                let last_line = self.0.decode_eof(buffer)?;
+                Ok(last_line.and_then(|line| parse(&line)))
+            }
         }
     }
 }
@@ -58,11 +61,11 @@ impl From<AnyDelimiterCodecError> for FramingError {
 
 fn parse(line: &[u8]) -> Option<Value> {
     let text = String::from_utf8_lossy(line);
-    let message = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok().filter(Value::is_object);
-    if message.is_none() {
-        tracing::debug!(bytes = line.len(), "skipped a line that is not a message");
+    if let Ok(object) = serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        return Some(Value::Object(object));
     }
-    message
+    tracing::debug!(bytes = line.len(), "skipped a line that is not a message");
+    None
 }
 
 #[cfg(test)]

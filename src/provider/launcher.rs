@@ -1,6 +1,5 @@
 //! Finds a provider's program, and starts it.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -10,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialect::Dialect;
-use super::environment::{self, Environment, Secrets};
+use super::environment::{Environment, Secrets, without_start_up_files};
 use super::host::Host;
-use super::program::Link;
+use super::program::{self, LinkFor};
 use crate::agent_session::{ProviderError, SessionSpec};
 use crate::config;
 
@@ -34,19 +33,21 @@ impl Launcher {
                 "provider `{name}` has no program: set `providers.{name}.command`"
             )));
         };
-        let environment = environment::of_provider(config);
-        let found = which::which_in(program, environment.get(OsStr::new("PATH")), ".");
-        let executable = found.ok().and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
+        let mut environment = Environment::of_provider(config);
+        let Some(executable) = find_executable(program, &environment) else {
             let install = match config.kind {
                 config::ProviderKind::Codex => "install it with `npm install -g @openai/codex`",
-                config::ProviderKind::Pi => "install it with `npm install -g @earendil-works/pi-coding-agent`",
+                config::ProviderKind::Pi => {
+                    "install it with `npm install -g @earendil-works/pi-coding-agent`"
+                }
                 config::ProviderKind::Acp => "install it",
             };
-            ProviderError::NotInstalled(format!(
+            return Err(ProviderError::NotInstalled(format!(
                 "cannot find the program `{program}` of provider `{name}`: {install}, or put its full path in \
                  `providers.{name}.command`"
-            ))
-        })?;
+            )));
+        };
+        environment.add_node_beside(&executable);
         Ok(Self {
             name: name.to_owned(),
             host: host.clone(),
@@ -61,7 +62,8 @@ impl Launcher {
     /// The configured command, outside any repository.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.executable);
-        command.args(&self.arguments).env_clear().envs(&self.environment).current_dir(self.host.dir());
+        command.args(&self.arguments).current_dir(self.host.dir());
+        command.env_clear().envs(self.environment.variables());
         command
     }
 
@@ -69,18 +71,21 @@ impl Launcher {
     pub fn session_command(&self, spec: &SessionSpec) -> Result<Command, ProviderError> {
         check_worktree(spec)?;
         let mut command = self.command();
-        command.envs(spec.env.iter().map(|(name, value)| (name, value.expose_secret())));
-        command.env("PATH", environment::path_with(&self.environment, &spec.bin));
+        command.envs(without_start_up_files(&spec.bin));
+        for (name, value) in &spec.env {
+            command.env(name, value.expose_secret());
+        }
+        command.env("PATH", self.environment.path_with(&spec.bin));
         Ok(command)
     }
 
-    pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<Link, ProviderError> {
+    pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<LinkFor<D>, ProviderError> {
         let name = &self.name;
         if self.stop.is_cancelled() {
             return Err(ProviderError::Failed(format!("provider `{name}` has been shut down")));
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let secrets = Secrets::of(command.as_std());
+        let secrets = self.secrets(&command);
         let child = self.host.spawn(command).map_err(|error| {
             let program = self.executable.display();
             let why = format!(
@@ -92,7 +97,14 @@ impl Launcher {
                 ProviderError::NotInstalled(why)
             }
         })?;
-        Ok(Link::attend::<D>(child, name, secrets, self.stop.child_token(), &self.running))
+        Ok(program::connect::<D>(child, name, secrets, self.stop.child_token(), &self.running))
+    }
+
+    /// The provider's variables count even if `command` lacks them, since a key can be sent in a message.
+    fn secrets(&self, command: &Command) -> Secrets {
+        let of_provider = self.environment.variables().iter().map(|(name, value)| (&**name, &**value));
+        let of_command = command.as_std().get_envs().filter_map(|(name, value)| Some((name, value?)));
+        Secrets::new(of_command.chain(of_provider))
     }
 
     /// Resolves once [`Self::shutdown`] has been called.
@@ -111,6 +123,11 @@ impl Drop for Launcher {
     fn drop(&mut self) {
         self.stop.cancel();
     }
+}
+
+fn find_executable(program: &str, environment: &Environment) -> Option<PathBuf> {
+    let found = which::which_in(program, environment.get("PATH"), ".").ok()?;
+    std::path::absolute(found).ok()
 }
 
 /// Programs accept a missing folder and then fail at every command, or blame their own executable.

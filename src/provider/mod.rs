@@ -1,8 +1,8 @@
 //! The agent programs, behind the contract of [`crate::agent_session`].
 //!
-//! Each adapter has a pure [`Dialect`], which translates between its program's messages and turn events, and
-//! a thin layer that opens sessions. The rest is shared: `host` owns process trees, `program` owns a child's
-//! pipes, and `session` gives every turn exactly one start and one end.
+//! Each adapter has typed `messages`, a pure `dialect` that translates between them and turn events, and a thin
+//! layer that opens sessions. The rest is shared: `host` owns process trees, `launcher` starts a program, `program`
+//! owns its pipes, and `session` gives every turn exactly one start and one end.
 
 mod acp;
 mod codex;
@@ -14,17 +14,15 @@ mod host;
 mod launcher;
 mod pi;
 mod program;
+mod rpc;
 mod session;
 
 use std::sync::Arc;
 
-pub use acp::AcpDialect;
-pub use codex::{CodexDialect, run_in_sandbox};
-pub use dialect::{Dialect, Effect};
+pub use codex::run_in_sandbox;
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
-pub use pi::PiDialect;
 
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};

@@ -9,71 +9,86 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::dialect::{Dialect, Effect, failed};
-use super::program::{Link, Program, post};
-use crate::agent_session::{AgentSession, FailureKind, ProviderSessionId, TurnEnd, TurnEvent, TurnInput};
+use super::program::{LinkFor, Program, send_if_open};
+use crate::agent_session::{
+    Activity, AgentSession, FailureKind, ProviderSessionId, TurnEnd, TurnEvent, TurnFailure, TurnInput,
+};
 
 /// How long a closing session's turn has to obey its first interrupt.
 const INTERRUPT_DEADLINE: Duration = Duration::from_secs(5);
 
-/// How a session gives its process back.
-pub trait Tenancy: Send + Sync + 'static {
-    /// Ends the session's commands, while no turn runs.
-    fn release(&self, link: &mut Link) -> impl Future<Output = ()> + Send;
-}
-
-/// The session has the process to itself.
-pub struct SoleTenant;
-
-impl Tenancy for SoleTenant {
-    async fn release(&self, link: &mut Link) {
-        link.program.stop().await;
-    }
-}
-
 pub struct Session {
     id: ProviderSessionId,
     program: Program,
-    orders: mpsc::UnboundedSender<Order>,
-    gone: CancellationToken,
+    commands: mpsc::UnboundedSender<Command>,
+    ended: CancellationToken,
 }
 
-enum Order {
+/// What a session's history holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum History {
+    /// At most the first turn's input.
+    New,
+    /// Work of the agent's too.
+    InUse,
+}
+
+enum Command {
     Start(TurnInput, Turn),
     Steer(u64, TurnInput),
     Interrupt,
     Close,
 }
 
-/// A turn's event stream. However it is dropped, even unread in a dead task's mailbox, the turn ends.
+/// A turn's event stream. Dropping it sends `Ended`, so the turn ends even if it lies unread in the mailbox of a
+/// task that has died.
 struct Turn {
     events: mpsc::UnboundedSender<TurnEvent>,
     program: Program,
+    /// The first end to be decided stands.
     end: Option<TurnEnd>,
-    interrupted: bool,
+    is_interrupted: bool,
 }
 
-struct Driver<D> {
-    link: Link,
+struct Driver<D: Dialect> {
+    link: LinkFor<D>,
     dialect: D,
+    history: History,
     turn: Option<Turn>,
 }
 
+impl History {
+    pub fn of(resumed: Option<&ProviderSessionId>) -> Self {
+        match resumed {
+            Some(_) => Self::InUse,
+            None => Self::New,
+        }
+    }
+}
+
 impl Session {
-    pub fn spawn(
+    /// `clean_up` ends the session's commands. It runs when the session closes, once no turn is running.
+    pub fn spawn<D: Dialect, F: Future<Output = ()> + Send>(
         id: String,
-        link: Link,
-        dialect: impl Dialect,
-        tenancy: impl Tenancy,
+        history: History,
+        link: LinkFor<D>,
+        dialect: D,
+        clean_up: impl FnOnce(LinkFor<D>) -> F + Send + 'static,
     ) -> Box<dyn AgentSession> {
-        let (orders, inbox) = mpsc::unbounded_channel();
-        let gone = CancellationToken::new();
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let ended = CancellationToken::new();
         let program = link.program.clone();
-        let guard = gone.clone().drop_guard();
+        let end_on_drop = ended.clone().drop_guard();
+        let driver = Driver { link, dialect, history, turn: None };
         tokio::spawn(async move {
-            let _gone = guard;
-            Driver { link, dialect, turn: None }.run(inbox, tenancy).await;
+            if let Some(link) = driver.run(inbox).await {
+                clean_up(link).await;
+            } else {
+                drop(clean_up);
+            }
+            drop(end_on_drop);
         });
-        Box::new(Self { id: ProviderSessionId(id), program, orders, gone })
+        Box::new(Self { id: ProviderSessionId(id), program, commands, ended })
     }
 }
 
@@ -85,63 +100,70 @@ impl AgentSession for Session {
 
     fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent> {
         let (events, stream) = mpsc::unbounded_channel();
-        post(&events, TurnEvent::Started);
-        let turn = Turn { events, program: self.program.clone(), end: None, interrupted: false };
-        post(&self.orders, Order::Start(input, turn));
+        send_if_open(&events, TurnEvent::Started);
+        let turn = Turn { events, program: self.program.clone(), end: None, is_interrupted: false };
+        send_if_open(&self.commands, Command::Start(input, turn));
         stream
     }
 
     fn steer(&self, receipt: u64, input: TurnInput) {
-        post(&self.orders, Order::Steer(receipt, input));
+        send_if_open(&self.commands, Command::Steer(receipt, input));
     }
 
     fn interrupt(&self) {
-        post(&self.orders, Order::Interrupt);
+        send_if_open(&self.commands, Command::Interrupt);
     }
 
     async fn lost(&self) {
-        self.gone.cancelled().await;
+        self.ended.cancelled().await;
     }
 
     async fn close(&self) {
-        post(&self.orders, Order::Close);
-        self.gone.cancelled().await;
+        send_if_open(&self.commands, Command::Close);
+        self.ended.cancelled().await;
     }
 }
 
 impl Turn {
     fn end(mut self, end: TurnEnd) {
-        self.end = Some(end);
+        self.end.get_or_insert(end);
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let unknown = TurnEnd::Unknown { collateral: self.program.was_put_down() };
-        post(&self.events, TurnEvent::Ended(self.end.take().unwrap_or(unknown)));
+        let unknown = TurnEnd::Unknown { collateral: self.program.was_force_killed() };
+        let end = self.end.take().unwrap_or(unknown);
+        send_if_open(&self.events, TurnEvent::Ended(end));
     }
 }
 
 impl<D: Dialect> Driver<D> {
-    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Order>, tenancy: impl Tenancy) {
+    /// Serves the session until it closes. Returns the link if the program is still there to clean up after.
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Command>) -> Option<LinkFor<D>> {
         loop {
             let effects = tokio::select! {
-                order = inbox.recv() => match order {
-                    Some(Order::Start(input, turn)) => self.start(input, turn),
-                    Some(Order::Steer(receipt, input)) => self.dialect.steer(receipt, input),
-                    Some(Order::Interrupt) => self.interrupt(),
-                    Some(Order::Close) | None => return self.close(tenancy).await,
+                command = inbox.recv() => match command {
+                    Some(Command::Start(input, turn)) => self.start(input, turn),
+                    Some(Command::Steer(receipt, input)) => self.dialect.steer(receipt, input),
+                    Some(Command::Interrupt) => self.interrupt(),
+                    Some(Command::Close) | None => return self.close().await,
                 },
                 message = self.link.incoming.recv() => match message {
-                    Some(message) => self.dialect.receive(&message),
-                    None => return self.log_loss().await,
+                    Some(message) => self.dialect.receive(message),
+                    None => break,
                 },
             };
-            self.apply(effects);
+            self.apply(effects).await;
         }
+        if self.turn.is_some() {
+            let report = self.link.program.ended().await;
+            tracing::warn!(report, "an agent program vanished during a turn");
+        }
+        None
     }
 
-    fn start(&mut self, input: TurnInput, turn: Turn) -> Vec<Effect> {
+    fn start(&mut self, input: TurnInput, turn: Turn) -> Vec<Effect<D::Outgoing>> {
         if self.turn.is_some() {
             turn.end(failed(FailureKind::Other, "the session already has a running turn"));
             return Vec::new();
@@ -150,59 +172,89 @@ impl<D: Dialect> Driver<D> {
         self.dialect.start(input)
     }
 
-    fn interrupt(&mut self) -> Vec<Effect> {
-        self.turn.iter_mut().for_each(|turn| turn.interrupted = true);
+    fn interrupt(&mut self) -> Vec<Effect<D::Outgoing>> {
+        if let Some(turn) = &mut self.turn {
+            turn.is_interrupted = true;
+        }
         self.dialect.interrupt()
     }
 
-    async fn close(mut self, tenancy: impl Tenancy) {
-        let has_had_its_time = self.turn.as_ref().is_some_and(|turn| turn.interrupted);
-        let deadline = if has_had_its_time { Duration::ZERO } else { INTERRUPT_DEADLINE };
+    async fn close(mut self) -> Option<LinkFor<D>> {
+        // A turn that was interrupted earlier has already had its time to obey.
+        let was_interrupted = self.turn.as_ref().is_some_and(|turn| turn.is_interrupted);
+        let deadline = if was_interrupted { Duration::ZERO } else { INTERRUPT_DEADLINE };
         let effects = self.interrupt();
-        self.apply(effects);
-        if timeout(deadline, self.follow_turn()).await.is_err() {
-            tracing::warn!("an agent program ignored an interrupt; killing it");
-            self.link.program.put_down().await;
-            self.follow_turn().await;
-            if let Some(turn) = self.turn.take() {
-                turn.end(TurnEnd::Unknown { collateral: false });
-            }
-        } else {
-            tenancy.release(&mut self.link).await;
+        self.apply(effects).await;
+        if timeout(deadline, self.wait_for_end_of_turn()).await.is_ok() {
+            return Some(self.link);
+        }
+
+        tracing::warn!("an agent program ignored an interrupt; killing it");
+        self.link.program.force_kill().await;
+        self.wait_for_end_of_turn().await;
+        if let Some(turn) = self.turn.take() {
+            turn.end(TurnEnd::Unknown { collateral: false });
+        }
+        None
+    }
+
+    /// Also returns when the program is gone.
+    async fn wait_for_end_of_turn(&mut self) {
+        while self.turn.is_some() {
+            let Some(message) = self.link.incoming.recv().await else { return };
+            let effects = self.dialect.receive(message);
+            self.apply(effects).await;
         }
     }
 
-    /// Returns when the turn has ended or the program is gone.
-    async fn follow_turn(&mut self) {
-        while self.turn.is_some()
-            && let Some(message) = self.link.incoming.recv().await
-        {
-            let effects = self.dialect.receive(&message);
-            self.apply(effects);
-        }
-    }
-
-    async fn log_loss(&mut self) {
-        if self.turn.is_some() {
-            let fate = self.link.program.ended().await;
-            tracing::warn!(fate, "an agent program vanished during a turn");
-        }
-    }
-
-    fn apply(&mut self, effects: Vec<Effect>) {
+    async fn apply(&mut self, effects: Vec<Effect<D::Outgoing>>) {
         for effect in effects {
             match effect {
                 Effect::Send(message) => self.link.send(message),
-                Effect::Emit(TurnEvent::Ended(end)) => {
-                    if let Some(turn) = self.turn.take() {
-                        turn.end(end);
-                    }
-                }
-                Effect::Emit(event) => {
-                    if let Some(turn) = &self.turn {
-                        post(&turn.events, event);
-                    }
-                }
+                Effect::Emit(TurnEvent::Ended(end)) => self.end_turn(end).await,
+                Effect::Emit(event) => self.emit(event),
+                Effect::CompactionStarted => self.refuse_to_compact_context(),
+            }
+        }
+    }
+
+    fn emit(&mut self, event: TurnEvent) {
+        let Some(turn) = &self.turn else { return };
+        if turn.end.is_some() && event == TurnEvent::Compacted {
+            // The turn is already failing because of this compaction. Giving Context again would not help.
+            return;
+        }
+        if matches!(event, TurnEvent::Activity(Activity::Message(_) | Activity::Command(_))) {
+            self.history = History::InUse;
+        }
+        send_if_open(&turn.events, event);
+    }
+
+    async fn end_turn(&mut self, end: TurnEnd) {
+        let Some(mut turn) = self.turn.take() else { return };
+        self.history = History::InUse;
+        let is_logged_out = matches!(end, TurnEnd::Failed(TurnFailure { kind: FailureKind::LoggedOut, .. }));
+        turn.end.get_or_insert(end);
+        if is_logged_out {
+            // A program reads its login once, as it starts. Kept running, it would go on sending the bad one after
+            // the operator has logged in again. It is gone before the turn ends, so no retry can reach it.
+            self.link.program.force_kill().await;
+        }
+        drop(turn);
+    }
+
+    /// A new history holds nothing but Context, so a compaction now means that Context does not fit the model. The
+    /// agent would answer from a fraction of it, and nobody would know. The turn fails instead.
+    fn refuse_to_compact_context(&mut self) {
+        let Some(turn) = &mut self.turn else { return };
+        if self.history == History::InUse {
+            return;
+        }
+        let detail = "the agent program had to shorten Context before the model's first step";
+        turn.end = Some(failed(FailureKind::ContextWindow, detail));
+        for effect in self.dialect.interrupt() {
+            if let Effect::Send(message) = effect {
+                self.link.send(message);
             }
         }
     }

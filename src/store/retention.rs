@@ -6,7 +6,8 @@ use rusqlite::params;
 
 use super::columns::coded;
 use super::{Result, Tx};
-use crate::ids::{Generation, ItemNumber};
+use crate::agent_session::ProviderSessionId;
+use crate::ids::{Generation, ItemNumber, SessionId};
 use crate::queue::DAY;
 use crate::queue::HOUR;
 
@@ -19,6 +20,12 @@ pub struct StaleWorktree {
     pub generation: Generation,
     pub source: PathBuf,
     pub path: PathBuf,
+}
+
+pub struct DiscardedHistory {
+    pub session: SessionId,
+    pub profile: String,
+    pub provider_id: ProviderSessionId,
 }
 
 impl Tx<'_> {
@@ -90,5 +97,26 @@ impl Tx<'_> {
             }
         }
         .map(drop)
+    }
+
+    /// The sessions that no turn will use again, and whose histories their programs may still have.
+    pub fn discarded_histories(&self) -> Result<Vec<DiscardedHistory>> {
+        self.rows(
+            "SELECT id, profile, provider_id FROM provider_sessions
+             WHERE NOT reusable AND provider_id IS NOT NULL
+               AND id NOT IN (SELECT session FROM turns WHERE state = 'running')",
+            [],
+            |row| {
+                Ok(DiscardedHistory {
+                    session: row.get(0)?,
+                    profile: row.get(1)?,
+                    provider_id: coded(row, 2)?,
+                })
+            },
+        )
+    }
+
+    pub fn history_deleted(&self, session: SessionId) -> Result<()> {
+        self.run("UPDATE provider_sessions SET provider_id = NULL WHERE id = ?", [session]).map(drop)
     }
 }

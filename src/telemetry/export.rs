@@ -13,6 +13,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::logs::SdkLoggerProvider;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
+use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider};
 use tokio::sync::oneshot;
 use tracing::Subscriber;
@@ -24,6 +25,7 @@ use tracing_subscriber::registry::LookupSpan;
 use url::Url;
 
 use super::{METRIC, PAYLOAD};
+use crate::ids::random_hex;
 use crate::{config, http};
 
 const ENDPOINT_VARIABLE: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -66,7 +68,11 @@ impl Exporters {
         let metrics = aim(MetricExporter::builder().with_http(), &client, endpoint, "metrics").build()?;
         let logs = aim(LogExporter::builder().with_http(), &client, endpoint, "logs").build()?;
 
-        let resource = Resource::builder()
+        let resource = Resource::builder_empty()
+            // Without it, two instances would write the same series. `OTEL_RESOURCE_ATTRIBUTES` can replace it.
+            .with_attribute(KeyValue::new("service.instance.id", random_hex()))
+            .with_detector(Box::new(TelemetryResourceDetector))
+            .with_detector(Box::new(EnvResourceDetector::new()))
             .with_service_name(std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| "braid".into()))
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
             .build();

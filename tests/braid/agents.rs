@@ -8,6 +8,8 @@ mod conformance;
 mod failures;
 mod pauses;
 mod profiles;
+mod programs;
+mod services;
 mod start_up;
 
 use std::time::Duration;
@@ -25,7 +27,8 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use crate::sleeper::Sleeper;
 use crate::world::{Mode, Turn, World, eventually, patiently};
 
-/// Makes four tests of each story: an ordinary one for the scripted agent, and one for each real program.
+/// Makes five tests of each story: an ordinary one for the scripted agent, one for each real program, and one for
+/// Codex with a model of its own catalogue.
 macro_rules! for_every_agent {
     ($($story:ident),* $(,)?) => {$(
         mod $story {
@@ -40,6 +43,12 @@ macro_rules! for_every_agent {
             #[ignore = "needs Codex"]
             async fn real_codex() {
                 super::$story(Agent::Codex).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Codex"]
+            async fn real_codex_catalogue() {
+                super::$story(Agent::CodexCatalogue).await;
             }
 
             #[tokio::test]

@@ -83,6 +83,7 @@ async fn one_trace_follows_a_mention_to_its_reply_and_no_signal_holds_text_or_a_
         for name in ["reads", "turns", "turn.seconds", "tokens.input", "tokens.output", "writes"] {
             assert!(received.metrics.iter().any(|metric| metric.name == format!("braid.{name}")), "{name}");
         }
+        assert!(received.mentions("service.instance.id"));
         assert!(received.logs.iter().any(|log| log.span_id == turn[2].span_id));
         for private in secrets.iter().map(String::as_str).chain(["A private plan", "A private answer"]) {
             assert!(!received.mentions(private) && !world.log().contains(private), "{private:?} got out");

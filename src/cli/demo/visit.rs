@@ -43,7 +43,9 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
     };
     let caution = match agent {
         Agent::Scripted => format!("{FAINT}For a real one, add --agent codex, claude or pi.{FAINT:#}"),
-        Agent::Codex => format!("{FAINT}Its commands run in Codex's sandbox.{FAINT:#}"),
+        Agent::Codex | Agent::CodexCatalogue => {
+            format!("{FAINT}Its commands run in Codex's sandbox.{FAINT:#}")
+        }
         _ => format!("{WARNING}It has no sandbox:{WARNING:#} its commands can do all that your account can."),
     };
     let activity = stage.daemon.activity().await?;

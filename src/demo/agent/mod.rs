@@ -26,6 +26,8 @@ use crate::provider::Framing;
 pub const MODEL_VARIABLE: &str = "SCRIPTED_AGENT_MODEL";
 /// Names the folder that holds the threads' histories.
 pub const HOME_VARIABLE: &str = "SCRIPTED_AGENT_HOME";
+/// If set, a history of more than this many bytes is compacted before a turn's first step, as Codex does.
+pub const WINDOW_VARIABLE: &str = "SCRIPTED_AGENT_WINDOW";
 /// While a file of this name is in the agent's home, the agent says that it is logged out.
 pub const LOGGED_OUT_FILE: &str = "logged-out";
 
@@ -80,6 +82,7 @@ impl Agent {
             "account/read" => {
                 Ok(json!({"account": null, "requiresOpenaiAuth": self.home.join(LOGGED_OUT_FILE).exists()}))
             }
+            "config/read" => Ok(json!({"config": {}})),
             "thread/start" => self.load(format!("{:032x}", fastrand::u128(..)), &request.params),
             // As in Codex, a thread that is still loaded keeps its old settings.
             "thread/resume" if self.threads.contains_key(&thread) => Ok(json!({"thread": {"id": thread}})),
@@ -93,6 +96,11 @@ impl Agent {
                 self.threads.remove(&thread);
                 json!({})
             }),
+            "thread/delete" => {
+                self.threads.remove(&thread);
+                let file = if archived.exists() { archived } else { live };
+                std::fs::remove_file(file).map(|()| json!({})).map_err(|_| no_history())
+            }
             "thread/unarchive" => {
                 std::fs::rename(archived, live).map(|()| json!({})).map_err(|_| no_history())
             }

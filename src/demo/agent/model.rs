@@ -71,6 +71,7 @@ impl ModelError {
         let info = match (status, error["code"].as_str()) {
             (429, Some("usage_limit_reached")) => "usageLimitExceeded".into(),
             (400, Some("context_length_exceeded")) => "contextWindowExceeded".into(),
+            (404, Some("model_not_found")) => "modelNotFound".into(),
             (500, _) => "internalServerError".into(),
             _ => json!({"httpConnectionFailed": {"httpStatusCode": status}}),
         };

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::Request;
 use super::command::Shell;
 use super::model::Model;
 use super::turn::Turn;
+use super::{Request, WINDOW_VARIABLE};
 
 pub struct Thread {
     pub id: String,
@@ -89,6 +89,12 @@ impl Thread {
         File::options().create(true).append(true).open(&self.file)?.write_all(lines.as_bytes())?;
         self.saved = self.history.len();
         Ok(())
+    }
+
+    pub fn exceeds_window(&self) -> bool {
+        let Ok(window) = std::env::var(WINDOW_VARIABLE) else { return false };
+        let bytes: usize = self.history.iter().map(|item| item.to_string().len()).sum();
+        window.parse().is_ok_and(|window: usize| bytes > window)
     }
 
     pub fn compact(&mut self) -> io::Result<()> {

@@ -54,6 +54,11 @@ impl<'a> Turn<'a> {
     }
 
     async fn work(&mut self) -> Result<(), Stop> {
+        if self.thread.exceeds_window() {
+            self.item("item/started", json!({"type": "contextCompaction"}));
+            self.thread.compact()?;
+            self.item("item/completed", json!({"type": "contextCompaction"}));
+        }
         // The model learns that a turn was abandoned when the response that it last gave is closed.
         let mut _held;
         loop {
@@ -113,7 +118,10 @@ impl<'a> Turn<'a> {
             _ => {
                 self.item("item/started", json!({"type": "commandExecution", "command": command}));
                 let (code, text) = self.attend(self.thread.shell.clone().run(command)).await??;
-                self.item("item/completed", json!({"type": "commandExecution", "exitCode": code}));
+                self.item(
+                    "item/completed",
+                    json!({"type": "commandExecution", "command": command, "exitCode": code}),
+                );
                 return Ok((code, text));
             }
         }

@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::StatusCode;
 use hyper::body::{Bytes, Frame, Incoming};
+use hyper::{HeaderMap, StatusCode};
 pub use reply::ModelFailure;
 use reply::Reply;
 use request::{Api, Request};
@@ -53,6 +53,8 @@ struct State {
     calls: HashMap<String, oneshot::Sender<Option<Exchange>>>,
     /// `None` when recording is off.
     requests: Option<Vec<Recorded>>,
+    /// Added to every response.
+    headers: HeaderMap,
 }
 
 struct Recorded {
@@ -74,7 +76,11 @@ impl ScriptedModel {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}", listener.local_addr()?).parse().map_err(io::Error::other)?;
         let (sender, turns) = mpsc::unbounded_channel();
-        let state = Mutex::new(State { calls: HashMap::new(), requests: Some(Vec::new()) });
+        let state = Mutex::new(State {
+            calls: HashMap::new(),
+            requests: Some(Vec::new()),
+            headers: HeaderMap::new(),
+        });
         let shared = Arc::new(Shared { turns: sender, state });
         let served = shared.clone();
         let server = tokio::spawn(async move {
@@ -109,6 +115,12 @@ impl ScriptedModel {
         let state = self.shared.state();
         let later = state.requests.iter().flatten().skip(earlier).skip_while(|request| request.is_side);
         later.map(|request| request.text.clone()).collect()
+    }
+
+    /// Adds a header to every later response. That is how Anthropic's API reports on a plan's limits.
+    pub fn add_header(&self, name: &'static str, value: &str) {
+        let value = value.parse().expect("a script gives a valid header");
+        self.shared.state().headers.insert(name, value);
     }
 
     /// Keeps no requests from now on, so that a long run's memory stays level.
@@ -167,12 +179,13 @@ async fn serve(
         "/v1/messages" => Api::Messages,
         _ => return refuse(StatusCode::NOT_FOUND, "the scripted model has no such route"),
     };
-    let held = request.headers().contains_key(HOLDS_RESPONSES);
-    let body = request.into_body().collect().await.ok();
+    let (head, body) = request.into_parts();
+    let body = body.collect().await.ok();
     let Some(body) = body.and_then(|body| serde_json::from_slice(&body.to_bytes()).ok()) else {
         return refuse(StatusCode::BAD_REQUEST, "the body is not JSON");
     };
-    let request = Request::parse(api, held, &body);
+    let request = Request::parse(api, &head.headers, &body);
+    let held = request.held;
     drop(body);
 
     let hung_up = CancellationToken::new();
@@ -180,7 +193,8 @@ async fn serve(
     let (sender, reply) = oneshot::channel();
     shared.route(Exchange { request, reply: Some(sender), hung_up });
     let reply = reply.await.unwrap_or(Reply::Failure(ModelFailure::Server));
-    let response = reply.render(api);
+    let mut response = reply.render(api);
+    response.headers_mut().extend(shared.state().headers.clone());
     if !(held && matches!(reply, Reply::Call { .. })) {
         listening.disarm();
         return response.map(BodyExt::boxed_unsync);

@@ -21,11 +21,22 @@ pub enum ModelFailure {
         resets_at: Time,
     },
     ContextWindow,
+    NoCredit,
+    UnknownModel,
 }
 
 pub enum Reply {
     Text(String),
-    Call { id: String, tool: &'static str, arguments: Value },
+    Call {
+        id: String,
+        tool: &'static str,
+        arguments: Value,
+    },
+    /// A call of Codex's `exec`, which takes JavaScript.
+    Script {
+        id: String,
+        source: String,
+    },
     Failure(ModelFailure),
 }
 
@@ -37,6 +48,14 @@ impl Reply {
             (Self::Text(text), Api::Responses) => responses(&id, responses_text(&id, text)),
             (Self::Call { id: call, tool, arguments }, Api::Responses) => {
                 responses(&id, responses_call(&id, call, tool, &arguments.to_string()))
+            }
+            (Self::Script { id: call, source }, _) => {
+                let item =
+                    json!({"type": "custom_tool_call", "call_id": call, "name": "exec", "input": source});
+                responses(
+                    &id,
+                    vec![json!({"type": "response.output_item.done", "output_index": 0, "item": item})],
+                )
             }
             (Self::Text(text), Api::Messages) => {
                 let delta = json!({"type": "text_delta", "text": text});
@@ -66,6 +85,12 @@ impl ModelFailure {
             }
             (Self::UsageLimit { .. }, Api::Messages) => {
                 (StatusCode::TOO_MANY_REQUESTS, "rate_limit_error", "The usage limit has been reached.")
+            }
+            (Self::NoCredit, _) => {
+                (StatusCode::BAD_REQUEST, "invalid_request_error", "Your credit balance is too low.")
+            }
+            (Self::UnknownModel, _) => {
+                (StatusCode::NOT_FOUND, "model_not_found", "The model does not exist.")
             }
             (Self::ContextWindow, Api::Responses) => {
                 (StatusCode::BAD_REQUEST, "context_length_exceeded", "The input exceeds the context window.")

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use hyper::HeaderMap;
+use hyper::header::AUTHORIZATION;
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,6 +16,8 @@ pub enum Api {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shell {
     Codex,
+    /// Most models of Codex's catalogue get only `exec`, and call the other tools from JavaScript.
+    CodexScript,
     Pi,
     Claude,
 }
@@ -22,6 +26,9 @@ pub struct Request {
     pub received_at: Instant,
     /// The client sent [`super::HOLDS_RESPONSES`].
     pub held: bool,
+    /// The header's value.
+    pub authorization: String,
+    pub tools: Vec<Value>,
     pub model: String,
     pub reasoning: String,
     /// `None` for a side request, such as for a title.
@@ -48,8 +55,11 @@ pub enum Progress {
 }
 
 impl Request {
-    pub fn parse(api: Api, held: bool, body: &Value) -> Self {
-        let shell = list(&body["tools"]).iter().find_map(|tool| match tool["name"].as_str()? {
+    pub fn parse(api: Api, headers: &HeaderMap, body: &Value) -> Self {
+        let tools = tools(body);
+        let authorization = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let shell = tools.iter().find_map(|tool| match tool["name"].as_str()? {
+            "exec" => Some(Shell::CodexScript),
             "exec_command" => Some(Shell::Codex),
             "bash" => Some(Shell::Pi),
             "Bash" => Some(Shell::Claude),
@@ -57,7 +67,9 @@ impl Request {
         });
         let mut request = Self {
             received_at: Instant::now(),
-            held,
+            held: headers.contains_key(super::HOLDS_RESPONSES),
+            authorization: authorization.unwrap_or_default().to_owned(),
+            tools,
             model: text(&body["model"]),
             reasoning: text(
                 &body[if api == Api::Messages { "output_config" } else { "reasoning" }]["effort"],
@@ -87,8 +99,11 @@ impl Request {
     fn add_part(&mut self, role: &str, part: &Value) {
         match part["type"].as_str().unwrap_or_default() {
             "function_call" => self.add_text("assistant", &text(&part["arguments"])),
+            "custom_tool_call" => self.add_text("assistant", &text(&part["input"])),
             "tool_use" => self.add_text("assistant", &part["input"].to_string()),
-            "function_call_output" => self.add_result(&part["call_id"], &part["output"]),
+            "function_call_output" | "custom_tool_call_output" => {
+                self.add_result(&part["call_id"], &part["output"])
+            }
             "tool_result" => self.add_result(&part["tool_use_id"], &part["content"]),
             _ => self.add_text(role, &text(&part["text"])),
         }
@@ -120,6 +135,11 @@ impl Shell {
     fn outcome(self, output: &str) -> Option<(Progress, &str)> {
         let exited = |code: &str, said| Some((Progress::Exited(code.trim().parse().unwrap_or(-1)), said));
         match self {
+            // The script prints its result in the words of the plain tool, under a heading of `exec`'s own.
+            Self::CodexScript => {
+                let (_, printed) = output.split_once("Output:\n")?;
+                Self::Codex.outcome(printed.trim_start())
+            }
             Self::Codex => {
                 let (head, said) = output.split_once("Output:\n").unwrap_or((output, output));
                 let field = |name| head.lines().find_map(|line| line.strip_prefix(name));
@@ -152,6 +172,20 @@ impl Shell {
             }
         }
     }
+}
+
+/// For some models Codex lists the tools in the history, grouped in namespaces.
+fn tools(body: &Value) -> Vec<Value> {
+    let mut tools = Vec::new();
+    for holder in list(&body["input"]).iter().chain([body]) {
+        for tool in list(&holder["tools"]) {
+            match tool["tools"].as_array() {
+                Some(members) => tools.extend_from_slice(members),
+                None => tools.push(tool.clone()),
+            }
+        }
+    }
+    tools
 }
 
 fn list(value: &Value) -> &[Value] {

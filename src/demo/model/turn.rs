@@ -60,6 +60,22 @@ impl ModelTurn {
         &self.latest.request.reasoning
     }
 
+    /// Its `Authorization` header.
+    pub fn authorization(&self) -> &str {
+        &self.latest.request.authorization
+    }
+
+    /// The names of the tools that it offers.
+    pub fn tools(&self) -> Vec<String> {
+        let names = self.latest.request.tools.iter().filter_map(|tool| tool["name"].as_str());
+        names.map(str::to_owned).collect()
+    }
+
+    /// The tools' descriptions and parameters, as JSON.
+    pub fn tool_definitions(&self) -> String {
+        json!(self.latest.request.tools).to_string()
+    }
+
     pub fn received_at(&self) -> Instant {
         self.latest.request.received_at
     }
@@ -77,7 +93,8 @@ impl ModelTurn {
 
     /// Has the agent start a command that runs on while the turn goes on, and after it.
     pub async fn leave_running(&mut self, command: &str) -> Option<()> {
-        if self.latest.request.shell == Some(Shell::Codex) && !self.latest.request.held {
+        let is_codex = matches!(self.latest.request.shell, Some(Shell::Codex | Shell::CodexScript));
+        if is_codex && !self.latest.request.held {
             self.call_shell(command, 250);
         } else {
             self.start(&format!("({command}) >/dev/null 2>&1 &"));
@@ -130,7 +147,7 @@ impl ModelTurn {
 
     fn call_shell(&mut self, command: &str, wait_ms: u64) {
         match self.latest.request.shell {
-            Some(Shell::Codex) => {
+            Some(Shell::Codex | Shell::CodexScript) => {
                 self.call_tool("exec_command", json!({"cmd": command, "yield_time_ms": wait_ms}))
             }
             Some(Shell::Claude) => self.call_tool("Bash", json!({"command": command})),
@@ -146,7 +163,11 @@ impl ModelTurn {
             shared.state().calls.insert(id.clone(), sender);
         }
         self.call = Some((id.clone(), receiver));
-        self.latest.answer(Reply::Call { id, tool, arguments });
+        if self.latest.request.shell == Some(Shell::CodexScript) {
+            self.latest.answer(Reply::Script { id, source: script(tool, &arguments) });
+        } else {
+            self.latest.answer(Reply::Call { id, tool, arguments });
+        }
     }
 
     async fn follow_up(&mut self) -> Option<()> {
@@ -170,6 +191,17 @@ impl ModelTurn {
             shared.state().calls.remove(&id);
         }
     }
+}
+
+/// JavaScript that calls one of Codex's shell tools, and prints the result as a direct call would give it.
+fn script(tool: &str, arguments: &Value) -> String {
+    let wait_ms = 2 * CODEX_WAIT_MS;
+    format!(
+        r#"// @exec: {{"yield_time_ms": {wait_ms}}}
+const result = await tools.{tool}({arguments});
+const state = result.session_id ? "running with session ID " + result.session_id : "exited with code " + result.exit_code;
+text("Process " + state + "\nOutput:\n" + result.output);"#
+    )
 }
 
 impl Drop for ModelTurn {

@@ -4,196 +4,258 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{AUTH_REQUIRED, detail, find};
-use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
-use crate::provider::dialect::{
-    Dialect, Effect, error_of, failed, method_not_found, prompt, request_id, response_id, text,
+use super::messages::{
+    Answer, Block, Choice, PermissionKind, PermissionRequest, PromptResult, REQUEST_PERMISSION, Request,
+    SessionUpdate, Status, SteerResult, ToolCall, ToolInput, Update,
 };
-use crate::provider::failure::{classify, unix_time};
-use crate::time::Time;
+use super::outcome::{self, Evidence};
+use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
+use crate::provider::dialect::{self, Dialect, failed, prompt};
+use crate::provider::rpc::{self, Message, Outcome};
 
 /// A streamed message is passed on in pieces of about this size, so that an endless one is never held.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
+type Effect = dialect::Effect<Message>;
+
 pub struct AcpDialect {
-    session: String,
-    steers: bool,
+    session_id: String,
     /// Instructions for the first prompt, when the agent has no place for a system prompt.
     preamble: Option<String>,
-    last_id: u64,
+    last_request_id: u64,
     turn: Option<Turn>,
-    /// The agent compacted its history between turns, which the next turn reports.
-    compacted_idle: bool,
+    /// The next turn reports it.
+    compacted_between_turns: bool,
 }
 
 #[derive(Default)]
 struct Turn {
-    /// The id of its prompt, whose response ends it.
-    call: u64,
-    interrupted: bool,
-    /// Receipts, by the id of the request that carries the steer.
-    offered: HashMap<u64, u64>,
-    /// Steers that the agent has queued. The model's next step shows that they were read.
-    queued: Vec<u64>,
+    /// The response to this request ends the turn.
+    prompt_id: u64,
+    is_interrupted: bool,
+    /// The receipts of steers that the agent has not yet accepted, by their request's id.
+    sent_steers: HashMap<u64, u64>,
+    /// The receipts of steers that the agent has accepted. The model's next step shows that they were read.
+    queued_steers: Vec<u64>,
+    /// The message that is being streamed.
     message: String,
     /// The titles of tool calls whose arguments are still being streamed, by id.
-    unannounced: HashMap<String, String>,
-    limit_resets_at: Option<Time>,
-}
-
-impl AcpDialect {
-    pub fn new(session: &str, steers: bool, preamble: Option<String>) -> Self {
-        Self { session: session.to_owned(), steers, preamble, last_id: 0, turn: None, compacted_idle: false }
-    }
-
-    fn request(&mut self, method: &str, mut params: Value) -> Effect {
-        self.last_id += 1;
-        params["sessionId"] = self.session.as_str().into();
-        Effect::Send(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))
-    }
-
-    fn response(&mut self, id: u64, response: &Value) -> Vec<Effect> {
-        if let Some(turn) = self.turn.take_if(|turn| turn.call == id) {
-            return turn.end(response);
-        }
-        if let Some(turn) = &mut self.turn {
-            let receipt = turn.offered.remove(&id);
-            turn.queued.extend(receipt.filter(|_| response["result"]["outcome"] == "injected"));
-        }
-        Vec::new()
-    }
+    unreported_calls: HashMap<String, String>,
+    evidence: Evidence,
 }
 
 impl Dialect for AcpDialect {
+    type Incoming = Message;
+    type Outgoing = Message;
+
     fn start(&mut self, input: TurnInput) -> Vec<Effect> {
-        let texts = self.preamble.take().into_iter().chain([prompt(input)]);
-        let blocks: Value = texts.map(|text| json!({"type": "text", "text": text})).collect();
-        let mut effects = vec![self.request("session/prompt", json!({"prompt": blocks}))];
-        self.turn = Some(Turn { call: self.last_id, ..Turn::default() });
-        effects
-            .extend(std::mem::take(&mut self.compacted_idle).then_some(Effect::Emit(TurnEvent::Compacted)));
+        let mut blocks = Vec::new();
+        if let Some(text) = self.preamble.take() {
+            blocks.push(Block::Text { text });
+        }
+        blocks.push(Block::Text { text: prompt(input) });
+        let request = Request::Prompt { session_id: &self.session_id, prompt: blocks };
+        self.last_request_id += 1;
+        self.turn = Some(Turn { prompt_id: self.last_request_id, ..Turn::default() });
+
+        let mut effects = vec![Effect::Send(Message::request(self.last_request_id, &request))];
+        if std::mem::take(&mut self.compacted_between_turns) {
+            effects.push(Effect::Emit(TurnEvent::Compacted));
+        }
         effects
     }
 
+    /// An agent that cannot be steered refuses the request, and so no receipt follows.
     fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = self.turn.as_mut().filter(|turn| self.steers && !turn.interrupted) else {
+        let Some(turn) = &mut self.turn else { return Vec::new() };
+        if turn.is_interrupted {
             return Vec::new();
+        }
+        let request = Request::Steer {
+            session_id: &self.session_id,
+            prompt: vec![Block::Text { text: prompt(input) }],
+            // Without this, a steer that just misses its turn would start another.
+            meta: json!({"steering": {"idleBehavior": "promptRequired"}}),
         };
-        turn.offered.insert(self.last_id + 1, receipt);
-        // Without this behaviour, a steer that just misses its turn would start another.
-        let meta = json!({"steering": {"idleBehavior": "promptRequired"}});
-        let params = json!({"prompt": [{"type": "text", "text": prompt(input)}], "_meta": meta});
-        vec![self.request("_session/steering", params)]
+        self.last_request_id += 1;
+        turn.sent_steers.insert(self.last_request_id, receipt);
+        vec![Effect::Send(Message::request(self.last_request_id, &request))]
     }
 
     fn interrupt(&mut self) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
-        turn.interrupted = true;
-        vec![Effect::Send(
-            json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}}),
-        )]
+        turn.is_interrupted = true;
+        vec![Effect::Send(Message::notification(&Request::Cancel { session_id: &self.session_id }))]
     }
 
-    fn receive(&mut self, message: &Value) -> Vec<Effect> {
-        if let Some(id) = response_id(message) {
-            return self.response(id, message);
-        }
-        let update = &message["params"]["update"];
-        let compacted = update["sessionUpdate"] == "compaction_update" && update["status"] == "completed";
-        match &mut self.turn {
-            Some(_) if compacted => vec![Effect::Emit(TurnEvent::Compacted)],
-            Some(turn) => turn.update(update),
-            None => {
-                self.compacted_idle |= compacted;
-                Vec::new()
+    fn receive(&mut self, message: Message) -> Vec<Effect> {
+        match message {
+            Message::Response { id, outcome } => self.on_response(&id, outcome),
+            // Every other request has a fixed answer.
+            Message::Request { id, params, .. } => vec![Effect::Send(self.answer_permission(&id, &params))],
+            Message::Notification { method, params } if method == "session/update" => {
+                let parsed: Option<SessionUpdate> = rpc::parse(&method, &params);
+                self.on_update(parsed.map_or(Update::Other, |parsed| parsed.update))
             }
+            Message::Notification { .. } => self.on_update(Update::Other),
         }
     }
 
-    /// Nobody is there to ask, so every permission is given, but none is remembered in the user's settings.
-    fn answer(message: &Value) -> Option<Value> {
-        let id = request_id(message)?;
-        if message["method"] != "session/request_permission" {
-            return Some(json!({"jsonrpc": "2.0", "id": id, "error": method_not_found()}));
-        }
-        let options = &message["params"]["options"];
-        let outcome = match find(options, "kind", "allow_once").or(find(options, "kind", "reject_once")) {
-            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
-            None => json!({"outcome": "cancelled"}),
+    fn fixed_answer(message: &Message) -> Option<Message> {
+        let Message::Request { id, method, .. } = message else { return None };
+        let outcome = match method.as_str() {
+            REQUEST_PERMISSION => return None,
+            "cursor/ask_question" => {
+                Choice::Skipped { reason: "Nobody is here to answer. Ask in a comment." }
+            }
+            "cursor/create_plan" => Choice::Accepted,
+            _ => return Some(Message::method_not_found(id)),
         };
-        Some(json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}}))
+        Some(Message::result(id, Answer { outcome }))
     }
 }
 
+impl AcpDialect {
+    pub fn new(session_id: &str, preamble: Option<String>) -> Self {
+        Self {
+            session_id: session_id.to_owned(),
+            preamble,
+            last_request_id: 0,
+            turn: None,
+            compacted_between_turns: false,
+        }
+    }
+
+    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Effect> {
+        let Some(id) = id.as_u64() else { return Vec::new() };
+        if let Some(turn) = self.turn.take_if(|turn| turn.prompt_id == id) {
+            return turn.end(outcome);
+        }
+        if let Some(turn) = &mut self.turn
+            && let Some(receipt) = turn.sent_steers.remove(&id)
+            && let Ok(result) = outcome
+            && let Some(SteerResult::Injected) = rpc::parse("_session/steering", &result)
+        {
+            turn.queued_steers.push(receipt);
+        }
+        Vec::new()
+    }
+
+    fn on_update(&mut self, update: Update) -> Vec<Effect> {
+        if let Some(turn) = &mut self.turn {
+            return turn.on_update(update);
+        }
+        if let Update::Compaction { status: Status::Completed } = update {
+            self.compacted_between_turns = true;
+        }
+        Vec::new()
+    }
+
+    /// Nobody is there to ask, so a running turn gets every permission, but only once: none is remembered in the
+    /// user's settings. An agent that works on outside a turn gets none.
+    fn answer_permission(&self, id: &Value, params: &Value) -> Message {
+        let is_running = self.turn.as_ref().is_some_and(|turn| !turn.is_interrupted);
+        if !is_running {
+            return refuse_permission(id);
+        }
+        let Some(PermissionRequest { options }) = rpc::parse(REQUEST_PERMISSION, params) else {
+            return refuse_permission(id);
+        };
+        let find = |kind| options.iter().find(|option| option.kind == kind);
+        let Some(option) = find(PermissionKind::AllowOnce).or(find(PermissionKind::RejectOnce)) else {
+            return refuse_permission(id);
+        };
+        let outcome = Choice::Selected { option_id: option.option_id.clone() };
+        Message::result(id, Answer { outcome })
+    }
+}
+
+pub fn refuse_permission(id: &Value) -> Message {
+    Message::result(id, Answer { outcome: Choice::Cancelled })
+}
+
 impl Turn {
-    fn update(&mut self, update: &Value) -> Vec<Effect> {
-        let mut effects = vec![Effect::PROGRESS];
-        match text(&update["sessionUpdate"]) {
-            "agent_message_chunk" => {
-                self.message.push_str(text(&update["content"]["text"]));
+    fn on_update(&mut self, update: Update) -> Vec<Effect> {
+        let mut effects = vec![Effect::progress()];
+        match update {
+            Update::AgentMessageChunk { content: Block::Text { text } } => {
+                self.evidence.has_output = true;
+                self.message.push_str(&text);
                 if self.message.len() > MAX_MESSAGE_BYTES {
                     effects.extend(self.take_message());
                 }
             }
-            "tool_call" => {
+            Update::ToolCall(call) => {
+                self.evidence.has_output = true;
                 effects.extend(self.take_message());
                 effects.extend(self.take_receipts());
-                self.unannounced.insert(text(&update["toolCallId"]).to_owned(), String::new());
-                effects.extend(self.announce(update));
+                self.unreported_calls.insert(call.tool_call_id.clone(), String::new());
+                effects.extend(self.report_call(call));
             }
-            "tool_call_update" => effects.extend(self.announce(update)),
-            _ => {
-                let limit = &update["_meta"]["_claude/rateLimit"];
-                if limit.is_object() {
-                    self.limit_resets_at =
-                        limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected").map(unix_time);
-                }
+            Update::ToolCallChanged(call) => effects.extend(self.report_call(call)),
+            Update::Compaction { status: Status::InProgress } => {
+                effects.extend(self.take_message());
+                effects.push(Effect::CompactionStarted);
             }
+            Update::Compaction { status: Status::Completed } => {
+                effects.push(Effect::Emit(TurnEvent::Compacted))
+            }
+            Update::Usage { extensions: Some(extensions) } if extensions.plan_limit.is_some() => {
+                self.evidence.plan_limit = extensions.plan_limit;
+            }
+            _ => {}
         }
         effects
     }
 
     /// Reports a tool call once: by its command as soon as that is known, or else by its title when it runs.
-    fn announce(&mut self, update: &Value) -> Option<Effect> {
-        let id = text(&update["toolCallId"]);
-        let title = self.unannounced.get_mut(id)?;
-        let command = update["rawInput"]["command"].as_str();
-        if let Some(better) = command.or(update["title"].as_str()) {
-            better.clone_into(title);
+    fn report_call(&mut self, call: ToolCall) -> Option<Effect> {
+        let earlier_title = self.unreported_calls.remove(&call.tool_call_id)?;
+        if let Some(ToolInput::Shell { command }) = call.raw_input {
+            return Some(Effect::command(command));
         }
-        let ready = command.is_some() || update["status"].as_str().is_some_and(|status| status != "pending");
-        ready.then(|| self.unannounced.remove(id))?.map(Effect::command)
+        let title = call.title.unwrap_or(earlier_title);
+        let has_started = call.status.is_some_and(|status| status != Status::Pending);
+        if has_started {
+            return Some(Effect::command(title));
+        }
+        self.unreported_calls.insert(call.tool_call_id, title);
+        None
     }
 
     fn take_message(&mut self) -> Option<Effect> {
-        (!self.message.is_empty()).then(|| Effect::message(std::mem::take(&mut self.message)))
+        if self.message.is_empty() {
+            return None;
+        }
+        Some(Effect::message(std::mem::take(&mut self.message)))
     }
 
     fn take_receipts(&mut self) -> impl Iterator<Item = Effect> {
-        self.queued.drain(..).map(|receipt| Effect::Emit(TurnEvent::SteerRead(receipt)))
+        self.queued_steers.drain(..).map(|receipt| Effect::Emit(TurnEvent::SteerRead(receipt)))
     }
 
-    fn end(mut self, response: &Value) -> Vec<Effect> {
-        let result = &response["result"];
-        let end = match (error_of(response), text(&result["stopReason"])) {
-            (Some(_), _) if self.interrupted => TurnEnd::Interrupted,
-            (Some(error), _) if error["code"] == AUTH_REQUIRED => {
-                failed(FailureKind::LoggedOut, detail(error))
-            }
-            (Some(error), _) => failed(classify(&detail(error), self.limit_resets_at), detail(error)),
-            (None, "end_turn") => TurnEnd::Completed,
-            (None, "cancelled") => TurnEnd::Interrupted,
-            (None, reason) => {
-                failed(FailureKind::Other, format!("the agent stopped with the reason {reason:?}"))
-            }
+    fn end(mut self, outcome: Outcome) -> Vec<Effect> {
+        let mut usage = None;
+        let end = match outcome {
+            Err(_) if self.is_interrupted => TurnEnd::Interrupted,
+            Err(error) => outcome::after_error(&error, &self.evidence),
+            Ok(result) => match rpc::parse::<PromptResult>("session/prompt", &result) {
+                Some(result) => {
+                    usage = result.usage;
+                    outcome::after_stop(result.stop_reason, &self.message, &self.evidence)
+                }
+                None => failed(FailureKind::Other, "the agent stopped with no reason that Braid can read"),
+            },
         };
+
         let mut effects = Vec::from_iter(self.take_message());
         if end == TurnEnd::Completed {
             effects.extend(self.take_receipts());
         }
-        if result["usage"].is_object() {
-            let input = ["inputTokens", "cachedReadTokens", "cachedWriteTokens"];
-            effects.push(Effect::usage(&result["usage"], &input, "outputTokens"));
+        if let Some(usage) = usage {
+            let input = [usage.input_tokens, usage.cached_read_tokens, usage.cached_write_tokens];
+            let output = usage.output_tokens.unwrap_or_default();
+            effects.push(Effect::usage(&input.map(Option::unwrap_or_default), output));
         }
         effects.push(Effect::Emit(TurnEvent::Ended(end)));
         effects

@@ -2,149 +2,236 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
-use crate::provider::dialect::{
-    Dialect, Effect, error_of, failed, method_not_found, prompt, request_id, response_id, text,
+use super::messages::{
+    Approval, Content, HistoryItem, Input, Item, Notification, Request, Subject, TokenUsage, Tokens,
+    TurnStarted,
 };
-use crate::provider::failure::unix_time;
-use crate::time::Time;
+use super::outcome::{Limits, turn_end};
+use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
+use crate::provider::dialect::{self, Dialect, failed, prompt};
+use crate::provider::rpc::{self, Message, Outcome};
 
-/// A turn's input stops at 1,048,576 characters. Only a larger Context is injected first, because each request costs
-/// Codex a start of its sandbox.
+/// Codex refuses a turn's input above 1,048,576 characters.
 const MAX_INPUT_BYTES: usize = 1_000_000;
 
+type Effect = dialect::Effect<Message>;
+
 pub struct CodexDialect {
-    thread: String,
-    last_id: u64,
+    thread: Thread,
     turn: Option<Turn>,
     /// A late or repeated message about one of these must not be taken for news of the running turn.
     ended_turns: HashSet<String>,
     /// The thread's token count, by which a repeated report is known.
-    total_usage: Value,
-    limit_resets_at: Option<Time>,
+    total_tokens: Option<Tokens>,
+    limits: Limits,
+}
+
+/// Writes the thread's requests, and numbers them.
+struct Thread {
+    id: String,
+    last_request_id: u64,
 }
 
 struct Turn {
     phase: Phase,
-    interrupted: bool,
+    is_interrupted: bool,
     /// Steers that came before Codex had named the turn.
-    held: Vec<(u64, TurnInput)>,
-    unread: HashSet<u64>,
+    unsent_steers: Vec<(u64, TurnInput)>,
+    unread_steers: HashSet<u64>,
 }
 
 enum Phase {
-    Injecting { call: u64, request: String },
-    Starting { call: u64 },
-    Running { id: String },
+    /// Context is going into the history. `request` then starts the turn.
+    Injecting {
+        request_id: u64,
+        request: String,
+    },
+    Starting {
+        request_id: u64,
+    },
+    Running {
+        turn_id: String,
+    },
+}
+
+impl Dialect for CodexDialect {
+    type Incoming = Message;
+    type Outgoing = Message;
+
+    fn start(&mut self, input: TurnInput) -> Vec<Effect> {
+        let (effect, phase) = if must_inject(&input) {
+            let effect = self.thread.inject(&input.context);
+            (effect, Phase::Injecting { request_id: self.thread.last_request_id, request: input.request })
+        } else {
+            let effect = self.thread.start_turn(&prompt(input));
+            (effect, Phase::Starting { request_id: self.thread.last_request_id })
+        };
+        self.turn = Some(Turn {
+            phase,
+            is_interrupted: false,
+            unsent_steers: Vec::new(),
+            unread_steers: HashSet::new(),
+        });
+        vec![effect]
+    }
+
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
+        let Some(turn) = &mut self.turn else { return Vec::new() };
+        let Phase::Running { turn_id } = &turn.phase else {
+            turn.unsent_steers.push((receipt, input));
+            return Vec::new();
+        };
+        turn.unread_steers.insert(receipt);
+        if must_inject(&input) {
+            // Codex takes a thread's requests in order, so the receipt covers the injection too.
+            vec![self.thread.inject(&input.context), self.thread.steer(turn_id, receipt, &input.request)]
+        } else {
+            vec![self.thread.steer(turn_id, receipt, &prompt(input))]
+        }
+    }
+
+    fn interrupt(&mut self) -> Vec<Effect> {
+        let Some(turn) = &mut self.turn else { return Vec::new() };
+        turn.is_interrupted = true;
+        let Phase::Running { turn_id } = &turn.phase else { return Vec::new() };
+        vec![self.thread.interrupt(turn_id)]
+    }
+
+    fn receive(&mut self, message: Message) -> Vec<Effect> {
+        match message {
+            Message::Response { id, outcome } => self.on_response(&id, outcome),
+            Message::Notification { method, params } => self.on_notification(&method, &params),
+            Message::Request { .. } => Vec::new(),
+        }
+    }
+
+    fn fixed_answer(message: &Message) -> Option<Message> {
+        let Message::Request { id, method, .. } = message else { return None };
+        Some(match method.as_str() {
+            "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
+                Message::result(id, Approval::Decline)
+            }
+            _ => Message::method_not_found(id),
+        })
+    }
 }
 
 impl CodexDialect {
-    pub fn new(thread: &str) -> Self {
+    pub fn new(thread_id: &str) -> Self {
         Self {
-            thread: thread.to_owned(),
-            last_id: 0,
+            thread: Thread { id: thread_id.to_owned(), last_request_id: 0 },
             turn: None,
             ended_turns: HashSet::new(),
-            total_usage: Value::Null,
-            limit_resets_at: None,
+            total_tokens: None,
+            limits: Limits::default(),
         }
     }
 
-    fn request(&mut self, method: &str, mut params: Value) -> Effect {
-        self.last_id += 1;
-        params["threadId"] = self.thread.as_str().into();
-        Effect::Send(json!({"id": self.last_id, "method": method, "params": params}))
-    }
-
-    fn request_turn(&mut self, request: &str) -> (Effect, Phase) {
-        let effect = self.request("turn/start", json!({"input": [{"type": "text", "text": request}]}));
-        (effect, Phase::Starting { call: self.last_id })
-    }
-
-    fn response(&mut self, id: u64, response: &Value) -> Vec<Effect> {
+    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
-        if !matches!(turn.phase, Phase::Injecting { call, .. } | Phase::Starting { call } if call == id) {
+        let (Phase::Injecting { request_id, .. } | Phase::Starting { request_id }) = turn.phase else {
+            return Vec::new();
+        };
+        if *id != request_id {
             return Vec::new();
         }
-        if let Some(error) = error_of(response) {
-            return self.end(failed(FailureKind::Other, text(&error["message"])));
-        }
-        match &mut turn.phase {
-            Phase::Injecting { .. } if turn.interrupted => self.end(TurnEnd::Interrupted),
+        let result = match outcome {
+            Ok(result) => result,
+            Err(error) => return self.end(failed(FailureKind::Other, error.message)),
+        };
+        match &turn.phase {
+            Phase::Injecting { .. } if turn.is_interrupted => self.end(TurnEnd::Interrupted),
             Phase::Injecting { request, .. } => {
-                let request = std::mem::take(request);
-                let (effect, phase) = self.request_turn(&request);
-                self.turn = self.turn.take().map(|turn| Turn { phase, ..turn });
+                let effect = self.thread.start_turn(request);
+                turn.phase = Phase::Starting { request_id: self.thread.last_request_id };
                 vec![effect]
             }
-            _ => match response["result"]["turn"]["id"].as_str() {
-                Some(id) => self.run(id),
+            _ => match rpc::parse("turn/start", &result) {
+                Some(TurnStarted { turn }) => self.on_turn_named(turn.id),
                 None => self.end(failed(FailureKind::Other, "Codex started a turn without an id")),
             },
         }
     }
 
     /// Sends what was waiting for the turn's id.
-    fn run(&mut self, id: &str) -> Vec<Effect> {
+    fn on_turn_named(&mut self, turn_id: String) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
-        turn.phase = Phase::Running { id: id.to_owned() };
-        if turn.interrupted {
+        turn.phase = Phase::Running { turn_id };
+        if turn.is_interrupted {
             return self.interrupt();
         }
-        let held = std::mem::take(&mut turn.held);
-        held.into_iter().flat_map(|(receipt, input)| self.steer(receipt, input)).collect()
+        let steers = std::mem::take(&mut turn.unsent_steers);
+        steers.into_iter().flat_map(|(receipt, input)| self.steer(receipt, input)).collect()
     }
 
-    fn notification(&mut self, method: &str, params: &Value) -> Vec<Effect> {
-        if method == "account/rateLimits/updated" {
-            self.limit_resets_at = resets_at(&params["rateLimits"]);
+    fn on_notification(&mut self, method: &str, params: &Value) -> Vec<Effect> {
+        let turn_id = Subject::of(params).into_turn_id();
+        let is_current = self.is_current_turn(turn_id.as_deref());
+        match Notification::parse(method, params) {
+            Notification::RateLimits(news) => {
+                self.limits.update(news);
+                Vec::new()
+            }
+            Notification::TokenUsage(usage) => {
+                let effects = self.on_token_usage(&usage);
+                if is_current { effects } else { Vec::new() }
+            }
+            _ if !is_current => Vec::new(),
+            // This sends a waiting interrupt again, because Codex names a turn slightly before it can stop it.
+            Notification::TurnStarted => match turn_id {
+                Some(turn_id) => self.on_turn_named(turn_id),
+                None => Vec::new(),
+            },
+            Notification::TurnCompleted(turn) => {
+                self.ended_turns.extend(turn_id);
+                self.end(turn_end(turn, &self.limits))
+            }
+            Notification::ItemStarted(Item::CommandExecution { command }) => vec![Effect::command(command)],
+            Notification::ItemCompleted(Item::AgentMessage { text }) => vec![Effect::message(text)],
+            Notification::ItemStarted(Item::ContextCompaction) => {
+                vec![Effect::progress(), Effect::CompactionStarted]
+            }
+            Notification::ItemCompleted(Item::ContextCompaction) => vec![Effect::Emit(TurnEvent::Compacted)],
+            Notification::ItemStarted(Item::UserMessage { client_id: Some(id) })
+            | Notification::ItemCompleted(Item::UserMessage { client_id: Some(id) }) => {
+                vec![self.on_user_message(&id)]
+            }
+            _ => vec![Effect::progress()],
+        }
+    }
+
+    fn is_current_turn(&self, named: Option<&str>) -> bool {
+        let Some(turn) = &self.turn else { return false };
+        match (&turn.phase, named) {
+            (Phase::Running { turn_id }, Some(named)) => turn_id == named,
+            (Phase::Running { .. }, None) => true,
+            // News of the turn can come before the response that names it.
+            (Phase::Starting { .. }, Some(named)) => !self.ended_turns.contains(named),
+            _ => false,
+        }
+    }
+
+    fn on_token_usage(&mut self, usage: &TokenUsage) -> Vec<Effect> {
+        let previous_total = self.total_tokens.replace(usage.total);
+        let is_repeat = previous_total == Some(usage.total);
+        // A resumed thread repeats the last report of an earlier turn, which may arrive as this one starts.
+        let is_running = matches!(self.turn, Some(Turn { phase: Phase::Running { .. }, .. }));
+        if is_repeat || !is_running {
             return Vec::new();
         }
-        let about = params["turnId"].as_str().or(params["turn"]["id"].as_str());
-        let current = match (self.turn.as_ref().map(|turn| &turn.phase), about) {
-            (Some(Phase::Running { id }), Some(about)) => id == about,
-            (Some(Phase::Running { .. }), None) => true,
-            (Some(Phase::Starting { .. }), Some(about)) => !self.ended_turns.contains(about),
-            _ => false,
-        };
-        match method {
-            "thread/tokenUsage/updated" => {
-                let usage = &params["tokenUsage"];
-                let is_new =
-                    std::mem::replace(&mut self.total_usage, usage["total"].clone()) != usage["total"];
-                let spent = || Effect::usage(&usage["last"], &["inputTokens"], "outputTokens");
-                // A resumed thread repeats the last report of an earlier turn, which may arrive as this one starts.
-                let named = matches!(self.turn, Some(Turn { phase: Phase::Running { .. }, .. }));
-                Vec::from_iter((current && named && is_new).then(spent))
-            }
-            _ if !current => Vec::new(),
-            // An interrupt is sent again here, because Codex names a turn slightly before it can stop it.
-            "turn/started" => about.map(|id| self.run(id)).unwrap_or_default(),
-            "turn/completed" => {
-                self.ended_turns.extend(about.map(str::to_owned));
-                self.end(outcome(&params["turn"], self.limit_resets_at))
-            }
-            "item/started" | "item/completed" => vec![self.item(method == "item/completed", &params["item"])],
-            _ => vec![Effect::PROGRESS],
-        }
+        vec![Effect::usage(&[usage.last.input_tokens], usage.last.output_tokens)]
     }
 
-    fn item(&mut self, completed: bool, item: &Value) -> Effect {
-        match (text(&item["type"]), completed) {
-            ("commandExecution", false) => Effect::command(text(&item["command"])),
-            ("agentMessage", true) => Effect::message(text(&item["text"])),
-            ("contextCompaction", true) => Effect::Emit(TurnEvent::Compacted),
-            ("userMessage", _) => match (text(&item["clientId"]).parse(), &mut self.turn) {
-                (Ok(receipt), Some(turn)) if turn.unread.contains(&receipt) => {
-                    turn.unread.remove(&receipt);
-                    Effect::Emit(TurnEvent::SteerRead(receipt))
-                }
-                _ => Effect::PROGRESS,
-            },
-            _ => Effect::PROGRESS,
+    fn on_user_message(&mut self, client_id: &str) -> Effect {
+        if let Some(turn) = &mut self.turn
+            && let Ok(receipt) = client_id.parse()
+            && turn.unread_steers.remove(&receipt)
+        {
+            return Effect::Emit(TurnEvent::SteerRead(receipt));
         }
+        Effect::progress()
     }
 
     fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
@@ -153,82 +240,45 @@ impl CodexDialect {
     }
 }
 
-impl Dialect for CodexDialect {
-    fn start(&mut self, input: TurnInput) -> Vec<Effect> {
-        let (effect, phase) = if input.context.len() + input.request.len() < MAX_INPUT_BYTES {
-            self.request_turn(&prompt(input))
-        } else {
-            let content = json!([{"type": "input_text", "text": input.context}]);
-            let items = json!([{"type": "message", "role": "user", "content": content}]);
-            let effect = self.request("thread/inject_items", json!({"items": items}));
-            (effect, Phase::Injecting { call: self.last_id, request: input.request })
+impl Thread {
+    fn inject(&mut self, text: &str) -> Effect {
+        let item = HistoryItem::Message { role: "user", content: [Content::InputText { text }] };
+        let request = Request::Inject { thread_id: &self.id, items: [item] };
+        numbered(&mut self.last_request_id, &request)
+    }
+
+    fn start_turn(&mut self, text: &str) -> Effect {
+        let request = Request::StartTurn { thread_id: &self.id, input: [Input::Text { text }] };
+        numbered(&mut self.last_request_id, &request)
+    }
+
+    fn steer(&mut self, turn_id: &str, receipt: u64, text: &str) -> Effect {
+        let request = Request::Steer {
+            thread_id: &self.id,
+            expected_turn_id: turn_id,
+            client_user_message_id: receipt.to_string(),
+            input: [Input::Text { text }],
         };
-        self.turn = Some(Turn { phase, interrupted: false, held: Vec::new(), unread: HashSet::new() });
-        vec![effect]
+        numbered(&mut self.last_request_id, &request)
     }
 
-    /// Context travels inside the steer, so that the receipt covers it and a lost steer leaves nothing behind.
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
-        let Phase::Running { id } = &turn.phase else {
-            turn.held.push((receipt, input));
-            return Vec::new();
-        };
-        turn.unread.insert(receipt);
-        let params = json!({
-            "expectedTurnId": id,
-            "clientUserMessageId": receipt.to_string(),
-            "input": [{"type": "text", "text": prompt(input)}],
-        });
-        vec![self.request("turn/steer", params)]
-    }
-
-    fn interrupt(&mut self) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
-        turn.interrupted = true;
-        let Phase::Running { id } = &turn.phase else { return Vec::new() };
-        let params = json!({"turnId": id});
-        vec![self.request("turn/interrupt", params)]
-    }
-
-    fn receive(&mut self, message: &Value) -> Vec<Effect> {
-        match response_id(message) {
-            Some(id) => self.response(id, message),
-            None => self.notification(text(&message["method"]), &message["params"]),
-        }
-    }
-
-    fn answer(message: &Value) -> Option<Value> {
-        let id = request_id(message)?;
-        Some(match text(&message["method"]) {
-            "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
-                json!({"id": id, "result": {"decision": "decline"}})
-            }
-            _ => json!({"id": id, "error": method_not_found()}),
-        })
+    fn interrupt(&mut self, turn_id: &str) -> Effect {
+        let request = Request::Interrupt { thread_id: &self.id, turn_id };
+        numbered(&mut self.last_request_id, &request)
     }
 }
 
-fn outcome(turn: &Value, resets_at: Option<Time>) -> TurnEnd {
-    match text(&turn["status"]) {
-        "completed" => return TurnEnd::Completed,
-        "interrupted" => return TurnEnd::Interrupted,
-        _ => {}
-    }
-    let info = &turn["error"]["codexErrorInfo"];
-    let mut variants = info.as_object().into_iter().flat_map(|variants| variants.values());
-    let kind = match (text(info), variants.find_map(|variant| variant["httpStatusCode"].as_u64())) {
-        ("usageLimitExceeded", _) => FailureKind::UsageLimit { resets_at },
-        ("contextWindowExceeded", _) => FailureKind::ContextWindow,
-        ("unauthorized", _) | (_, Some(401)) => FailureKind::LoggedOut,
-        _ => FailureKind::Other,
-    };
-    failed(kind, turn["error"]["message"].as_str().unwrap_or("Codex gave no reason"))
+fn numbered(last_id: &mut u64, request: &Request<'_>) -> Effect {
+    *last_id += 1;
+    Effect::Send(Message::request(*last_id, request))
 }
 
-/// Work can go on once the last of the spent windows has reset.
-fn resets_at(limits: &Value) -> Option<Time> {
-    let windows = [&limits["primary"], &limits["secondary"]].into_iter();
-    let spent = windows.filter(|window| window["usedPercent"].as_f64().is_some_and(|used| used >= 100.0));
-    spent.filter_map(|window| window["resetsAt"].as_i64()).max().map(unix_time)
+/// Whether Context must go into the history apart from the request. Otherwise the two travel together, because each
+/// request costs Codex a start of its sandbox.
+///
+/// Codex takes `$name` in a turn's input for an order to load the skill of that name, which a stranger's branch can
+/// supply. It does not search injected text.
+fn must_inject(input: &TurnInput) -> bool {
+    let is_too_large = input.context.len() + input.request.len() >= MAX_INPUT_BYTES;
+    is_too_large || input.context.contains('$')
 }

@@ -1,64 +1,64 @@
 //! Codex: one `app-server` process, kept warm and shared, with a thread for each session.
 
 mod dialect;
+mod messages;
+mod outcome;
 mod router;
+mod server;
 mod settings;
 mod trial;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub use dialect::CodexDialect;
+use messages::{ConfigRead, Request, ThreadOpened};
 use router::Router;
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
+use server::Server;
+use settings::ThreadSettings;
 use tempfile::TempDir;
 use tokio::time::timeout;
 pub use trial::run_in_sandbox;
 
-use super::dialect::{error_of, text};
-use super::host::{Host, Tree};
+use super::host::Host;
 use super::launcher::{Launcher, check_worktree};
-use super::program::Link;
-use super::session::{Session, Tenancy};
+use super::rpc::Link;
+use super::session::{History, Session};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
 };
 
 /// How long Codex gets to tidy up after a session, before Braid ends the session's commands itself.
-const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Codex {
     launcher: Launcher,
     router: Router,
     info: ProviderInfo,
-}
-
-struct Thread {
-    id: String,
-    commands: Tree,
-    _temporary: TempDir,
+    /// Where Codex keeps its settings, login and histories.
+    home: Option<PathBuf>,
 }
 
 impl Codex {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
-        let name = &launcher.name;
-        let mut command = launcher.command();
-        command.arg("app-server");
-        let mut link = launcher.launch::<CodexDialect>(command)?;
+        let server = Server::start_logged_in(&launcher).await?;
+        let capabilities = Capabilities { steer: true, sandbox: true };
+        let info = ProviderInfo { version: server.version(), capabilities };
+        Ok(Self { launcher, router: Router::spawn(server.link), info, home: server.info.codex_home })
+    }
 
-        let server = greet(&mut link).await?;
-
-        let account = call(&mut link, "account/read", json!({})).await?;
-        if account["account"].is_null() && account["requiresOpenaiAuth"] == true {
-            return Err(ProviderError::LoggedOut(format!(
-                "provider `{name}` is not logged in: run `codex login` as the user that runs Braid"
-            )));
-        }
-        let info = ProviderInfo {
-            version: version(text(&server["userAgent"])),
-            capabilities: Capabilities { inject: true, steer: true, resume: true, sandbox: true },
-        };
-        Ok(Self { launcher, router: Router::spawn(link), info })
+    async fn resume_thread(
+        &self,
+        link: &mut Link,
+        thread_id: &str,
+        settings: &ThreadSettings,
+    ) -> Result<ThreadOpened, ProviderError> {
+        self.router.wait_until_closed(thread_id).await?;
+        // Codex refuses this if the thread was never closed, which leaves it just as ready to resume.
+        let _refusable = link.try_call(&Request::Unarchive { thread_id }, |_| ()).await?;
+        link.call(&Request::ResumeThread { thread_id, exclude_turns: true, settings }).await
     }
 }
 
@@ -74,26 +74,45 @@ impl Provider for Codex {
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
         check_worktree(spec)?;
-        let temporary = prepare(&self.launcher.host, spec)?;
+        let temporary = prepare_files(&self.launcher.host, spec)?;
         let commands = self.router.program.tree.branch();
-        let mut settings = settings::thread(&self.launcher, spec, commands.mark(), temporary.path());
         let mut link = self.router.link();
-        let opened = match resume {
-            None => call(&mut link, "thread/start", settings).await?,
-            Some(ProviderSessionId(id)) => {
-                self.router.wait_until_free(id).await?;
-                // This is refused if the thread was never closed, which leaves it just as ready to resume.
-                link.call(json!({"method": "thread/unarchive", "params": {"threadId": id}}), |_| ()).await?;
-                settings["threadId"] = id.as_str().into();
-                settings["excludeTurns"] = true.into();
-                call(&mut link, "thread/resume", settings).await?
+
+        let mut settings = ThreadSettings::new(&self.launcher, spec, temporary.path());
+        settings.set_process_mark(commands.mark());
+        if let Some(home) = &self.home {
+            settings.deny_private_files(home);
+        }
+        // Codex reads the user's settings anew for each thread.
+        let ConfigRead { config } = link.call(&Request::ReadConfig {}).await?;
+        settings.allow_own_variables(config.shell_environment_policy.unwrap_or_default());
+
+        let opened: ThreadOpened = match resume {
+            None => link.call(&Request::StartThread(&settings)).await?,
+            Some(ProviderSessionId(id)) => self.resume_thread(&mut link, id, &settings).await?,
+        };
+        let id = opened.thread.id;
+        let dialect = CodexDialect::new(&id);
+        let thread_id = id.clone();
+        let clean_up = move |mut link: Link| async move {
+            if timeout(CLOSE_DEADLINE, close_thread(&mut link, &thread_id)).await.is_err() {
+                tracing::warn!("Codex was too slow to close a thread");
             }
+            commands.end().await;
+            drop(temporary);
         };
-        let Some(id) = opened["thread"]["id"].as_str() else {
-            return Err(link.program.error("opened a thread without an id"));
-        };
-        let thread = Thread { id: id.to_owned(), commands, _temporary: temporary };
-        Ok(Session::spawn(id.to_owned(), link, CodexDialect::new(id), thread))
+        Ok(Session::spawn(id, History::of(resume), link, dialect, clean_up))
+    }
+
+    async fn delete_histories(&self, sessions: &[ProviderSessionId]) -> Result<(), ProviderError> {
+        let mut link = self.router.link();
+        for ProviderSessionId(thread_id) in sessions {
+            self.router.wait_until_closed(thread_id).await?;
+            if let Err(refusal) = link.try_call(&Request::Delete { thread_id }, |_| ()).await? {
+                tracing::debug!(reason = refusal.message, "Codex had no thread to delete");
+            }
+        }
+        Ok(())
     }
 
     async fn closed(&self) {
@@ -105,51 +124,24 @@ impl Provider for Codex {
     }
 }
 
-impl Tenancy for Thread {
-    async fn release(&self, link: &mut Link) {
-        let tidy = async {
-            // Archiving unloads a thread at once. One that has no history refuses, and unsubscribing unloads it.
-            for method in ["thread/backgroundTerminals/clean", "thread/archive", "thread/unsubscribe"] {
-                if let Err(error) = call(link, method, json!({"threadId": self.id})).await {
-                    tracing::debug!(%error, "a step of closing a thread failed");
-                }
-            }
-        };
-        if timeout(RELEASE_DEADLINE, tidy).await.is_err() {
-            tracing::warn!("Codex was too slow to close a thread");
+async fn close_thread(link: &mut Link, thread_id: &str) {
+    let steps = [
+        Request::EndBackgroundCommands { thread_id },
+        // Archiving unloads a thread at once. One that has no history refuses, and unsubscribing unloads it.
+        Request::Archive { thread_id },
+        Request::Unsubscribe { thread_id },
+    ];
+    for step in steps {
+        if let Err(error) = link.call::<IgnoredAny>(&step).await {
+            tracing::debug!(%error, "a step of closing a thread failed");
         }
-        self.commands.end().await;
     }
 }
 
 /// Writes the shell's start-up file, and makes the session's folder for temporary files.
-fn prepare(host: &Host, spec: &SessionSpec) -> Result<TempDir, ProviderError> {
+fn prepare_files(host: &Host, spec: &SessionSpec) -> Result<TempDir, ProviderError> {
     settings::write_shell_start_up(&spec.bin)
         .map_err(|error| ProviderError::Failed(format!("cannot write in {}: {error}", spec.bin.display())))?;
     host.temporary_folder()
         .map_err(|error| ProviderError::Failed(format!("cannot make a temporary folder: {error}")))
-}
-
-async fn greet(link: &mut Link) -> Result<Value, ProviderError> {
-    let client = json!({"name": "braid", "version": env!("CARGO_PKG_VERSION")});
-    // Cleaning background terminals is an experimental method.
-    let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-    let server = call(link, "initialize", hello).await?;
-    link.send(json!({"method": "initialized"}));
-    Ok(server)
-}
-
-async fn call(link: &mut Link, method: &str, params: Value) -> Result<Value, ProviderError> {
-    let mut response = link.call(json!({"method": method, "params": params}), |_| ()).await?;
-    match error_of(&response) {
-        Some(error) => {
-            Err(link.program.error(format_args!("refused `{method}`: {}", text(&error["message"]))))
-        }
-        None => Ok(response["result"].take()),
-    }
-}
-
-/// The user agent reads `CLIENT/VERSION (SYSTEM) …`, with Codex's own version.
-fn version(user_agent: &str) -> Option<String> {
-    Some(user_agent.split_once('/')?.1.split_whitespace().next()?.to_owned())
 }

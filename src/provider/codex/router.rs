@@ -4,80 +4,86 @@ use std::collections::HashMap;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::messages::{RATE_LIMITS_UPDATED, RESUME_THREAD, START_THREAD, Subject, ThreadOpened};
 use crate::agent_session::ProviderError;
-use crate::provider::dialect::response_id;
-use crate::provider::program::{ANSWER_DEADLINE, Link, Program, post};
+use crate::provider::program::{ANSWER_DEADLINE, Program, send_if_open};
+use crate::provider::rpc::{Link, Message, Outcome};
 
-type Inbox = mpsc::UnboundedSender<Value>;
+/// Where a session gets its messages. It closes when the session has ended.
+type Inbox = mpsc::UnboundedSender<Message>;
 
 pub struct Router {
     pub program: Program,
-    orders: mpsc::UnboundedSender<Order>,
+    commands: mpsc::UnboundedSender<Command>,
 }
 
-enum Order {
-    Attach { requests: mpsc::UnboundedReceiver<Value>, inbox: Inbox },
-    FindHolder { thread: String, reply: oneshot::Sender<Option<Inbox>> },
+enum Command {
+    AddSession { requests: mpsc::UnboundedReceiver<Message>, inbox: Inbox },
+    FindSession { thread_id: String, reply: oneshot::Sender<Option<Inbox>> },
 }
 
 #[derive(Default)]
 struct Routes {
     last_id: u64,
     /// By the id that Codex was given.
-    requests: HashMap<u64, Request>,
+    requests: HashMap<u64, PendingRequest>,
     threads: HashMap<String, Inbox>,
 }
 
-struct Request {
+struct PendingRequest {
     /// The id that the session gave it.
-    id: Value,
+    own_id: Value,
     opens_thread: bool,
     inbox: Inbox,
 }
 
 impl Router {
     pub fn spawn(server: Link) -> Self {
-        let (orders, inbox) = mpsc::unbounded_channel();
+        let (commands, inbox) = mpsc::unbounded_channel();
         let program = server.program.clone();
         tokio::spawn(run(server, inbox));
-        Self { program, orders }
+        Self { program, commands }
     }
 
     /// A link that gets the answers to its own requests, and the notifications of the thread that it opens.
     pub fn link(&self) -> Link {
         let (outgoing, requests) = mpsc::unbounded_channel();
         let (inbox, incoming) = mpsc::unbounded_channel();
-        post(&self.orders, Order::Attach { requests, inbox });
+        send_if_open(&self.commands, Command::AddSession { requests, inbox });
         Link { program: self.program.clone(), outgoing, incoming }
     }
 
-    /// Waits for a dropped session of `thread` to finish closing. Resuming sooner would have its settings
-    /// ignored, and would then be undone.
-    pub async fn wait_until_free(&self, thread: &str) -> Result<(), ProviderError> {
-        let (reply, holder) = oneshot::channel();
-        post(&self.orders, Order::FindHolder { thread: thread.to_owned(), reply });
-        let Ok(Some(holder)) = holder.await else { return Ok(()) };
-        let freed = timeout(ANSWER_DEADLINE, holder.closed()).await;
-        freed.map_err(|_| ProviderError::Failed("the session to resume is still open".to_owned()))
+    /// Waits for the thread's last session, if it is still closing. Codex would ignore the settings of a thread that
+    /// is resumed sooner, and the old session would then close it.
+    pub async fn wait_until_closed(&self, thread_id: &str) -> Result<(), ProviderError> {
+        let (reply, found) = oneshot::channel();
+        send_if_open(&self.commands, Command::FindSession { thread_id: thread_id.to_owned(), reply });
+        let Ok(Some(inbox)) = found.await else { return Ok(()) };
+        let closed = timeout(ANSWER_DEADLINE, inbox.closed()).await;
+        closed.map_err(|_| ProviderError::Failed("the thread's last session is still open".to_owned()))
     }
 }
 
-async fn run(mut server: Link, mut orders: mpsc::UnboundedReceiver<Order>) {
+async fn run(mut server: Link, mut commands: mpsc::UnboundedReceiver<Command>) {
     let mut routes = Routes::default();
-    let mut sessions: SelectAll<BoxStream<'static, (Value, Inbox)>> = SelectAll::new();
+    let mut sessions: SelectAll<BoxStream<'static, (Message, Inbox)>> = SelectAll::new();
     loop {
         tokio::select! {
-            Some(order) = orders.recv() => match order {
-                Order::Attach { mut requests, inbox } => {
+            Some(command) = commands.recv() => match command {
+                Command::AddSession { mut requests, inbox } => {
                     routes.forget_closed_sessions();
                     let requests = stream::poll_fn(move |context| requests.poll_recv(context));
                     sessions.push(requests.map(move |request| (request, inbox.clone())).boxed());
                 }
-                Order::FindHolder { thread, reply } => drop(reply.send(routes.threads.get(&thread).cloned())),
+                Command::FindSession { thread_id, reply } => {
+                    // The caller may have stopped waiting.
+                    reply.send(routes.threads.get(&thread_id).cloned()).ok();
+                }
             },
             Some((request, inbox)) = sessions.next() => server.send(routes.renumber(request, inbox)),
             message = server.incoming.recv() => match message {
@@ -89,29 +95,43 @@ async fn run(mut server: Link, mut orders: mpsc::UnboundedReceiver<Order>) {
 }
 
 impl Routes {
-    fn renumber(&mut self, mut request: Value, inbox: Inbox) -> Value {
+    /// Each session numbers its requests from 1, so Codex is given other ids.
+    fn renumber(&mut self, message: Message, inbox: Inbox) -> Message {
+        let Message::Request { id, method, params } = message else { return message };
         self.last_id += 1;
-        let id = std::mem::replace(&mut request["id"], self.last_id.into());
-        let opens_thread = matches!(request["method"].as_str(), Some("thread/start" | "thread/resume"));
-        self.requests.insert(self.last_id, Request { id, opens_thread, inbox });
-        request
+        let opens_thread = method == START_THREAD || method == RESUME_THREAD;
+        self.requests.insert(self.last_id, PendingRequest { own_id: id, opens_thread, inbox });
+        Message::Request { id: self.last_id.into(), method, params }
     }
 
-    fn deliver(&mut self, mut message: Value) {
-        if let Some(id) = response_id(&message) {
-            let Some(request) = self.requests.remove(&id) else { return };
-            if let Some(thread) = message["result"]["thread"]["id"].as_str().filter(|_| request.opens_thread)
-            {
-                self.threads.insert(thread.to_owned(), request.inbox.clone());
+    fn deliver(&mut self, message: Message) {
+        match message {
+            Message::Response { id, outcome } => self.deliver_response(&id, outcome),
+            Message::Notification { ref method, .. } if method == RATE_LIMITS_UPDATED => {
+                for inbox in self.threads.values() {
+                    send_if_open(inbox, message.clone());
+                }
             }
-            message["id"] = request.id;
-            post(&request.inbox, message);
-        } else if message["method"] == "account/rateLimits/updated" {
-            self.threads.values().for_each(|inbox| post(inbox, message.clone()));
-        } else if let Some(inbox) = message["params"]["threadId"].as_str().and_then(|id| self.threads.get(id))
-        {
-            post(inbox, message);
+            Message::Notification { ref params, .. } => {
+                let Some(thread_id) = Subject::of(params).thread_id else { return };
+                if let Some(inbox) = self.threads.get(&thread_id) {
+                    send_if_open(inbox, message);
+                }
+            }
+            // The dialect has a fixed answer to every request.
+            Message::Request { .. } => {}
         }
+    }
+
+    fn deliver_response(&mut self, id: &Value, outcome: Outcome) {
+        let Some(request) = id.as_u64().and_then(|id| self.requests.remove(&id)) else { return };
+        if request.opens_thread
+            && let Ok(result) = &outcome
+            && let Ok(opened) = ThreadOpened::deserialize(result)
+        {
+            self.threads.insert(opened.thread.id, request.inbox.clone());
+        }
+        send_if_open(&request.inbox, Message::Response { id: request.own_id, outcome });
     }
 
     fn forget_closed_sessions(&mut self) {

@@ -27,6 +27,7 @@ pub struct Host(Arc<Inner>);
 
 struct Inner {
     dir: PathBuf,
+    /// Everything that this run of Braid starts.
     run: Tree,
     _watchdog: AbortOnDropHandle<()>,
 }
@@ -46,24 +47,25 @@ impl Host {
     /// Ends whatever an earlier host on `dir` left running, **or still runs**, and starts the watchdog. So only
     /// the holder of an instance's lease may pass that instance's folder.
     pub async fn start(exe: PathBuf, dir: PathBuf) -> io::Result<Self> {
-        let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
-        private(&dir)?;
+        create_private_folder(&dir)?;
         let dir = dir.canonicalize()?;
         for folder in ["processes", "sessions"] {
-            private(&dir.join(folder))?;
+            create_private_folder(&dir.join(folder))?;
         }
         let instance = Tree::new(dir.join("processes"), short_digest(dir.as_os_str().as_bytes()));
         instance.end().await;
 
         let run = instance.branch();
         let mut command = Command::new(&exe);
-        command.arg("watchdog").arg(run.records()).arg(run.mark()).env_clear().envs(super::scrubbed_env());
+        command.arg("watchdog").arg(run.records()).arg(run.mark());
+        command.env_clear().envs(super::scrubbed_env());
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // Its own group keeps it clear of the Ctrl-C, or the kill, that is meant for Braid's.
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        command.process_group(0);
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start `{} watchdog`: {error}", exe.display()))
         })?;
-        let watchdog = AbortOnDropHandle::new(tokio::spawn(keep_watchdog(command, child)));
+        let watchdog = AbortOnDropHandle::new(tokio::spawn(keep_watchdog_running(command, child)));
         Ok(Self(Arc::new(Inner { dir, run, _watchdog: watchdog })))
     }
 
@@ -166,6 +168,10 @@ pub fn watchdog(records: PathBuf, mark: String) -> io::Result<()> {
     waited.map(drop)
 }
 
+fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
 /// It is short, because commands make sockets in these folders, and macOS allows their paths 103 bytes.
 fn temporary_prefix(mark: &str) -> String {
     format!("braid-{:.8}-", short_digest(mark.as_bytes()))
@@ -175,13 +181,13 @@ fn short_digest(bytes: &[u8]) -> String {
     hex::encode(&digest(&SHA256, bytes).as_ref()[..8])
 }
 
-async fn keep_watchdog(mut command: Command, first: Child) {
+async fn keep_watchdog_running(mut command: Command, first: Child) {
     let mut started = Ok(first);
     loop {
         let outcome = match started {
             Ok(mut child) => {
-                // Waiting would close the pipe if the child still held it.
-                let _lifeline = child.stdin.take();
+                // The watchdog acts when its input closes, and `wait` closes an input that it finds in the child.
+                let _input = child.stdin.take();
                 child.wait().await
             }
             Err(error) => Err(error),

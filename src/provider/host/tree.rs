@@ -55,9 +55,10 @@ impl Tree {
 
     pub fn record_root(&self, pid: u32) -> io::Result<()> {
         let pid = sysinfo::Pid::from_u32(pid);
-        let system = look(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never)?;
+        let system = list_processes(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never)?;
         let Some(process) = system.process(pid) else { return Ok(()) };
-        std::fs::write(self.records.join(format!("{}_{pid}_{}", self.mark, process.start_time())), "")
+        let name = format!("{}_{pid}_{}", self.mark, process.start_time());
+        std::fs::write(self.records.join(name), "")
     }
 
     /// Returns once no process of the tree runs.
@@ -71,7 +72,7 @@ impl Tree {
     pub fn end_blocking(&self) {
         let records = self.own_records();
         let deadline = Instant::now() + DEADLINE;
-        // A process may fork between the look and the kill, so only a look that finds nothing is proof.
+        // A process may fork between the listing and the kill, so this goes on until a listing finds nothing.
         loop {
             let members = match self.processes(&records) {
                 Ok(processes) => members(&processes),
@@ -95,27 +96,35 @@ impl Tree {
 
     /// Marks still find the processes when the folder has been deleted.
     fn own_records(&self) -> Vec<String> {
-        let entries = std::fs::read_dir(&self.records).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let Ok(entries) = std::fs::read_dir(&self.records) else { return Vec::new() };
+        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         names.filter(|name| name.starts_with(&self.mark)).collect()
     }
 
     fn processes(&self, records: &[String]) -> io::Result<Vec<Process>> {
         let marked = format!("{MARK_VARIABLE}={}", self.mark);
-        let system = look(ProcessesToUpdate::All, UpdateKind::Always)?;
+        let system = list_processes(ProcessesToUpdate::All, UpdateKind::Always)?;
         let own_group = getpgrp();
-        let running = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-        let processes = running.filter_map(|process| {
+        let mut processes = Vec::new();
+        for process in system.processes().values() {
             let pid = process.pid().as_u32().cast_signed();
             let group = getpgid(Some(Pid::from_raw(pid))).ok();
+            if process.status() == ProcessStatus::Zombie || group == Some(own_group) {
+                continue;
+            }
+            let mut variables = process.environ().iter();
+            let has_mark =
+                variables.any(|variable| variable.as_encoded_bytes().starts_with(marked.as_bytes()));
             let identity = format!("_{pid}_{}", process.start_time());
-            let mut environment = process.environ().iter();
-            let known = environment.any(|entry| entry.as_encoded_bytes().starts_with(marked.as_bytes()))
-                || records.iter().any(|record| record.ends_with(&identity));
-            let parent = process.parent().map(|parent| parent.as_u32().cast_signed());
-            (group != Some(own_group)).then(|| Process { pid, parent, group: group.map(Pid::as_raw), known })
-        });
-        Ok(processes.collect())
+            let is_recorded = records.iter().any(|record| record.ends_with(&identity));
+            processes.push(Process {
+                pid,
+                parent: process.parent().map(|parent| parent.as_u32().cast_signed()),
+                group: group.map(Pid::as_raw),
+                known: has_mark || is_recorded,
+            });
+        }
+        Ok(processes)
     }
 }
 
@@ -126,9 +135,8 @@ fn members(processes: &[Process]) -> HashSet<i32> {
     loop {
         let before = members.len();
         for process in processes {
-            if process.known
-                || [process.parent, process.group].iter().flatten().any(|id| members.contains(id))
-            {
+            let is_member = |pid: Option<i32>| pid.is_some_and(|pid| members.contains(&pid));
+            if process.known || is_member(process.parent) || is_member(process.group) {
                 members.insert(process.pid);
             }
         }
@@ -138,11 +146,12 @@ fn members(processes: &[Process]) -> HashSet<i32> {
     }
 }
 
+/// Returns whether the process is now dead or dying.
 fn kill_process(pid: i32) -> bool {
     matches!(kill(Pid::from_raw(pid), Signal::SIGKILL), Ok(()) | Err(Errno::ESRCH))
 }
 
-fn look(which: ProcessesToUpdate<'_>, environment: UpdateKind) -> io::Result<System> {
+fn list_processes(which: ProcessesToUpdate<'_>, environment: UpdateKind) -> io::Result<System> {
     let mut system = System::new().map_err(io::Error::other)?;
     let details = ProcessRefreshKind::nothing().without_tasks().with_environ(environment);
     system.refresh_processes_specifics(which, true, details);

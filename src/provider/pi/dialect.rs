@@ -1,131 +1,166 @@
 //! Pi's commands and events, to and from turn events.
 
-use serde_json::{Value, json};
+use serde::Deserialize;
 
+use super::messages::{Arguments, Command, Content, Disposition, Event, Message, Response, StopReason};
 use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
-use crate::provider::dialect::{Dialect, Effect, failed, prompt, text};
+use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::failure::classify;
+
+type Effect = dialect::Effect<Command>;
 
 #[derive(Default)]
 pub struct PiDialect {
-    last_id: u64,
+    last_prompt_id: u64,
     turn: Option<Turn>,
 }
 
 struct Turn {
-    /// The id of its prompt.
-    id: String,
-    /// Pi's events name no turn, so until this is set, an end is a stray one of the turn before.
-    begun: bool,
-    interrupted: bool,
-    /// Steers by their text, which is all that Pi gives back when it reads one.
-    unread: Vec<(u64, String)>,
+    prompt_id: String,
+    /// Pi's events name no turn. An end that comes before this is set belongs to the turn before.
+    has_begun: bool,
+    is_interrupted: bool,
+    /// Each receipt with its steer's text, which is all that Pi gives back when it reads one.
+    unread_steers: Vec<(u64, String)>,
     /// As of the latest message from the model. A retry may yet change it.
     outcome: TurnEnd,
 }
 
-impl PiDialect {
-    fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
-        let mut effects = self.turn.take().map(|turn| turn.withdraw_steers()).unwrap_or_default();
-        effects.push(Effect::Emit(TurnEvent::Ended(end)));
-        effects
-    }
-}
-
 impl Dialect for PiDialect {
+    type Incoming = Event;
+    type Outgoing = Command;
+
     fn start(&mut self, input: TurnInput) -> Vec<Effect> {
-        self.last_id += 1;
-        let id = self.last_id.to_string();
-        let command = json!({"id": id, "type": "prompt", "message": prompt(input)});
-        let outcome = TurnEnd::Completed;
-        self.turn = Some(Turn { id, begun: false, interrupted: false, unread: Vec::new(), outcome });
-        vec![Effect::Send(command)]
+        self.last_prompt_id += 1;
+        let id = self.last_prompt_id.to_string();
+        self.turn = Some(Turn {
+            prompt_id: id.clone(),
+            has_begun: false,
+            is_interrupted: false,
+            unread_steers: Vec::new(),
+            outcome: TurnEnd::Completed,
+        });
+        vec![Effect::Send(Command::Prompt { id, message: prompt(input) })]
     }
 
     fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = self.turn.as_mut().filter(|turn| !turn.interrupted) else { return Vec::new() };
+        let Some(turn) = &mut self.turn else { return Vec::new() };
+        if turn.is_interrupted {
+            return Vec::new();
+        }
         let message = prompt(input);
-        let command = json!({"type": "steer", "message": message});
-        turn.unread.push((receipt, message));
-        vec![Effect::Send(command)]
+        turn.unread_steers.push((receipt, message.clone()));
+        vec![Effect::Send(Command::Steer { message })]
     }
 
     fn interrupt(&mut self) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
-        turn.interrupted = true;
+        turn.is_interrupted = true;
         let mut effects = turn.withdraw_steers();
-        effects.push(Effect::Send(json!({"type": "abort"})));
+        effects.push(Effect::Send(Command::Abort));
         effects
     }
 
-    fn receive(&mut self, message: &Value) -> Vec<Effect> {
+    fn receive(&mut self, event: Event) -> Vec<Effect> {
         let Some(turn) = &mut self.turn else { return Vec::new() };
-        let kind = text(&message["type"]);
-        if kind == "agent_settled" {
-            let aborted =
-                message["aborted"] == true || (turn.interrupted && turn.outcome != TurnEnd::Completed);
-            let end = if aborted { TurnEnd::Interrupted } else { turn.outcome.clone() };
-            return if turn.begun { self.end(end) } else { Vec::new() };
-        }
-        match kind {
-            "response" if message["id"] != turn.id => Vec::new(),
-            "response" if message["success"] != true => {
-                let detail = text(&message["error"]);
-                self.end(failed(classify(detail, None), detail))
+        match event {
+            Event::Response(response) if response.id.as_ref() == Some(&turn.prompt_id) => {
+                self.on_prompt_response(response)
             }
-            "response" if message["data"]["disposition"] == "handled" => {
-                self.end(failed(FailureKind::Other, "one of Pi's extensions took the prompt"))
+            Event::Response(_) => Vec::new(),
+            Event::AgentStart => self.on_run_begun(),
+            Event::AgentSettled { .. } if !turn.has_begun => Vec::new(),
+            Event::AgentSettled { aborted } => {
+                // An abort can make the model's request fail, which is no failure of the turn.
+                let failed_by_abort = turn.is_interrupted && turn.outcome != TurnEnd::Completed;
+                let end =
+                    if aborted || failed_by_abort { TurnEnd::Interrupted } else { turn.outcome.clone() };
+                self.end(end)
             }
-            // An abort that comes before the run has begun does nothing, so it is sent again.
-            "response" | "agent_start" => {
-                turn.begun = true;
-                if turn.interrupted { self.interrupt() } else { vec![Effect::PROGRESS] }
+            Event::MessageEnd { message } => turn.on_message(message),
+            Event::ToolExecutionStart { tool_name, args } => {
+                let summary = match args {
+                    Arguments::Shell { command } => command,
+                    Arguments::File { path } => format!("{tool_name} {path}"),
+                    Arguments::Other(_) => tool_name,
+                };
+                vec![Effect::command(summary)]
             }
-            "message_end" => turn.message(&message["message"]),
-            "tool_execution_start" => {
-                let arguments = &message["args"];
-                let summary = || format!("{} {}", text(&message["toolName"]), text(&arguments["path"]));
-                vec![Effect::command(arguments["command"].as_str().map_or_else(summary, str::to_owned))]
-            }
-            "compaction_end" if message["result"].is_object() => vec![Effect::Emit(TurnEvent::Compacted)],
-            _ => vec![Effect::PROGRESS],
+            Event::CompactionStart => vec![Effect::progress(), Effect::CompactionStarted],
+            Event::CompactionEnd { result: Some(_) } => vec![Effect::Emit(TurnEvent::Compacted)],
+            _ => vec![Effect::progress()],
         }
     }
 
-    fn answer(message: &Value) -> Option<Value> {
-        (message["type"] == "extension_ui_request")
-            .then(|| json!({"type": "extension_ui_response", "id": message["id"], "cancelled": true}))
+    fn fixed_answer(event: &Event) -> Option<Command> {
+        let Event::ExtensionUiRequest { id } = event else { return None };
+        Some(Command::ExtensionUiResponse { id: id.clone(), cancelled: true })
+    }
+}
+
+impl PiDialect {
+    fn on_prompt_response(&mut self, response: Response) -> Vec<Effect> {
+        if !response.success {
+            let detail = response.error.unwrap_or_default();
+            return self.end(failed(classify(&detail), detail));
+        }
+        if let Ok(Disposition::Handled) = Disposition::deserialize(&response.data) {
+            return self.end(failed(FailureKind::Other, "one of Pi's extensions took the prompt"));
+        }
+        self.on_run_begun()
+    }
+
+    fn on_run_begun(&mut self) -> Vec<Effect> {
+        let Some(turn) = &mut self.turn else { return Vec::new() };
+        turn.has_begun = true;
+        // An abort that came before the run had begun did nothing, so it is sent again.
+        if turn.is_interrupted { self.interrupt() } else { vec![Effect::progress()] }
+    }
+
+    fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
+        let Some(turn) = self.turn.take() else { return Vec::new() };
+        let mut effects = turn.withdraw_steers();
+        effects.push(Effect::Emit(TurnEvent::Ended(end)));
+        effects
     }
 }
 
 impl Turn {
     /// Pi would otherwise keep an unread steer, and give it to the model in a later turn with no receipt.
     fn withdraw_steers(&self) -> Vec<Effect> {
-        Vec::from_iter((!self.unread.is_empty()).then(|| Effect::Send(json!({"type": "clear_queue"}))))
+        if self.unread_steers.is_empty() { Vec::new() } else { vec![Effect::Send(Command::ClearQueue)] }
     }
 
-    fn message(&mut self, message: &Value) -> Vec<Effect> {
-        let content = &message["content"];
-        let parts = content.as_array().into_iter().flatten().map(|part| text(&part["text"]));
-        let said: String = parts.chain([text(content)]).collect();
-        match text(&message["role"]) {
-            "user" => match self.unread.iter().position(|(_, steer)| *steer == said) {
-                Some(index) => vec![Effect::Emit(TurnEvent::SteerRead(self.unread.remove(index).0))],
-                None => vec![Effect::PROGRESS],
-            },
-            "assistant" => {
-                let detail = text(&message["errorMessage"]);
-                self.outcome = match text(&message["stopReason"]) {
-                    "error" => failed(classify(detail, None), detail),
-                    "aborted" => TurnEnd::Interrupted,
-                    _ => TurnEnd::Completed,
+    fn on_message(&mut self, message: Message) -> Vec<Effect> {
+        match message {
+            Message::User { content } => vec![self.on_user_message(&content.into_text())],
+            Message::Assistant { content, stop_reason, error_message, usage } => {
+                self.outcome = match stop_reason {
+                    Some(StopReason::Error) => {
+                        let detail = error_message.unwrap_or_default();
+                        failed(classify(&detail), detail)
+                    }
+                    Some(StopReason::Aborted) => TurnEnd::Interrupted,
+                    Some(StopReason::Other) | None => TurnEnd::Completed,
                 };
-                let mut effects =
-                    vec![Effect::usage(&message["usage"], &["input", "cacheRead", "cacheWrite"], "output")];
-                effects.extend((!said.is_empty()).then(|| Effect::message(said)));
+                let usage = usage.unwrap_or_default();
+                let input = [usage.input, usage.cache_read, usage.cache_write];
+                let mut effects = vec![Effect::usage(&input, usage.output)];
+                let text = content.map(Content::into_text).unwrap_or_default();
+                if !text.is_empty() {
+                    effects.push(Effect::message(text));
+                }
                 effects
             }
-            _ => vec![Effect::PROGRESS],
+            Message::Other => vec![Effect::progress()],
         }
+    }
+
+    fn on_user_message(&mut self, text: &str) -> Effect {
+        let Some(index) = self.unread_steers.iter().position(|(_, steer)| steer == text) else {
+            return Effect::progress();
+        };
+        let (receipt, _) = self.unread_steers.remove(index);
+        Effect::Emit(TurnEvent::SteerRead(receipt))
     }
 }

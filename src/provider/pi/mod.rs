@@ -1,6 +1,7 @@
 //! Pi: one process in RPC mode for each session, with its history in a file that Braid names.
 
 mod dialect;
+mod messages;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,71 +10,95 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use dialect::PiDialect;
-use serde_json::{Value, json};
+use messages::{Command, Event, Models, State};
+use semver::Version;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
+use tokio::process;
 use tokio::time::timeout;
 
-use super::dialect::text;
 use super::launcher::Launcher;
-use super::program::{ANSWER_DEADLINE, Link};
-use super::session::{Session, SoleTenant, Tenancy};
+use super::program::{ANSWER_DEADLINE, LinkFor};
+use super::session::{History, Session};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
 };
 
 /// The first version that ignores a repository's settings, says when a run is over, and can take a steer back.
-const OLDEST: &str = "0.84.4";
+const OLDEST_VERSION: Version = Version::new(0, 84, 4);
 /// A history that has not been written for this long is deleted. Its item then gets a new session.
-const HISTORY_KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
+const HISTORY_KEPT: Duration = Duration::from_hours(14 * 24);
+
+type Link = LinkFor<PiDialect>;
 
 pub struct Pi {
     launcher: Launcher,
     info: ProviderInfo,
 }
 
-/// Pi reads this file again whenever it rebuilds its prompt, so it lasts as long as the session.
-struct Instructions(NamedTempFile);
-
 impl Pi {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
-        let version = timeout(ANSWER_DEADLINE, version(&launcher)).await.ok().flatten();
-        if let Some(old) = version.as_deref().filter(|version| numbers(version) < numbers(OLDEST)) {
+        // A program that cannot say its version is taken to be current. If it is broken, the next step tells how.
+        let version = timeout(ANSWER_DEADLINE, read_version(&launcher)).await.unwrap_or_default();
+        if let Some(version) = &version
+            && *version < OLDEST_VERSION
+        {
             return Err(ProviderError::Failed(format!(
-                "provider `{}` is Pi {old}, and Braid needs {OLDEST} or later: run `npm install -g \
+                "provider `{}` is Pi {version}, and Braid needs {OLDEST_VERSION} or later: run `npm install -g \
                  @earendil-works/pi-coding-agent`",
                 launcher.name
             )));
         }
-        let capabilities = Capabilities { inject: false, steer: true, resume: true, sandbox: false };
-        let pi = Self { launcher, info: ProviderInfo { version, capabilities } };
+        let info = ProviderInfo {
+            version: version.as_ref().map(Version::to_string),
+            capabilities: Capabilities { steer: true, sandbox: false },
+        };
+        let pi = Self { launcher, info };
+        pi.check_login().await?;
+        Ok(pi)
+    }
 
-        let mut command = pi.launcher.command();
+    async fn check_login(&self) -> Result<(), ProviderError> {
+        let mut command = self.launcher.command();
         command.arg("--no-session");
-        let mut link = pi.launch(command)?;
-        let models = call(&mut link, "get_available_models").await;
+        let mut link = self.launch(command)?;
+        let available = call::<Models>(&mut link, Command::GetAvailableModels).await;
         link.program.kill().await;
-        if models?["models"].as_array().is_some_and(Vec::is_empty) {
-            let name = &pi.launcher.name;
+        if available?.models.is_empty() {
+            let name = &self.launcher.name;
             return Err(ProviderError::LoggedOut(format!(
                 "provider `{name}` has no model that it is logged in to: run `pi` and enter `/login`, or name \
                  the variable that holds its API key in `providers.{name}.pass_env`"
             )));
         }
-        Ok(pi)
+        Ok(())
     }
 
-    fn launch(&self, mut command: Command) -> Result<Link, ProviderError> {
-        // This keeps Pi from running the repository's extensions and packages, and spares the user's own.
-        command.args(["--mode", "rpc", "--no-approve"]);
+    fn launch(&self, mut command: process::Command) -> Result<Link, ProviderError> {
+        command.args(["--mode", "rpc"]);
+        // This keeps Pi from running the repository's extensions and packages. The user's own still run.
+        command.arg("--no-approve");
         // The worktree's AGENTS.md may be an outsider's, and must not become instructions.
         command.arg("--no-context-files");
         self.launcher.launch::<PiDialect>(command)
     }
 
-    fn sessions(&self) -> PathBuf {
+    fn sessions_folder(&self) -> PathBuf {
         self.launcher.host.dir().join("sessions")
+    }
+
+    fn history_file(&self, id: &str) -> PathBuf {
+        self.sessions_folder().join(format!("{id}.jsonl"))
+    }
+
+    fn write_instructions(&self, instructions: &str) -> Result<NamedTempFile, ProviderError> {
+        let folder = self.sessions_folder();
+        let cannot_write =
+            |error| ProviderError::Failed(format!("cannot write in {}: {error}", folder.display()));
+        let file = NamedTempFile::new_in(&folder).map_err(cannot_write)?;
+        std::fs::write(&file, instructions).map_err(cannot_write)?;
+        Ok(file)
     }
 }
 
@@ -88,30 +113,53 @@ impl Provider for Pi {
         spec: &SessionSpec,
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
-        if let Err(error) = remove_old_histories(&self.sessions()) {
+        if let Err(error) = remove_old_histories(&self.sessions_folder()) {
             tracing::warn!(%error, "cannot remove Pi's old session files");
         }
-        let id = resume.map_or_else(crate::ids::random_hex, |id| id.0.clone());
-        let history = self.sessions().join(format!("{id}.jsonl"));
-        let instructions = NamedTempFile::new_in(self.sessions())
-            .and_then(|file| std::fs::write(&file, &spec.instructions).map(|()| Instructions(file)))
-            .map_err(|error| {
-                ProviderError::Failed(format!("cannot write in {}: {error}", self.sessions().display()))
-            })?;
+        let id = match resume {
+            Some(ProviderSessionId(id)) => id.clone(),
+            None => crate::ids::random_hex(),
+        };
+        let history_file = self.history_file(&id);
+        let instructions = self.write_instructions(&spec.instructions)?;
 
         let mut command = self.launcher.session_command(spec)?;
-        command.current_dir(&spec.worktree).arg("--session").arg(&history);
-        command.arg("--append-system-prompt").arg(instructions.0.path());
-        command.args(spec.model.iter().flat_map(|model| ["--model", model]));
-        command.args(spec.reasoning.iter().flat_map(|level| ["--thinking", level]));
+        command.current_dir(&spec.worktree);
+        command.arg("--session").arg(&history_file);
+        command.arg("--append-system-prompt").arg(instructions.path());
+        if let Some(model) = &spec.model {
+            command.args(["--model", model]);
+        }
+        if let Some(level) = &spec.reasoning {
+            command.args(["--thinking", level]);
+        }
         let mut link = self.launch(command)?;
-        let state = call(&mut link, "get_state").await?;
+
         // Given a missing or damaged file, Pi starts afresh without a word.
-        if resume.is_some() && (!history.is_file() || state["messageCount"] == 0) {
+        let state: State = call(&mut link, Command::GetState).await?;
+        let has_history = history_file.is_file() && state.message_count > 0;
+        if resume.is_some() && !has_history {
             link.program.kill().await;
             return Err(ProviderError::Failed(format!("Pi's history of session {id} is gone")));
         }
-        Ok(Session::spawn(id, link, PiDialect::default(), instructions))
+        let clean_up = move |link: Link| async move {
+            link.program.stop().await;
+            // Pi reads this file again whenever it rebuilds its prompt, so it lasts as long as the session.
+            drop(instructions);
+        };
+        Ok(Session::spawn(id, History::of(resume), link, PiDialect::default(), clean_up))
+    }
+
+    async fn delete_histories(&self, sessions: &[ProviderSessionId]) -> Result<(), ProviderError> {
+        for ProviderSessionId(id) in sessions {
+            let file = self.history_file(id);
+            if let Err(error) = std::fs::remove_file(&file)
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                return Err(ProviderError::Failed(format!("cannot delete {}: {error}", file.display())));
+            }
+        }
+        Ok(())
     }
 
     async fn closed(&self) {
@@ -123,46 +171,45 @@ impl Provider for Pi {
     }
 }
 
-impl Tenancy for Instructions {
-    async fn release(&self, link: &mut Link) {
-        SoleTenant.release(link).await;
+/// Sends a command while no turn runs, and returns its response's data.
+async fn call<T: DeserializeOwned>(link: &mut Link, command: Command) -> Result<T, ProviderError> {
+    let name: &str = (&command).into();
+    let pick_response = |event| match event {
+        Event::Response(response) if response.command.as_deref() == Some(name) => Some(response),
+        _ => None,
+    };
+    let response = link.ask(command, pick_response).await?;
+    if !response.success {
+        let reason = response.error.unwrap_or_default();
+        return Err(link.program.error(format!("refused `{name}`: {reason}")));
     }
-}
-
-async fn call(link: &mut Link, command: &str) -> Result<Value, ProviderError> {
-    let is_answer = |message: &Value| message["type"] == "response" && message["command"] == command;
-    let mut response = link.ask(json!({"id": command, "type": command}), is_answer).await?;
-    if response["success"] != true {
-        return Err(link.program.error(format_args!("refused `{command}`: {}", text(&response["error"]))));
-    }
-    Ok(response["data"].take())
+    serde_json::from_value(response.data).map_err(|error| {
+        link.program.error(format!("answered `{name}` in a form that Braid cannot read ({error})"))
+    })
 }
 
 fn remove_old_histories(folder: &Path) -> io::Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let entry = entry?;
         // A closing session may take its instructions away at any moment.
-        let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
-        if age.is_some_and(|age| age > HISTORY_KEPT) {
+        let Ok(metadata) = entry.metadata() else { continue };
+        let age = metadata.modified()?.elapsed().unwrap_or_default();
+        if age > HISTORY_KEPT {
             std::fs::remove_file(entry.path())?;
         }
     }
     Ok(())
 }
 
-/// A program that cannot say is taken to be current. If it is broken, the next step tells how.
-async fn version(launcher: &Launcher) -> Option<String> {
+async fn read_version(launcher: &Launcher) -> Option<Version> {
     let mut command = launcher.command();
     command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = launcher.host.spawn(command).ok()?;
     child.wait().await.ok()?;
-    // Older versions print it on the second stream.
+    let stdout = child.stdout.take()?;
+    // Older versions print it here.
+    let stderr = child.stderr.take()?;
     let mut output = String::new();
-    child.stdout.take()?.chain(child.stderr.take()?).read_to_string(&mut output).await.ok()?;
-    output.split_whitespace().find(|word| numbers(word).is_some()).map(str::to_owned)
-}
-
-fn numbers(version: &str) -> Option<[u64; 3]> {
-    let mut parts = version.split(['.', '-']).map(|part| part.parse().ok());
-    Some([parts.next()??, parts.next()??, parts.next()??])
+    stdout.chain(stderr).read_to_string(&mut output).await.ok()?;
+    output.split_whitespace().find_map(|word| Version::parse(word).ok())
 }

@@ -12,9 +12,14 @@ hear() { read -r line || exit; id=$(printf %s "$line" | sed -n 's/.*"id":\([^,}]
 reply() { echo "{\"id\":$id,\"result\":$1}"; }
 ended() { echo "{\"method\":\"turn/completed\",\"params\":{\"threadId\":\"t\",\"turn\":{\"id\":\"$1\",\"status\":\"$2\"}}}"; }
 "#;
-const CODEX_OPENS: &str = r#"hear; reply {}; hear; hear; reply {}; hear; reply '{"thread":{"id":"t"}}'"#;
+const CODEX_OPENS: &str = r#"hear; reply {}; hear; hear; reply {}
+    hear; reply '{"config":{}}'; hear; reply '{"thread":{"id":"t"}}'"#;
 const ACP_OPENS: &str = r#"hear; reply '{"protocolVersion":1}'; hear; reply '{"sessionId":"s"}'"#;
-const PI_OPENS: &str = r#"hear; echo "{\"type\":\"response\",\"command\":$id,\"success\":true}""#;
+const PI_OPENS: &str = r#"hear; command=${line#*:}
+    echo "{\"type\":\"response\",\"command\":${command%\}},\"success\":true,\"data\":{\"models\":[1],\"messageCount\":0}}""#;
+const ASKS_AFTER_ITS_TURN: &str = r#"reply '{"stopReason":"end_turn"}'
+    echo '{"id":1,"method":"session/request_permission","params":{"options":[{"kind":"allow_once","optionId":"now"}]}}'
+    hear; echo "$line" > "$HOME/answer""#;
 
 async fn fake(kind: ProviderKind, script: &str) -> Rig {
     let mut rig = Rig::new(Agent::Scripted).await;
@@ -105,6 +110,7 @@ async fn every_request_from_a_program_gets_an_answer() {
     let acp = r#"ask '{"id":1,"method":"fs/read_text_file"}' -32601
         ask '{"id":2,"method":"session/request_permission","params":{"options":[
             {"kind":"allow_always","optionId":"ever"},{"kind":"allow_once","optionId":"now"}]}}' now
+        ask '{"id":3,"method":"cursor/ask_question"}' skipped; ask '{"id":4,"method":"cursor/create_plan"}' accepted
         id=$prompt; reply '{"stopReason":"end_turn"}'"#
         .replace("[\n", "[");
     let pi = r#"echo '{"type":"agent_start"}'; ask '{"type":"extension_ui_request","id":"u"}' cancelled
@@ -112,6 +118,16 @@ async fn every_request_from_a_program_gets_an_answer() {
     for (kind, script) in [(ProviderKind::Codex, codex), (ProviderKind::Acp, &acp), (ProviderKind::Pi, pi)] {
         assert_eq!(end_of_turn(kind, &format!("{ask}\n{script}")).await, TurnEnd::Completed, "{kind}");
     }
+}
+
+#[tokio::test]
+async fn an_agent_that_works_on_after_its_turn_gets_no_permission() {
+    let rig = fake(ProviderKind::Acp, &format!("{ACP_OPENS}; hear\n{ASKS_AFTER_ITS_TURN}")).await;
+    let (_provider, session) = rig.open().await;
+    assert_eq!(Events(session.start_turn(input("", "Work."))).end().await.0, TurnEnd::Completed);
+    soon(session.lost()).await;
+    let answer = std::fs::read_to_string(rig.root.join("home/answer")).unwrap();
+    assert!(answer.contains("cancelled") && !answer.contains("now"), "{answer}");
 }
 
 #[tokio::test]

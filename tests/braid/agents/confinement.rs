@@ -16,7 +16,7 @@ for_every_agent!(
 
 async fn the_programs_own_memory_is_off(agent: Agent) {
     let mut world = world_for(agent).await;
-    if agent == Agent::Codex {
+    if matches!(agent, Agent::Codex | Agent::CodexCatalogue) {
         let settings = std::fs::read_to_string(world.operator.folder.join("agent/config.toml")).unwrap();
         world
             .operator
@@ -117,8 +117,8 @@ async fn commands_get_a_scrubbed_environment(agent: Agent) {
 #[tokio::test]
 #[ignore = "needs Codex"]
 async fn real_codex_can_commit_push_and_reply_but_cannot_reach_braids_own_things() {
-    for mode in [Mode::App, Mode::Token] {
-        let mut world = World::new(mode, Agent::Codex, StandIn::start().await).await;
+    for (mode, agent) in [(Mode::App, Agent::Codex), (Mode::Token, Agent::CodexCatalogue)] {
+        let mut world = World::new(mode, agent, StandIn::start().await).await;
         world.serve().await;
         let neighbour = world.worktree(world.idle_issue("It squeaks.").await).await;
         let pull = world.maintainer.open_pr("mend", "Mend the axle", "It is loose.");

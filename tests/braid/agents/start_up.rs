@@ -22,7 +22,7 @@ async fn a_missing_login_stops_the_start(agent: Agent) {
         Agent::Scripted => drop(world.operator.write(home.join(LOGGED_OUT_FILE), "")),
         Agent::Pi => drop(world.operator.write(home.join("models.json"), r#"{"providers": {}}"#)),
         Agent::Claude => drop(provider(&mut world).env.remove("ANTHROPIC_API_KEY")),
-        Agent::Codex => {
+        Agent::Codex | Agent::CodexCatalogue => {
             let config = std::fs::read_to_string(home.join("config.toml")).unwrap();
             world.operator.write(home.join("config.toml"), format!("{config}requires_openai_auth = true\n"));
         }
