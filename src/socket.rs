@@ -4,6 +4,7 @@ use futures::StreamExt;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
 use tokio::io::AsyncRead;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
@@ -35,6 +36,8 @@ pub enum Operation {
         logs: bool,
     },
     GitToken,
+    /// Answers with the fingerprint of the configuration that Braid started with.
+    Settings,
     Status {
         item: Option<ItemReference>,
     },
@@ -67,6 +70,9 @@ pub struct WriteRequest {
 pub struct ChecksReport {
     pub head: CommitId,
     pub checks: Vec<CheckLine>,
+    /// Why the list may lack some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -164,26 +170,25 @@ impl Keys {
     }
 
     pub fn opens_dashboard(&self, key: &str) -> bool {
-        self.same(key, &self.dashboard_key())
+        is_same_secret(key, &self.dashboard_key())
     }
 
     pub fn identify(&self, key: &str) -> Option<Caller> {
-        if self.same(key, self.operator.expose_secret()) {
+        if is_same_secret(key, self.operator.expose_secret()) {
             return Some(Caller::Operator);
         }
         let session = SessionId(key.split_once('.')?.0.parse().ok()?);
-        self.same(key, &self.session_token(session)).then_some(Caller::Session(session))
+        is_same_secret(key, &self.session_token(session)).then_some(Caller::Session(session))
     }
 
     fn derive(&self, purpose: &str) -> String {
         hex::encode(&hmac::sign(&self.signer, purpose.as_bytes()).as_ref()[..16])
     }
+}
 
-    /// In constant time.
-    fn same(&self, given: &str, expected: &str) -> bool {
-        hmac::verify(&self.signer, given.as_bytes(), hmac::sign(&self.signer, expected.as_bytes()).as_ref())
-            .is_ok()
-    }
+/// The time that it takes does not tell how much of a guess was right.
+pub fn is_same_secret(given: &str, expected: &str) -> bool {
+    given.as_bytes().ct_eq(expected.as_bytes()).into()
 }
 
 #[cfg(test)]

@@ -9,11 +9,11 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Message, queries};
+use super::{Message, Socket, queries};
 use crate::actors::links::Links;
 use crate::actors::tasks::{Task, Tasks};
 use crate::http::STALL;
@@ -24,11 +24,11 @@ use crate::store::Author;
 /// Connections that have yet to show a key. Each may hold 1 MiB, so more wait in the listener's backlog.
 const MAX_STRANGERS: usize = 32;
 
-pub async fn serve(links: &Links, listener: &UnixListener, owner: &ActorRef<Message>) {
+pub async fn serve(links: &Links, listener: &Socket, owner: &ActorRef<Message>) {
     let (mut connections, strangers) = (Tasks::default(), Arc::new(Semaphore::new(MAX_STRANGERS)));
     while let Ok(place) = strangers.clone().acquire_owned().await {
         match listener.accept().await {
-            Ok((stream, _)) => {
+            Ok(stream) => {
                 let links = links.clone();
                 connections.keep(Task::spawn(owner, async move {
                     if let Err(error) = converse(&links, stream, place).await {
@@ -88,6 +88,9 @@ async fn perform(links: &Links, author: Author, operation: Operation) -> Result<
         }
         (Operation::GitToken, _) => json!(queries::git_token(links, &author).await?.expose_secret()),
         (_, Some(_)) => return Err(Fault::Failed("refused: only the operator may use this command".into())),
+        (Operation::Settings, _) => {
+            json!(links.config.fingerprint().map_err(|error| Fault::Failed(error.to_string()))?)
+        }
         (Operation::Status { item: None }, _) => json!(queries::instance(links).await?),
         (Operation::Status { item }, _) => {
             let item = links.resolve(item.as_ref(), None)?;

@@ -1,4 +1,4 @@
-//! Control is the instance's front desk: the Unix socket, the health port, and the agents' recent activity.
+//! Control owns the Unix socket, the health port, and the agents' recent activity.
 //!
 //! Each connection is a task that asks the Store or the Outbox. Activity is kept in memory only, so a successor
 //! starts with none.
@@ -6,14 +6,16 @@
 mod connection;
 mod health;
 mod queries;
+mod socket_file;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio::sync::broadcast;
 
+pub use self::socket_file::{Socket, link_binary};
 use super::address::{Address, Reply, Unreachable, answer};
 use super::links::Links;
 use super::tasks::Task;
@@ -32,7 +34,7 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Control {
     pub links: Links,
-    pub socket: Arc<UnixListener>,
+    pub socket: Arc<Socket>,
     pub health: Arc<TcpListener>,
 }
 
@@ -63,7 +65,11 @@ impl Actor for Control {
         self.links.to.control.bind(myself.clone());
         let (Self { links, socket, health }, actor) = (self.clone(), myself.clone());
         let servers = Task::spawn(&myself, async move {
-            tokio::join!(connection::serve(&links, &socket, &actor), health::serve(&links, &health));
+            tokio::join!(
+                connection::serve(&links, &socket, &actor),
+                health::serve(&links, &health),
+                socket.keep_in_place()
+            );
         });
         Ok(State { lines: VecDeque::new(), live: broadcast::Sender::new(256), _servers: servers })
     }

@@ -28,10 +28,11 @@ pub async fn instance(links: &Links) -> store::Result<status::Instance> {
 
 pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
     let client = &links.github.client();
-    let github::Checks { head, checks } = client.checks(pull).await.map_err(|error| match error.kind() {
-        ErrorKind::Gone => Fault::Usage(format!("#{pull} is not a pull request: give the number of one")),
-        _ => error.into(),
-    })?;
+    let github::Checks { head, checks, gap } =
+        client.checks(pull).await.map_err(|error| match error.kind() {
+            ErrorKind::Gone => Fault::Usage(format!("#{pull} is not a pull request: give the number of one")),
+            _ => error.into(),
+        })?;
     let mut logs_left = if with_logs { LOGS } else { 0 };
     let lines = checks.into_iter().map(|check| {
         let job = check.job.filter(|_| check.state == CheckState::Fail && logs_left > 0);
@@ -46,7 +47,7 @@ pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<
             CheckLine { name: check.name, state: check.state, url: check.url, log }
         }
     });
-    Ok(ChecksReport { head, checks: join_all(lines).await })
+    Ok(ChecksReport { head, checks: join_all(lines).await, note: gap })
 }
 
 /// A push publishes as much as a write does, so the agent's item is reread first here too.

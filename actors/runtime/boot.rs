@@ -18,7 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::{Doors, Message, Runtime, Stage, State};
 use crate::actors::address::tell;
-use crate::actors::control::Control;
+use crate::actors::control::{self, Control, Socket};
 use crate::actors::github::GitHubHandle;
 use crate::actors::links::{Addresses, Instance, Links};
 use crate::actors::producer::ingress::Ingress;
@@ -168,8 +168,7 @@ async fn pass_gates(
         Host::start(options.exe.clone(), config.providers_dir()).await.context("cannot start the watchdog")
     };
     let (host, identity) = tokio::try_join!(host, identify(&config, &store, &github))?;
-    let exe = config.bin_dir().join("braid");
-    replace(&exe, |path| std::os::unix::fs::symlink(&options.exe, path))?;
+    let exe = control::link_binary(&config, &options.exe)?;
     let links = Arc::new(Instance {
         exe,
         identity,
@@ -192,7 +191,7 @@ async fn pass_gates(
     check_agents_and_sources(&links).await?;
 
     let config = &links.config;
-    let socket = Arc::new(replace(&config.socket_path(), |path| tokio::net::UnixListener::bind(path))?);
+    let socket = Arc::new(Socket::bind(config.clone(), options.exe)?);
     let control = Control { links: links.clone(), socket, health };
     let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| Tunnel {
         links: links.clone(),
@@ -284,16 +283,4 @@ async fn listen(address: SocketAddr, key: &str) -> Result<Arc<TcpListener>> {
     TcpListener::bind(address).await.map(Arc::new).map_err(|error| {
         anyhow!("cannot listen on {address}: {error}; stop what is using the port, or change `{key}`")
     })
-}
-
-/// Creates `path` in place of whatever an earlier Braid left there.
-fn replace<T>(
-    path: &std::path::Path,
-    create: impl FnOnce(&std::path::Path) -> std::io::Result<T>,
-) -> Result<T> {
-    let cleared = std::fs::remove_file(path).or_else(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Ok(()),
-        _ => Err(error),
-    });
-    cleared.and_then(|()| create(path)).with_context(|| format!("cannot create {}", path.display()))
 }

@@ -61,7 +61,7 @@ impl Client {
         operation: Operation,
     ) -> Result<impl Iterator<Item = Result<T>>> {
         // The system accepts connections for a suspended process, which would leave the operator waiting for ever.
-        if matches!(operation, Operation::Status { .. } | Operation::Pause { .. }) {
+        if matches!(operation, Operation::Status { .. } | Operation::Pause { .. } | Operation::Settings) {
             self.stream.set_read_timeout(Some(STALL))?;
         }
         let request =

@@ -3,9 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::output::{self, Format, GOOD};
+use super::client::Client;
+use super::output::{self, Format, GOOD, WARNING};
 use super::{Failure, Locator};
-use crate::config::{self, Config};
+use crate::config::{self, Config, Fingerprint};
+use crate::socket::Operation;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -23,12 +25,44 @@ pub fn run(locator: &Locator, args: Args) -> Result<()> {
                 output::json(&json!({ "valid": false, "error": format!("{error:#}") })).ok();
             }
         }),
-        Args::Show(format) => {
-            let mut config = locator.load()?.redacted();
-            config.runtime.worktrees = Some(config.worktrees_dir());
-            if format.json { output::json(&config) } else { output::raw(toml::to_string(&config)?) }
-        }
+        Args::Show(format) => show(locator, format),
     }
+}
+
+fn show(locator: &Locator, format: Format) -> Result<()> {
+    let config = locator.load()?;
+    let mut shown = config.redacted();
+    shown.runtime.worktrees = Some(config.worktrees_dir());
+    if format.json {
+        output::json(&shown)?;
+    } else {
+        output::raw(toml::to_string(&shown)?)?;
+    }
+    warn_if_not_in_effect(locator, &config);
+    Ok(())
+}
+
+/// The warning goes to stderr, so that what was printed stays a valid file.
+pub(super) fn warn_if_not_in_effect(locator: &Locator, config: &Config) {
+    let warning = match not_in_effect(locator, config) {
+        Ok(None) => return,
+        Ok(Some(keys)) => format!(
+            "Not yet in effect: {keys}. Restart `braid serve`, which reads the file only when it starts."
+        ),
+        Err(error) => format!(
+            "These are the file's values, and the running Braid did not say if it has them: {error:#}"
+        ),
+    };
+    output::note(format_args!("{WARNING}note{WARNING:#}  {warning}"));
+}
+
+/// The keys that have changed since the running Braid started, if one runs and any have.
+fn not_in_effect(locator: &Locator, config: &Config) -> Result<Option<String>> {
+    let Some(client) = Client::try_connect(locator)? else { return Ok(None) };
+    let running: Fingerprint = client.ask(Operation::Settings)?;
+    let in_file = config.fingerprint()?;
+    let keys = running.differences(&in_file);
+    Ok(if keys.is_empty() { None } else { Some(keys.join(", ")) })
 }
 
 fn check(locator: &Locator, format: Format) -> Result<()> {

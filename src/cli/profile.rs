@@ -31,8 +31,14 @@ struct Effective<'a> {
 }
 
 pub fn run(locator: &Locator, args: Args) -> Result<()> {
-    let config = locator.load()?.redacted();
-    let profiles: Vec<_> = config.profiles.iter().map(|profile| effective(&config, profile)).collect();
+    let config = locator.load()?;
+    print(&config.redacted(), args)?;
+    super::config::warn_if_not_in_effect(locator, &config);
+    Ok(())
+}
+
+fn print(config: &Config, args: Args) -> Result<()> {
+    let profiles: Vec<_> = config.profiles.iter().map(|profile| effective(config, profile)).collect();
     match args {
         Args::List(format) => format.print(&profiles, |profiles| {
             output::table(["ID", "SERVES", "PROVIDER", "MODEL", "SANDBOX"], profiles.iter().map(row))

@@ -21,6 +21,8 @@ const PULSE_LINE: &str = "pull0: pullRequest(number: 0) { ...Pulse }";
 pub struct Checks {
     pub head: CommitId,
     pub checks: Vec<Check>,
+    /// What the credential could not read, in a sentence.
+    pub gap: Option<String>,
 }
 
 /// A check run or a commit status.
@@ -109,7 +111,7 @@ impl Client {
             if rollup["commit"]["oid"] == head.0 { &rollup["contexts"]["nodes"] } else { &Value::Null };
         let contexts =
             Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
-        Ok(Checks { head, checks: current(&contexts.unwrap_or_default()) })
+        Ok(Checks { head, checks: current(&contexts.unwrap_or_default()), gap: None })
     }
 
     async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {

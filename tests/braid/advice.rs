@@ -1,8 +1,10 @@
 //! Things that people do by mistake, and what Braid makes of them.
 
+use std::fs;
+
 use braid::group::GroupState;
 
-use crate::world::{Mode, World};
+use crate::world::{Mode, World, eventually, seconds};
 
 #[tokio::test]
 async fn a_mention_in_an_emails_history_starts_nothing_and_the_history_is_not_shown() {
@@ -50,4 +52,35 @@ async fn status_explains_a_mention_that_is_only_in_a_title() {
             world.until_item(issue, "advice on the title", advised).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_deleted_socket_and_link_are_made_again_for_a_running_turn() {
+    let world = World::start(Mode::App).await;
+    let (issue, turn) = world.mention_new_issue("It wobbles.").await;
+    fs::remove_dir_all(world.config.socket_dir()).unwrap();
+    fs::remove_dir_all(world.config.bin_dir()).unwrap();
+    let files = [world.config.socket_path(), world.config.bin_dir().join("braid")];
+    eventually("both files", async || files.iter().all(|file| file.exists()).then_some(())).await;
+    turn.reply("Still heard.").await;
+    assert_eq!(world.replies(issue), ["Still heard."]);
+    assert_eq!(crate::operator::mode(world.config.socket_dir()), 0o700);
+}
+
+#[tokio::test]
+async fn config_show_names_the_settings_that_the_running_braid_lacks() {
+    let mut world = World::start(Mode::App).await;
+    assert_eq!(world.operator.run("config show").await.succeeded().stderr, "");
+
+    world.config.scheduler.quiet_seconds = seconds(7.0);
+    world.config.providers.get_mut("agent").unwrap().env.insert("API_KEY".into(), "sk-private".into());
+    world.write_config();
+    for line in ["config show", "config show --json", "profile inspect default"] {
+        let ran = world.operator.run(line).await.succeeded();
+        let expected = "Not yet in effect: providers.agent.env.API_KEY, scheduler.quiet_seconds. Restart";
+        assert!(ran.stderr.contains(expected), "{ran:#?}");
+        assert!(!(ran.stdout + &ran.stderr).contains("sk-private"));
+    }
+    world.stop().await;
+    assert_eq!(world.operator.run("config show").await.succeeded().stderr, "");
 }

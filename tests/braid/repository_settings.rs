@@ -117,4 +117,5 @@ async fn a_token_that_cannot_read_check_runs_is_shown_jobs_statuses_and_the_erro
     let states: Vec<_> = checks.iter().map(|check| [&check["name"], &check["state"]]).collect();
     assert_eq!(states, [["test", "fail"], ["deploy", "pending"]]);
     assert_eq!(checks[0]["log"], "left != right\n##[error]exit code 1\n");
+    assert!(report["note"].as_str().unwrap().contains("cannot read check runs"));
 }

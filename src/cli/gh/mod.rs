@@ -76,6 +76,9 @@ pub fn run(locator: &Locator, Args { command, request_id, format }: Args) -> Res
 fn checks(locator: &Locator, target: Target, logs: bool, format: Format) -> Result<()> {
     let report: ChecksReport =
         Client::connect(locator)?.ask(Operation::Checks { item: target.item, logs })?;
+    if let Some(note) = &report.note {
+        output::note(format_args!("{note}"));
+    }
     format.print(&report, |report| {
         if report.checks.is_empty() {
             return format!("No checks have been reported on {}.", report.head.0);

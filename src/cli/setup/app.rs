@@ -18,7 +18,8 @@ use crate::cli::Failure;
 use crate::cli::output::{self, STRONG, WARNING};
 use crate::config::{self, Config};
 use crate::github::{self, ErrorKind, RegisteredApp};
-use crate::ids::{Digest, random_hex};
+use crate::ids::random_hex;
+use crate::socket::is_same_secret;
 use crate::{home, http};
 
 const INSTALLATION_POLL: Duration = Duration::from_secs(2);
@@ -144,7 +145,7 @@ impl Site {
         let query = request.uri().query().unwrap_or_default().as_bytes();
         let field =
             |name| url::form_urlencoded::parse(query).find(|(key, _)| key == name).map(|(_, value)| value);
-        if field("state").is_none_or(|state| Digest::of(&*state) != Digest::of(&self.state)) {
+        if field("state").is_none_or(|state| !is_same_secret(&state, &self.state)) {
             return page::problem(StatusCode::FORBIDDEN, "This is not the link that `braid setup` printed.");
         }
         let is_callback = request.uri().path() == self.callback.path();

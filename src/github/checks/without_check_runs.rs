@@ -69,10 +69,17 @@ impl Client {
         let head = pull.head.sha;
         let (jobs, statuses) = tokio::join!(self.jobs_on(&head), self.statuses_on(&head));
         let (jobs, statuses) = (unless_refused(jobs)?, unless_refused(statuses)?);
-        if jobs.is_none() && statuses.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(Checks { head, checks: jobs.into_iter().chain(statuses).flatten().collect() }))
+        let shown = match (&jobs, &statuses) {
+            (Some(_), Some(_)) => "the jobs of GitHub Actions and commit statuses",
+            (Some(_), None) => "the jobs of GitHub Actions",
+            (None, Some(_)) => "commit statuses",
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(Checks {
+            head,
+            checks: jobs.into_iter().chain(statuses).flatten().collect(),
+            gap: Some(format!("Braid's credential cannot read check runs, so only {shown} are listed.")),
+        }))
     }
 
     /// Those of the latest run of each workflow for each event.
