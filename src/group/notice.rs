@@ -3,6 +3,7 @@
 
 use super::{Block, Cause, Fence, Group, GroupState, Note, Phase, Warning};
 use crate::config::Config;
+use crate::context::snapshot::State;
 use crate::queue::{Brake, Verdict};
 
 pub const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
@@ -25,7 +26,9 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
         said.extend(group.brake.map(|brake| braked(brake, config)));
         said.extend(group.warnings.iter().map(|warning| warned(warning, &handle)));
     }
-    said.extend(group.note.iter().filter(|_| !group.is_blocked()).map(|note| noted(note, config, &handle)));
+    said.extend(
+        group.note.iter().filter(|_| !group.is_blocked()).map(|note| noted(note, group, config, &handle)),
+    );
     said
 }
 
@@ -51,6 +54,7 @@ pub fn waiting_for(
         (GroupState::Debouncing, ..) => "the quiet window to pass".into(),
         (GroupState::Idle, ..) => "a trusted comment, review or push".into(),
         (GroupState::Sleeping, ..) if group.phase == Phase::Sleeping => "the item to be reopened".into(),
+        (GroupState::Dormant, ..) if group.item_state == State::Merged => "nothing: it was merged".into(),
         (GroupState::Sleeping | GroupState::Dormant, ..) => {
             format!("@{handle} or the label `{label}`, from someone with the {} role", config.trust.mention)
         }
@@ -150,7 +154,7 @@ fn warned(warning: &Warning, handle: &str) -> String {
     }
 }
 
-fn noted(note: &Note, config: &Config, handle: &str) -> String {
+fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
     match note {
         Note::TurnLost => "The agent vanished during a turn, whose outcome is unknown. The request runs again.".into(),
         Note::NothingPublished => {
@@ -160,6 +164,10 @@ fn noted(note: &Note, config: &Config, handle: &str) -> String {
         Note::MayNotMention => format!(
             "Nothing was started: that takes the {} role (`trust.mention`). Ask someone who has it to mention {handle}.",
             config.trust.mention
+        ),
+        Note::MentionWhileClosed if group.item_state == State::Merged => format!(
+            "Nothing was started, because this is merged. Mention {handle} on an open Issue or pull request, and \
+             link to this one."
         ),
         Note::MentionWhileClosed => format!("Nothing was started, because this is closed. Reopen it and mention {handle}."),
         Note::MentionInResolvedThread => {

@@ -37,6 +37,29 @@ async fn a_mention_under_a_customers_pasted_email_counts() {
 }
 
 #[tokio::test]
+async fn a_mention_on_a_merged_pull_request_is_not_told_to_reopen_it() {
+    let world = World::start(Mode::App).await;
+    world.maintainer.push("new", "Add it", &[("new.txt", "added")]);
+    let never_followed = world.maintainer.open_pr("new", "An addition", "");
+    world.maintainer.merge(never_followed);
+
+    world.maintainer.push("fix", "Fix it", &[("fix.txt", "begun")]);
+    let followed = world.maintainer.open_pr("fix", "A fix", "@braid review it");
+    world.next_turn().await.reply("It is fine.").await;
+    world.until_state(followed, GroupState::Idle).await;
+    world.maintainer.merge(followed);
+    world.next_turn().await.end();
+    world.until_state(followed, GroupState::Retired).await;
+
+    for pull in [never_followed, followed] {
+        world.maintainer.comment(pull, "@braid one more thing");
+        let notice = world.until_notice(pull, "this is merged").await;
+        assert!(notice.contains("on an open Issue") && !notice.contains("Reopen"), "{notice}");
+        assert!(world.item(pull).await.group.waiting_for.starts_with("nothing"));
+    }
+}
+
+#[tokio::test]
 async fn status_explains_a_mention_that_is_only_in_a_title() {
     for mode in [Mode::App, Mode::Token] {
         let world = World::start(mode).await;
