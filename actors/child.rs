@@ -7,7 +7,7 @@ pub async fn spawn<A: Actor>(
     arguments: A::Arguments,
     supervisor: ActorCell,
 ) -> Result<ActorRef<A::Msg>, SpawnErr> {
-    #[cfg(feature = "demo")]
+    #[cfg(feature = "crash-requests")]
     let actor = super::crash::Crashable(actor);
     Ok(Actor::spawn_linked(None, actor, arguments, supervisor).await?.0)
 }

@@ -1,4 +1,4 @@
-//! Real panics on request, for the crash campaign. Like the other test rigs, they exist only with the `demo` feature.
+//! Real panics on request, for the crash campaign. They exist only with the `crash-requests` feature.
 //! Asking takes the operator's key, whose holder can end the whole process anyway.
 //!
 //! The one message that every actor takes is the end of a child. So the request travels as a child's last words.

@@ -3,7 +3,7 @@
 pub mod address;
 mod child;
 pub mod control;
-#[cfg(feature = "demo")]
+#[cfg(feature = "crash-requests")]
 mod crash;
 pub mod github;
 pub mod group;

@@ -50,7 +50,7 @@ pub enum Operation {
         paused: bool,
     },
     /// Makes one actor panic, for the crash campaign. It answers whether there was such an actor.
-    #[cfg(feature = "demo")]
+    #[cfg(feature = "crash-requests")]
     Crash {
         actor: String,
     },

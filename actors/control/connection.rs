@@ -109,7 +109,7 @@ async fn perform(links: &Links, author: Author, operation: Operation) -> Result<
             Value::Null
         }
         (Operation::Logs { .. }, _) => Value::Null,
-        #[cfg(feature = "demo")]
+        #[cfg(feature = "crash-requests")]
         (Operation::Crash { actor }, _) => json!(links.to.runtime.crash(actor).await?),
     })
 }

@@ -61,7 +61,7 @@ pub enum Message {
     Start,
     /// A boot gate has passed, so more parts can run.
     Advance(Stage, Reply<Result<(), String>>),
-    #[cfg(feature = "demo")]
+    #[cfg(feature = "crash-requests")]
     Crash(String, Reply<bool>),
     Stop,
 }
@@ -93,7 +93,7 @@ struct State {
     ended: Option<Reply<anyhow::Result<()>>>,
 }
 
-#[cfg(feature = "demo")]
+#[cfg(feature = "crash-requests")]
 impl super::address::Address<Message> {
     pub async fn crash(&self, actor: String) -> Result<bool, super::address::Unreachable> {
         self.call(|reply| Message::Crash(actor, reply)).await
@@ -133,7 +133,7 @@ impl Actor for Runtime {
                 }
                 answer(reply, state.start_missing(&myself).await.map_err(|(_, error)| error.to_string()));
             }
-            #[cfg(feature = "demo")]
+            #[cfg(feature = "crash-requests")]
             Message::Crash(name, reply) => answer(reply, state.crash(&name).await),
             Message::Stop => {
                 state.wind_down().await;
@@ -274,7 +274,7 @@ impl State {
     }
 
     /// Makes a part panic by its name, or any one group, session or connection.
-    #[cfg(feature = "demo")]
+    #[cfg(feature = "crash-requests")]
     async fn crash(&self, name: &str) -> bool {
         let children = |part| self.children.get(&part).map(ActorCell::get_children).unwrap_or_default();
         let actor = match name {
