@@ -1,14 +1,16 @@
 //! The Producer turns hints into reads. It runs at most one read of an item at a time, so ledgers commit in order.
 //!
 //! It calls the Store, where hints wait until a read has answered them, so a successor simply reads what is left.
-//! Hints come from two actors beside it: [`ingress`] and [`poller`].
+//! Hints come from two actors beside it: [`ingress`] and [`poller`]. A stranger's hint first waits for a look-up of
+//! its sender, and the Producer runs one of those at a time.
 
 pub mod ingress;
 pub mod poller;
 pub mod reading;
+mod screening;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
@@ -17,12 +19,11 @@ use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::Task;
 use crate::events::EventKind;
+use crate::events::schedule::{self, Activity, ReadPriority};
 use crate::ids::ItemNumber;
-use crate::store::Observed;
+use crate::store::{self, Observed};
 use crate::time::Time;
 
-const URGENT_READS: usize = 16;
-const BACKGROUND_READS: usize = 4;
 /// How long a read that found a request may serve the turn that it starts.
 const RECENT: Duration = Duration::from_secs(2);
 
@@ -33,6 +34,7 @@ pub enum Message {
     Read(ItemNumber, Freshness, Reply<Read>),
     /// Tagged with the epoch of the read.
     Done(ItemNumber, u64, Read),
+    SenderChecked(store::Result<()>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,20 +49,27 @@ pub struct Producer(pub Links);
 
 #[derive(Default)]
 pub struct State {
-    flights: HashMap<ItemNumber, Flight>,
-    /// Items read a moment ago, with the read if it found a request.
-    landed: HashMap<ItemNumber, (Time, Option<Observed>)>,
+    running: HashMap<ItemNumber, RunningRead>,
+    /// Items read a moment ago.
+    finished: HashMap<ItemNumber, FinishedRead>,
     epoch: u64,
+    sender_check: Option<Task>,
     alarm: Option<Task>,
 }
 
-struct Flight {
+struct RunningRead {
     epoch: u64,
-    urgent: bool,
+    priority: ReadPriority,
     callers: Vec<Reply<Read>>,
     /// They need the read after this one.
     next_callers: Vec<Reply<Read>>,
     _task: Task,
+}
+
+struct FinishedRead {
+    at: Instant,
+    /// The read itself, if it found a request. The turn that serves the request may take it.
+    for_turn: Option<Observed>,
 }
 
 impl Address<Message> {
@@ -87,98 +96,131 @@ impl Actor for Producer {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        state.landed.retain(|_, (at, _)| *at + RECENT > Time::now());
+        state.finished.retain(|_, read| read.at.elapsed() < RECENT);
         match message {
             Message::Nudge => {}
             Message::Read(item, freshness, reply) => {
-                let recent = state.landed.get_mut(&item).and_then(|(_, observed)| observed.take());
-                match (recent, state.flights.get_mut(&item), freshness) {
-                    (Some(observed), None, Freshness::Recent) => answer(reply, Ok(observed)),
-                    (_, Some(flight), Freshness::Recent) if flight.urgent => flight.callers.push(reply),
-                    (_, Some(flight), Freshness::New) if flight.urgent => flight.next_callers.push(reply),
-                    // A background read may be waiting for budget, so it is replaced.
-                    _ => self.launch(&myself, state, item, true, vec![reply]),
-                }
+                self.serve_caller(&myself, state, item, freshness, reply);
                 return Ok(());
             }
             Message::Done(item, epoch, read) => {
-                if state.flights.get(&item).is_none_or(|flight| flight.epoch != epoch) {
+                if state.running.get(&item).is_none_or(|running| running.epoch != epoch) {
                     return Ok(());
                 }
-                self.land(&myself, state, item, read)?;
+                self.finish(&myself, state, item, read)?;
+            }
+            Message::SenderChecked(result) => {
+                state.sender_check = None;
+                result?;
             }
         }
-        self.launch_due(&myself, state).await
+        self.start_due(&myself, state).await
     }
 }
 
 impl Producer {
-    fn land(
+    fn serve_caller(
+        &self,
+        myself: &ActorRef<Message>,
+        state: &mut State,
+        item: ItemNumber,
+        freshness: Freshness,
+        reply: Reply<Read>,
+    ) {
+        let recent = state.finished.get_mut(&item).and_then(|read| read.for_turn.take());
+        match (state.running.get_mut(&item), recent) {
+            (None, Some(observed)) if freshness == Freshness::Recent => answer(reply, Ok(observed)),
+            (Some(running), _) if running.priority == ReadPriority::Urgent => match freshness {
+                Freshness::Recent => running.callers.push(reply),
+                Freshness::New => running.next_callers.push(reply),
+            },
+            // A read of lower priority may be waiting for budget, so it is replaced.
+            _ => self.start(myself, state, item, ReadPriority::Urgent, vec![reply]),
+        }
+    }
+
+    fn finish(
         &self,
         myself: &ActorRef<Message>,
         state: &mut State,
         item: ItemNumber,
         read: Read,
     ) -> Result<(), ActorProcessingErr> {
-        let Some(flight) = state.flights.remove(&item) else { return Ok(()) };
-        if let Err(ReadError::Store(error)) = read {
-            return Err(error.into());
-        }
-        let starts_a_turn = |observed: &&Observed| {
-            let mut kinds = observed.observation.changes.iter().map(|change| change.kind);
-            kinds.any(|kind| {
-                matches!(kind, EventKind::Mention { .. } | EventKind::Assign | EventKind::Lifecycle { .. })
-            })
+        let Some(running) = state.running.remove(&item) else { return Ok(()) };
+        let for_turn = match &read {
+            Err(ReadError::Store(error)) => return Err(error.clone().into()),
+            // A spare read can wait minutes between its pages, so it may be old when it ends.
+            Ok(observed) if running.priority != ReadPriority::Spare && starts_a_turn(observed) => {
+                Some(observed.clone())
+            }
+            _ => None,
         };
-        let kept = read.as_ref().ok().filter(starts_a_turn).cloned();
-        state.landed.insert(item, (Time::now(), kept));
-        flight.callers.into_iter().for_each(|reply| answer(reply, read.clone()));
-        if !flight.next_callers.is_empty() {
-            self.launch(myself, state, item, true, flight.next_callers);
+        state.finished.insert(item, FinishedRead { at: Instant::now(), for_turn });
+        for reply in running.callers {
+            answer(reply, read.clone());
+        }
+        if !running.next_callers.is_empty() {
+            self.start(myself, state, item, ReadPriority::Urgent, running.next_callers);
         }
         Ok(())
     }
 
-    async fn launch_due(
+    async fn start_due(
         &self,
         myself: &ActorRef<Message>,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let most = state.flights.len() + state.landed.len() + URGENT_READS + BACKGROUND_READS;
-        let mut deadlines: Vec<_> = state.landed.values().map(|(at, _)| *at + RECENT).collect();
-        // An item that changes all the time is read at a bounded rate.
-        let breather = (self.0.config.runtime.retry_seconds.0 / 2).min(RECENT);
-        for due in self.0.store.read(move |tx| tx.due_reads(most as u32)).await? {
-            let rested = state.landed.get(&due.item).filter(|_| !due.summoned).map(|(at, _)| *at + breather);
-            let due_at = due.due_at.max(rested.unwrap_or_default());
-            let room = if due.urgent { URGENT_READS } else { BACKGROUND_READS };
-            let has_room = state.flights.values().filter(|flight| flight.urgent == due.urgent).count() < room;
-            if due_at > Time::now() {
-                deadlines.push(due_at);
-            } else if has_room
-                && state.flights.get(&due.item).is_none_or(|flight| due.urgent && !flight.urgent)
-            {
-                self.launch(myself, state, due.item, due.urgent, Vec::new());
-            }
+        let slots = ReadPriority::Urgent.slots() + ReadPriority::Background.slots();
+        let most = (state.running.len() + state.finished.len() + slots) as u32;
+        let (due, check) =
+            self.0.store.read(move |tx| Ok((tx.due_reads(most)?, tx.next_sender_check()?))).await?;
+
+        if let (Some(check), None) = (check, &state.sender_check) {
+            let links = self.0.clone();
+            let checked = async move { Message::SenderChecked(screening::check_sender(&links, check).await) };
+            state.sender_check = Some(Task::report(myself, checked));
         }
-        state.alarm =
-            deadlines.into_iter().min().map(|deadline| Task::alarm(myself, deadline, Message::Nudge));
+
+        let now = Time::now();
+        let rest = (self.0.config.runtime.retry_seconds.0 / 2).min(RECENT);
+        let after = |read: &FinishedRead, wait: Duration| now + wait.saturating_sub(read.at.elapsed());
+        let activity = Activity {
+            running: state.running.iter().map(|(item, read)| (*item, read.priority)).collect(),
+            resting_until: state.finished.iter().map(|(item, read)| (*item, after(read, rest))).collect(),
+        };
+        let plan = schedule::plan(&due, activity, now);
+        for (item, priority) in plan.start {
+            self.start(myself, state, item, priority, Vec::new());
+        }
+        // A finished read holds a whole snapshot, so it is dropped on time even if nothing else happens.
+        let expiries = state.finished.values().map(|read| after(read, RECENT));
+        let wake_at = expiries.chain(plan.wake_at).min();
+        state.alarm = wake_at.map(|deadline| Task::alarm(myself, deadline, Message::Nudge));
         Ok(())
     }
 
-    fn launch(
+    fn start(
         &self,
         myself: &ActorRef<Message>,
         state: &mut State,
         item: ItemNumber,
-        urgent: bool,
+        priority: ReadPriority,
         callers: Vec<Reply<Read>>,
     ) {
         state.epoch += 1;
         let (links, epoch) = (self.0.clone(), state.epoch);
         let task = Task::report(myself, async move {
-            Message::Done(item, epoch, reading::read(&links, item, urgent).await)
+            Message::Done(item, epoch, reading::read(&links, item, priority).await)
         });
-        state.flights.insert(item, Flight { epoch, urgent, callers, next_callers: Vec::new(), _task: task });
+        state
+            .running
+            .insert(item, RunningRead { epoch, priority, callers, next_callers: Vec::new(), _task: task });
     }
+}
+
+fn starts_a_turn(observed: &Observed) -> bool {
+    let mut kinds = observed.observation.changes.iter().map(|change| change.kind);
+    kinds.any(|kind| {
+        matches!(kind, EventKind::Mention { .. } | EventKind::Assign | EventKind::Lifecycle { .. })
+    })
 }

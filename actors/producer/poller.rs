@@ -3,14 +3,20 @@
 //! It calls the Store, which commits each poll's cursor together with its hints. So a successor, or the next Braid,
 //! picks up whatever happened in between.
 
+use std::time::Instant;
+
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
+use super::screening;
 use crate::actors::address::tell;
 use crate::actors::links::Links;
 use crate::actors::tasks::Task;
+use crate::events::schedule::Cadence;
 use crate::github::Cursor;
-use crate::store::Sweep;
+use crate::github::budget::Priority;
+use crate::ids::ItemNumber;
+use crate::store::{Sweep, Tx};
 use crate::telemetry::TraceParent;
 use crate::time::Time;
 
@@ -34,8 +40,8 @@ pub struct Poller(pub Links);
 
 #[derive(Default)]
 pub struct State {
-    heard_at: Time,
-    polled_at: Time,
+    last_webhook_at: Option<Instant>,
+    polled_at: Option<Instant>,
     /// A poll, or the wait for the next.
     poll: Option<Task>,
     is_polling: bool,
@@ -55,8 +61,16 @@ impl Actor for Poller {
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         self.0.to.poller.bind(myself.clone());
         tell(&myself, Message::Poll);
-        let first_sweep = Time::now() + self.0.config.github.reconcile_seconds.0;
-        Ok(State { sweep: Some(Task::alarm(&myself, first_sweep, Message::Sweep)), ..State::default() })
+        let links = self.0.clone();
+        let first_sweep = Task::report(&myself, async move {
+            // Roles and the configuration may have changed while Braid was down.
+            if let Err(error) = screening::list_collaborators(&links).await {
+                tracing::warn!("cannot list the collaborators: {error}");
+            }
+            tokio::time::sleep(links.config.github.reconcile_seconds.0).await;
+            Message::Sweep
+        });
+        Ok(State { sweep: Some(first_sweep), ..State::default() })
     }
 
     async fn handle(
@@ -65,60 +79,80 @@ impl Actor for Poller {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let (links, now) = (self.0.clone(), Time::now());
-        let (often, seldom) = (links.config.github.poll_seconds.0, links.config.github.reconcile_seconds.0);
+        let links = self.0.clone();
+        let often = links.config.github.poll_seconds.0;
+        let seldom = links.config.github.reconcile_seconds.0;
         match message {
             Message::Heard { poll_now } => {
-                state.heard_at = now;
+                state.last_webhook_at = Some(Instant::now());
                 state.owes_poll |= poll_now;
                 if poll_now && !state.is_polling {
-                    state.poll = Some(Task::alarm(&myself, state.polled_at + often, Message::Poll));
+                    let since_poll = state.polled_at.map_or(often, |at| at.elapsed());
+                    let due_at = Time::now() + often.saturating_sub(since_poll);
+                    state.poll = Some(Task::alarm(&myself, due_at, Message::Poll));
                 }
             }
             Message::CutOff => {
-                state.heard_at = Time::default();
+                state.last_webhook_at = None;
                 tell(&myself, Message::Poll);
             }
             Message::Poll if state.is_polling => {}
             Message::Poll => {
-                (state.is_polling, state.owes_poll) = (true, false);
+                state.is_polling = true;
+                state.owes_poll = false;
                 state.poll = Some(Task::report(&myself, async move { Message::Polled(poll(&links).await) }));
             }
             Message::Polled(result) => {
-                let problem = result.err().map(|error| error.to_string());
-                match &problem {
-                    Some(problem) if state.problem.as_ref() != Some(problem) => {
-                        tracing::warn!("cannot poll GitHub: {problem}")
-                    }
-                    None if state.problem.is_some() => {
-                        tracing::info!("polling GitHub works again");
-                        links.store.write(|tx| tx.end_back_offs()).await?;
-                    }
-                    _ => {}
-                }
-                state.failures = if problem.is_some() { state.failures.saturating_add(1) } else { 0 };
-                links.github.set_polling_problem(match &problem {
-                    Some(problem) if state.failures >= FAILURES_TO_REPORT => {
-                        Some(format!("polling keeps failing: {problem}"))
-                    }
-                    _ => None,
-                });
-                (state.problem, state.is_polling, state.polled_at) = (problem, false, now);
-                // While webhooks arrive, polling only makes up for the odd lost one.
-                let is_pressing = state.owes_poll || state.problem.is_some();
-                let next = if is_pressing { now + often } else { (now + often).max(state.heard_at + seldom) };
-                state.poll = Some(Task::alarm(&myself, next, Message::Poll));
+                state.is_polling = false;
+                state.polled_at = Some(Instant::now());
+                self.note_outcome(state, result).await?;
+                let cadence = Cadence {
+                    often,
+                    seldom,
+                    since_last_webhook: state.last_webhook_at.map(|at| at.elapsed()),
+                    is_owed: state.owes_poll || state.problem.is_some(),
+                };
+                state.poll = Some(Task::alarm(&myself, Time::now() + cadence.wait(), Message::Poll));
             }
             Message::Sweep => {
+                let next_round = tokio::time::sleep(seldom);
                 state.sweep = Some(Task::report(&myself, async move {
                     if let Err(error) = sweep(&links).await {
                         tracing::warn!("cannot check for silent changes: {error}");
                     }
-                    tokio::time::sleep((now + seldom).since(Time::now())).await;
+                    next_round.await;
                     Message::Sweep
                 }));
             }
         }
+        Ok(())
+    }
+}
+
+impl Poller {
+    async fn note_outcome(
+        &self,
+        state: &mut State,
+        result: anyhow::Result<()>,
+    ) -> Result<(), ActorProcessingErr> {
+        let Err(error) = result else {
+            state.failures = 0;
+            self.0.github.set_polling_problem(None);
+            if state.problem.take().is_some() {
+                tracing::info!("polling GitHub works again");
+                self.0.store.write(|tx| tx.end_back_offs()).await?;
+            }
+            return Ok(());
+        };
+        let problem = error.to_string();
+        if state.problem.as_ref() != Some(&problem) {
+            tracing::warn!("cannot poll GitHub: {problem}");
+        }
+        state.failures = state.failures.saturating_add(1);
+        if state.failures >= FAILURES_TO_REPORT {
+            self.0.github.set_polling_problem(Some(format!("polling keeps failing: {problem}")));
+        }
+        state.problem = Some(problem);
         Ok(())
     }
 }
@@ -140,17 +174,22 @@ async fn poll(links: &Links) -> anyhow::Result<()> {
 }
 
 async fn sweep(links: &Links) -> anyhow::Result<()> {
-    let Sweep(pulls) = links.store.write(|tx| tx.sweep()).await?;
+    let (Sweep(pulls), is_listing_due) =
+        links.store.write(|tx| Ok((tx.sweep()?, tx.is_listing_due()?))).await?;
+    // Waiting for budget must not put off the next round, which also rereads the running items.
+    let github = &links.config.github;
+    let deadline = github.reconcile_seconds.0.max(github.timeout_seconds.0);
+    let listing = async { if is_listing_due { screening::list_collaborators(links).await } else { Ok(()) } };
+    let both = async { tokio::join!(listing, check_pulls(links, &pulls)) };
+    let (listed, checked) = tokio::time::timeout(deadline, both).await?;
+    checked.and(listed)
+}
+
+async fn check_pulls(links: &Links, pulls: &[ItemNumber]) -> anyhow::Result<()> {
     if pulls.is_empty() {
         return Ok(());
     }
-    // Waiting for budget must not put off the next round, which also rereads the running items.
-    let (client, round) = (links.github.client().background(), links.config.github.reconcile_seconds.0);
-    let pulses =
-        tokio::time::timeout(round.max(links.config.github.timeout_seconds.0), client.pulses(&pulls))
-            .await??;
-    Ok(links
-        .store
-        .write(move |tx| pulses.into_iter().try_for_each(|(item, pulse)| tx.note_pulse(item, pulse)))
-        .await?)
+    let pulses = links.github.client().with_priority(Priority::Background).pulses(pulls).await?;
+    let note = move |tx: &Tx| pulses.into_iter().try_for_each(|(item, pulse)| tx.note_pulse(item, pulse));
+    Ok(links.store.write(note).await?)
 }

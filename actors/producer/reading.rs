@@ -1,24 +1,31 @@
 //! One read of one item: fetch it, look up who is who, judge it, and commit what changed.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use tracing::Instrument;
 
 use crate::actors::address::Unreachable;
 use crate::actors::links::Links;
-use crate::context::snapshot::{Account, Roles, Snapshot};
+use crate::context::snapshot::{Roles, Snapshot};
 use crate::context::trust::Policy;
 use crate::context::visible;
+use crate::events::schedule::ReadPriority;
 use crate::events::{self, Evidence, Observation};
-use crate::github::{self, Client, ErrorKind};
+use crate::github::budget::Priority;
+use crate::github::{self, Client, ErrorKind, Presence};
 use crate::ids::ItemNumber;
-use crate::store::{self, Observed, Recollection};
+use crate::store::{self, Hinted, Observed, Recollection};
 use crate::telemetry::{METRIC, TraceParent};
 use crate::time::Time;
 
 /// How long a role is believed, for text. A mention's role is always asked afresh.
 const ROLE_LIFE: Duration = Duration::from_secs(300);
+/// An item that GitHub does not find, and does not call deleted, is gone after this many times `list_lag_seconds`.
+const LAGS_UNTIL_GONE: u32 = 3;
+const FIRST_WAIT_FOR_MISSING: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ReadError {
@@ -41,20 +48,24 @@ pub struct Case {
     pub made_head: bool,
 }
 
-pub(super) async fn read(links: &Links, item: ItemNumber, urgent: bool) -> Result<Observed, ReadError> {
-    let (arrivals, sender, trace) = links.store.read(move |tx| tx.hinted(item)).await?;
+pub(super) async fn read(
+    links: &Links,
+    item: ItemNumber,
+    priority: ReadPriority,
+) -> Result<Observed, ReadError> {
+    let hinted = links.store.read(move |tx| tx.hinted(item)).await?;
     let span = tracing::info_span!(parent: None, "read", %item);
-    trace.inspect(|trace| trace.adopt(&span));
-    let client = if urgent { links.github.client() } else { links.github.client().background() };
-    // A routine look at an idle item must cost the same however many people have written on it.
-    let role_life = if urgent || arrivals > 0 { ROLE_LIFE } else { Duration::MAX };
-
-    let read = observe(links, &client, item, arrivals, sender, role_life).instrument(span).await;
+    if let Some(trace) = &hinted.trace {
+        trace.adopt(&span);
+    }
+    let read = catch_panic(observe(links, item, priority, &hinted)).instrument(span).await;
     tracing::event!(target: METRIC, tracing::Level::INFO,  monotonic_counter.braid.reads = 1_u64, ok = read.is_ok());
     match &read {
-        Err(ReadError::GitHub(error)) if error.kind() == ErrorKind::Gone => {
+        Err(error) if error.is_gone() => {
             tracing::info!(%item, "the item is gone: {error}");
-            links.store.write(move |tx| tx.item_gone(item)).await?;
+            if hinted.should_exist {
+                links.store.write(move |tx| tx.item_gone(item)).await?;
+            }
         }
         Err(error @ (ReadError::GitHub(_) | ReadError::Panicked)) => {
             tracing::warn!(%item, "cannot read the item, and will try again: {error}");
@@ -66,43 +77,102 @@ pub(super) async fn read(links: &Links, item: ItemNumber, urgent: bool) -> Resul
     read
 }
 
+/// A panic counts as a failed read of this one item. Left to kill the Producer, it would meet the successor too,
+/// which finds the same hint, until the instance stopped.
+async fn catch_panic<T>(read: impl Future<Output = Result<T, ReadError>>) -> Result<T, ReadError> {
+    AssertUnwindSafe(read).catch_unwind().await.unwrap_or(Err(ReadError::Panicked))
+}
+
 async fn observe(
     links: &Links,
-    client: &Client,
     item: ItemNumber,
-    arrivals: u32,
-    sender: Option<Account>,
-    role_life: Duration,
+    priority: ReadPriority,
+    hinted: &Hinted,
 ) -> Result<Observed, ReadError> {
+    let is_routine = priority == ReadPriority::Background && hinted.arrivals == 0;
+    let (item_priority, role_priority) = match priority {
+        ReadPriority::Urgent => (Priority::Urgent, Priority::Urgent),
+        ReadPriority::Background if is_routine => (Priority::Background, Priority::Background),
+        // It may find a retraction, which must not wait because a flood's polls have spent half of REST's budget.
+        ReadPriority::Background => (Priority::Background, Priority::Urgent),
+        ReadPriority::Spare => (Priority::Spare, Priority::Spare),
+    };
+    let client = links.github.client().with_priority(item_priority);
+    let role_client = client.with_priority(role_priority);
+    // A routine look at an idle item must cost the same however many people have written on it.
+    let role_life = if is_routine { Duration::MAX } else { ROLE_LIFE };
     loop {
-        let began_at = Time::now();
         // The sender's role will be needed, so it is asked for alongside. If that fails, it is asked for again below.
-        let (snapshot, _) = tokio::join!(client.read(item), client.roles(sender.clone(), began_at));
-        let snapshot = Arc::new(snapshot?);
+        let asked_at = Time::now();
+        let (fetched, _) = tokio::join!(
+            fetch(links, &client, item, hinted),
+            role_client.roles(hinted.sender.clone(), asked_at)
+        );
+        let (snapshot, began_at) = fetched?;
         let recalled = snapshot.clone();
         let recollection = links.store.read(move |tx| tx.recall(&recalled, began_at)).await?;
 
         let me = client.viewer().unwrap_or_else(|| links.identity.me.clone());
         let policy = Policy::new(&links.config, &me, &recollection.accounts, snapshot.item.kind());
-        let fresh = client.roles(events::summoners(&policy, &snapshot, &recollection.ledger), began_at);
-        let (fresh, mut roles) =
-            tokio::try_join!(fresh, client.roles(events::accounts(&snapshot), began_at - role_life))?;
+        let accounts = events::accounts(&snapshot, &recollection.insiders);
+        let mut summoners = events::summoners(&policy, &snapshot, &recollection.ledger);
+        summoners.retain(|summoner| accounts.contains(summoner));
+        let others: Vec<_> = accounts.into_iter().filter(|account| !summoners.contains(account)).collect();
+        let others = role_client.roles(others, asked_at - role_life);
+        let (mut roles, fresh) = tokio::try_join!(others, role_client.roles(summoners, asked_at))?;
         roles.extend(fresh);
-        let (revision, made_head) = (recollection.revision, made_head(links, &snapshot, &recollection).await);
-        let (case, shared) =
-            (Case { policy, snapshot: snapshot.clone(), recollection, roles, made_head }, links.clone());
+
+        let revision = recollection.revision;
+        let made_head = made_head(links, &snapshot, &recollection).await;
+        let case = Case { policy, snapshot: snapshot.clone(), recollection, roles: roles.clone(), made_head };
+        let shared = links.clone();
         let judged = tokio::task::spawn_blocking(move || case.judge(&shared.visible)).await;
         let observation = Arc::new(judged.map_err(|_| ReadError::Panicked)?);
 
         let observed = Observed { snapshot, observation, revision, began_at, ended_at: Time::now() };
-        let (committed, trace) = (observed.clone(), TraceParent::current());
-        if let Some(revision) =
-            links.store.write(move |tx| tx.observe(&committed, arrivals, trace.as_ref())).await?
-        {
+        let (committed, hinted, trace) = (observed.clone(), hinted.clone(), TraceParent::current());
+        let commit = links.store.write(move |tx| {
+            for (account, role) in &roles {
+                tx.note_role(account, *role)?;
+            }
+            tx.observe(&committed, &hinted, trace.as_ref())
+        });
+        if let Some(revision) = commit.await? {
             // A steer may tell the running turn of anything in this read. It fails if no turn runs, as it should.
             links.snapshots.replace(item, observed.snapshot.clone(), false).ok();
             return Ok(Observed { revision, ..observed });
         }
+    }
+}
+
+/// The item, and when its read began. GitHub can fail to find an item that exists, a new one above all. So one that
+/// Braid has heard of is gone only if GitHub says that it was removed, or keeps failing to find it.
+async fn fetch(
+    links: &Links,
+    client: &Client,
+    item: ItemNumber,
+    hinted: &Hinted,
+) -> github::Result<(Arc<Snapshot>, Time)> {
+    let patience = links.config.github.list_lag_seconds.0 * LAGS_UNTIL_GONE;
+    let mut first_missed_at = None;
+    loop {
+        let began_at = Time::now();
+        let missing = match client.read(item).await {
+            Err(error) if error.kind() == ErrorKind::Gone && hinted.should_exist => error,
+            read => return read.map(|snapshot| (Arc::new(snapshot), began_at)),
+        };
+        let missing_for = first_missed_at.get_or_insert_with(Instant::now).elapsed();
+        match client.presence(item).await? {
+            Presence::Removed => return Err(missing),
+            _ if missing_for < patience => {}
+            Presence::NotFound => return Err(missing),
+            Presence::Present => {
+                let message = format!("GitHub has #{item}, but its GraphQL API does not find it");
+                return Err(github::Error::new(ErrorKind::Transient, message));
+            }
+        }
+        let wait = missing_for.max(FIRST_WAIT_FOR_MISSING).min(patience - missing_for);
+        tokio::time::sleep(wait).await;
     }
 }
 
@@ -124,7 +194,7 @@ impl Case {
         let Self {
             policy,
             snapshot,
-            recollection: Recollection { ledger, traces, inherited, .. },
+            recollection: Recollection { ledger, traces, inherited, dismissed, .. },
             roles,
             made_head,
         } = self;
@@ -135,6 +205,7 @@ impl Case {
             ledger,
             traces,
             inherited,
+            dismissed,
             made_head: *made_head,
             cache,
         })
@@ -158,5 +229,19 @@ impl ReadError {
 impl From<store::Error> for ReadError {
     fn from(error: store::Error) -> Self {
         Self::Store(Arc::new(error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_anywhere_in_a_read_is_a_failure_of_that_read() {
+        let read = catch_panic::<()>(async {
+            tokio::task::yield_now().await;
+            panic!("a fault in Braid");
+        });
+        assert!(matches!(read.await, Err(ReadError::Panicked)));
     }
 }

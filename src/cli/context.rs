@@ -46,7 +46,7 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
         Some(database) => database.read(|tx| tx.recall(&snapshot, began_at))?,
         None => Recollection { ledger: Ledger::starting(identity.now), ..Recollection::default() },
     };
-    let roles = client.roles(events::accounts(&snapshot), began_at).await?;
+    let roles = client.roles(events::accounts(&snapshot, &recollection.insiders), began_at).await?;
     let policy = Policy::new(&config, &identity.me, &recollection.accounts, snapshot.item.kind());
     let case = Case { policy, snapshot, recollection, roles, made_head: false };
     let context = case.judge(&visible::Cache::new(0)).context.text();

@@ -57,8 +57,12 @@ impl Context {
         Digest::of_all(self.texts())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.texts().map(str::len).sum()
+    }
+
     pub fn fit(&self, limit: usize, soft_ratio: f64) -> Fit {
-        let bytes = self.texts().map(str::len).sum::<usize>();
+        let bytes = self.bytes();
         if bytes as f64 <= limit as f64 * soft_ratio && bytes <= limit {
             return Fit::Fits;
         }

@@ -66,6 +66,9 @@ pub struct Entry {
     pub called: Option<Called>,
     #[serde(skip_serializing_if = "is_default")]
     pub untrusted: bool,
+    /// Its writer was taken for an outsider without a look-up, as one of a crowd of strangers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub presumed: bool,
     /// A comment's heading, which outlives it as its tombstone.
     #[serde(skip_serializing_if = "is_default")]
     pub heading: Option<Heading>,

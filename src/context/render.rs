@@ -250,6 +250,6 @@ fn inline(text: &str) -> String {
     }
 }
 
-fn longest_backticks(text: &str) -> usize {
+pub fn longest_backticks(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }

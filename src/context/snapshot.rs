@@ -85,8 +85,8 @@ pub struct Pull {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HeadRepository {
     Same,
-    /// The fork's `owner/name`.
-    Fork(String),
+    /// The fork's `owner/name`, unless it is private and out of the credential's sight.
+    Fork(Option<String>),
     DeletedFork,
 }
 

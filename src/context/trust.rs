@@ -24,6 +24,10 @@ pub struct Policy {
     pub actor: Option<String>,
     /// The same, for every profile.
     pub actors: Vec<String>,
+    /// The profile's `context_bytes`.
+    pub context_limit: usize,
+    /// The size above which people are warned that Context nears its limit.
+    pub context_soft_limit: usize,
 }
 
 /// What an account's doings count as.
@@ -52,6 +56,9 @@ pub struct Admission {
 
 impl Policy {
     pub fn new(config: &Config, me: &Account, accounts: &BTreeSet<Account>, kind: ItemKind) -> Self {
+        let profile = config.profile_for(kind);
+        let context_limit = profile.map_or(usize::MAX, |profile| profile.context_bytes);
+        let soft_ratio = profile.map_or(1.0, |profile| profile.context_soft_ratio);
         Self {
             trust: config.trust.clone(),
             handle: config.github.handle.clone(),
@@ -59,7 +66,9 @@ impl Policy {
             assignee: config.github.assignee.clone(),
             me: me.clone(),
             accounts: accounts.iter().chain([me]).cloned().collect(),
-            actor: config.profile_for(kind).and_then(|profile| profile.actor.clone()),
+            context_limit,
+            context_soft_limit: (context_limit as f64 * soft_ratio) as usize,
+            actor: profile.and_then(|profile| profile.actor.clone()),
             actors: config.profiles.iter().filter_map(|profile| profile.actor.clone()).collect(),
         }
     }

@@ -4,16 +4,21 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::bodies::BodyReader;
 use super::{Effect, Evidence};
 use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Key, Ledger, Part, Standing, source_digest};
-use crate::context::render::{Texts, thread_digest};
+use crate::context::render::{Texts, longest_backticks, render, thread_digest};
 use crate::context::snapshot::{Act, Comment, Deed, Edit, Fact, Field, Item, Text, Thread};
 use crate::context::trust::{Admission, Policy, Voice};
 use crate::context::visible::{self, Call, Visible};
 use crate::ids::{CommentId, Digest, ItemNumber};
 use crate::writer::Receipt;
 use crate::writer::marker::{Marker, Purpose};
+
+/// The most that showing a comment adds to Context beside its text and its fences' backticks: the notes in its
+/// heading, and the rest of the fences.
+const COMMENT_OVERHEAD: usize = 160;
 
 pub struct Judged {
     pub ledger: Ledger,
@@ -31,6 +36,33 @@ pub struct Prose<'a> {
     pub text: Cow<'a, Text>,
     pub comment: Option<&'a Comment>,
     pub thread: Option<&'a Thread>,
+}
+
+/// A text, and who answers for it.
+struct Authored<'a> {
+    item: ItemNumber,
+    prose: Prose<'a>,
+    source: Digest,
+    voice: Voice,
+}
+
+/// `evidence.ledger`, without the comments whose writer was wrongly presumed to be an outsider.
+///
+/// A maintainer whom GitHub's list of collaborators leaves out mentions Braid on a crowded Issue, and a read meets
+/// the comment before their role has been looked up. The next read must take it for new, or the request is lost.
+pub fn without_wrong_presumptions<'a>(evidence: &Evidence<'a>) -> Cow<'a, Ledger> {
+    let mut ledger = Cow::Borrowed(evidence.ledger);
+    for item in evidence.snapshot.items() {
+        for comment in item.all_comments() {
+            let key = Key(item.number, Part::Comment(comment.id));
+            let Some(entry) = ledger.entries.get(&key).filter(|entry| entry.presumed) else { continue };
+            let is_trusted = evidence.voice(comment.text.writer()).is_trusted();
+            if is_trusted && entry.source == source_digest(&comment.text.body) {
+                ledger.to_mut().entries.remove(&key);
+            }
+        }
+    }
+    ledger
 }
 
 pub fn judge(evidence: &Evidence) -> Judged {
@@ -58,30 +90,55 @@ pub fn judge(evidence: &Evidence) -> Judged {
         markers: BTreeMap::new(),
     };
 
-    // Trusted text goes first, because a mention in it decides what is admitted of the rest.
-    let mut untrusted = Vec::new();
+    let mut texts = Vec::new();
     for item in snapshot.items() {
         for prose in prose(item) {
             if judged.note_marker(evidence, item, &prose) == Some(Purpose::Status) {
                 continue;
             }
             let source = source_digest(&prose.text.body);
-            match voice(evidence, item.number, &prose, source) {
-                voice if voice.is_trusted() => judged.text(evidence, item.number, &prose, source, voice),
-                voice => untrusted.push((item.number, prose, source, voice)),
-            }
+            let voice = voice(evidence, item.number, &prose, source);
+            texts.push(Authored { item: item.number, prose, source, voice });
         }
         judged.metadata(evidence, item);
+    }
+    let (trusted, untrusted): (Vec<_>, Vec<_>) = texts.iter().partition(|text| text.voice.is_trusted());
+    let shown = trusted.iter().filter(|text| judged.standing(evidence, text) == Standing::Shown);
+    let shown: Vec<_> = shown.map(|text| text.prose.own_words()).collect();
+    let policy = evidence.policy;
+    let mut reader = BodyReader::new(evidence.cache, &policy.handle, policy.context_limit, &shown);
+
+    // Trusted text goes first, because a mention in it decides what is admitted of the rest.
+    for text in trusted {
+        judged.enter(evidence, text, judged.standing(evidence, text), &mut reader);
     }
     let assigned = snapshot.item.facts.iter().filter_map(|fact| activation(evidence, fact));
     for act in assigned.filter(|act| evidence.voice(act.by.as_ref()) == Voice::Maintainer) {
         judged.admit(evidence, Admission { at: act.at, comment: None });
     }
-    for (item, prose, source, voice) in untrusted {
-        judged.text(evidence, item, &prose, source, voice);
+    let mut bots_comments = Vec::new();
+    for text in untrusted {
+        let mut standing = judged.standing(evidence, text);
+        if standing == Standing::Shown && text.prose.is_bots_comment() {
+            bots_comments.push(text);
+            standing = Standing::Withheld;
+        }
+        judged.enter(evidence, text, standing, &mut reader);
     }
     snapshot.items().for_each(|item| judged.bury(evidence, item));
+    judged.show_as_room_allows(evidence, bots_comments, &mut reader);
     judged
+}
+
+impl Prose<'_> {
+    /// The body, without an email's history.
+    fn own_words(&self) -> &str {
+        self.comment.map_or(self.text.body.as_str(), email::own_words)
+    }
+
+    fn is_bots_comment(&self) -> bool {
+        self.comment.is_some() && self.text.writer().is_some_and(|writer| writer.is_bot())
+    }
 }
 
 pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
@@ -167,11 +224,11 @@ impl Judged {
         Some(marker.purpose)
     }
 
-    fn text(&mut self, evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest, voice: Voice) {
-        let key = Key(item, prose.part);
+    fn standing(&self, evidence: &Evidence, text: &Authored) -> Standing {
+        let Authored { item, prose, voice, .. } = text;
         let id = prose.comment.map(|comment| comment.id);
-        let admission = self.ledger.admissions.get(&item).max(evidence.inherited.get(&item)).copied();
-        let standing = if voice == Voice::Ignored {
+        let admission = self.ledger.admissions.get(item).max(evidence.inherited.get(item)).copied();
+        if *voice == Voice::Ignored {
             Standing::Ignored
         } else if prose.comment.is_some_and(|comment| comment.hidden.is_some()) {
             Standing::Hidden
@@ -181,21 +238,54 @@ impl Judged {
             Standing::Shown
         } else {
             Standing::Withheld
-        };
+        }
+    }
+
+    /// Shows untrusted bots' admitted comments, newest first, in the room that everything else has left. A bot that
+    /// reports on every push can write more than Context holds, and must not block a maintainer's request.
+    fn show_as_room_allows(
+        &mut self,
+        evidence: &Evidence,
+        mut comments: Vec<&Authored>,
+        reader: &mut BodyReader,
+    ) {
+        if comments.is_empty() {
+            return;
+        }
+        let used = render(evidence.snapshot, &self.ledger, &self.texts).bytes();
+        let mut room = evidence.policy.context_soft_limit.saturating_sub(used);
+        comments.sort_by_key(|text| std::cmp::Reverse((text.prose.text.created_at, text.prose.part)));
+        for text in comments {
+            let body = &text.prose.text.body;
+            let fences = 2 * longest_backticks(body);
+            if let Some(left) = room.checked_sub(body.len() + fences + COMMENT_OVERHEAD) {
+                room = left;
+                self.enter(evidence, text, Standing::Shown, reader);
+            }
+        }
+    }
+
+    /// Gives a text its entry in the ledger, and notes any new call on Braid in it.
+    fn enter(&mut self, evidence: &Evidence, text: &Authored, standing: Standing, reader: &mut BodyReader) {
+        let &Authored { item, ref prose, source, voice } = text;
+        let key = Key(item, prose.part);
+        let id = prose.comment.map(|comment| comment.id);
         let heading = prose.comment.map(|comment| Heading {
             author: comment.text.author.clone(),
             created_at: comment.text.created_at,
             thread: prose.thread.map(thread_digest),
         });
-        let mut entry =
-            Entry { standing, source, untrusted: !voice.is_trusted(), heading, ..Entry::default() };
+        let untrusted = !voice.is_trusted();
+        let presumed =
+            untrusted && prose.text.writer().is_some_and(|writer| !evidence.roles.contains_key(writer));
+        let mut entry = Entry { standing, source, untrusted, presumed, heading, ..Entry::default() };
 
         let (body, handle) = (&prose.text.body, &evidence.policy.handle);
         let is_markdown = matches!(prose.part, Part::Description | Part::Comment(_));
         let before = evidence.ledger.entries.get(&key);
         if standing == Standing::Shown {
             let visible = if is_markdown {
-                evidence.cache.read(prose.comment.map_or(body.as_str(), email::own_words), handle)
+                reader.read(prose.own_words(), voice)
             } else {
                 Arc::new(Visible { text: visible::line(body), call: None })
             };
@@ -212,7 +302,8 @@ impl Judged {
             // A call that cannot be read now counts when it can, unless it has counted already.
             entry.called = before.and_then(|before| before.called);
         } else {
-            // An outsider's handle is spent, so that a maintainer who edits the text does not adopt it.
+            // An outsider writes the handle, and a maintainer later corrects a typo in that text. The text is then
+            // the maintainer's, and would be their mention if the handle were not remembered as already seen.
             entry.called = (is_markdown && visible::names(body, handle)).then_some(Called::Mention);
         }
 
@@ -221,9 +312,13 @@ impl Judged {
             spent => spent != entry.called && before.source != source,
         });
         let is_own = item == evidence.snapshot.item.number;
+        // The same goes for an outsider's mention that was dismissed without a read.
+        let is_adopted =
+            !untrusted && entry.called == Some(Called::Mention) && evidence.dismissed.contains(&prose.part);
         if let Some(called) = entry.called
             && is_new
             && is_own
+            && !is_adopted
             && prose.text.written_at() >= evidence.ledger.since
         {
             self.calls.insert(key, called);

@@ -3,22 +3,28 @@
 //! A read is first *judged*: each part gets a standing, which gives the next ledger and the Context. The two
 //! ledgers are then *compared*. Neither timestamps nor the order of arrival decide whether something changed.
 
+mod accounts;
+mod bodies;
 mod comparison;
 mod hint;
 mod judgement;
 mod metadata;
+pub mod schedule;
 mod texts;
 mod trace;
+pub mod triage;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::hint::{Hint, Target};
+pub use self::accounts::{Insiders, accounts, summoners};
+pub use self::hint::{Expected, Hint, Sign, Target};
+pub use self::texts::text_name;
 pub use self::trace::{Effect, Trace};
 use crate::context::blocks::Context;
-use crate::context::ledger::{Key, Ledger, Part, source_digest};
-use crate::context::snapshot::{Account, Roles, Snapshot};
+use crate::context::ledger::{Key, Ledger, Part};
+use crate::context::snapshot::{Roles, Snapshot};
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
 use crate::ids::{ItemNumber, NodeId};
@@ -92,12 +98,15 @@ pub enum Excuse {
 pub struct Evidence<'a> {
     pub policy: &'a Policy,
     pub snapshot: &'a Snapshot,
+    /// An account that is missing is presumed to be an outsider's.
     pub roles: &'a Roles,
     pub ledger: &'a Ledger,
     /// Braid's recent writes to the item and its linked Issues.
     pub traces: &'a [Trace],
     /// What the linked Issues admitted in their own right.
     pub inherited: &'a BTreeMap<ItemNumber, Admission>,
+    /// The item's texts in which an outsider's mention was dismissed without a read.
+    pub dismissed: &'a [Part],
     /// Whether the group's worktree made the pull request's head commit.
     pub made_head: bool,
     pub cache: &'a visible::Cache,
@@ -124,6 +133,8 @@ pub struct Authorship {
 }
 
 pub fn observe(evidence: &Evidence) -> Observation {
+    let ledger = judgement::without_wrong_presumptions(evidence);
+    let evidence = &Evidence { ledger: &ledger, ..*evidence };
     let judged = judgement::judge(evidence);
     let (changes, withdrawn) = comparison::compare(evidence, &judged);
     let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
@@ -134,32 +145,6 @@ pub fn observe(evidence: &Evidence) -> Observation {
         described_by_trusted_person: describer.is_some_and(|voice| voice.is_person()),
     };
     Observation { ledger: judged.ledger, context, changes, withdrawn, markers: judged.markers, authorship }
-}
-
-/// Everyone whose role [`observe`] may ask for.
-pub fn accounts(snapshot: &Snapshot) -> impl Iterator<Item = Account> {
-    snapshot.items().flat_map(|item| {
-        let writers = judgement::prose(item).filter_map(|prose| prose.text.writer().cloned());
-        let actors = item.acts.iter().filter_map(|act| act.by.clone());
-        writers.chain(actors).chain(item.description.author.clone())
-    })
-}
-
-/// Those who may just have called on Braid, whose roles must not come from a cache.
-pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
-    let item = &snapshot.item;
-    let known = |part| ledger.entries.get(&Key(item.number, part));
-    let mentioners = judgement::prose(item)
-        .filter(|prose| {
-            prose.text.written_at() >= ledger.since && visible::names(&prose.text.body, &policy.handle)
-        })
-        .filter(|prose| known(prose.part).is_none_or(|entry| entry.source != source_digest(&prose.text.body)))
-        .filter_map(|prose| prose.text.writer().cloned());
-    let assigners = item
-        .facts
-        .iter()
-        .filter_map(|fact| judgement::new_assignment(policy, ledger, item, fact)?.by.clone());
-    mentioners.chain(assigners).collect()
 }
 
 impl Change {

@@ -8,6 +8,7 @@ use crate::context::render::{login, thread_digest};
 use crate::context::snapshot::{Item, Thread};
 use crate::context::trust::Voice;
 use crate::context::visible;
+use crate::ids::ItemNumber;
 
 impl<'a> Comparison<'a> {
     pub fn texts(&mut self, item: &'a Item) {
@@ -60,7 +61,7 @@ impl<'a> Comparison<'a> {
         let readable = matches!(entry.standing, Standing::Shown | Standing::Withheld);
         let Some(comment) = prose.comment.filter(|_| readable) else { return };
         let acknowledged = writer.voice.is_person() && !self.is_linked(item);
-        let what = format!("{} added", name(item, prose.part));
+        let what = format!("{} added", text_name(item.number, prose.part));
         let change = self.report(Nature::Comment, writer, &what, Some(Key(item.number, prose.part)));
         change.subject = acknowledged.then(|| comment.node.clone());
     }
@@ -89,7 +90,8 @@ impl<'a> Comparison<'a> {
             _ => return false,
         };
         let noun = if call == Some(&Called::Stop) { "stop" } else { "mention" };
-        let change = self.push(kind, writer, &format!("{noun} in {}", name(item, prose.part)), Some(key));
+        let change =
+            self.push(kind, writer, &format!("{noun} in {}", text_name(item.number, prose.part)), Some(key));
         change.excuse = excuse;
         if excuse.is_none() {
             change.subject = Some(prose.comment.map_or(&item.node, |comment| &comment.node).clone());
@@ -124,7 +126,7 @@ impl<'a> Comparison<'a> {
                 self.report(
                     Nature::Addition,
                     doer,
-                    &format!("{} unhidden", name(item, prose.part)),
+                    &format!("{} unhidden", text_name(item.number, prose.part)),
                     Some(key),
                 );
             }
@@ -132,7 +134,7 @@ impl<'a> Comparison<'a> {
             (Resolved, Shown, _, Some(thread)) => self.resolution(item, thread, key),
             (Shown | Hidden | Resolved, Withheld | Ignored, ..) if old.source == new.source => {
                 let doer = Doer { voice: Voice::Outsider, login: None };
-                let what = format!("{} is no longer trusted", name(item, prose.part));
+                let what = format!("{} is no longer trusted", text_name(item.number, prose.part));
                 self.report(Nature::Retraction(Timing::NextTurn), doer, &what, Some(key));
             }
             _ => {}
@@ -141,7 +143,7 @@ impl<'a> Comparison<'a> {
 
     fn edited(&mut self, item: &Item, part: Part, old: &Entry, new: &Entry, writer: Doer) {
         let key = Key(item.number, part);
-        let what = format!("{} edited", name(item, part));
+        let what = format!("{} edited", text_name(item.number, part));
         let both_shown = old.standing == Standing::Shown && new.standing == Standing::Shown;
         if both_shown && old.visible() == new.visible() && writer.voice != Voice::Own {
             self.push(EventKind::Noop, writer, &what, Some(key)).excuse = Some(Excuse::Invisible);
@@ -165,7 +167,12 @@ impl<'a> Comparison<'a> {
         let key = Key(item.number, part);
         let timing = if entry.untrusted || self.is_linked(item) { Timing::NextTurn } else { Timing::Now };
         let doer = self.unnamed(item, effect);
-        self.report(Nature::Retraction(timing), doer, &format!("{} {verb}", name(item, part)), Some(key));
+        self.report(
+            Nature::Retraction(timing),
+            doer,
+            &format!("{} {verb}", text_name(item.number, part)),
+            Some(key),
+        );
         if doer.voice != Voice::Own {
             self.withdrawn.push(key);
         }
@@ -178,7 +185,7 @@ impl<'a> Comparison<'a> {
             doer.voice = Voice::Outsider;
         }
         let first = thread.comments.first().map_or(key.1, |comment| Part::Comment(comment.id));
-        let what = format!("thread of {}", name(item, first));
+        let what = format!("thread of {}", text_name(item.number, first));
         if thread.resolved {
             self.report(Nature::Retraction(Timing::NextTurn), doer, &format!("{what} resolved"), Some(key));
             self.withdrawn.extend(doer.voice.is_person().then_some(key));
@@ -188,8 +195,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn name(item: &Item, part: Part) -> String {
-    let number = item.number;
+/// How an Event Reference names a text.
+pub fn text_name(number: ItemNumber, part: Part) -> String {
     match part {
         Part::Comment(id) => format!("{id} on #{number}"),
         Part::Title => format!("the title of #{number}"),

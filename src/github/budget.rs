@@ -12,6 +12,10 @@ const MAX_IN_FLIGHT: u32 = 32;
 const MINUTE: Duration = Duration::from_secs(60);
 /// A limit that names no end is waited out for a minute, doubled at most this many times.
 const MAX_DOUBLINGS: u32 = 4;
+const HOUR: Duration = Duration::from_secs(3600);
+/// The spare share, in thousandths of the hourly allowance: what may be spent at once, and what each hour restores.
+const SPARE_AT_ONCE: u32 = 10;
+const SPARE_PER_HOUR: u32 = 36;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
@@ -19,6 +23,8 @@ pub enum Priority {
     Urgent,
     /// It may use only half of each allowance.
     Background,
+    /// An outsider may have caused it. All such requests together get a twentieth of each hourly allowance.
+    Spare,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +74,7 @@ pub enum Outcome {
     #[default]
     Unanswered,
     Served,
-    /// A conditional request found nothing new, which is free.
+    /// A conditional request found nothing new. That is free of the hourly limit, but not of the minute's.
     Unchanged,
     Limited {
         retry_after: Option<Duration>,
@@ -90,6 +96,20 @@ struct Meter {
     quota: Option<Quota>,
     /// When each point of the last minute was spent, oldest first.
     points: VecDeque<Time>,
+    /// When the spare share will be whole again.
+    spare_restored_at: Time,
+}
+
+impl Priority {
+    /// How much of an hourly `limit` it must leave to others. The spare share goes on where background work stops,
+    /// because it is small, and a flood's polls alone can take half.
+    fn reserve(self, limit: u32) -> u32 {
+        match self {
+            Self::Urgent => 0,
+            Self::Background => limit - limit / 2,
+            Self::Spare => limit / 4,
+        }
+    }
 }
 
 impl Budget {
@@ -104,11 +124,23 @@ impl Budget {
             Resource::GraphQl => (&mut self.graphql, 2000 / share as usize),
             Resource::App => return Admission::Granted,
         };
-        if let Some(quota) = meter.quota
-            && now < quota.reset
-            && quota.remaining <= quota.limit - quota.limit / share
+        let quota = meter.quota.filter(|quota| now < quota.reset);
+        if let Some(quota) = quota
+            && quota.remaining <= demand.priority.reserve(quota.limit)
         {
             return Admission::NotBefore(quota.reset);
+        }
+        let mut spare_restored_at = meter.spare_restored_at;
+        if let (Priority::Spare, Some(quota)) = (demand.priority, meter.quota) {
+            let thousandths = |count: u32| (quota.limit.saturating_mul(count) / 1000).max(1);
+            let cost = HOUR / thousandths(SPARE_PER_HOUR);
+            let whole_share = cost * thousandths(SPARE_AT_ONCE);
+            // No more than the whole share can be owed, even if the clock has been set back.
+            meter.spare_restored_at = meter.spare_restored_at.min(now + whole_share);
+            spare_restored_at = meter.spare_restored_at.max(now) + cost;
+            if spare_restored_at > now + whole_share {
+                return Admission::NotBefore(spare_restored_at - whole_share);
+            }
         }
         let points = if demand.write { 5 } else { 1 };
         meter.points.drain(..meter.points.partition_point(|&spent| spent + MINUTE <= now));
@@ -119,6 +151,7 @@ impl Budget {
             return Admission::Crowded;
         }
         meter.points.extend(std::iter::repeat_n(now, points));
+        meter.spare_restored_at = spare_restored_at;
         self.in_flight += 1;
         Admission::Granted
     }
@@ -134,9 +167,6 @@ impl Budget {
             self.in_flight = self.in_flight.saturating_sub(1);
             meter.quota = usage.quota.or(meter.quota);
             exhausted = usage.quota.is_some_and(|quota| quota.remaining == 0);
-            if usage.outcome == Outcome::Unchanged {
-                meter.points.pop_back();
-            }
         }
         match usage.outcome {
             Outcome::Limited { retry_after: Some(wait) } => {
@@ -191,6 +221,32 @@ mod tests {
         assert_eq!(budget.admit(BACKGROUND, Time(1)), NotBefore(Time(900_000)));
         assert_eq!(budget.admit(URGENT, Time(1)), Granted);
         assert_eq!(budget.admit(BACKGROUND, Time(900_000)), Granted);
+    }
+
+    #[test]
+    fn spare_requests_get_under_a_twentieth_of_an_hour_however_many_ask() {
+        let spare = Demand { priority: Priority::Spare, ..URGENT };
+        let mut budget = after(Outcome::Served, 5000);
+        let mut granted_at = Vec::new();
+        for now in (0..3_600_000).step_by(200).map(Time) {
+            if budget.admit(spare, now) == Granted {
+                budget.settle(Resource::Rest, Usage::default(), now);
+                granted_at.push(now);
+            }
+        }
+        assert_eq!((granted_at.len(), granted_at[49], granted_at[50]), (229, Time(9800), Time(20_000)));
+        assert_eq!(budget.admit(URGENT, Time(3_599_900)), Granted);
+        assert_eq!(after(Outcome::Served, 1250).admit(spare, Time(1)), NotBefore(Time(900_000)));
+    }
+
+    #[test]
+    fn an_unchanged_answer_counts_towards_the_minute() {
+        let mut budget = Budget::default();
+        for sent in 0..900 {
+            assert_eq!(budget.admit(URGENT, Time(sent)), Granted);
+            budget.settle(Resource::Rest, Usage { quota: None, outcome: Outcome::Unchanged }, Time(sent));
+        }
+        assert_eq!(budget.admit(URGENT, Time(900)), NotBefore(Time(60_000)));
     }
 
     #[test]

@@ -53,9 +53,9 @@ impl Client {
         Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent, not_after: None })
     }
 
-    /// A client whose requests yield to urgent ones, and leave them half the budget.
-    pub fn background(&self) -> Self {
-        Self { priority: Priority::Background, ..self.clone() }
+    /// A client whose requests spend that share of the budget. A new client's are urgent.
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self { priority, ..self.clone() }
     }
 
     /// A client for a write that has passed its last check. Where another would wait, for a rate limit or to try

@@ -1,12 +1,20 @@
 //! Hints that something changed, and how a webhook's payload yields them. Pure.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::config;
+use crate::context::ledger::{Key, Part, source_digest};
 use crate::context::snapshot::Account;
-pub use crate::events::{Hint, Target};
+use crate::context::visible;
+pub use crate::events::{Expected, Hint, Sign, Target};
 use crate::ids::{CommentId, CommitId, ItemNumber, NodeId};
+use crate::time::Time;
+
+/// How much earlier than an item's `updated_at` the timeline may date the event that moved it.
+const DATING_SLACK: Duration = Duration::from_secs(5);
 
 /// Turns payloads into hints for one repository.
 #[derive(Clone, Debug)]
@@ -37,6 +45,8 @@ pub(super) struct Entry {
     pub number: Option<ItemNumber>,
     pub user: Option<Account>,
     pub pull_request: Option<IgnoredAny>,
+    updated_at: Option<Time>,
+    state: Option<String>,
     title: Option<String>,
     body: Option<String>,
     labels: Option<Vec<Option<Label>>>,
@@ -81,6 +91,8 @@ struct Payload {
     pull_request: Option<Entry>,
     comment: Option<Entry>,
     review: Option<Entry>,
+    label: Option<Label>,
+    assignee: Option<Account>,
     parent_issue: Option<Numbered>,
     parent_issue_repo: Option<Id>,
     sub_issue: Option<Numbered>,
@@ -115,9 +127,7 @@ impl Interpreter {
     pub fn interpret(&self, event: &str, json: &[u8]) -> serde_json::Result<Meaning> {
         let payload = serde_json::from_slice(json)
             .or_else(|_| serde_json::from_slice::<Envelope>(json).map(Payload::from))?;
-        let mut hints =
-            if self.is_ours(&payload.repository) { self.hints(event, &payload) } else { Vec::new() };
-        hints.iter_mut().for_each(|hint| hint.sender.clone_from(&payload.sender));
+        let hints = if self.is_ours(&payload.repository) { self.hints(event, &payload) } else { Vec::new() };
         Ok(Meaning { action: payload.action, hints })
     }
 
@@ -126,18 +136,7 @@ impl Interpreter {
         if let Some(item) = payload.issue.as_ref().or(payload.pull_request.as_ref())
             && let Some(number) = item.number
         {
-            let remark = payload.comment.as_ref().or(payload.review.as_ref());
-            let comment_id: Option<fn(u64) -> CommentId> = match (event, action) {
-                ("issue_comment", "created") => Some(CommentId::Conversation),
-                ("pull_request_review", "submitted") => Some(CommentId::Review),
-                ("pull_request_review_comment", "created") => Some(CommentId::Inline),
-                _ => None,
-            };
-            return vec![Hint {
-                summons: !is_known(event, action) || self.summons.is_in(remark.unwrap_or(item)),
-                expect: comment_id.and_then(|comment_id| remark?.id.map(comment_id)),
-                ..Hint::about(Target::Item(number))
-            }];
+            return vec![self.item_hint(event, payload, item, number)];
         }
         let mut targets = self.other_targets(payload);
         match (event, action) {
@@ -148,6 +147,41 @@ impl Interpreter {
             _ => {}
         }
         targets.into_iter().map(Hint::about).collect()
+    }
+
+    fn item_hint(&self, event: &str, payload: &Payload, item: &Entry, number: ItemNumber) -> Hint {
+        let action = payload.action.as_deref().unwrap_or_default();
+        let text = payload.comment.as_ref().or(payload.review.as_ref()).unwrap_or(item);
+        let mut hint = Hint {
+            summons: !is_known(event, action) || self.summons.is_in(text),
+            sender: payload.sender.clone(),
+            ..Hint::about(Target::Item(number))
+        };
+        let part = match event {
+            "issues" | "pull_request" => Some(Part::Description),
+            "issue_comment" => text.id.map(CommentId::Conversation).map(Part::Comment),
+            "pull_request_review" => text.id.map(CommentId::Review).map(Part::Comment),
+            "pull_request_review_comment" => text.id.map(CommentId::Inline).map(Part::Comment),
+            _ => None,
+        };
+        let is_handover = payload.label.as_ref().is_some_and(|label| self.summons.is_label(label))
+            || payload.assignee.as_ref().is_some_and(|account| self.summons.is_assignee(account));
+        match (action, part) {
+            ("created" | "submitted", Some(part @ Part::Comment(id))) => {
+                hint.sign = self.summons.sign_of_text(text, part);
+                hint.expect = Some(Expected::Comment(id));
+            }
+            ("opened" | "edited", Some(part)) => {
+                hint.sign = self.summons.sign_of_text(text, part);
+                hint.expect = Some(text.expected_text(Key(number, part)));
+            }
+            ("labeled" | "assigned", _) if is_handover => {
+                let since = item.updated_at.map_or(Time::default(), |at| at - DATING_SLACK);
+                hint.expect = Some(Expected::Handover(number, since));
+            }
+            _ => {}
+        }
+        hint
     }
 
     fn other_targets(&self, payload: &Payload) -> Vec<Target> {
@@ -200,15 +234,42 @@ impl Summons {
         }
     }
 
-    pub fn is_in(&self, entry: &Entry) -> bool {
-        let is_handle = |text: &str| {
-            text.get(..self.handle.len()).is_some_and(|name| name.eq_ignore_ascii_case(&self.handle))
-        };
-        let is_assignee = |account: &Account| self.assignee.as_ref().is_some_and(|login| account.is(login));
-        // A mention in a title starts nothing, but it is read so that `braid status` can say so.
-        entry.title.iter().chain(&entry.body).flat_map(|text| text.split('@').skip(1)).any(is_handle)
-            || entry.labels.iter().flatten().flatten().any(|label| label.name.to_lowercase() == self.label)
-            || entry.assignees.iter().flatten().flatten().any(is_assignee)
+    fn is_in(&self, entry: &Entry) -> bool {
+        self.has_handle(entry) || self.has_label_or_assignee(entry)
+    }
+
+    /// A mention in a title starts nothing, but it is read so that `braid status` can say so.
+    pub fn has_handle(&self, entry: &Entry) -> bool {
+        entry.title.iter().chain(&entry.body).any(|text| visible::names(text, &self.handle))
+    }
+
+    pub fn has_label_or_assignee(&self, entry: &Entry) -> bool {
+        entry.labels.iter().flatten().flatten().any(|label| self.is_label(label))
+            || entry.assignees.iter().flatten().flatten().any(|account| self.is_assignee(account))
+    }
+
+    /// `entry` is the text `part`, as its sender has just written it.
+    pub fn sign_of_text(&self, entry: &Entry, part: Part) -> Sign {
+        let names_braid = entry.body.as_ref().is_some_and(|body| visible::names(body, &self.handle));
+        if names_braid { Sign::Mention(part) } else { Sign::Text }
+    }
+
+    fn is_label(&self, label: &Label) -> bool {
+        label.name.to_lowercase() == self.label
+    }
+
+    fn is_assignee(&self, account: &Account) -> bool {
+        self.assignee.as_ref().is_some_and(|login| account.is(login))
+    }
+}
+
+impl Entry {
+    pub fn is_open(&self) -> bool {
+        self.state.as_deref() != Some("closed")
+    }
+
+    pub fn expected_text(&self, key: Key) -> Expected {
+        Expected::Text(key, source_digest(self.body.as_deref().unwrap_or_default()))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Timestamps are whole seconds and lists lag, so a time alone cannot mark what has been seen. Each list is
 //! read from somewhat further back, and its entries are told apart by their digests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::hints::{Entry, Summons};
-use super::read::Parent;
-use super::transport::{Answer, Call};
-use super::{Client, Error, ErrorKind, Hint, Result, Target};
+use super::hints::Summons;
+use super::listing::{Changed, Digests, KnownItems, Listed};
+use super::reviews::Reviews;
+use super::transport::{Answer, Call, unreadable};
+use super::{Client, Error, ErrorKind, Hint, Result};
 use crate::ids::{CommentId, Digest, ItemNumber};
 use crate::time::Time;
 
@@ -31,8 +32,12 @@ pub struct Cursor {
     comments: Mark,
     review_comments: Mark,
     /// Pull requests that were seen within the lag of their last change. A review that was not yet readable,
-    /// or came later in the same second, leaves their entry as it is, so they are hinted once more after it.
+    /// or came later in the same second, leaves their entry as it is, so their reviews are asked for once more.
     unsettled: Vec<(ItemNumber, Time)>,
+    #[serde(default)]
+    known: KnownItems,
+    #[serde(default)]
+    reviews: Reviews,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +45,8 @@ struct Mark {
     since: Time,
     etag: Option<String>,
     seen: BTreeMap<u64, Digest>,
-    /// Set while the list has several pages. The ETag covers only the first, so all are read again then.
+    /// Set while the list has several pages. Until then a poll reads only as far as the entries that it knows,
+    /// and an entry that was listed late may lie behind them. Then all pages are read again.
     reread_at: Option<Time>,
 }
 
@@ -52,35 +58,49 @@ enum List {
 }
 
 /// The outcome of reading one list.
-struct Sweep {
-    changed: Vec<Change>,
+struct ListRead {
+    /// Oldest first.
+    changed: Vec<Changed>,
     mark: Mark,
     /// GitHub's clock.
     date: Time,
-}
-
-struct Change {
-    hint: Hint,
-    /// For a pull request, when it changed.
-    pull_updated_at: Option<Time>,
-}
-
-#[derive(Deserialize)]
-struct Listed {
-    id: u64,
-    created_at: Time,
-    updated_at: Time,
-    #[serde(flatten)]
-    entry: Entry,
-    #[serde(flatten)]
-    parent: Parent,
 }
 
 impl Cursor {
     /// `time` is by GitHub's clock.
     pub fn starting_at(time: Time) -> Self {
         let mark = Mark { since: time.whole_seconds(), ..Mark::default() };
-        Self { items: mark.clone(), comments: mark.clone(), review_comments: mark, unsettled: Vec::new() }
+        Self {
+            items: mark.clone(),
+            comments: mark.clone(),
+            review_comments: mark,
+            unsettled: Vec::new(),
+            known: KnownItems::default(),
+            reviews: Reviews::default(),
+        }
+    }
+
+    /// Notes the pull requests that may have a new review.
+    fn note_pulls(&mut self, items: &ListRead, comments: [&ListRead; 2], lag: Duration) {
+        let since = self.items.since;
+        let is_settled = |updated_at: Time| updated_at + lag < items.date;
+        for (pull, updated_at) in self.unsettled.extract_if(.., |(_, updated_at)| is_settled(*updated_at)) {
+            self.reviews.note_commented(pull, since.min(updated_at));
+        }
+        let comments = comments.into_iter().flat_map(|list| &list.changed);
+        let commented: BTreeSet<_> = comments.filter_map(|comment| comment.listed.item()).collect();
+        for listed in items.changed.iter().map(|changed| &changed.listed).filter(|listed| listed.is_pull()) {
+            let Some(pull) = listed.item() else { continue };
+            if commented.contains(&pull) {
+                self.reviews.note_commented(pull, since);
+            } else {
+                self.reviews.note_changed(pull, since);
+            }
+            if !is_settled(listed.updated_at) {
+                self.unsettled.retain(|(earlier, _)| *earlier != pull);
+                self.unsettled.push((pull, listed.updated_at));
+            }
+        }
     }
 }
 
@@ -89,12 +109,7 @@ impl Client {
     pub async fn poll(&self, cursor: &Cursor) -> Result<(Vec<Hint>, Cursor)> {
         for _ in 0..2 {
             let name = self.repository_name();
-            let sweeps = tokio::try_join!(
-                self.sweep(List::Items, &cursor.items),
-                self.sweep(List::Comments, &cursor.comments),
-                self.sweep(List::ReviewComments, &cursor.review_comments),
-            )?;
-            let (hints, next) = advance(cursor, sweeps, self.shared.config.list_lag_seconds.0);
+            let (hints, next) = self.poll_unconfirmed(cursor).await?;
             // News may be of another repository that has taken the name.
             if next == *cursor || self.confirm().await?.name == name {
                 return Ok((hints, next));
@@ -103,54 +118,86 @@ impl Client {
         Err(Error::new(ErrorKind::Transient, "the repository is being renamed"))
     }
 
-    async fn sweep(&self, list: List, mark: &Mark) -> Result<Sweep> {
+    async fn poll_unconfirmed(&self, cursor: &Cursor) -> Result<(Vec<Hint>, Cursor)> {
+        let (comments, review_comments) = tokio::try_join!(
+            self.read_list(List::Comments, &cursor.comments),
+            self.read_list(List::ReviewComments, &cursor.review_comments),
+        )?;
+        // Items come last, so that each one's count of comments includes all that were just listed.
+        let items = self.read_list(List::Items, &cursor.items).await?;
+
+        let config = &self.shared.config;
+        let summons = Summons::new(config);
+        let mut next = cursor.clone();
+        let mut hints = next.known.advance(&items.changed, &comments.changed, &summons);
+        hints.extend(
+            comments.changed.iter().filter_map(|it| it.comment_hint(CommentId::Conversation, &summons)),
+        );
+        hints.extend(
+            review_comments.changed.iter().filter_map(|it| it.comment_hint(CommentId::Inline, &summons)),
+        );
+        next.note_pulls(&items, [&comments, &review_comments], config.list_lag_seconds.0);
+        hints.extend(self.new_reviews(&mut next.reviews).await);
+
+        next.known.retain(|id| items.mark.seen.contains_key(&id));
+        next.reviews.shed(next.unsettled.iter().map(|(_, at)| *at).fold(items.mark.since, Time::min));
+        next.items = items.mark;
+        next.comments = comments.mark;
+        next.review_comments = review_comments.mark;
+        Ok((hints, next))
+    }
+
+    async fn read_list(&self, list: List, mark: &Mark) -> Result<ListRead> {
         // Newest first, an entry that changes during paging repeats another rather than hiding it.
         let mut call = Call::get().with("sort", "updated").with("direction", "desc").with("per_page", 100);
         call = call.with("since", mark.since - SECOND);
         if list == List::Items {
             call = call.with("state", "all");
         }
+        let unchanged = |date| ListRead { changed: Vec::new(), mark: mark.clone(), date };
         let first_page = Call { etag: mark.etag.clone(), ..call.clone() };
         let Some(mut answer) = self.first_page(list, first_page).await? else {
-            return Ok(Sweep { changed: Vec::new(), mark: mark.clone(), date: Time::now() });
+            return Ok(unchanged(Time::now()));
         };
         let date = answer.date().unwrap_or_else(Time::now);
+        let is_reread_due = mark.reread_at.is_some_and(|due| due <= date);
         if answer.status == StatusCode::NOT_MODIFIED {
-            if mark.reread_at.is_none_or(|due| date < due) {
-                return Ok(Sweep { changed: Vec::new(), mark: mark.clone(), date });
+            if !is_reread_due {
+                return Ok(unchanged(date));
             }
             answer = self.page(list, call).await?;
         }
 
         let overlap = OVERLAP + self.shared.config.list_lag_seconds.0;
-        let (summons, etag) = (Summons::new(&self.shared.config), answer.header("etag").map(str::to_owned));
-        let (mut changed, mut listed, mut reread_at) = (Vec::new(), BTreeMap::new(), None);
-        loop {
-            for value in answer.json::<Vec<Value>>()? {
-                let entry = Listed::deserialize(&value)
-                    .map_err(|error| super::transport::unreadable(&error, false))?;
-                let digest = digest(&value);
-                if entry.updated_at < mark.since || listed.contains_key(&entry.id) {
-                    continue;
-                }
-                listed.insert(entry.id, (entry.updated_at, digest));
-                match mark.seen.get(&entry.id) {
-                    Some(seen) if *seen == digest => {}
-                    seen => changed.extend(entry.change(list, &summons, seen.is_none())),
-                }
-            }
-            let Some(query) = next_page(&answer) else { break };
+        let etag = answer.header("etag").map(str::to_owned);
+        let mut entries = Entries::default();
+        let mut reread_at = None;
+        let is_whole = loop {
+            let ends_in_news = entries.take_in(answer.json()?, mark)?;
+            let Some(query) = next_page(&answer) else { break true };
             reread_at = Some(date + overlap + SECOND);
+            // In a flood of comments, reading every page at every poll would spend the hour's requests.
+            if !ends_in_news && !is_reread_due {
+                break false;
+            }
             answer = self.page(list, Call { query, ..Call::get() }).await?;
-        }
+        };
+        let Entries { mut changed, listed } = entries;
         changed.reverse();
 
-        let horizon = date - overlap;
-        let shed = listed.values().filter(|(updated_at, _)| *updated_at < horizon).count() >= SHED_AT;
-        let since = if shed { horizon.whole_seconds() } else { mark.since };
-        let seen =
-            listed.into_iter().filter(|(_, (at, _))| *at >= since).map(|(id, (_, digest))| (id, digest));
-        Ok(Sweep { changed, mark: Mark { since, etag, seen: seen.collect(), reread_at }, date })
+        let mut next = Mark { since: mark.since, etag, seen: BTreeMap::new(), reread_at };
+        if is_whole {
+            let horizon = date - overlap;
+            if listed.values().filter(|(updated_at, _)| *updated_at < horizon).count() >= SHED_AT {
+                next.since = horizon.whole_seconds();
+            }
+        } else {
+            next.seen = mark.seen.clone();
+            next.reread_at = mark.reread_at.or(reread_at);
+        }
+        let recent = listed.into_iter().filter(|(_, (updated_at, _))| *updated_at >= next.since);
+        next.seen.extend(recent.map(|(id, (_, digest))| (id, digest)));
+        Ok(ListRead { changed, mark: next, date })
     }
 
     /// `None` for the review comments of a repository whose pull requests are turned off. GitHub answers 404
@@ -175,70 +222,35 @@ impl Client {
     }
 }
 
-impl Listed {
-    fn change(self, list: List, summons: &Summons, first_sight: bool) -> Option<Change> {
-        let is_pull = list == List::Items && self.entry.pull_request.is_some();
-        let expect = match list {
-            List::Items => None,
-            List::Comments => Some(CommentId::Conversation(self.id)),
-            List::ReviewComments => Some(CommentId::Inline(self.id)),
-        };
-        let hint = Hint {
-            target: Target::Item(self.entry.number.or(self.parent.number())?),
-            // No list shows the body of a review, which may hold a mention.
-            summons: is_pull || summons.is_in(&self.entry),
-            // Lists do not say who edited.
-            sender: self
-                .entry
-                .user
-                .filter(|_| first_sight && expect.is_some() && self.created_at == self.updated_at),
-            expect,
-        };
-        Some(Change { hint, pull_updated_at: is_pull.then_some(self.updated_at) })
-    }
+/// The entries of one list's pages.
+#[derive(Default)]
+struct Entries {
+    /// Newest first.
+    changed: Vec<Changed>,
+    /// When each was updated, and its digest.
+    listed: BTreeMap<u64, (Time, Digest)>,
 }
 
-fn advance(
-    cursor: &Cursor,
-    (items, comments, review_comments): (Sweep, Sweep, Sweep),
-    lag: Duration,
-) -> (Vec<Hint>, Cursor) {
-    let is_settled = |updated_at: Time| updated_at + lag < items.date;
-    let (due, mut unsettled): (Vec<_>, Vec<_>) = cursor.unsettled.iter().partition(|(_, at)| is_settled(*at));
-    let mut hints = Vec::new();
-    for Change { hint, pull_updated_at } in
-        items.changed.into_iter().chain(comments.changed).chain(review_comments.changed)
-    {
-        if let (Target::Item(pull), Some(at)) = (&hint.target, pull_updated_at)
-            && !is_settled(at)
-        {
-            unsettled.retain(|(earlier, _): &(ItemNumber, Time)| earlier != pull);
-            unsettled.push((*pull, at));
+impl Entries {
+    /// Returns whether the page's last entry is news since `mark`, so that the next page may hold more.
+    fn take_in(&mut self, page: Vec<Value>, mark: &Mark) -> Result<bool> {
+        let mut is_news = false;
+        for value in page {
+            let listed = Listed::deserialize(&value).map_err(|error| unreadable(&error, false))?;
+            let digests = Digests::of(&value);
+            let seen = mark.seen.get(&listed.id);
+            is_news = listed.updated_at >= mark.since && seen != Some(&digests.whole);
+            if listed.updated_at < mark.since || self.listed.contains_key(&listed.id) {
+                continue;
+            }
+            self.listed.insert(listed.id, (listed.updated_at, digests.whole));
+            if is_news {
+                let is_new = seen.is_none() && listed.created_at >= mark.since;
+                self.changed.push(Changed { listed, digests, is_new });
+            }
         }
-        hints.push(hint);
+        Ok(is_news)
     }
-    hints.extend(due.into_iter().map(|(pull, _)| Hint { summons: true, ..Hint::about(Target::Item(pull)) }));
-    (
-        hints,
-        Cursor {
-            items: items.mark,
-            comments: comments.mark,
-            review_comments: review_comments.mark,
-            unsettled,
-        },
-    )
-}
-
-/// It leaves out reactions, which concern no agent, and URLs, which change with the repository's name.
-fn digest(entry: &Value) -> Digest {
-    let own =
-        ["updated_at", "title", "body", "state", "state_reason", "draft", "locked", "comments", "minimized"];
-    let names = |list: &str, key: &'static str| {
-        entry[list].as_array().into_iter().flatten().map(move |named| &named[key])
-    };
-    let parts =
-        own.iter().map(|key| &entry[key]).chain(names("labels", "name")).chain(names("assignees", "login"));
-    Digest::of_all(parts.chain([&entry["milestone"]["title"]]).map(|part| format!("{part},")))
 }
 
 /// The query of the next page. The rest of its URL is not needed, so the token goes nowhere new.

@@ -237,13 +237,17 @@ impl Fault {
         if !self.is_denial() && !self.is("NOT_FOUND") {
             return false;
         }
+        // A private fork can be outside the App's installation. The pull request is readable all the same.
+        if let Some(at) = path.iter().position(|step| step == "headRepository") {
+            let Some(Value::Object(pull)) = value_at(data, &path[..at]) else { return false };
+            pull.insert("headRepository".into(), Value::Null);
+            pull.insert("headRepositoryDenied".into(), true.into());
+            return true;
+        }
         let key_at = |at: usize| path[at].as_str().map(|key| paging.filter(|_| key == "page").unwrap_or(key));
         let lenient = |key: &str| Optional::with_key(key).is_some() || LINK_KEYS.contains(&key);
         let Some(at) = (0..path.len()).rfind(|&at| key_at(at).is_some_and(lenient)) else { return false };
-        let holder = path[..at].iter().try_fold(data, |value, step| match step.as_u64() {
-            Some(index) => value.get_mut(usize::try_from(index).ok()?),
-            None => value.get_mut(step.as_str()?),
-        });
+        let holder = value_at(data, &path[..at]);
         let (Some(Value::Object(holder)), Some(key)) = (holder, path[at].as_str()) else { return false };
         if holder.get(key).is_some_and(|value| !value.get("nodes").unwrap_or(value).is_null()) {
             // Only single entries are out of sight, and they are null.
@@ -277,6 +281,13 @@ impl Fault {
     fn error(&self, kind: ErrorKind) -> Error {
         Error::new(kind, format!("GitHub answered: {}", excerpt(&self.message)))
     }
+}
+
+fn value_at<'a>(data: &'a mut Value, path: &[Value]) -> Option<&'a mut Value> {
+    path.iter().try_fold(data, |value, step| match step.as_u64() {
+        Some(index) => value.get_mut(usize::try_from(index).ok()?),
+        None => value.get_mut(step.as_str()?),
+    })
 }
 
 pub(super) fn incomplete() -> Error {

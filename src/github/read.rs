@@ -1,6 +1,7 @@
 //! Reads an Issue or pull request whole.
 
 use futures::future::try_join_all;
+use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,6 +11,16 @@ use super::transport::{Call, unreadable};
 use super::{Client, Error, ErrorKind, Result, wire};
 use crate::context::snapshot::{Item, Repository, Snapshot, State};
 use crate::ids::{CommentId, ItemNumber};
+
+/// What REST says of an item that a read did not find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Present,
+    /// GitHub says that it was deleted or transferred.
+    Removed,
+    /// It never existed, or GitHub has hidden it, or it is too new for every server to know of.
+    NotFound,
+}
 
 impl Client {
     /// The snapshot is complete: whatever would leave a gap in it is an error.
@@ -41,6 +52,14 @@ impl Client {
             item,
             linked,
         })
+    }
+
+    pub async fn presence(&self, number: ItemNumber) -> Result<Presence> {
+        let answer = self.rest_any_status(Call::get(), &["issues", &number.to_string()]).await?;
+        if answer.is_redirect() || answer.status == StatusCode::GONE {
+            return Ok(Presence::Removed);
+        }
+        Ok(unless_gone(answer.accepted())?.map_or(Presence::NotFound, |_| Presence::Present))
     }
 
     /// The item that a comment is on.

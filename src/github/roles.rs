@@ -8,9 +8,11 @@ use serde::Deserialize;
 use super::coordinator::Update;
 use super::error::unless_gone;
 use super::transport::Call;
-use super::{Client, Result};
+use super::{Client, ErrorKind, Result};
 use crate::context::snapshot::{Account, Role, Roles};
 use crate::time::Time;
+
+const COLLABORATORS_PER_PAGE: usize = 100;
 
 #[derive(Deserialize)]
 struct Permission {
@@ -28,6 +30,37 @@ struct User {
 }
 
 impl Client {
+    /// Those who have at least this role, whether directly, through a team or through the organisation. `None` if
+    /// no list can tell: everyone may read a public repository, and GitHub refuses the list to some credentials.
+    pub async fn collaborators(&self, at_least: Role) -> Result<Option<Vec<Account>>> {
+        let permission = match at_least {
+            Role::None | Role::Read => return Ok(None),
+            Role::Triage => "triage",
+            Role::Write | Role::Maintain | Role::Admin => "push",
+        };
+        let list = Call::get().with("permission", permission).with("per_page", COLLABORATORS_PER_PAGE);
+        let mut collaborators = Vec::new();
+        for page in 1.. {
+            let accounts: Vec<Account> = match self
+                .rest(list.clone().with("page", page), &["collaborators"])
+                .await
+            {
+                Ok(answer) => answer.json()?,
+                Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Gone) => {
+                    tracing::warn!("cannot list the collaborators, so every commenter is looked up: {error}");
+                    return Ok(None);
+                }
+                Err(error) => return Err(error),
+            };
+            let is_last = accounts.len() < COLLABORATORS_PER_PAGE;
+            collaborators.extend(accounts);
+            if is_last {
+                break;
+            }
+        }
+        Ok(Some(collaborators))
+    }
+
     /// A remembered role serves only if GitHub was asked for it at or after `not_before`, by the local clock.
     pub fn roles(
         &self,
@@ -41,7 +74,7 @@ impl Client {
         }
     }
 
-    async fn role(&self, account: &Account, not_before: Time) -> Result<Role> {
+    pub async fn role(&self, account: &Account, not_before: Time) -> Result<Role> {
         // Bots and import placeholders carry a bracketed suffix, and hold no role.
         if account.login.ends_with(']') {
             return Ok(Role::None);

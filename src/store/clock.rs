@@ -17,6 +17,8 @@ const TOLERANCE: Duration = Duration::from_secs(1);
 const TIMES: &[(&str, &[&str])] = &[
     ("work_items", &["quiet_from", "unassign_at", "reset_at", "changed_at", "read_at", "swept_at"]),
     ("hints", &["arrived_at", "due_at"]),
+    ("spare_reads", &["due_at", "repeat_at"]),
+    ("strangers_hints", &["at"]),
     ("events", &["at"]),
     ("turns", &["started_at", "ended_at"]),
     ("write_intents", &["verified_at", "not_before", "sent_at", "changed_at"]),

@@ -15,7 +15,7 @@ use crate::context::blocks::Held;
 use crate::context::ledger::Ledger;
 use crate::context::snapshot::{Account, State};
 use crate::context::trust::Admission;
-use crate::events::{Effect, EventKind};
+use crate::events::{Effect, EventKind, Expected};
 use crate::group::{Block, Fence, Note, Phase, Severance, TurnState, Warning};
 use crate::ids::{CommentId, ItemKind, ItemNumber};
 use crate::queue::{Brake, Demand};
@@ -61,7 +61,7 @@ const TABLES: &[(&str, &[Column])] = &[
             count("arrivals", "arrivals = 1"),
             count("attempts", "attempts = 0"),
             coded::<Option<Account>>("sender", "sender = NULL"),
-            coded::<Vec<CommentId>>("expected", "expected = '[]'"),
+            coded::<Vec<Expected>>("expected", "expected = '[]'"),
         ],
     ),
     (

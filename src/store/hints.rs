@@ -7,9 +7,11 @@ use rusqlite::params;
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::snapshot::Account;
-use crate::events::{Hint, Target};
+use crate::events::schedule::{DueRead, ReadPriority};
+use crate::events::triage::{Interest, triage};
+use crate::events::{Expected, Hint, Sign, Target};
 use crate::group::{Block, Cause, Fence, Phase, Severance};
-use crate::ids::{CommentId, Digest, ItemNumber};
+use crate::ids::{Digest, ItemNumber};
 use crate::queue::back_off;
 use crate::telemetry::TraceParent;
 use crate::time::Time;
@@ -18,17 +20,21 @@ use crate::time::Time;
 const IDLE_READS: u32 = 2;
 /// How many pull requests are checked in each reconciliation's one query.
 const PULSES: u32 = 50;
-/// The first wait before reading again for a comment that GitHub announced and did not list.
+/// The first wait before reading again for something that GitHub announced and did not show.
 const LAG_WAIT: Duration = Duration::from_millis(250);
+const MAX_EXPECTED: usize = 32;
 
-#[derive(Clone, Debug)]
-pub struct DueRead {
-    pub item: ItemNumber,
-    /// Someone may be waiting on it, so it may spend the whole rate budget.
-    pub urgent: bool,
-    /// It may hold a new request.
-    pub summoned: bool,
-    pub due_at: Time,
+/// The hints that a read will answer, noted before it begins.
+#[derive(Clone, Debug, Default)]
+pub struct Hinted {
+    pub arrivals: u32,
+    spare_arrivals: u32,
+    last_strangers_hint: i64,
+    /// Who may have summoned Braid.
+    pub sender: Option<Account>,
+    pub trace: Option<TraceParent>,
+    /// A hint or an earlier read says that the item exists.
+    pub should_exist: bool,
 }
 
 /// The pull requests whose turn it is to be checked.
@@ -55,34 +61,60 @@ impl Tx<'_> {
             Target::Repository => Vec::new(),
         };
         for item in items {
-            // A read that is under way may be about to activate the item, and may have missed this change.
-            let followed = "SELECT 1 FROM work_items WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
-                            UNION ALL SELECT 1 FROM hints WHERE item = ?1";
-            if hint.summons || self.any(followed, [item])? {
-                self.want_read(
-                    item,
-                    hint.summons,
-                    hint.sender.as_ref().filter(|_| hint.summons),
-                    hint.expect,
-                    trace,
-                )?;
-            }
+            let mut check_sender = self.triage_hint(item, hint, trace)?;
             let linked = "SELECT pull FROM associations JOIN work_items ON item = pull WHERE issue = ? AND phase = 'active'";
             for pull in self.values(linked, [item])? {
-                self.want_read(pull, false, None, hint.expect, trace)?;
+                check_sender |= self.triage_hint(pull, &Hint { summons: false, ..hint.clone() }, trace)?;
+            }
+            if check_sender {
+                self.want_sender_check(item, hint)?;
             }
         }
         Ok(())
     }
 
-    /// The most pressing reads first, then those not yet due, soonest first.
+    pub fn hinted(&self, item: ItemNumber) -> Result<Hinted> {
+        let hint = self.row("SELECT arrivals, sender, trace FROM hints WHERE item = ?", [item], |row| {
+            Ok((row.get(0)?, coded(row, 1)?, coded(row, 2)?))
+        })?;
+        let should_exist = hint.is_some()
+            || self.any("SELECT 1 FROM work_items WHERE item = ? AND phase != 'retired'", [item])?;
+        let (arrivals, sender, trace) = hint.unwrap_or_default();
+        let spare_arrivals = self.value("SELECT arrivals FROM spare_reads WHERE item = ?", [item])?;
+        Ok(Hinted {
+            arrivals,
+            spare_arrivals: spare_arrivals.unwrap_or(0),
+            last_strangers_hint: self.value("SELECT max(id) FROM strangers_hints", [])?.unwrap_or(0),
+            sender,
+            trace,
+            should_exist: should_exist || spare_arrivals.is_some(),
+        })
+    }
+
+    /// The most pressing reads first, then those not yet due, soonest first. Then the same of the spare reads.
     pub fn due_reads(&self, most: u32) -> Result<Vec<DueRead>> {
-        self.rows(
-            "SELECT item, urgent OR coalesce(granted, 0) AS pressing, due_at, urgent FROM hints LEFT JOIN work_items USING (item)
-             ORDER BY max(due_at, ?1), pressing DESC, arrived_at LIMIT ?2",
+        let mut reads = self.rows(
+            "SELECT item, urgent OR pressing AS is_urgent, urgent, due_at FROM hints
+             ORDER BY max(due_at, ?1), is_urgent DESC, arrived_at LIMIT ?2",
             params![self.now, most],
-            |row| Ok(DueRead { item: row.get(0)?, urgent: row.get(1)?, due_at: row.get(2)?, summoned: row.get(3)? }),
-        )
+            |row| {
+                let priority = if row.get(1)? { ReadPriority::Urgent } else { ReadPriority::Background };
+                Ok(DueRead { item: row.get(0)?, priority, summoned: row.get(2)?, due_at: row.get(3)? })
+            },
+        )?;
+        reads.extend(self.rows(
+            "SELECT item, due_at FROM spare_reads WHERE item NOT IN (SELECT item FROM hints) ORDER BY due_at LIMIT ?",
+            [most],
+            |row| Ok(DueRead { item: row.get(0)?, priority: ReadPriority::Spare, summoned: false, due_at: row.get(1)? }),
+        )?);
+        Ok(reads)
+    }
+
+    /// How many items wait to be read, or for a look-up of someone who wrote on them.
+    pub(super) fn unread(&self) -> Result<u32> {
+        let sql = "SELECT count(*) FROM (SELECT item FROM hints UNION SELECT item FROM spare_reads
+                                         UNION SELECT item FROM strangers_hints WHERE NOT dismissed)";
+        Ok(self.value(sql, [])?.unwrap_or(0))
     }
 
     /// One round of looking for silent changes: every running item, and a fixed number of the others.
@@ -93,7 +125,9 @@ impl Tx<'_> {
         items.extend(self.values::<ItemNumber>(idle, [IDLE_READS])?);
         for item in items {
             self.run(
-                "INSERT OR IGNORE INTO hints (item, arrivals, urgent, arrived_at, due_at) VALUES (?1, 0, 0, ?2, ?2)",
+                "INSERT INTO hints (item, arrivals, urgent, pressing, arrived_at, due_at)
+                 SELECT item, 0, 0, granted, ?2, ?2 FROM work_items WHERE item = ?1
+                 ON CONFLICT DO UPDATE SET pressing = pressing OR excluded.pressing",
                 params![item, self.now],
             )?;
             self.nudge(Nudge::Producer);
@@ -113,7 +147,7 @@ impl Tx<'_> {
             params![item, Coded(pulse)],
         )? > 0
         {
-            self.want_read(item, false, None, None, None)?;
+            self.triage_hint(item, &Hint::about(Target::Item(item)), None)?;
         }
         Ok(())
     }
@@ -154,6 +188,7 @@ impl Tx<'_> {
     /// The item was deleted or transferred, or never existed.
     pub fn item_gone(&self, item: ItemNumber) -> Result<()> {
         self.run("DELETE FROM hints WHERE item = ?", [item])?;
+        self.run("DELETE FROM spare_reads WHERE item = ?", [item])?;
         // There is nowhere left to put a status comment.
         self.run("UPDATE work_items SET notice = NULL, status_comment = NULL WHERE item = ?", [item])?;
         self.update_group(item, |group| {
@@ -162,56 +197,113 @@ impl Tx<'_> {
         })
     }
 
-    /// Accounts for a committed read that began after `arrivals` hints. `listed` says whether it had a comment.
+    /// Accounts for a committed read, which answers the hints in `hinted`.
     pub(super) fn read_done(
         &self,
         item: ItemNumber,
-        arrivals: u32,
-        listed: impl Fn(CommentId) -> bool,
+        hinted: &Hinted,
+        is_met: impl Fn(Expected) -> bool,
     ) -> Result<()> {
+        self.forget_read_mentions(item, hinted.last_strangers_hint)?;
+        self.spare_read_done(item, hinted.spare_arrivals)?;
         let hint =
             self.row("SELECT arrivals, expected, arrived_at FROM hints WHERE item = ?", [item], |row| {
-                Ok((row.get::<_, u32>(0)?, coded::<Vec<CommentId>>(row, 1)?, row.get::<_, Time>(2)?))
+                Ok((row.get::<_, u32>(0)?, coded::<Vec<Expected>>(row, 1)?, row.get::<_, Time>(2)?))
             })?;
-        let Some((arrived, mut expected, arrived_at)) = hint else { return Ok(()) };
+        let Some((arrivals, mut expected, arrived_at)) = hint else { return Ok(()) };
+        let unanswered = arrivals.saturating_sub(hinted.arrivals);
         let waited = self.now.since(arrived_at);
-        expected.retain(|id| {
-            !listed(*id) && (arrived > arrivals || waited < self.config.github.list_lag_seconds.0)
-        });
-        let left = arrived.saturating_sub(arrivals);
-        if left == 0 && expected.is_empty() {
+        let may_be_lagging = unanswered > 0 || waited < self.config.github.list_lag_seconds.0;
+        expected.retain(|expected| may_be_lagging && !is_met(*expected));
+        if unanswered == 0 && expected.is_empty() {
             return self.run("DELETE FROM hints WHERE item = ?", [item]).map(drop);
         }
-        let due_at = if left > 0 { self.now } else { self.now + (waited / 2).max(LAG_WAIT) };
+        let due_at = if unanswered > 0 { self.now } else { self.now + (waited / 2).max(LAG_WAIT) };
         self.nudge(Nudge::Producer);
         self.run(
             "UPDATE hints SET arrivals = ?, expected = ?, due_at = ?, attempts = 0, error = NULL WHERE item = ?",
-            params![left, Coded(expected), due_at, item],
+            params![unanswered, Coded(expected), due_at, item],
         )
         .map(drop)
     }
 
-    pub(super) fn want_read(
+    /// An item with newer hints goes to the back of the queue, so that a busy one cannot keep the others waiting.
+    fn spare_read_done(&self, item: ItemNumber, answered: u32) -> Result<()> {
+        self.run(
+            "DELETE FROM spare_reads WHERE item = ? AND arrivals <= ? AND coalesce(repeat_at, 0) <= ?",
+            params![item, answered, self.now],
+        )?;
+        self.run(
+            "UPDATE spare_reads SET arrivals = max(arrivals - ?2, 0), due_at = iif(arrivals > ?2, ?3, repeat_at)
+             WHERE item = ?1",
+            params![item, answered, self.now],
+        )
+        .map(drop)
+    }
+
+    /// Asks for the read that the hint is worth to `item`. Returns whether its sender is to be looked up.
+    fn triage_hint(&self, item: ItemNumber, hint: &Hint, trace: Option<&TraceParent>) -> Result<bool> {
+        let verdict = triage(hint, self.classify_sender(hint.sender.as_ref())?, self.interest(item)?);
+        match verdict.read {
+            Some(ReadPriority::Spare) => self.want_spare_read(item, hint)?,
+            Some(priority) => self.want_read(item, hint, priority, trace)?,
+            None => {}
+        }
+        Ok(verdict.check_sender)
+    }
+
+    fn interest(&self, item: ItemNumber) -> Result<Interest> {
+        if self.any("SELECT 1 FROM work_items WHERE item = ? AND granted", [item])? {
+            return Ok(Interest::Working);
+        }
+        // A read that is under way may be about to activate the item, and may have missed this change.
+        let followed = "SELECT 1 FROM work_items WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
+                        UNION ALL SELECT 1 FROM hints WHERE item = ?1
+                        UNION ALL SELECT 1 FROM spare_reads WHERE item = ?1 AND repeat_at IS NOT NULL";
+        Ok(if self.any(followed, [item])? { Interest::Followed } else { Interest::Unfollowed })
+    }
+
+    fn want_read(
         &self,
         item: ItemNumber,
-        urgent: bool,
-        sender: Option<&Account>,
-        expect: Option<CommentId>,
+        hint: &Hint,
+        priority: ReadPriority,
         trace: Option<&TraceParent>,
     ) -> Result<()> {
-        // A new hint cuts a wait for list lag short, but only an urgent one cuts a back-off short.
-        self.run(
-            "INSERT INTO hints (item, arrivals, urgent, sender, trace, arrived_at, due_at) VALUES (?1, 1, ?2, ?3, ?4, ?5, ?5)
-             ON CONFLICT DO UPDATE SET arrivals = arrivals + 1, urgent = urgent OR ?2, sender = coalesce(?3, sender),
-                trace = coalesce(?4, trace), arrived_at = ?5, due_at = iif(attempts = 0 OR ?2, min(due_at, ?5), due_at)",
-            params![item, urgent, Coded(sender), Coded(trace), self.now],
-        )?;
-        if let Some(id) = expect {
-            self.run(
-                "UPDATE hints SET expected = json_insert(expected, '$[#]', ?) WHERE item = ? AND json_array_length(expected) < 32",
-                params![Coded(id), item],
-            )?;
+        let is_urgent = priority == ReadPriority::Urgent;
+        let summoned = is_urgent && hint.summons;
+        let summoner = if summoned { hint.sender.as_ref() } else { None };
+        let stored = self.value("SELECT expected FROM hints WHERE item = ?", [item])?;
+        let mut expected: Vec<Expected> = stored.map_or(Vec::new(), |Coded(expected)| expected);
+        if let Some(newest) = hint.expect {
+            expected.retain(|earlier| !newest.replaces(*earlier));
+            expected.push(newest);
+            expected.truncate(MAX_EXPECTED);
         }
+        // A new hint cuts a wait for list lag short, but only a summons cuts a back-off short.
+        self.run(
+            "INSERT INTO hints (item, arrivals, urgent, sender, trace, arrived_at, due_at, pressing, expected)
+             VALUES (?1, 1, ?2, ?3, ?4, ?5, ?5, ?6, ?7)
+             ON CONFLICT DO UPDATE SET arrivals = arrivals + 1, urgent = urgent OR ?2, sender = coalesce(?3, sender),
+                trace = coalesce(?4, trace), arrived_at = ?5, due_at = iif(attempts = 0 OR ?2, min(due_at, ?5), due_at),
+                pressing = pressing OR ?6, expected = ?7",
+            params![item, summoned, Coded(summoner), Coded(trace), self.now, is_urgent, Coded(expected)],
+        )?;
+        self.nudge(Nudge::Producer);
+        Ok(())
+    }
+
+    fn want_spare_read(&self, item: ItemNumber, hint: &Hint) -> Result<()> {
+        // A maintainer may have edited a mention into an outsider's text, and one stale read must not lose it.
+        let repeat_at = match hint.sign {
+            Sign::Unattributed if hint.summons => Some(self.now + self.config.github.list_lag_seconds.0),
+            _ => None,
+        };
+        self.run(
+            "INSERT INTO spare_reads VALUES (?1, 1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET arrivals = arrivals + 1, due_at = min(due_at, ?2), repeat_at = coalesce(?3, repeat_at)",
+            params![item, self.now, repeat_at],
+        )?;
         self.nudge(Nudge::Producer);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The two ends of a read: what is recalled to judge it, and the one transaction that commits what it found.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use std::time::Duration;
 use rusqlite::params;
 
 use super::columns::{Coded, coded};
-use super::{Result, Tx};
+use super::{Hinted, Result, Tx};
 use crate::context::blocks::Fit;
 use crate::context::ledger::{Key, Ledger, Part, Standing};
 use crate::context::snapshot::{Account, Snapshot};
 use crate::context::trust::Admission;
-use crate::events::{Observation, Trace};
+use crate::events::{Insiders, Observation, Trace};
 use crate::group::{Cause, Group, Warning};
 use crate::ids::ItemNumber;
 use crate::telemetry::TraceParent;
@@ -32,6 +32,9 @@ pub struct Recollection {
     /// Every account that Braid has written as.
     pub accounts: BTreeSet<Account>,
     pub inherited: BTreeMap<ItemNumber, Admission>,
+    pub insiders: Insiders,
+    /// The texts in which an outsider's mention was dismissed without a read.
+    pub dismissed: Vec<Part>,
     /// The source clone and the group's worktree.
     pub worktree: Option<(PathBuf, PathBuf)>,
 }
@@ -48,14 +51,6 @@ pub struct Observed {
 }
 
 impl Tx<'_> {
-    /// Before a read: how many hints it will answer, who may have summoned Braid, and the trace to continue.
-    pub fn hinted(&self, item: ItemNumber) -> Result<(u32, Option<Account>, Option<TraceParent>)> {
-        let sql = "SELECT arrivals, sender, trace FROM hints WHERE item = ?";
-        Ok(self
-            .row(sql, [item], |row| Ok((row.get(0)?, coded(row, 1)?, coded(row, 2)?)))?
-            .unwrap_or_default())
-    }
-
     /// Called after the read, so that every write that it can have seen is among the traces.
     pub fn recall(&self, snapshot: &Snapshot, began_at: Time) -> Result<Recollection> {
         let item = snapshot.item.number;
@@ -75,6 +70,8 @@ impl Tx<'_> {
             ledger,
             revision,
             accounts,
+            insiders: self.insiders()?,
+            dismissed: self.dismissed_mentions(item)?,
             worktree: self.latest_worktree(item)?,
             ..Recollection::default()
         };
@@ -92,7 +89,7 @@ impl Tx<'_> {
     pub fn observe(
         &self,
         observed: &Observed,
-        arrivals: u32,
+        hinted: &Hinted,
         trace: Option<&TraceParent>,
     ) -> Result<Option<u32>> {
         let Observed { snapshot, observation, began_at, .. } = observed;
@@ -123,9 +120,7 @@ impl Tx<'_> {
         self.appraise(&mut group, observation);
         self.save_group(&mut group)?;
 
-        let listed: HashSet<_> =
-            snapshot.items().flat_map(|item| item.all_comments()).map(|c| c.id).collect();
-        self.read_done(item.number, arrivals, |id| listed.contains(&id))?;
+        self.read_done(item.number, hinted, |expected| expected.is_met(snapshot, &observation.ledger))?;
         Ok(Some(revision))
     }
 

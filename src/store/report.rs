@@ -33,7 +33,7 @@ impl Tx<'_> {
             paused: self.is_paused()?,
             turns_today,
             tokens_today,
-            unread: self.value("SELECT count(*) FROM hints", [])?.unwrap_or(0),
+            unread: self.unread()?,
             writes_stalled_until: self.writes_stalled_until()?,
             outbox: self.rows(
                 "SELECT * FROM write_intents WHERE payload IS NOT NULL ORDER BY id",
@@ -62,7 +62,7 @@ impl Tx<'_> {
             worktrees: self.rows("SELECT path, kept FROM worktrees WHERE item = ?", [item], |row| {
                 Ok(WorktreeLine { path: coded(row, 0)?, kept: row.get(1)? })
             })?,
-            events: self.rows(&recent("SELECT * FROM events WHERE item = ?"), [item], event_line)?,
+            events: self.with_unread_mentions(item, self.rows(&recent("SELECT * FROM events WHERE item = ?"), [item], event_line)?)?,
             recent_turns: self.rows(
                 &recent("SELECT turns.*, profile FROM turns JOIN provider_sessions AS s ON s.id = session WHERE turns.item = ?"),
                 [item],

@@ -59,7 +59,8 @@ pub fn read_without_parser(body: &str, handle: &str) -> Visible {
     scan::layout(&source).apply(&source, handle)
 }
 
-fn needs_parser(body: &str, handle: &str) -> bool {
+/// Whether the body may hide something or call on Braid. If not, [`read`] is cheap.
+pub fn needs_parser(body: &str, handle: &str) -> bool {
     body.contains("<!--") || body.contains("]:") || names(body, handle)
 }
 

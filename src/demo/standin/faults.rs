@@ -7,6 +7,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::StandIn;
 use super::server::Call;
 use super::state::State;
+use crate::ids::ItemNumber;
 
 /// Chooses requests. By default it matches for as long as the fault is not cleared.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +40,8 @@ pub enum Fault {
     ApplyThenDisconnect,
     /// Every GraphQL field of this name fails, which leaves partial data beside the errors.
     PartialData(&'static str),
+    /// GraphQL finds no item by its number.
+    NotFound,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,6 +167,13 @@ impl StandIn {
     /// Gates stay as they are.
     pub fn clear_faults(&self) {
         self.change(|state| state.rules.retain(|rule| !matches!(rule.effect, Effect::Fault(_))));
+    }
+
+    /// The next `queries` GraphQL queries for this item see it as it is now, whatever is done to it meanwhile.
+    /// Webhooks and REST's lists are up to date all the same.
+    pub fn serve_stale(&self, number: ItemNumber, queries: u32) {
+        let item = self.item(number);
+        self.change(|state| state.stale = Some((item, queries)));
     }
 
     /// Holds requests before they read or change anything.

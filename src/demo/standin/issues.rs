@@ -275,6 +275,7 @@ impl State {
             created_at: self.now(),
             updated_at: self.now(),
             listed_from: Some(self.listed_from()),
+            found_from: Some(std::time::Instant::now() + self.settings.item_lag),
             ..Item::default()
         };
         self.items.insert(number, item);

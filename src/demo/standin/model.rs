@@ -51,6 +51,7 @@ pub struct Item {
     pub pull: Option<Pull>,
     pub gone: Option<Gone>,
     pub(super) listed_from: Option<Instant>,
+    pub(super) found_from: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +120,7 @@ pub struct Pull {
     pub manual_links: BTreeSet<ItemNumber>,
     /// Issues linked by `Closes #N`.
     pub keyword_links: BTreeSet<ItemNumber>,
+    /// Logins, and teams as `organisation/slug`.
     pub reviewers: Vec<String>,
     pub reviews: Vec<Review>,
     pub threads: Vec<Thread>,
@@ -260,6 +262,11 @@ impl Item {
 
     pub fn is_open(&self) -> bool {
         self.state == ItemState::Open
+    }
+
+    /// Whether a read by its number finds it yet.
+    pub(super) fn can_be_found(&self) -> bool {
+        self.found_from.is_none_or(|from| from <= Instant::now())
     }
 
     pub(super) fn is_listed(&self) -> bool {

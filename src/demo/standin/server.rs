@@ -19,7 +19,7 @@ use super::faults::Fault;
 use super::state::{Answer, Refusal, Request, State};
 use super::{Shared, graphql, rest, web};
 use crate::http;
-use crate::ids::Digest;
+use crate::ids::{Digest, ItemNumber};
 
 const API_VERSIONS: [&str; 2] = ["2022-11-28", "2026-03-10"];
 
@@ -148,7 +148,13 @@ fn dispatch(state: &mut State, call: &Call, fault: Option<&Fault>) -> Answer<Rep
         }
         _ if spent => Refusal::new(403, exceeded).into(),
         Some(Fault::PartialData(field)) if is_graphql => graphql::execute(state, &caller, call, Some(field)),
-        _ if is_graphql => graphql::execute(state, &caller, call, None),
+        Some(Fault::NotFound) if is_graphql => {
+            let items = std::mem::take(&mut state.items);
+            let reply = graphql::execute(state, &caller, call, None);
+            state.items = items;
+            reply
+        }
+        _ if is_graphql => execute_with_lag(state, &caller, call),
         _ => {
             let reply = rest::route(state, &caller, call, &segments).unwrap_or_else(Reply::from);
             let reply = conditional(reply, &caller, call);
@@ -156,6 +162,24 @@ fn dispatch(state: &mut State, call: &Call, fault: Option<&Fault>) -> Answer<Rep
         }
     };
     Ok(charge(state, &caller, resource, reply))
+}
+
+/// Puts a stale item in the place of the current one, for the length of a query that asks for it by number.
+fn execute_with_lag(state: &mut State, caller: &Caller, call: &Call) -> Reply {
+    let query = call.json["query"].as_str().unwrap_or_default();
+    let is_asked_for = |number: ItemNumber| {
+        call.json["variables"]["number"] == number.0 || query.contains(&format!("(number: {number})"))
+    };
+    let Some((stale, queries)) =
+        state.stale.take_if(|(item, queries)| *queries > 0 && is_asked_for(item.number))
+    else {
+        return graphql::execute(state, caller, call, None);
+    };
+    let current = state.items.insert(stale.number, stale.clone());
+    let reply = graphql::execute(state, caller, call, None);
+    state.items.extend(current.map(|item| (item.number, item)));
+    state.stale = Some((stale, queries - 1));
+    reply
 }
 
 /// An ETag covers the token too, so it lapses when the token is renewed.

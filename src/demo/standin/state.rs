@@ -45,6 +45,8 @@ pub struct State {
     pub(super) tokens_revoked: bool,
     pub(super) budgets: HashMap<(String, &'static str), Budget>,
     pub(super) rules: Vec<Rule>,
+    /// An item as it was, and how many more queries see it so.
+    pub(super) stale: Option<(Item, u32)>,
     pub(super) outlet: Outlet,
     pub(super) git: Git,
     pub(super) documents: Documents,
@@ -60,6 +62,12 @@ pub struct State {
 pub struct Settings {
     /// How long a new item or comment is missing from lists.
     pub list_lag: Duration,
+    /// How long a new item cannot be found by its number, in GraphQL or REST.
+    pub item_lag: Duration,
+    /// Logins that the list of collaborators leaves out. GitHub may do so where it hides a private membership.
+    pub unlisted_collaborators: Vec<String>,
+    /// Whether forks are private, and outside the App's installation.
+    pub forks_private: bool,
     /// Of installation tokens made from now on.
     pub token_lifetime: Duration,
     /// How far GitHub's clock is ahead of this machine's.
@@ -145,6 +153,9 @@ impl State {
             repository: REPOSITORY.into(),
             settings: Settings {
                 list_lag: Duration::ZERO,
+                item_lag: Duration::ZERO,
+                unlisted_collaborators: Vec::new(),
+                forks_private: false,
                 token_lifetime: Duration::from_secs(3600),
                 clock_skew: SignedDuration::ZERO,
                 rate_limit: 5000,
@@ -179,6 +190,7 @@ impl State {
             tokens_revoked: false,
             budgets: HashMap::new(),
             rules: Vec::new(),
+            stale: None,
             outlet,
             git,
             documents: Documents::new(256),

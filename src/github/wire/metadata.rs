@@ -96,9 +96,11 @@ impl Metadata {
         add(Field::Blocking, names(&self.blocking));
         add(Field::DuplicateOf, self.duplicate_of.iter().map(Reference::name).collect());
         add(Field::LinkedPr, names(&self.linked_pulls));
-        let reviewers =
-            entries(&self.review_requests).filter_map(|request| request.requested_reviewer.as_ref());
-        add(Field::Reviewer, reviewers.filter_map(login).collect());
+        // An App without the Members permission is told that a team was asked, and not which.
+        let reviewer = |request: &ReviewRequest| {
+            request.requested_reviewer.as_ref().and_then(login).unwrap_or_else(|| "(unavailable)".to_owned())
+        };
+        add(Field::Reviewer, entries(&self.review_requests).map(reviewer).collect());
         facts
     }
 

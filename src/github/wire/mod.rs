@@ -76,7 +76,7 @@ struct All<T> {
 type Sighted<T> = All<Option<T>>;
 
 #[derive(Clone, Deserialize)]
-struct Actor {
+pub(super) struct Actor {
     #[serde(rename = "__typename")]
     kind: String,
     #[serde(alias = "team")]
@@ -150,6 +150,9 @@ struct Pull {
     head_ref_oid: CommitId,
     is_cross_repository: bool,
     head_repository: Option<Fork>,
+    /// Braid's own note that GitHub would not show the fork.
+    #[serde(default)]
+    head_repository_denied: bool,
     #[serde(default)]
     rollup: Value,
     links: Sighted<Reference>,
@@ -262,8 +265,9 @@ impl Pull {
             base_commit: self.base_ref.map(|base| base.target.oid),
             head: model::Branch { name: self.head_ref_name, commit: self.head_ref_oid },
             head_in: match self.head_repository {
+                None if self.head_repository_denied => HeadRepository::Fork(None),
                 None => HeadRepository::DeletedFork,
-                Some(fork) if self.is_cross_repository => HeadRepository::Fork(fork.name_with_owner),
+                Some(fork) if self.is_cross_repository => HeadRepository::Fork(Some(fork.name_with_owner)),
                 Some(_) => HeadRepository::Same,
             },
             checks_failing,
@@ -306,7 +310,7 @@ fn unavailable(item: &Value, is_pull: bool) -> Vec<Field> {
 }
 
 /// A bot or an import placeholder may have the same bare login as a person, so theirs are marked.
-fn account(actor: Option<Actor>) -> Option<Account> {
+pub(super) fn account(actor: Option<Actor>) -> Option<Account> {
     let Actor { kind, login } = actor?;
     let login = login?;
     Some(Account::new(match kind.as_str() {

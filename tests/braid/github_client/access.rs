@@ -124,7 +124,7 @@ async fn after_a_limit_every_caller_waits_and_nothing_is_lost() {
     assert_eq!(rig.github.comments(issue).len(), 1);
 
     rig.github.fault(On::graphql("Item").once(), Fault::PrimaryLimit(Duration::from_secs(1)));
-    rig.client.background().read(issue).await.unwrap();
+    rig.client.with_priority(braid::github::budget::Priority::Background).read(issue).await.unwrap();
     assert!(rig.handle.health().await.graphql.unwrap().remaining > 0);
 }
 

@@ -3,11 +3,13 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use braid::GitHubHandle;
 use braid::config;
+use braid::context::ledger::{Key, Part, source_digest};
 use braid::context::snapshot::Account;
 use braid::demo::standin::{Outcome, Verdict};
 use braid::github::webhook::{Gate, Interpreter, MAX_BODY_BYTES, sign};
-use braid::github::{Cursor, Hint, Target};
+use braid::github::{Credentials, Cursor, Expected, Hint, Sign, Target};
 use braid::ids::{CommitId, ItemNumber};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
@@ -23,6 +25,16 @@ use super::{Rig, cost};
 
 async fn start(rig: &Rig) -> Cursor {
     Cursor::starting_at(rig.client.identify().await.unwrap().now)
+}
+
+/// Queries for reviews are spaced by the poll interval. This client's is zero, so that a test need not wait.
+async fn unspaced() -> Rig {
+    let mut rig = Rig::token().await;
+    rig.config.poll_seconds = crate::world::seconds(0.0);
+    let handle = GitHubHandle::new(&rig.config, Credentials::token(rig.github.token().into())).unwrap();
+    handle.spawn(None).await.unwrap();
+    rig.client = handle.client();
+    rig
 }
 
 /// Polls, and passes the cursor through its stored form.
@@ -41,10 +53,22 @@ async fn polling_tells_each_change_once_and_is_free_in_between() {
     let mut cursor = start(&rig).await;
     assert_eq!(poll(&rig, &mut cursor).await.0, []);
     let comment = rig.maintainer.comment(issue, "Prose");
-    assert!(poll(&rig, &mut cursor).await.0.iter().any(|hint| hint.expect == Some(comment) && !hint.summons));
+    assert!(
+        poll(&rig, &mut cursor)
+            .await
+            .0
+            .iter()
+            .any(|hint| hint.expect == Some(Expected::Comment(comment)) && !hint.summons)
+    );
     for (body, summons) in [("Prose, @BRAID", true), ("Prose again", false)] {
         rig.maintainer.edit_comment(comment, body);
-        let hint = Hint { summons, expect: Some(comment), ..Hint::about(Target::Item(issue)) };
+        let hint = Hint {
+            target: Target::Item(issue),
+            sign: Sign::Unattributed,
+            summons,
+            sender: Some(Account::new("maintainer")),
+            expect: Some(Expected::Text(Key(issue, Part::Comment(comment)), source_digest(body))),
+        };
         assert_eq!(poll(&rig, &mut cursor).await.0, [hint]);
         assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
     }
@@ -76,7 +100,8 @@ async fn polling_finds_a_comment_that_is_listed_after_a_newer_one() {
     rig.github.advance_clock(Duration::from_secs(5));
     rig.maintainer.comment(issue, "Prompt");
     let found = async {
-        while poll(&rig, &mut cursor).await.0.iter().all(|hint| hint.expect != Some(late)) {
+        while poll(&rig, &mut cursor).await.0.iter().all(|hint| hint.expect != Some(Expected::Comment(late)))
+        {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
@@ -85,7 +110,7 @@ async fn polling_finds_a_comment_that_is_listed_after_a_newer_one() {
 
 #[tokio::test]
 async fn polling_finds_a_review_made_in_the_second_of_the_last_poll() {
-    let rig = Rig::token().await;
+    let rig = unspaced().await;
     let mut cursor = start(&rig).await;
     let pull = rig.maintainer.open_pr("work", "Change", "");
     poll(&rig, &mut cursor).await;
@@ -97,17 +122,36 @@ async fn polling_finds_a_review_made_in_the_second_of_the_last_poll() {
 }
 
 #[tokio::test]
-async fn a_changed_pull_request_is_hinted_once_more_when_the_lag_has_passed() {
-    let rig = Rig::token().await;
+async fn a_review_that_is_readable_only_later_is_found_when_the_lag_has_passed() {
+    let rig = unspaced().await;
     let mut cursor = start(&rig).await;
-    let hint =
-        [Hint { summons: true, ..Hint::about(Target::Item(rig.maintainer.open_pr("work", "Change", ""))) }];
-    rig.github.advance_clock(Duration::from_secs(2));
-    assert_eq!(poll(&rig, &mut cursor).await.0, hint);
+    let pull = rig.maintainer.open_pr("work", "Change", "");
+    rig.github.serve_stale(pull, 1);
+    let review = rig.maintainer.review(pull, Verdict::Commented, "@braid look", &[]).review;
+    let is_review = |hint: &Hint| hint.expect == Some(Expected::Comment(review));
+    assert!(!poll(&rig, &mut cursor).await.0.iter().any(is_review));
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
-    rig.github.advance_clock(rig.config.list_lag_seconds.0);
-    assert_eq!(poll(&rig, &mut cursor).await.0, hint);
+    rig.github.advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
+    assert!(poll(&rig, &mut cursor).await.0.iter().any(is_review));
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
+}
+
+#[tokio::test]
+async fn an_hour_of_polls_in_a_flood_fits_in_the_hours_requests() {
+    let rig = Rig::token().await;
+    let issues = ["A", "B"].map(|title| rig.maintainer.open_issue(title, ""));
+    let mut cursor = start(&rig).await;
+    let (mut units, mut comments) = (0, 0);
+    // Three minutes at 300 comments a minute, with a poll every five seconds.
+    for _ in 0..36 {
+        (0..25).for_each(|n| _ = rig.github.by("outsider").comment(issues[n % 2], "Me too."));
+        rig.github.advance_clock(Duration::from_secs(5));
+        let (hints, cost) = poll(&rig, &mut cursor).await;
+        units += cost;
+        comments += hints.iter().filter(|hint| matches!(hint.expect, Some(Expected::Comment(_)))).count();
+    }
+    assert_eq!(comments, 900);
+    assert!(units * 20 <= 2000, "{units} in three minutes");
 }
 
 #[tokio::test]
@@ -138,9 +182,15 @@ async fn deliveries_become_hints_in_either_encoding() {
 
     for encoding in ["json", "form"] {
         rig.github.configure_app(|app| app.webhook_content_type = encoding.into());
-        let (expect, sender) =
-            (Some(rig.maintainer.comment(issue, "1 + 1 & @Braid")), Some(Account::new("maintainer")));
-        assert_eq!(hints().await, [Hint { target: Target::Item(issue), summons: true, sender, expect }]);
+        let comment = rig.maintainer.comment(issue, "1 + 1 & @Braid");
+        let hint = Hint {
+            target: Target::Item(issue),
+            sign: Sign::Mention(Part::Comment(comment)),
+            summons: true,
+            sender: Some(Account::new("maintainer")),
+            expect: Some(Expected::Comment(comment)),
+        };
+        assert_eq!(hints().await, [hint]);
     }
     for (label, summons) in [("bug", false), ("Braid", true)] {
         rig.maintainer.label(issue, label);

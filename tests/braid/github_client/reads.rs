@@ -107,7 +107,7 @@ async fn a_fork_is_told_from_a_deleted_one() {
     let rig = Rig::token().await;
     let pull = rig.github.by("outsider").open_fork_pr("main", "Change", "", &[("a", "b")]);
     let head_in = async || rig.client.read(pull).await.unwrap().item.pull.unwrap().head_in;
-    assert_eq!(head_in().await, HeadRepository::Fork("outsider/widgets".into()));
+    assert_eq!(head_in().await, HeadRepository::Fork(Some("outsider/widgets".into())));
     rig.maintainer.delete_fork(pull);
     assert_eq!(head_in().await, HeadRepository::DeletedFork);
 }
@@ -226,5 +226,21 @@ async fn a_cancelled_run_is_no_failure_and_hides_none() {
         let failing = rig.client.read(pull).await.unwrap().item.pull.unwrap().checks_failing;
         let stirred = rig.client.pulses(&[pull]).await.unwrap() != calm;
         assert_eq!([failing, stirred], [outcome == Outcome::Failure; 2], "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_private_fork_and_a_team_that_the_app_may_not_see_leave_the_rest_readable() {
+    for (rig, fork, team) in [
+        (Rig::app().await, None, "(unavailable)"),
+        (Rig::token().await, Some("outsider/widgets"), "acme/core"),
+    ] {
+        rig.github.configure(|settings| settings.forks_private = true);
+        let pull = rig.github.by("outsider").open_fork_pr("main", "Change", "", &[("a", "b")]);
+        rig.maintainer.request_review(pull, "writer");
+        rig.maintainer.request_review(pull, "acme/core");
+        let item = rig.client.read(pull).await.unwrap().item;
+        assert_eq!(facts(&item), ["Reviewer: writer".to_owned(), format!("Reviewer: {team}")]);
+        assert_eq!(item.pull.unwrap().head_in, HeadRepository::Fork(fork.map(Into::into)));
     }
 }

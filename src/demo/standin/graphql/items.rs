@@ -83,6 +83,9 @@ impl<'a> View<'a> {
             "headRepository" => match &pull.fork {
                 None => Node::Repository.into(),
                 Some(Fork { deleted: true, .. }) => NULL,
+                Some(_) if self.state.settings.forks_private && !self.caller.is_personal() => {
+                    Value::Error("FORBIDDEN", "Resource not accessible by integration".into())
+                }
                 Some(Fork { owner, .. }) => record(
                     "Repository",
                     [
@@ -112,7 +115,7 @@ impl<'a> View<'a> {
             "reviewRequests" => field.connection(
                 pull.reviewers
                     .iter()
-                    .map(|login| record("ReviewRequest", [("requestedReviewer", account(login))])),
+                    .map(|login| record("ReviewRequest", [("requestedReviewer", self.reviewer(login))])),
             ),
             "commits" => field.connection(
                 pull.commits

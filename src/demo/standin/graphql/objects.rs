@@ -184,8 +184,8 @@ impl<'a> View<'a> {
             "ref" => self.branch(field.text("qualifiedName").trim_start_matches("refs/heads/")),
             "issue" | "pullRequest" | "issueOrPullRequest" => {
                 let (number, kind) = (field.argument("number").as_i64()?, field.type_name());
-                let found =
-                    number.try_into().ok().and_then(|number| state.item(ItemNumber(number))).map(Node::item);
+                let item = number.try_into().ok().and_then(|number| state.item(ItemNumber(number)));
+                let found = item.filter(|item| item.can_be_found()).map(Node::item);
                 match found.filter(|node| kind == "IssueOrPullRequest" || node.type_name() == kind) {
                     Some(node @ Node::Pull(..)) => self.guarded("pull_requests", node.into()),
                     Some(node) => self.guarded("issues", node.into()),
@@ -224,7 +224,8 @@ impl<'a> View<'a> {
             ("previousTitle", RenamedTitle { from, .. }) => from.into(),
             (_, RenamedTitle { to: title, .. } | Milestoned(title) | Demilestoned(title)) => title.into(),
             (_, Labeled(label) | Unlabeled(label)) => named("Label", label),
-            (_, Assigned(login) | Unassigned(login) | ReviewRequested(login)) => account(login),
+            (_, Assigned(login) | Unassigned(login)) => account(login),
+            (_, ReviewRequested(name)) => self.reviewer(name),
             (_, IssueTypeAdded(kind) | IssueTypeChanged(kind) | IssueTypeRemoved(kind)) => {
                 named("IssueType", kind)
             }
@@ -245,6 +246,14 @@ impl<'a> View<'a> {
             | (_, Connected(other) | Disconnected(other)) => self.state.item(*other).map(Node::item).into(),
             _ => return None,
         })
+    }
+
+    /// An App needs the organisation's Members permission to see a team.
+    pub fn reviewer(&self, name: &'a str) -> Value<'a> {
+        if !name.contains('/') {
+            return account(name);
+        }
+        self.guarded("members", record("Team", [("combinedSlug", name.into())]))
     }
 
     pub fn branch(&self, name: &str) -> Value<'a> {

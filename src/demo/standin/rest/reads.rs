@@ -20,6 +20,7 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             repository["permissions"] = rights(role);
             ok(repository)
         }
+        ["collaborators"] => collaborators(state, call),
         ["collaborators", login, "permission"] => permission(state, login),
         ["assignees", login] if state.role(login) >= Role::Triage => Ok(Reply::empty(204)),
         ["rules", "branches", branch @ ..] => {
@@ -48,7 +49,10 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
                 reactions.filter(|it| call.parameter("content").is_none_or(|name| name == it.content));
             page(state, call, wanted.collect(), |reaction| state.reaction_json(reaction))
         }
-        ["issues", n] => ok(state.issue_json(state.found(number(n)?)?)),
+        ["issues", n] => match state.found(number(n)?)? {
+            item if item.can_be_found() => ok(state.issue_json(item)),
+            _ => Err(Refusal::not_found()),
+        },
         ["pulls", n] => state.pull_reply(200, number(n)?),
         ["issues", n, "labels"] => state.labels_reply(number(n)?),
         [area @ ("issues" | "pulls"), n, "comments"] => {
@@ -170,6 +174,24 @@ fn since(call: &Call) -> Answer<Time> {
     let since = call.parameter("since").map(str::parse::<jiff::Timestamp>).transpose();
     let since = since.map_err(|_| Refusal::invalid("The since parameter needs to be in ISO 8601 format"))?;
     Ok(since.map(Time::from).unwrap_or_default())
+}
+
+fn collaborators(state: &State, call: &Call) -> Answer<Reply> {
+    let least = match call.parameter("permission") {
+        Some("admin") => Role::Admin,
+        Some("maintain") => Role::Maintain,
+        Some("push") => Role::Write,
+        Some("triage") => Role::Triage,
+        _ => Role::Read,
+    };
+    let unlisted = &state.settings.unlisted_collaborators;
+    let listed = state.roles.iter().filter(|(login, role)| **role >= least && !unlisted.contains(login));
+    page(state, call, listed.collect(), |(login, role)| {
+        let mut user = state.user_json(login);
+        user["permissions"] = rights(**role);
+        user["role_name"] = role.to_string().into();
+        user
+    })
 }
 
 fn permission(state: &State, login: &str) -> Answer<Reply> {

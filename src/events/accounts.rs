@@ -1,0 +1,68 @@
+//! Whose roles a read needs. Each costs a request, so their number must not grow with the outsiders who comment.
+
+use std::collections::BTreeSet;
+
+use super::judgement;
+use crate::context::ledger::{Key, Ledger, source_digest};
+use crate::context::snapshot::{Account, Deed, Field, Snapshot};
+use crate::context::trust::Policy;
+use crate::context::visible;
+
+/// On an item with more strangers than this, none of them is looked up.
+const MAX_STRANGERS: usize = 5;
+
+/// The accounts that are known to be trusted. It says whose role is worth a request, and never grants one.
+#[derive(Clone, Debug, Default)]
+pub struct Insiders {
+    /// In lower case.
+    pub logins: BTreeSet<String>,
+    /// GitHub has listed the repository's collaborators, so whoever is missing is almost surely an outsider.
+    pub is_listed: bool,
+}
+
+/// The accounts whose roles [`observe`](super::observe) is to be given. It presumes the others to be outsiders.
+pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
+    let mut needed = BTreeSet::new();
+    let mut others = BTreeSet::new();
+    for item in snapshot.items() {
+        needed.extend(item.description.author.clone());
+        others.extend(judgement::prose(item).filter_map(|prose| prose.text.writer().cloned()));
+        for act in &item.acts {
+            // Anyone can link a pull request of their own. The other acts take a role, or are the author's.
+            let is_open_to_all = matches!(&act.deed, Deed::Added(fact) if fact.field == Field::LinkedPr);
+            if is_open_to_all { others.extend(act.by.clone()) } else { needed.extend(act.by.clone()) }
+        }
+    }
+    let is_known = |account: &Account| {
+        account.is_bot()
+            || needed.contains(account)
+            || insiders.logins.contains(&account.login.to_lowercase())
+    };
+    let (known, strangers): (Vec<_>, Vec<_>) = others.into_iter().partition(is_known);
+    needed.extend(known);
+    if !insiders.is_listed || strangers.len() <= MAX_STRANGERS {
+        needed.extend(strangers);
+    }
+    needed
+}
+
+/// Those who may just have called on Braid, whose roles must not come from a cache.
+pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
+    let item = &snapshot.item;
+    let mut summoners = Vec::new();
+    for prose in judgement::prose(item) {
+        let text = &prose.text;
+        if text.written_at() < ledger.since || !visible::names(&text.body, &policy.handle) {
+            continue;
+        }
+        let known = ledger.entries.get(&Key(item.number, prose.part));
+        if known.is_none_or(|entry| entry.source != source_digest(&text.body)) {
+            summoners.extend(text.writer().cloned());
+        }
+    }
+    for fact in &item.facts {
+        let assignment = judgement::new_assignment(policy, ledger, item, fact);
+        summoners.extend(assignment.and_then(|act| act.by.clone()));
+    }
+    summoners
+}
