@@ -100,7 +100,9 @@ impl Program {
         if self.is_wrangler {
             command.args(["tunnel", "quick-start"]);
         } else {
-            command.args(["tunnel", "--no-autoupdate", "--url"]);
+            // The rules in the user's own `~/.cloudflared/config.yml` would win over `--url`, and lead the public
+            // address to some other service. An empty file takes its place.
+            command.args(["tunnel", "--config", "/dev/null", "--no-autoupdate", "--url"]);
         }
         command
             .arg(format!("http://{}", http::reachable(ingress)))

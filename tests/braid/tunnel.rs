@@ -114,9 +114,10 @@ async fn pass_on(
 
 #[tokio::test]
 async fn the_app_points_at_a_tunnel_that_took_a_signed_ping_until_a_clean_stop() {
-    for (program, line) in
-        [("cloudflared", "tunnel --no-autoupdate --url"), ("wrangler", "tunnel quick-start")]
-    {
+    for (program, line) in [
+        ("cloudflared", "tunnel --config /dev/null --no-autoupdate --url"),
+        ("wrangler", "tunnel quick-start"),
+    ] {
         let mut story = Story::with(program).await;
         story.world.github.configure(|settings| settings.hook_changes_replace = true);
         let ingress = story.world.launch("serve --tunnel").await.ingress.unwrap();

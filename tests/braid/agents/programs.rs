@@ -141,7 +141,7 @@ async fn real_codex_keeps_its_login_and_histories_from_commands() {
     assert_eq!(histories_with(&world, "swordfish").lines().count(), 2);
     let (_, mut turn) = world.mention_new_issue("It wobbles.").await;
     assert_eq!(turn.try_run(r#"grep -rlsa 'sword[f]ish' "$CODEX_HOME""#).await.text, "");
-    turn.ok("command -v apply_patch").await;
+    turn.ok(r#"grep -q scripted "$CODEX_HOME/config.toml""#).await;
 }
 
 #[tokio::test]
@@ -177,7 +177,8 @@ async fn real_codex_loads_no_skill_of_a_branch_that_a_comment_names() {
         world.maintainer.comment(pull, "@braid what is $stowaway for?");
         until_steered(&world, pull).await;
         while !turn.transcript().contains("what is $stowaway for?") {
-            turn.ok("true").await;
+            // A steer can make a script return early, so the command's result is of no account.
+            turn.try_run("true").await;
         }
         finish(&world, pull, turn, "Nothing.").await;
         assert_eq!(turn_states(&world, pull).await, [Completed]);
