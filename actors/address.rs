@@ -39,8 +39,10 @@ impl<M: Message> Address<M> {
 
     async fn living(&self) -> Result<ActorRef<M>, Unreachable> {
         let mut lives = self.0.subscribe();
-        let living =
-            lives.wait_for(|life| life.as_ref().is_some_and(|a| a.get_status() < ActorStatus::Draining));
+        let living = lives.wait_for(|life| {
+            life.as_ref()
+                .is_some_and(|a| a.get_status() < ActorStatus::Draining)
+        });
         match tokio::time::timeout(SUCCESSOR_WAIT, living).await {
             Ok(Ok(life)) => life.clone().ok_or(Unreachable),
             _ => Err(Unreachable),

@@ -18,7 +18,9 @@ struct Messenger;
 
 /// The actor panics before it handles another message. Returns false if it has stopped already.
 pub async fn panic_in(actor: ActorCell) -> bool {
-    let Ok((messenger, _)) = Actor::spawn_linked(None, Messenger, (), actor).await else { return false };
+    let Ok((messenger, _)) = Actor::spawn_linked(None, Messenger, (), actor).await else {
+        return false;
+    };
     messenger.stop_and_wait(Some(REASON.into()), None).await.is_ok()
 }
 

@@ -16,11 +16,12 @@ use secrecy::{ExposeSecret, SecretString};
 use super::address::{Address, Reply, answer, tell};
 use super::tasks::Task;
 use crate::config;
-use crate::context::snapshot::{Account, Role};
-use crate::github::budget::{Admission, Budget, Demand, Priority, Resource};
+use crate::github::budget::{Answer, Budget, Demand, Priority, Resource};
 use crate::github::coordinator::{Coordinator, Optional, Permit, Report, Scope, Token, Update};
-use crate::github::{Client, Credentials, Error, ErrorKind, Health};
-use crate::time::Time;
+use crate::github::{Client, Credentials, Error, ErrorKind};
+use crate::model::health::Health;
+use crate::model::snapshot::{Account, Role};
+use crate::model::time::Time;
 
 const REMEMBERED_ROLES: usize = 4096;
 /// After this long a refused field is tried again, in case a permission has been granted.
@@ -83,7 +84,11 @@ struct Line(Address<Message>);
 impl GitHubHandle {
     pub fn new(config: &config::GitHub, credentials: Credentials) -> Result<Self, Error> {
         let line = Line::default();
-        Ok(Self { client: Client::new(config, credentials.clone(), line.clone())?, line, credentials })
+        Ok(Self {
+            client: Client::new(config, credentials.clone(), line.clone())?,
+            line,
+            credentials,
+        })
     }
 
     /// It stays valid across the actor's restarts.
@@ -122,7 +127,18 @@ impl Actor for GitHub {
             budget: Budget::default(),
             waiting: Vec::new(),
             alarm: None,
-            tokens: loaded.map(|secret| (Scope::Api, Token { secret, renew_at: None })).into_iter().collect(),
+            tokens: loaded
+                .map(|secret| {
+                    (
+                        Scope::Api,
+                        Token {
+                            secret,
+                            renew_at: None,
+                        },
+                    )
+                })
+                .into_iter()
+                .collect(),
             renewals: HashMap::new(),
             skew: 0,
             roles: Cache::new(REMEMBERED_ROLES),
@@ -155,17 +171,25 @@ impl Actor for GitHub {
             Message::Token(scope, rejected, reply) => match state.usable_token(scope, rejected, now) {
                 Some(secret) => answer(reply, Ok(secret)),
                 None => {
-                    let renewal = state.renewals.entry(scope).or_insert_with(|| self.renew(&myself, scope));
+                    let renewal = state
+                        .renewals
+                        .entry(scope)
+                        .or_insert_with(|| self.renew(&myself, scope));
                     renewal.callers.push(reply);
                 }
             },
             Message::Renewed(scope, renewed) => state.hand_out(scope, renewed),
             Message::Role(account, not_before, reply) => {
-                let known = state.roles.get(&account).filter(|(_, asked_at)| *asked_at >= not_before);
+                let known = state
+                    .roles
+                    .get(&account)
+                    .filter(|(_, asked_at)| *asked_at >= not_before);
                 answer(reply, known.map(|(role, _)| *role));
             }
             Message::Unserved(reply) => {
-                state.unserved.retain(|_, refused_at| now < *refused_at + UNSERVED_FOR);
+                state
+                    .unserved
+                    .retain(|_, refused_at| now < *refused_at + UNSERVED_FOR);
                 answer(reply, state.unserved.keys().copied().collect());
             }
             Message::Record(update) => state.record(update, now),
@@ -178,8 +202,13 @@ impl Actor for GitHub {
 impl GitHub {
     fn renew(&self, myself: &ActorRef<Message>, scope: Scope) -> Renewal {
         let client = self.0.client();
-        let task = Task::report(myself, async move { Message::Renewed(scope, client.renew(scope).await) });
-        Renewal { callers: Vec::new(), _task: task }
+        let task = Task::report(myself, async move {
+            Message::Renewed(scope, client.renew(scope).await)
+        });
+        Renewal {
+            callers: Vec::new(),
+            _task: task,
+        }
     }
 }
 
@@ -189,7 +218,8 @@ impl State {
             Some((_, line)) => line.push_back(reply),
             None => {
                 self.waiting.push((demand, [reply].into()));
-                self.waiting.sort_by_key(|(kind, _)| (kind.priority != Priority::Urgent, !kind.write));
+                self.waiting
+                    .sort_by_key(|(kind, _)| (kind.priority != Priority::Urgent, !kind.write));
             }
         }
     }
@@ -203,26 +233,29 @@ impl State {
                     continue;
                 }
                 match self.budget.admit(*demand, now) {
-                    Admission::Granted => {
+                    Answer::Granted => {
                         // The report goes to this life: a successor never counted the request.
                         let (life, resource) = (myself.clone(), demand.resource);
                         let on_drop = move |report| tell(&life, Message::Finished(resource, report));
                         answer(reply, Ok(Permit::new(on_drop)));
                         continue;
                     }
-                    Admission::NotBefore(deadline) if !demand.patient => {
+                    Answer::NotBefore(deadline) if !demand.patient => {
                         let message = format!("GitHub's rate limit lasts until {deadline}");
                         answer(reply, Err(Error::new(ErrorKind::Transient, message)));
                         continue;
                     }
-                    Admission::NotBefore(deadline) => deadlines.push(deadline),
-                    Admission::Crowded => {}
+                    Answer::NotBefore(deadline) => deadlines.push(deadline),
+                    Answer::Crowded => {}
                 }
                 line.push_front(reply);
                 break;
             }
         }
-        self.alarm = deadlines.into_iter().min().map(|deadline| Task::alarm(myself, deadline, Message::Due));
+        self.alarm = deadlines
+            .into_iter()
+            .min()
+            .map(|deadline| Task::alarm(myself, deadline, Message::Due));
     }
 
     fn settle(&mut self, resource: Resource, report: Report, now: Time) {
@@ -249,20 +282,42 @@ impl State {
             self.tokens.clear();
             return None;
         }
-        token.renew_at.is_none_or(|due| now < due).then(|| token.secret.clone())
+        token
+            .renew_at
+            .is_none_or(|due| now < due)
+            .then(|| token.secret.clone())
     }
 
     fn hand_out(&mut self, scope: Scope, renewed: Result<Token, Error>) {
-        for caller in self.renewals.remove(&scope).into_iter().flat_map(|renewal| renewal.callers) {
-            answer(caller, renewed.as_ref().map(|token| token.secret.clone()).map_err(Error::clone));
+        for caller in self
+            .renewals
+            .remove(&scope)
+            .into_iter()
+            .flat_map(|renewal| renewal.callers)
+        {
+            answer(
+                caller,
+                renewed
+                    .as_ref()
+                    .map(|token| token.secret.clone())
+                    .map_err(Error::clone),
+            );
         }
         self.tokens.extend(renewed.map(|token| (scope, token)));
     }
 
     fn record(&mut self, update: Update, now: Time) {
         match update {
-            Update::Role { account, role, asked_at } => {
-                if self.roles.peek(&account).is_none_or(|(_, earlier)| *earlier <= asked_at) {
+            Update::Role {
+                account,
+                role,
+                asked_at,
+            } => {
+                if self
+                    .roles
+                    .peek(&account)
+                    .is_none_or(|(_, earlier)| *earlier <= asked_at)
+                {
                     self.roles.insert(account, (role, asked_at));
                 }
             }
@@ -296,7 +351,9 @@ impl State {
 impl Line {
     /// Every question here is safe to repeat, so one that dies with the actor is put to its successor.
     async fn ask<T>(&self, question: impl Fn(Reply<T>) -> Message) -> Result<T, Error> {
-        let waits = ConstantBuilder::new().with_delay(ASK_AGAIN_AFTER).with_max_times(ASK_AGAIN_TIMES);
+        let waits = ConstantBuilder::new()
+            .with_delay(ASK_AGAIN_AFTER)
+            .with_max_times(ASK_AGAIN_TIMES);
         let answer = (|| self.0.call(&question)).retry(waits).await;
         answer.map_err(|lost| Error::new(ErrorKind::Transient, lost.to_string()))
     }
@@ -309,11 +366,13 @@ impl Coordinator for Line {
     }
 
     async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString, Error> {
-        self.ask(|reply| Message::Token(scope, rejected.clone(), reply)).await?
+        self.ask(|reply| Message::Token(scope, rejected.clone(), reply))
+            .await?
     }
 
     async fn role(&self, account: &Account, not_before: Time) -> Result<Option<Role>, Error> {
-        self.ask(|reply| Message::Role(account.clone(), not_before, reply)).await
+        self.ask(|reply| Message::Role(account.clone(), not_before, reply))
+            .await
     }
 
     async fn unserved(&self) -> Result<Vec<Optional>, Error> {
@@ -322,7 +381,10 @@ impl Coordinator for Line {
 
     async fn health(&self) -> Health {
         let health = self.0.call(Message::Health).await;
-        health.unwrap_or_else(|lost| Health { problem: Some(lost.to_string()), ..Health::default() })
+        health.unwrap_or_else(|lost| Health {
+            problem: Some(lost.to_string()),
+            ..Health::default()
+        })
     }
 
     fn record(&self, update: Update) {

@@ -14,9 +14,9 @@ use super::group::{self, Group};
 use super::links::Links;
 use super::tasks::Task;
 use crate::group::Cause;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::store::StaleWorktree;
-use crate::time::Time;
 use crate::worktree::Removal;
 
 const HOUSEKEEPING: Duration = Duration::from_secs(3600);
@@ -85,7 +85,10 @@ impl Actor for Groups {
             Message::Nudge { item, busy } => match state.children.get(&item) {
                 Some(Child::Actor(actor)) => tell(actor, group::Message::Nudge),
                 None if busy && state.settling.is_none() => {
-                    let group = Group { links: self.0.clone(), item };
+                    let group = Group {
+                        links: self.0.clone(),
+                        item,
+                    };
                     let actor = super::child::spawn(group, (), myself.get_cell()).await?;
                     state.children.insert(item, Child::Actor(actor));
                 }
@@ -111,7 +114,9 @@ impl Actor for Groups {
             }
             Message::Settle(reply) => {
                 state.settling = Some(reply);
-                state.actors().for_each(|(_, actor)| tell(actor, group::Message::Stop));
+                state
+                    .actors()
+                    .for_each(|(_, actor)| tell(actor, group::Message::Stop));
             }
         }
         if state.actors().next().is_none()
@@ -129,7 +134,9 @@ impl Actor for Groups {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let found = state.actors().find(|(_, actor)| Some(actor.get_id()) == event.actor_id());
+        let found = state
+            .actors()
+            .find(|(_, actor)| Some(actor.get_id()) == event.actor_id());
         let Some((item, _)) = found else { return Ok(()) };
         let why = match event {
             SupervisionEvent::ActorTerminated(_, _, Some(reason)) if reason == group::RETIRED => {
@@ -157,9 +164,12 @@ impl Actor for Groups {
             tracing::error!(%item, "cannot record a group's failure: {error}");
         }
         let restart_at = Time::now() + self.0.config.runtime.retry_seconds.0;
-        state
-            .children
-            .insert(item, Child::Held { _task: Task::alarm(&myself, restart_at, Message::Free(item)) });
+        state.children.insert(
+            item,
+            Child::Held {
+                _task: Task::alarm(&myself, restart_at, Message::Free(item)),
+            },
+        );
         Ok(())
     }
 }
@@ -179,10 +189,9 @@ impl Groups {
                 remove(&links, worktree).await;
                 Message::Free(item)
             };
-            state
-                .children
-                .entry(item)
-                .or_insert_with(|| Child::Held { _task: Task::report(myself, removal) });
+            state.children.entry(item).or_insert_with(|| Child::Held {
+                _task: Task::report(myself, removal),
+            });
         }
         Ok(())
     }
@@ -217,7 +226,11 @@ async fn remove(links: &Links, worktree: StaleWorktree) {
         Some(why) => tracing::info!(%item, path, "kept a worktree: {why}"),
         None => tracing::info!(%item, path, "removed a worktree"),
     }
-    if let Err(error) = links.store.write(move |tx| tx.worktree_cleaned(&worktree, kept.as_deref())).await {
+    if let Err(error) = links
+        .store
+        .write(move |tx| tx.worktree_cleaned(&worktree, kept.as_deref()))
+        .await
+    {
         tracing::warn!(%item, "cannot record a worktree's clean-up: {error}");
     }
 }

@@ -6,7 +6,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use super::address::tell;
 use super::store::StoreHandle;
 use super::tasks::Task;
-use crate::time::Time;
+use crate::model::time::Time;
 
 pub struct Renew;
 

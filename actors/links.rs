@@ -13,14 +13,14 @@ use super::seat::Seats;
 use super::store::StoreHandle;
 use super::{control, groups, outbox, producer, providers, queue, runtime};
 use crate::config::Config;
-use crate::context::snapshot::Snapshot;
 use crate::context::visible;
 use crate::github::Identity;
-use crate::ids::{CommitId, ItemNumber};
+use crate::model::ids::{CommitId, ItemNumber};
+use crate::model::snapshot::Snapshot;
+use crate::model::time::Time;
 use crate::provider::Host;
 use crate::socket::Keys;
 use crate::store::Nudge;
-use crate::time::Time;
 use crate::worktree::Source;
 
 pub type Links = Arc<Instance>;
@@ -39,7 +39,7 @@ pub struct Instance {
     pub host: Host,
     pub to: Addresses,
     pub seats: Seats,
-    pub tunnel: watch::Sender<crate::tunnel::Status>,
+    pub tunnel: watch::Sender<crate::model::health::TunnelStatus>,
     pub visible: visible::Cache,
     pub agents_md: Cache<CommitId, Arc<str>>,
     /// The latest read of each item with a running turn. It lets a write be recorded while GitHub cannot be read.

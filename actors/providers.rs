@@ -1,5 +1,5 @@
 //! Providers supervises one Connection for each agent program in use. A Connection owns the program's shared process,
-//! if it has one, and stops when that process does.
+//! if it has one, supervises the actor that routes its messages, and stops when that process does.
 //!
 //! Neither keeps anything: the next session that needs a connection starts a new one. One task of Providers asks the
 //! Store which sessions have been discarded, and has their programs delete their histories.
@@ -13,7 +13,7 @@ use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::Task;
 use crate::agent_session::{Provider, ProviderError};
-use crate::ids::SessionId;
+use crate::model::ids::SessionId;
 use crate::provider;
 
 /// The time between looks for discarded sessions, in multiples of `runtime.retry_seconds`.
@@ -50,7 +50,9 @@ impl Address<Message> {
         // A connection that stopped with the question in its mailbox has a successor for the asking.
         match ask().await {
             Ok(connected) => connected,
-            Err(_) => ask().await.map_err(|error| ProviderError::Failed(error.to_string()))?,
+            Err(_) => ask()
+                .await
+                .map_err(|error| ProviderError::Failed(error.to_string()))?,
         }
     }
 }
@@ -63,7 +65,10 @@ impl Actor for Providers {
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         self.0.to.providers.bind(myself.clone());
         let sweeper = Task::spawn(&myself, sweep_histories(self.0.clone()));
-        Ok(State { connections: HashMap::new(), _sweeper: sweeper })
+        Ok(State {
+            connections: HashMap::new(),
+            _sweeper: sweeper,
+        })
     }
 
     async fn handle(
@@ -109,10 +114,19 @@ impl Actor for Connection {
         (): (),
     ) -> Result<ConnectionState, ActorProcessingErr> {
         let (links, name) = (self.0.clone(), self.1.clone());
-        let config = links.config.providers.get(&name).cloned().ok_or("no such provider is configured")?;
+        let config = links
+            .config
+            .providers
+            .get(&name)
+            .cloned()
+            .ok_or("no such provider is configured")?;
         let connect =
             async move { ConnectionMessage::Connected(provider::connect(&name, &config, &links.host).await) };
-        Ok(ConnectionState { provider: None, waiting: Vec::new(), task: Task::report(&myself, connect) })
+        Ok(ConnectionState {
+            provider: None,
+            waiting: Vec::new(),
+            task: Task::report(&myself, connect),
+        })
     }
 
     async fn handle(
@@ -125,13 +139,19 @@ impl Actor for Connection {
             (ConnectionMessage::Get(reply), Some(provider)) => answer(reply, Ok(provider.clone())),
             (ConnectionMessage::Get(reply), None) => state.waiting.push(reply),
             (ConnectionMessage::Connected(connected), _) => {
-                state.waiting.drain(..).for_each(|reply| answer(reply, connected.clone()));
+                state
+                    .waiting
+                    .drain(..)
+                    .for_each(|reply| answer(reply, connected.clone()));
                 let Ok(provider) = connected else {
                     myself.stop(None);
                     return Ok(());
                 };
                 let version = provider.info().version.as_deref();
                 tracing::info!(provider = self.1, version, "the agent program is ready");
+                if let Some(router) = provider.actor() {
+                    router.link(myself.get_cell());
+                }
                 state.provider = Some(provider.clone());
                 let (actor, name) = (myself.clone(), self.1.clone());
                 state.task = Task::spawn(&myself, async move {
@@ -140,6 +160,22 @@ impl Actor for Connection {
                     actor.stop(None);
                 });
             }
+        }
+        Ok(())
+    }
+
+    /// However the router ends, the program ends with it, and [`Provider::closed`] then stops this actor.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<ConnectionMessage>,
+        event: SupervisionEvent,
+        _: &mut ConnectionState,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(_, error) = event {
+            tracing::error!(
+                provider = self.1,
+                "the router of an agent program failed: {error}"
+            );
         }
         Ok(())
     }
@@ -165,7 +201,10 @@ async fn sweep_histories(links: Links) {
         tokio::time::sleep(links.config.runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
         for name in links.config.providers.keys() {
             if let Err(error) = delete_histories(&links, name, &mut seen_before).await {
-                tracing::warn!(provider = name, "cannot delete old sessions' histories yet: {error}");
+                tracing::warn!(
+                    provider = name,
+                    "cannot delete old sessions' histories yet: {error}"
+                );
             }
         }
     }
@@ -181,7 +220,11 @@ async fn delete_histories(
     let mut sessions = Vec::new();
     let mut provider_ids = Vec::new();
     for history in links.store.read(|tx| tx.discarded_histories()).await? {
-        let profile = links.config.profiles.iter().find(|profile| profile.id == history.profile);
+        let profile = links
+            .config
+            .profiles
+            .iter()
+            .find(|profile| profile.id == history.profile);
         if profile.is_none_or(|profile| profile.provider != name) {
             continue;
         }

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::agent_session::AgentSession;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 #[derive(Clone, Default)]
 pub struct Seats(watch::Sender<HashSet<ItemNumber>>);
@@ -37,7 +37,10 @@ impl Seats {
 
 impl Seat {
     pub fn give(self, session: Box<dyn AgentSession>) -> Seated {
-        Seated { session: session.into(), seat: Some(self) }
+        Seated {
+            session: session.into(),
+            seat: Some(self),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use super::tasks::Task;
 use crate::agent_session::{
     Capabilities, ProviderError, ProviderSessionId, SessionSpec, TurnEvent, TurnInput,
 };
-use crate::ids::{ItemNumber, SessionId};
+use crate::model::ids::{ItemNumber, SessionId};
 
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
@@ -87,7 +87,10 @@ impl Actor for Session {
     ) -> Result<(), ActorProcessingErr> {
         let (group, id) = (self.group.clone(), self.id);
         let report = move |report| tell(&group, group::Message::Session(id, report));
-        match (message, state.seated.as_ref().map(|seated| seated.session.clone())) {
+        match (
+            message,
+            state.seated.as_ref().map(|seated| seated.session.clone()),
+        ) {
             (Message::Opened(Ok((seated, capabilities))), _) => {
                 let session = seated.session.clone();
                 report(Report::Opened(Ok((session.id().clone(), capabilities))));

@@ -98,7 +98,10 @@ impl StoreHandle {
         let traced = move |database: &mut Database| {
             tracing::dispatcher::with_default(&dispatch, || span.in_scope(|| shared.run(database, job)))
         };
-        let answered = self.0.address.call(|reply| Job(Box::new(|database| answer(reply, traced(database)))));
+        let answered = self
+            .0
+            .address
+            .call(|reply| Job(Box::new(|database| answer(reply, traced(database)))));
         answered.await.unwrap_or(Err(Error::Restarting))
     }
 }

@@ -7,7 +7,7 @@ use ractor::{ActorRef, Message};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::tell;
-use crate::time::Time;
+use crate::model::time::Time;
 
 #[must_use = "dropping a task ends it"]
 pub struct Task(AbortOnDropHandle<()>);

@@ -18,8 +18,9 @@ use super::links::Links;
 use super::producer::poller;
 use super::tasks::Task;
 use crate::github::manifest;
-use crate::time::{Time, back_off};
-use crate::tunnel::{Program, Status};
+use crate::model::health::TunnelStatus;
+use crate::model::time::{Time, back_off};
+use crate::tunnel::Program;
 
 /// The name under which the Store keeps the [`SavedWebhookUrl`].
 const SAVED_URL_SETTING: &str = "tunnel_loan";
@@ -63,7 +64,11 @@ impl Actor for Tunnel {
 
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         tell(&myself, Message::Start);
-        Ok(State { work: None, failures: 0, up_since: None })
+        Ok(State {
+            work: None,
+            failures: 0,
+            up_since: None,
+        })
     }
 
     async fn handle(
@@ -75,26 +80,38 @@ impl Actor for Tunnel {
         let status = match message {
             Message::Start => {
                 let (tunnel, owner) = (self.clone(), myself.clone());
-                state.work =
-                    Some(Task::report(&myself, async move { Message::Ended(tunnel.run(&owner).await) }));
-                if self.enabled { Status::Starting } else { Status::Off }
+                state.work = Some(Task::report(&myself, async move {
+                    Message::Ended(tunnel.run(&owner).await)
+                }));
+                if self.enabled {
+                    TunnelStatus::Starting
+                } else {
+                    TunnelStatus::Off
+                }
             }
             Message::Up(url) => {
                 tracing::info!(%url, "webhooks now arrive through the tunnel");
                 state.up_since = Some(Time::now());
-                Status::Up { url }
+                TunnelStatus::Up { url }
             }
-            Message::Ended(Ok(())) => Status::Off,
+            Message::Ended(Ok(())) => TunnelStatus::Off,
             Message::Ended(Err(error)) => {
                 let now = Time::now();
                 let reason = format!("{error:#}");
-                let was_stable = state.up_since.take().is_some_and(|since| now.since(since) > STABLE_AFTER);
-                state.failures = if was_stable { 1 } else { state.failures.saturating_add(1) };
+                let was_stable = state
+                    .up_since
+                    .take()
+                    .is_some_and(|since| now.since(since) > STABLE_AFTER);
+                state.failures = if was_stable {
+                    1
+                } else {
+                    state.failures.saturating_add(1)
+                };
                 let wait = back_off(self.links.config.runtime.retry_seconds.0, state.failures);
                 let retry_at = now + wait.min(LONGEST_WAIT);
                 tracing::warn!(%reason, %retry_at, "the tunnel is down; polling meanwhile");
                 state.work = Some(Task::alarm(&myself, retry_at, Message::Start));
-                Status::Down { reason, retry_at }
+                TunnelStatus::Down { reason, retry_at }
             }
         };
         self.links.tunnel.send_replace(status);
@@ -107,7 +124,7 @@ impl Actor for Tunnel {
         if let Err(error) = restored.context("GitHub did not answer").flatten() {
             tracing::warn!("the App's webhook URL will be put back at the next start: {error:#}");
         }
-        self.links.tunnel.send_replace(Status::Off);
+        self.links.tunnel.send_replace(TunnelStatus::Off);
         Ok(())
     }
 }
@@ -130,13 +147,21 @@ impl Tunnel {
         let config = &self.links.config;
         let github = self.links.github.client();
         let retry = config.runtime.retry_seconds.0;
-        let mut tunnel = Program::find(&config.tunnel)?.open(&self.links.host, self.ingress).await?;
+        let mut tunnel = Program::find(&config.tunnel)?
+            .open(&self.links.host, self.ingress)
+            .await?;
         tunnel.wait_until_reachable(&self.webhook_secret, retry).await?;
 
         let former = github.hook_url().await?;
         let former = former.unwrap_or_else(|| manifest::parked_hook_url(&config.github));
-        let saved = SavedWebhookUrl { former, tunnel: tunnel.url.to_string() };
-        self.links.store.write(move |tx| tx.set(SAVED_URL_SETTING, Some(saved))).await?;
+        let saved = SavedWebhookUrl {
+            former,
+            tunnel: tunnel.url.to_string(),
+        };
+        self.links
+            .store
+            .write(move |tx| tx.set(SAVED_URL_SETTING, Some(saved)))
+            .await?;
         github
             .set_hook_url(tunnel.url.as_str())
             .await
@@ -154,7 +179,10 @@ impl Tunnel {
         let github = self.links.github.client();
         match github.hook_url().await? {
             Some(current) if current == tunnel => {
-                github.set_hook_url(&former).await.context("cannot put the App's webhook URL back")?;
+                github
+                    .set_hook_url(&former)
+                    .await
+                    .context("cannot put the App's webhook URL back")?;
                 tracing::info!("the App's webhook URL is back to what it was");
             }
             // The request that points it at the tunnel may still be on its way, so the saved URL is kept.
@@ -162,7 +190,11 @@ impl Tunnel {
             // Someone has chosen another URL since, and theirs stands.
             _ => {}
         }
-        Ok(self.links.store.write(|tx| tx.set(SAVED_URL_SETTING, None::<SavedWebhookUrl>)).await?)
+        Ok(self
+            .links
+            .store
+            .write(|tx| tx.set(SAVED_URL_SETTING, None::<SavedWebhookUrl>))
+            .await?)
     }
 }
 

@@ -7,16 +7,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use ractor::ActorCell;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// A connection to one agent program, which opens sessions. Dropping it ends its processes.
 #[async_trait]
 pub trait Provider: Send + Sync {
     fn info(&self) -> &ProviderInfo;
+
+    /// The actor that shares one process among the sessions, if there is one, for the caller to supervise.
+    fn actor(&self) -> Option<ActorCell> {
+        None
+    }
 
     /// Opens a new session, or resumes an idle one. A session that cannot be resumed with its history is an
     /// error, never silently a new one.
@@ -43,6 +49,9 @@ pub trait Provider: Send + Sync {
 pub trait AgentSession: Send + Sync {
     fn id(&self) -> &ProviderSessionId;
 
+    /// The actor that this is a handle to, for the caller to supervise. If it crashes, its processes are killed.
+    fn actor(&self) -> ActorCell;
+
     /// Starts a turn while none runs. The stream carries exactly one `Started`, first, and exactly one
     /// `Ended`, last, whatever the program does.
     fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent>;
@@ -54,7 +63,7 @@ pub trait AgentSession: Send + Sync {
     /// Asks the running turn, if any, to end.
     fn interrupt(&self);
 
-    /// Resolves once the session is unusable, because its process is gone.
+    /// Resolves once the session is unusable, because its processes are gone.
     async fn lost(&self);
 
     /// Returns once the session's turn and every command that it started are gone, by force if need be.

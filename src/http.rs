@@ -67,7 +67,9 @@ where
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -85,7 +87,10 @@ pub fn json(status: StatusCode, value: &serde_json::Value) -> Response {
 
 /// Chooses ring for TLS. It must precede any client or exporter, and is safe to repeat.
 pub fn install_tls() {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     // The only failure is that a provider is installed already.
     provider.install_default().ok();
@@ -95,7 +100,11 @@ pub fn install_tls() {
 pub fn client(url: &url::Url) -> reqwest::ClientBuilder {
     install_tls();
     let builder = reqwest::Client::builder().user_agent(concat!("braid/", env!("CARGO_PKG_VERSION")));
-    if url.scheme() == "http" && is_loopback(url) { builder.no_proxy().tls_certs_only([]) } else { builder }
+    if url.scheme() == "http" && is_loopback(url) {
+        builder.no_proxy().tls_certs_only([])
+    } else {
+        builder
+    }
 }
 
 /// A server that listens on every interface is reached through loopback.

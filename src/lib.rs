@@ -33,7 +33,7 @@ pub mod home;
 #[doc(hidden)]
 pub mod http;
 #[doc(hidden)]
-pub mod ids;
+pub mod model;
 #[doc(hidden)]
 pub mod provider;
 #[doc(hidden)]
@@ -46,8 +46,7 @@ pub mod socket;
 pub mod status;
 #[doc(hidden)]
 pub mod telemetry;
-#[doc(hidden)]
-pub mod time;
+
 #[doc(hidden)]
 pub mod tunnel;
 #[doc(hidden)]

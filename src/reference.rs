@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::ids::{BadCommentId, CommentId, ItemNumber};
+use crate::model::ids::{BadCommentId, CommentId, ItemNumber};
 
 /// `12`, `#12`, `owner/repo#12` or a URL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,8 +48,14 @@ impl FromStr for ItemReference {
     fn from_str(text: &str) -> Result<Self, BadReference> {
         let named = |repository: Option<String>, number: &str| {
             // GitHub's numbers are signed 32-bit integers.
-            let number: i32 = number.parse().ok().filter(|n| *n > 0 && !number.starts_with('+'))?;
-            Some(Self { repository, number: ItemNumber(number.cast_unsigned()) })
+            let number: i32 = number
+                .parse()
+                .ok()
+                .filter(|n| *n > 0 && !number.starts_with('+'))?;
+            Some(Self {
+                repository,
+                number: ItemNumber(number.cast_unsigned()),
+            })
         };
         let in_url = |url: Url| match url.path_segments()?.collect::<Vec<_>>()[..] {
             [owner, name, "issues" | "pull", number, ..] => named(Some(format!("{owner}/{name}")), number),
@@ -71,7 +77,10 @@ impl FromStr for ItemReference {
 /// A comment as Context shows it, or its URL. `bare` says what kind of comment a lone number is.
 pub fn comment(text: &str, bare: fn(u64) -> CommentId) -> Result<CommentId, BadCommentId> {
     let id = text.trim().rsplit('#').next().unwrap_or_default();
-    id.parse().map(bare).or_else(|_| id.parse()).map_err(|_| BadCommentId(text.to_owned()))
+    id.parse()
+        .map(bare)
+        .or_else(|_| id.parse())
+        .map_err(|_| BadCommentId(text.to_owned()))
 }
 
 #[cfg(test)]
@@ -80,16 +89,29 @@ mod tests {
 
     #[test]
     fn an_item_can_be_named_four_ways_but_only_in_its_own_repository() {
-        let number =
-            |text: &str| text.parse::<ItemReference>().and_then(|r| r.within(&["acme/widgets".into()]));
-        for text in
-            ["12", "#12", " 12\n", "Acme/Widgets#12", "https://github.com/acme/widgets/pull/12/files#r7"]
-        {
+        let number = |text: &str| {
+            text.parse::<ItemReference>()
+                .and_then(|r| r.within(&["acme/widgets".into()]))
+        };
+        for text in [
+            "12",
+            "#12",
+            " 12\n",
+            "Acme/Widgets#12",
+            "https://github.com/acme/widgets/pull/12/files#r7",
+        ] {
             assert_eq!(number(text), Ok(ItemNumber(12)), "{text}");
         }
-        for text in
-            ["", "0", "-1", "+1", "x#1", "99999999999", "acme/other#12", "https://github.com/acme/widgets"]
-        {
+        for text in [
+            "",
+            "0",
+            "-1",
+            "+1",
+            "x#1",
+            "99999999999",
+            "acme/other#12",
+            "https://github.com/acme/widgets",
+        ] {
             assert!(number(text).is_err(), "{text}");
         }
     }
@@ -98,8 +120,14 @@ mod tests {
     fn a_comment_is_named_by_id_url_or_bare_number() {
         for (text, expected) in [
             ("issuecomment-5000000001", CommentId::Conversation(5_000_000_001)),
-            ("https://github.com/acme/widgets/pull/3#discussion_r9", CommentId::Inline(9)),
-            ("https://github.com/acme/widgets/pull/3#pullrequestreview-4", CommentId::Review(4)),
+            (
+                "https://github.com/acme/widgets/pull/3#discussion_r9",
+                CommentId::Inline(9),
+            ),
+            (
+                "https://github.com/acme/widgets/pull/3#pullrequestreview-4",
+                CommentId::Review(4),
+            ),
             ("7", CommentId::Inline(7)),
         ] {
             assert_eq!(comment(text, CommentId::Inline), Ok(expected));

@@ -10,7 +10,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use crate::github::{self, CheckState};
 use crate::group::Fence;
-use crate::ids::{CommitId, ItemKind, SessionId};
+use crate::model::ids::{CommitId, ItemKind, SessionId};
 use crate::reference::ItemReference;
 use crate::writer::authority::Refusal;
 use crate::writer::request::{Action, BadRequest};
@@ -107,7 +107,10 @@ pub enum Caller {
 }
 
 pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
-    match FramedRead::new(stream, LinesCodec::new_with_max_length(MAX_REQUEST_BYTES)).next().await {
+    match FramedRead::new(stream, LinesCodec::new_with_max_length(MAX_REQUEST_BYTES))
+        .next()
+        .await
+    {
         Some(Ok(line)) => serde_json::from_str(&line).map_err(|error| {
             Fault::Usage(format!(
                 "Braid cannot read the request ({:?} error); is `braid` the version that is serving?",
@@ -124,11 +127,9 @@ pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
 
 impl Fault {
     pub fn stale(fence: Option<Fence>) -> Self {
-        Self::Fenced(
-            fence.map_or("this session has no running turn".into(), |fence| {
-                format!("this turn is over: {fence}")
-            }),
-        )
+        Self::Fenced(fence.map_or("this session has no running turn".into(), |fence| {
+            format!("this turn is over: {fence}")
+        }))
     }
 
     pub fn too_large() -> Self {
@@ -158,7 +159,10 @@ impl From<github::Error> for Fault {
 
 impl Keys {
     pub fn new(operator: SecretString) -> Self {
-        Self { signer: hmac::Key::new(hmac::HMAC_SHA256, operator.expose_secret().as_bytes()), operator }
+        Self {
+            signer: hmac::Key::new(hmac::HMAC_SHA256, operator.expose_secret().as_bytes()),
+            operator,
+        }
     }
 
     pub fn session_token(&self, session: SessionId) -> String {

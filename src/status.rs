@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent_session::Usage;
 use crate::group::{GroupState, TurnState};
-use crate::ids::{Generation, ItemKind, ItemNumber, SessionId, TurnId};
-use crate::time::Time;
-use crate::writer::WriteState;
+use crate::model::health::{Health, TunnelStatus};
+use crate::model::ids::{Generation, ItemKind, ItemNumber, SessionId, TurnId};
+use crate::model::time::Time;
+use crate::model::write::WriteState;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Instance {
@@ -43,8 +44,8 @@ pub struct Service {
     pub health: String,
     /// The link holds the dashboard's key.
     pub dashboard: String,
-    pub github: crate::github::Health,
-    pub tunnel: crate::tunnel::Status,
+    pub github: Health,
+    pub tunnel: TunnelStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

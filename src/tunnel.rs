@@ -17,9 +17,9 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use url::Url;
 
 use crate::github::webhook;
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
+use crate::model::time::{Time, back_off};
 use crate::provider::{self, Host, Supervised};
-use crate::time::{Time, back_off};
 use crate::{config, http};
 
 const REGISTER_DEADLINE: Duration = Duration::from_secs(90);
@@ -29,21 +29,6 @@ const PING_ATTEMPTS: u32 = 6;
 /// The program can outlive its tunnel without saying so.
 const PING_EVERY: Duration = Duration::from_secs(300);
 const MAX_LINE_BYTES: usize = 64 << 10;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "snake_case")]
-pub enum Status {
-    #[default]
-    Off,
-    Starting,
-    Up {
-        url: String,
-    },
-    Down {
-        reason: String,
-        retry_at: Time,
-    },
-}
 
 /// `cloudflared`, or `wrangler`, which starts `cloudflared` itself.
 pub struct Program {
@@ -73,19 +58,35 @@ impl Program {
                 (which::which(name).ok().with_context(missing)?, arguments.to_vec())
             }
             _ => {
-                let found = ["cloudflared", "wrangler"].into_iter().find_map(|name| which::which(name).ok());
-                (found.context("neither cloudflared nor wrangler is on the PATH: install one")?, Vec::new())
+                let found = ["cloudflared", "wrangler"]
+                    .into_iter()
+                    .find_map(|name| which::which(name).ok());
+                (
+                    found.context("neither cloudflared nor wrangler is on the PATH: install one")?,
+                    Vec::new(),
+                )
             }
         };
         // It may be an argument, as in `npx wrangler@latest`.
-        let mut words = executable.to_str().into_iter().chain(arguments.iter().map(String::as_str));
+        let mut words = executable
+            .to_str()
+            .into_iter()
+            .chain(arguments.iter().map(String::as_str));
         let is_wrangler = words.any(names_wrangler);
-        Ok(Self { executable, arguments, is_wrangler })
+        Ok(Self {
+            executable,
+            arguments,
+            is_wrangler,
+        })
     }
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.executable);
-        command.args(&self.arguments).stdin(Stdio::null()).env_clear().envs(provider::scrubbed_env());
+        command
+            .args(&self.arguments)
+            .stdin(Stdio::null())
+            .env_clear()
+            .envs(provider::scrubbed_env());
         for name in ["CLOUDFLARED_PATH", "TUNNEL_TRANSPORT_PROTOCOL"] {
             if let Some(value) = std::env::var_os(name) {
                 command.env(name, value);
@@ -108,8 +109,9 @@ impl Program {
             .arg(format!("http://{}", http::reachable(ingress)))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let child =
-            host.spawn(command).with_context(|| format!("cannot start {}", self.executable.display()))?;
+        let child = host
+            .spawn(command)
+            .with_context(|| format!("cannot start {}", self.executable.display()))?;
         let mut output = Output::of(child)?;
         let Ok(origin) = timeout(REGISTER_DEADLINE, output.registration()).await else {
             bail!(
@@ -118,14 +120,21 @@ impl Program {
                 output.last_line
             );
         };
-        Ok(Tunnel { url: origin?.join("/webhook")?, output })
+        Ok(Tunnel {
+            url: origin?.join("/webhook")?,
+            output,
+        })
     }
 }
 
 impl Tunnel {
     /// Succeeds once a signed ping to the public address is accepted.
     pub async fn wait_until_reachable(&mut self, secret: &SecretString, retry: Duration) -> Result<()> {
-        let dns = if self.url.domain().is_some() { DNS_WAIT } else { Duration::ZERO };
+        let dns = if self.url.domain().is_some() {
+            DNS_WAIT
+        } else {
+            Duration::ZERO
+        };
         self.ping_after(dns, secret, retry).await
     }
 
@@ -158,12 +167,21 @@ impl Tunnel {
 
 impl Output {
     fn of(mut child: Supervised) -> Result<Self> {
-        let (stdout, stderr) =
-            child.stdout.take().zip(child.stderr.take()).context("the tunnel has no pipes")?;
+        let (stdout, stderr) = child
+            .stdout
+            .take()
+            .zip(child.stderr.take())
+            .context("the tunnel has no pipes")?;
         let codec = || LinesCodec::new_with_max_length(MAX_LINE_BYTES);
         let lines = stream::select(FramedRead::new(stdout, codec()), FramedRead::new(stderr, codec()));
-        let lines = lines.map(|line| line.unwrap_or_else(|error| error.to_string())).boxed();
-        Ok(Self { child, lines, last_line: String::new() })
+        let lines = lines
+            .map(|line| line.unwrap_or_else(|error| error.to_string()))
+            .boxed();
+        Ok(Self {
+            child,
+            lines,
+            last_line: String::new(),
+        })
     }
 
     async fn registration(&mut self) -> Result<Url> {
@@ -200,12 +218,17 @@ impl Output {
         while let Ok(Some(line)) = timeout(Duration::from_secs(1), self.lines.next()).await {
             self.last_line = line;
         }
-        Err(anyhow!("the tunnel program ended with {status} (its last words: {})", self.last_line))
+        Err(anyhow!(
+            "the tunnel program ended with {status} (its last words: {})",
+            self.last_line
+        ))
     }
 }
 
 fn names_wrangler(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with("wrangler"))
+    path.rsplit('/')
+        .next()
+        .is_some_and(|name| name.starts_with("wrangler"))
 }
 
 /// The address stands alone in a box. Other lines hold addresses too, such as that of Cloudflare's API.
@@ -217,8 +240,10 @@ fn announced(line: &str) -> Option<Url> {
 
 async fn ping(url: &Url, secret: &SecretString) -> Result<()> {
     let body = r#"{"zen":"Braid is trying its tunnel."}"#;
-    let client =
-        http::client(url).redirect(reqwest::redirect::Policy::none()).timeout(http::STALL).build()?;
+    let client = http::client(url)
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(http::STALL)
+        .build()?;
     let request = client
         .post(url.clone())
         .header("content-type", "application/json")
@@ -226,7 +251,10 @@ async fn ping(url: &Url, secret: &SecretString) -> Result<()> {
         .header("x-github-delivery", random_hex())
         .header("x-hub-signature-256", webhook::sign(secret, body.as_bytes()));
     let status = request.body(body).send().await?.status();
-    ensure!(status == StatusCode::ACCEPTED, "a signed ping was answered with {status}");
+    ensure!(
+        status == StatusCode::ACCEPTED,
+        "a signed ping was answered with {status}"
+    );
     Ok(())
 }
 
@@ -237,7 +265,10 @@ mod tests {
     #[test]
     fn only_the_boxed_address_is_the_tunnels() {
         let boxed = "2026-01-01T00:00:00Z INF |  https://four-odd-random-words.trycloudflare.com     |";
-        assert_eq!(announced(boxed).unwrap().host_str(), Some("four-odd-random-words.trycloudflare.com"));
+        assert_eq!(
+            announced(boxed).unwrap().host_str(),
+            Some("four-odd-random-words.trycloudflare.com")
+        );
         for other in [
             r#"failed to request quick Tunnel: Post "https://api.trycloudflare.com/tunnel": EOF"#,
             "INF |  Your quick Tunnel has been created! Visit it at:  |",

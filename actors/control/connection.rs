@@ -17,7 +17,7 @@ use super::{Message, Socket, queries};
 use crate::actors::links::Links;
 use crate::actors::tasks::{Task, Tasks};
 use crate::http::STALL;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 use crate::socket::{self, Caller, Fault, Operation, Request};
 use crate::store::Author;
 
@@ -87,9 +87,18 @@ async fn perform(links: &Links, author: Author, operation: Operation) -> Result<
             json!(queries::checks(links, links.resolve(item.as_ref(), own)?, logs).await?)
         }
         (Operation::GitToken, _) => json!(queries::git_token(links, &author).await?.expose_secret()),
-        (_, Some(_)) => return Err(Fault::Failed("refused: only the operator may use this command".into())),
+        (_, Some(_)) => {
+            return Err(Fault::Failed(
+                "refused: only the operator may use this command".into(),
+            ));
+        }
         (Operation::Settings, _) => {
-            json!(links.config.fingerprint().map_err(|error| Fault::Failed(error.to_string()))?)
+            json!(
+                links
+                    .config
+                    .fingerprint()
+                    .map_err(|error| Fault::Failed(error.to_string()))?
+            )
         }
         (Operation::Status { item: None }, _) => json!(queries::instance(links).await?),
         (Operation::Status { item }, _) => {
@@ -147,5 +156,7 @@ async fn logs(
 }
 
 async fn send(stream: &mut UnixStream, answer: Result<impl Serialize, Fault>) -> io::Result<()> {
-    stream.write_all((serde_json::to_string(&answer)? + "\n").as_bytes()).await
+    stream
+        .write_all((serde_json::to_string(&answer)? + "\n").as_bytes())
+        .await
 }

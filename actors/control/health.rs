@@ -10,7 +10,7 @@ use super::queries;
 use crate::actors::links::Links;
 use crate::dashboard::{self, Query, Scene};
 use crate::http;
-use crate::time::Time;
+use crate::model::time::Time;
 
 pub async fn serve(links: &Links, listener: &TcpListener) {
     let links = links.clone();
@@ -23,13 +23,18 @@ pub async fn serve(links: &Links, listener: &TcpListener) {
 
 async fn route(links: &Links, request: Request<Incoming>) -> http::Response {
     let asset = |kind, text: &'static str| http::respond(StatusCode::OK, kind, text);
-    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => not_found(),
         "/healthz" => health(links).await,
-        _ if !dashboard::answers_to(host, links.health.ip()) => {
-            http::text(StatusCode::FORBIDDEN, "Open the dashboard by its IP address, or as localhost.\n")
-        }
+        _ if !dashboard::answers_to(host, links.health.ip()) => http::text(
+            StatusCode::FORBIDDEN,
+            "Open the dashboard by its IP address, or as localhost.\n",
+        ),
         "/dashboard.css" => asset("text/css; charset=utf-8", dashboard::STYLE),
         "/dashboard.js" => asset("text/javascript; charset=utf-8", dashboard::SCRIPT),
         "/" => match Query::parse(request.uri().query().unwrap_or_default()) {
@@ -48,9 +53,10 @@ async fn route(links: &Links, request: Request<Incoming>) -> http::Response {
 async fn health(links: &Links) -> http::Response {
     match links.github.health().await.problem {
         None => http::json(StatusCode::OK, &json!({ "status": "ready" })),
-        Some(problem) => {
-            http::json(StatusCode::SERVICE_UNAVAILABLE, &json!({ "status": "degraded", "problem": problem }))
-        }
+        Some(problem) => http::json(
+            StatusCode::SERVICE_UNAVAILABLE,
+            &json!({ "status": "degraded", "problem": problem }),
+        ),
     }
 }
 
@@ -60,7 +66,14 @@ async fn page(links: &Links, query: &Query) -> anyhow::Result<http::Response> {
         None => None,
     };
     let (instance, (activity, _)) = (queries::instance(links).await?, links.to.control.follow().await?);
-    let scene = Scene { query, config: &links.config, instance, item, activity, now: Time::now() };
+    let scene = Scene {
+        query,
+        config: &links.config,
+        instance,
+        item,
+        activity,
+        now: Time::now(),
+    };
     Ok(http::html(StatusCode::OK, scene.page()))
 }
 
@@ -72,7 +85,9 @@ fn guarded(mut response: http::Response) -> http::Response {
         (header::REFERRER_POLICY, "no-referrer"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

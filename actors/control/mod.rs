@@ -19,9 +19,9 @@ pub use self::socket_file::{Socket, link_binary};
 use super::address::{Address, Reply, Unreachable, answer};
 use super::links::Links;
 use super::tasks::Task;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::status::{LogKind, LogLine};
-use crate::time::Time;
 
 const KEPT_LINES: usize = 1000;
 const LINE_BYTES: usize = 2000;
@@ -47,7 +47,12 @@ pub struct State {
 impl Address<Message> {
     pub fn log(&self, item: ItemNumber, kind: LogKind, text: String) {
         let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
-        self.cast(Message::Log(LogLine { at: Time::now(), item, kind, text }));
+        self.cast(Message::Log(LogLine {
+            at: Time::now(),
+            item,
+            kind,
+            text,
+        }));
     }
 
     /// The recent activity, and all that follows it.
@@ -63,7 +68,14 @@ impl Actor for Control {
 
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         self.links.to.control.bind(myself.clone());
-        let (Self { links, socket, health }, actor) = (self.clone(), myself.clone());
+        let (
+            Self {
+                links,
+                socket,
+                health,
+            },
+            actor,
+        ) = (self.clone(), myself.clone());
         let servers = Task::spawn(&myself, async move {
             tokio::join!(
                 connection::serve(&links, &socket, &actor),
@@ -71,7 +83,11 @@ impl Actor for Control {
                 socket.keep_in_place()
             );
         });
-        Ok(State { lines: VecDeque::new(), live: broadcast::Sender::new(256), _servers: servers })
+        Ok(State {
+            lines: VecDeque::new(),
+            live: broadcast::Sender::new(256),
+            _servers: servers,
+        })
     }
 
     async fn handle(
@@ -89,9 +105,10 @@ impl Actor for Control {
                 // Sending fails only when nobody is following.
                 state.live.send(line).ok();
             }
-            Message::Follow(reply) => {
-                answer(reply, (state.lines.iter().cloned().collect(), state.live.subscribe()))
-            }
+            Message::Follow(reply) => answer(
+                reply,
+                (state.lines.iter().cloned().collect(), state.live.subscribe()),
+            ),
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::actors::links::{Instance, Links};
 use crate::actors::producer::Freshness;
 use crate::github::{self, CheckState, ErrorKind};
 use crate::http;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 use crate::reference::ItemReference;
 use crate::socket::{CheckLine, ChecksReport, Fault};
 use crate::status::{self, Mode, Service};
@@ -35,26 +35,42 @@ pub async fn checks(links: &Links, pull: ItemNumber, with_logs: bool) -> Result<
         })?;
     let mut logs_left = if with_logs { LOGS } else { 0 };
     let lines = checks.into_iter().map(|check| {
-        let job = check.job.filter(|_| check.state == CheckState::Fail && logs_left > 0);
+        let job = check
+            .job
+            .filter(|_| check.state == CheckState::Fail && logs_left > 0);
         logs_left -= usize::from(job.is_some());
         async move {
             let log = match job {
-                Some(job) => {
-                    Some(client.log_tail(job).await.unwrap_or_else(|error| format!("(no log: {error})")))
-                }
+                Some(job) => Some(
+                    client
+                        .log_tail(job)
+                        .await
+                        .unwrap_or_else(|error| format!("(no log: {error})")),
+                ),
                 None => None,
             };
-            CheckLine { name: check.name, state: check.state, url: check.url, log }
+            CheckLine {
+                name: check.name,
+                state: check.state,
+                url: check.url,
+                log,
+            }
         }
     });
-    Ok(ChecksReport { head, checks: join_all(lines).await, note: gap })
+    Ok(ChecksReport {
+        head,
+        checks: join_all(lines).await,
+        note: gap,
+    })
 }
 
 /// A push publishes as much as a write does, so the agent's item is reread first here too.
 pub async fn git_token(links: &Links, author: &Author) -> Result<SecretString, Fault> {
     if let Some(claim) = author.claim().cloned() {
         if !claim.authority.may_push() {
-            return Err(Fault::Failed("the agent of a pull request from a fork gets no credential".into()));
+            return Err(Fault::Failed(
+                "the agent of a pull request from a fork gets no credential".into(),
+            ));
         }
         // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
         let read = links.to.producer.read(claim.item, Freshness::New);
@@ -75,11 +91,19 @@ impl Instance {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             started_at: self.started_at,
-            mode: if self.config.github.app.is_some() { Mode::App } else { Mode::Token },
+            mode: if self.config.github.app.is_some() {
+                Mode::App
+            } else {
+                Mode::Token
+            },
             login: self.identity.me.login.clone(),
             ingress: self.ingress.map(|address| format!("http://{address}/webhook")),
             health: format!("http://{}/healthz", self.health),
-            dashboard: format!("http://{}/?key={}", http::reachable(self.health), self.keys.dashboard_key()),
+            dashboard: format!(
+                "http://{}/?key={}",
+                http::reachable(self.health),
+                self.keys.dashboard_key()
+            ),
             github: self.github.health().await,
             tunnel,
         }
@@ -91,9 +115,14 @@ impl Instance {
         named: Option<&ItemReference>,
         own: Option<ItemNumber>,
     ) -> Result<ItemNumber, Fault> {
-        let names = [self.github.client().repository_name(), self.config.github.repository.clone()];
+        let names = [
+            self.github.client().repository_name(),
+            self.config.github.repository.clone(),
+        ];
         match named {
-            Some(reference) => reference.within(&names).map_err(|error| Fault::Usage(error.to_string())),
+            Some(reference) => reference
+                .within(&names)
+                .map_err(|error| Fault::Usage(error.to_string())),
             None => own.ok_or_else(|| Fault::Usage("name the Issue or pull request, such as 12".into())),
         }
     }

@@ -30,7 +30,12 @@ pub struct Socket {
 impl Socket {
     pub fn bind(config: Arc<Config>, exe: PathBuf) -> Result<Self> {
         let listener = ArcSwap::from_pointee(listen(&config)?);
-        Ok(Self { config, exe, listener, replaced: Notify::new() })
+        Ok(Self {
+            config,
+            exe,
+            listener,
+            replaced: Notify::new(),
+        })
     }
 
     pub(super) async fn accept(&self) -> io::Result<UnixStream> {
@@ -91,7 +96,8 @@ fn listen(config: &Config) -> Result<UnixListener> {
 }
 
 fn is_missing(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 /// Creates `path` in place of whatever an earlier Braid left there.
@@ -100,5 +106,7 @@ fn replace<T>(path: &Path, create: impl FnOnce(&Path) -> io::Result<T>) -> Resul
         io::ErrorKind::NotFound => Ok(()),
         _ => Err(error),
     });
-    cleared.and_then(|()| create(path)).with_context(|| format!("cannot create {}", path.display()))
+    cleared
+        .and_then(|()| create(path))
+        .with_context(|| format!("cannot create {}", path.display()))
 }

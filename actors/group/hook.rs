@@ -29,8 +29,13 @@ async fn attempt(links: &Links, command: &[String], worktree: &Path) -> io::Resu
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut output = tempfile::tempfile()?;
     let mut hook = Command::new(program);
-    hook.args(arguments).current_dir(worktree).env_clear().envs(scrubbed_env());
-    hook.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    hook.args(arguments)
+        .current_dir(worktree)
+        .env_clear()
+        .envs(scrubbed_env());
+    hook.stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output.try_clone()?);
     let mut child = links.host.spawn(hook)?;
     let why = match tokio::time::timeout(links.config.limits.turn_seconds.0, child.wait()).await {
         Ok(status) => match status? {
@@ -39,7 +44,9 @@ async fn attempt(links: &Links, command: &[String], worktree: &Path) -> io::Resu
         },
         Err(_) => "ran for `limits.turn_seconds`, and was ended".to_owned(),
     };
-    output.seek(SeekFrom::Start(output.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    output.seek(SeekFrom::Start(
+        output.metadata()?.len().saturating_sub(TAIL_BYTES),
+    ))?;
     let mut tail = Vec::new();
     output.take(TAIL_BYTES).read_to_end(&mut tail)?;
     Ok(Some((why, String::from_utf8_lossy(&tail).into_owned())))

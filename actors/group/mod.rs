@@ -19,11 +19,11 @@ use super::session::{self, Report};
 use super::tasks::Task;
 use crate::agent_session::{Capabilities, TurnEnd};
 use crate::config::Limits;
-use crate::group::Severance;
+use crate::group::Reset;
 use crate::group::step::{self, Following, InHand, OpenSession, Step};
-use crate::ids::{ItemNumber, TurnId};
+use crate::model::ids::{ItemNumber, TurnId};
+use crate::model::time::{Stopwatch, Time};
 use crate::store::Observed;
-use crate::time::{Stopwatch, Time};
 
 /// The reason with which a Group stops when it has nothing left to do.
 pub const RETIRED: &str = "retired";
@@ -35,7 +35,7 @@ pub enum Message {
     /// Tagged with the epoch of the task that sends it.
     Prepared(u64, Result<Box<Prepared>, Setback>),
     ReadForSteer(u64, Option<Observed>),
-    Session(crate::ids::SessionId, Report),
+    Session(crate::model::ids::SessionId, Report),
     /// Too many sessions are idle, and this group's has been so the longest.
     ReleaseSession,
     /// Braid is stopping.
@@ -154,7 +154,10 @@ impl State {
     async fn advance(&mut self) -> Handled {
         let (store, item) = (self.links.store.clone(), self.item);
         loop {
-            let record = store.read(move |tx| tx.record(item)).await?.ok_or("the group has no record")?;
+            let record = store
+                .read(move |tx| tx.record(item))
+                .await?
+                .ok_or("the group has no record")?;
             if !record.group.granted || self.stopping {
                 self.drop_task();
                 (self.prepared, self.rereads) = (None, 0);
@@ -164,7 +167,11 @@ impl State {
             self.report_idle(has_open_session && !record.group.granted);
             match step::next(&record, &hand, &self.links.config.limits, Time::now()) {
                 Step::Expire => store.write(move |tx| tx.expire(item)).await?,
-                Step::Fence(fence) => store.write(move |tx| tx.sever(item, Severance::Turn(fence))).await?,
+                Step::Fence(fence) => {
+                    store
+                        .write(move |tx| tx.reset(item, Reset::RunningTurn(fence)))
+                        .await?
+                }
                 Step::Interrupt => self.interrupt(),
                 Step::CloseSession => self.close_session(),
                 Step::Abandon => self.end_turn(TurnEnd::Unknown { collateral: false }).await?,
@@ -196,7 +203,11 @@ impl State {
             return;
         }
         self.reported_idle = is_idle;
-        let report = if is_idle { groups::Message::SessionIdle } else { groups::Message::SessionNotIdle };
+        let report = if is_idle {
+            groups::Message::SessionIdle
+        } else {
+            groups::Message::SessionNotIdle
+        };
         self.links.to.groups.cast(report(self.item));
     }
 
@@ -210,7 +221,10 @@ impl State {
         InHand {
             stopwatch: self.stopwatch.read(),
             preparing: self.task.is_some()
-                || self.session.as_ref().is_some_and(|child| child.capabilities.is_none()),
+                || self
+                    .session
+                    .as_ref()
+                    .is_some_and(|child| child.capabilities.is_none()),
             session: self.session.as_ref().map(|child| child.open),
             turn: self.turn.as_ref().map(|turn| turn.following),
             stopping: self.stopping,

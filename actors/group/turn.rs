@@ -10,12 +10,12 @@ use crate::actors::producer::Freshness;
 use crate::actors::session::{self, Opening, Session};
 use crate::agent_session::{Activity, Capabilities, ProviderError, ProviderSessionId, TurnEnd, TurnEvent};
 use crate::group::step::{Following, OpenSession};
-use crate::group::{Cause, Group, Severance};
-use crate::ids::{EventId, SessionId};
+use crate::group::{Cause, Group, Reset};
+use crate::model::ids::{EventId, SessionId};
+use crate::model::time::Time;
 use crate::status::LogKind;
 use crate::store::{Claim, Claimed, Observed, Offer};
 use crate::telemetry::{METRIC, PAYLOAD};
-use crate::time::Time;
 
 /// After this many rereads a turn is claimed even though hints keep arriving.
 const REREADS: u32 = 2;
@@ -27,9 +27,16 @@ impl State {
     pub(super) async fn prepare(&mut self, group: Group) -> Handled {
         let Some(prepared) = self.prepared.take() else {
             let links = self.links.clone();
-            let freshness = if self.rereads == 0 { Freshness::Recent } else { Freshness::New };
+            let freshness = if self.rereads == 0 {
+                Freshness::Recent
+            } else {
+                Freshness::New
+            };
             self.start_task(|epoch| async move {
-                Message::Prepared(epoch, prepare::prepare(&links, &group, freshness).await.map(Box::new))
+                Message::Prepared(
+                    epoch,
+                    prepare::prepare(&links, &group, freshness).await.map(Box::new),
+                )
             });
             return Ok(());
         };
@@ -66,12 +73,18 @@ impl State {
         &mut self,
         opened: Result<(ProviderSessionId, Capabilities), ProviderError>,
     ) -> Handled {
-        let Some(child) = &mut self.session else { return Ok(()) };
+        let Some(child) = &mut self.session else {
+            return Ok(());
+        };
         let (item, id) = (self.item, child.open.id);
         let error = match opened {
             Ok((provider_id, capabilities)) => {
                 child.capabilities = Some(capabilities);
-                return Ok(self.links.store.write(move |tx| tx.session_opened(id, &provider_id)).await?);
+                return Ok(self
+                    .links
+                    .store
+                    .write(move |tx| tx.session_opened(id, &provider_id))
+                    .await?);
             }
             Err(error) => error,
         };
@@ -79,7 +92,11 @@ impl State {
         // A missing program or login would fail a new session too, and leaves the history as it was.
         if child.resuming && matches!(error, ProviderError::Failed(_)) {
             tracing::info!(%item, "cannot resume the session, so a new one serves: {error}");
-            return Ok(self.links.store.write(move |tx| tx.sever(item, Severance::Session)).await?);
+            return Ok(self
+                .links
+                .store
+                .write(move |tx| tx.reset(item, Reset::NextSession))
+                .await?);
         }
         let cause = match error {
             ProviderError::NotInstalled(_) => Cause::AgentMissing,
@@ -94,7 +111,11 @@ impl State {
         if self.turn.is_some() {
             self.end_turn(TurnEnd::Unknown { collateral: false }).await
         } else if unasked && self.prepared.is_some() {
-            self.fail(Cause::AgentFailing, "the agent program exited before the turn began".into()).await
+            self.fail(
+                Cause::AgentFailing,
+                "the agent program exited before the turn began".into(),
+            )
+            .await
         } else {
             Ok(())
         }
@@ -102,7 +123,9 @@ impl State {
 
     /// Returns whether the event can change the next step.
     pub(super) async fn heard(&mut self, event: TurnEvent) -> Result<bool, ractor::ActorProcessingErr> {
-        let Some(turn) = &mut self.turn else { return Ok(false) };
+        let Some(turn) = &mut self.turn else {
+            return Ok(false);
+        };
         let (store, item, id) = (&self.links.store, self.item, turn.id);
         turn.following.heard_at = self.stopwatch.read();
         match event {
@@ -110,7 +133,9 @@ impl State {
             TurnEvent::Activity(Activity::Message(text)) => self.log(LogKind::Message, text),
             TurnEvent::Activity(Activity::Command(text)) => self.log(LogKind::Command, text),
             TurnEvent::SteerRead(through) => {
-                store.write(move |tx| tx.steer_read(item, id, EventId(through.cast_signed()))).await?;
+                store
+                    .write(move |tx| tx.steer_read(item, id, EventId(through.cast_signed())))
+                    .await?;
             }
             TurnEvent::Usage(usage) => {
                 tracing::event!(target: METRIC, tracing::Level::INFO,
@@ -120,7 +145,7 @@ impl State {
             }
             TurnEvent::Compacted => {
                 turn.following.owes_context |= !std::mem::replace(&mut turn.compacted, true);
-                store.write(move |tx| tx.sever(item, Severance::Session)).await?;
+                store.write(move |tx| tx.reset(item, Reset::NextSession)).await?;
                 return Ok(true);
             }
             TurnEvent::Ended(end) => return self.end_turn(end).await.map(|()| true),
@@ -130,7 +155,11 @@ impl State {
 
     pub(super) fn read_for_steer(&mut self) {
         let (producer, item) = (self.links.to.producer.clone(), self.item);
-        let freshness = if self.rereads == 0 { Freshness::Recent } else { Freshness::New };
+        let freshness = if self.rereads == 0 {
+            Freshness::Recent
+        } else {
+            Freshness::New
+        };
         // The Producer has recorded why a read failed.
         self.start_task(|epoch| async move {
             Message::ReadForSteer(epoch, producer.read(item, freshness).await.ok())
@@ -140,12 +169,21 @@ impl State {
     /// If the turn cannot be steered, the mention stays pending and the next turn serves it.
     pub(super) async fn steer(&mut self, observed: Option<Observed>) -> Handled {
         self.drop_task();
-        let (Some(turn), Some(child)) = (&mut self.turn, &self.session) else { return Ok(()) };
+        let (Some(turn), Some(child)) = (&mut self.turn, &self.session) else {
+            return Ok(());
+        };
         let (item, resupply) = (self.item, turn.following.owes_context);
         let claim = match observed {
             Some(observed) => {
-                let offer = Offer { session: child.open.id, observed, insist: self.rereads >= REREADS };
-                self.links.store.write(move |tx| tx.steer(item, &offer, resupply)).await?
+                let offer = Offer {
+                    session: child.open.id,
+                    observed,
+                    insist: self.rereads >= REREADS,
+                };
+                self.links
+                    .store
+                    .write(move |tx| tx.steer(item, &offer, resupply))
+                    .await?
             }
             None => Claim::Declined,
         };
@@ -164,11 +202,20 @@ impl State {
     pub(super) async fn end_turn(&mut self, end: TurnEnd) -> Handled {
         let (item, now) = (self.item, self.stopwatch.read());
         let turn = self.turn.take();
-        let span = turn.as_ref().map_or_else(tracing::Span::none, |turn| turn.span.clone());
-        let detail =
-            if let TurnEnd::Failed(failure) = &end { format!(": {}", failure.detail) } else { String::new() };
-        let state =
-            self.links.store.write(move |tx| tx.end_turn(item, &end)).instrument(span.clone()).await?;
+        let span = turn
+            .as_ref()
+            .map_or_else(tracing::Span::none, |turn| turn.span.clone());
+        let detail = if let TurnEnd::Failed(failure) = &end {
+            format!(": {}", failure.detail)
+        } else {
+            String::new()
+        };
+        let state = self
+            .links
+            .store
+            .write(move |tx| tx.end_turn(item, &end))
+            .instrument(span.clone())
+            .await?;
         self.drop_task();
         self.rereads = 0;
         self.links.snapshots.remove(&item);
@@ -197,23 +244,52 @@ impl State {
             spec: prepared.spec(&self.links, id),
             resume,
         };
-        let session = Session { links: self.links.clone(), item: self.item, id, group: self.myself.clone() };
+        let session = Session {
+            links: self.links.clone(),
+            item: self.item,
+            id,
+            group: self.myself.clone(),
+        };
         let actor = crate::actors::child::spawn(session, opening, self.myself.get_cell()).await?;
-        let open = OpenSession { id, idle_since: self.stopwatch.read(), surplus: false, closing: false };
-        self.session = Some(Child { actor, open, capabilities: None, resuming });
+        let open = OpenSession {
+            id,
+            idle_since: self.stopwatch.read(),
+            surplus: false,
+            closing: false,
+        };
+        self.session = Some(Child {
+            actor,
+            open,
+            capabilities: None,
+            resuming,
+        });
         Ok(())
     }
 
     async fn claim(&mut self, session: SessionId, prepared: Prepared) -> Handled {
-        let Prepared { observed, worktree_report, .. } = prepared;
+        let Prepared {
+            observed,
+            worktree_report,
+            ..
+        } = prepared;
         let (item, now, snapshot) = (self.item, Time::now(), observed.snapshot.clone());
         let claim = if self.rereads == 0 && now.since(observed.ended_at) > SHELF_LIFE {
             Claim::Outdated
         } else {
-            let offer = Offer { session, observed, insist: self.rereads >= REREADS };
+            let offer = Offer {
+                session,
+                observed,
+                insist: self.rereads >= REREADS,
+            };
             self.links.store.write(move |tx| tx.claim(item, &offer)).await?
         };
-        let Claim::Claimed(Claimed { turn: id, mut input, trace, .. }) = claim else {
+        let Claim::Claimed(Claimed {
+            turn: id,
+            mut input,
+            trace,
+            ..
+        }) = claim
+        else {
             self.rereads += 1;
             return Ok(());
         };
@@ -224,8 +300,11 @@ impl State {
             tracing::info!(%item, "turn started");
             tracing::info!(target: PAYLOAD, context = input.context, request = input.request, "turn input");
         });
-        let can_steer =
-            self.session.as_ref().and_then(|child| child.capabilities).is_some_and(|can| can.steer);
+        let can_steer = self
+            .session
+            .as_ref()
+            .and_then(|child| child.capabilities)
+            .is_some_and(|can| can.steer);
         let started_at = self.stopwatch.read();
         let following = Following {
             started_at,
@@ -234,7 +313,12 @@ impl State {
             can_steer,
             owes_context: false,
         };
-        self.turn = Some(Turn { id, following, compacted: false, span });
+        self.turn = Some(Turn {
+            id,
+            following,
+            compacted: false,
+            span,
+        });
         self.rereads = 0;
         self.links.snapshots.insert(item, snapshot);
         self.tell_session(session::Message::Run(input));
@@ -246,12 +330,17 @@ impl State {
         let item = self.item;
         (self.prepared, self.rereads) = (None, 0);
         tracing::warn!(%item, "cannot start a turn: {detail}");
-        Ok(self.links.store.write(move |tx| tx.fail(item, cause, Some(detail))).await?)
+        Ok(self
+            .links
+            .store
+            .write(move |tx| tx.fail(item, cause, Some(detail)))
+            .await?)
     }
 
     fn log(&self, kind: LogKind, text: String) {
         if let Some(turn) = self.turn.as_ref().filter(|_| kind != LogKind::Turn) {
-            turn.span.in_scope(|| tracing::info!(target: PAYLOAD, %kind, text, "agent activity"));
+            turn.span
+                .in_scope(|| tracing::info!(target: PAYLOAD, %kind, text, "agent activity"));
         }
         self.links.to.control.log(self.item, kind, text);
     }

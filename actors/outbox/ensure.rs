@@ -3,14 +3,15 @@
 use super::submission::Fresh;
 use crate::actors::links::Links;
 use crate::actors::producer::Freshness;
-use crate::context::ledger::{Key, Part, Standing};
-use crate::context::snapshot::Item;
+use crate::context::ledger::Visibility;
 use crate::context::visible;
-use crate::ids::{ItemKind, ItemNumber};
+use crate::model::ids::{ItemKind, ItemNumber};
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::Item;
+use crate::model::write::{HeadUse, Receipt};
 use crate::socket::Fault;
 use crate::store::{Author, Recorded};
-use crate::writer::Receipt;
-use crate::writer::branch::{self, Head, HeadUse};
+use crate::writer::branch::{self, Head};
 use crate::writer::request::{NewPull, base_for};
 
 pub enum Ensured {
@@ -29,30 +30,52 @@ pub async fn plan(
     let issue = &fresh.snapshot.item;
     let number = issue.number;
     if issue.kind() == ItemKind::Pr {
-        let receipt = Receipt { url: issue.url.clone(), comment: None, number: Some(number) };
+        let receipt = Receipt {
+            url: issue.url.clone(),
+            comment: None,
+            number: Some(number),
+        };
         return Ok(Ensured::Already(Recorded::Exists(receipt)));
     }
     let base = base_for(&fresh.snapshot)?;
     if head.is_some_and(|head| head == base) {
-        return Err(Fault::Usage(format!("`{base}` is the base branch: give another --head, or none")));
+        return Err(Fault::Usage(format!(
+            "`{base}` is the base branch: give another --head, or none"
+        )));
     }
     let earlier_pulls = refresh_pulls(links, number).await?;
-    let first_folder = head.and_then(|head| head.split('/').next()).unwrap_or(branch::PREFIX);
+    let first_folder = head
+        .and_then(|head| head.split('/').next())
+        .unwrap_or(branch::PREFIX);
     let existing = links.github.client().branches_starting(first_folder).await?;
 
     // This comes after the branches are listed. Otherwise a branch that an earlier call made in between would be
     // taken for someone else's.
     let named_head = head.cloned();
-    if let Some(recorded) = links.store.read(move |tx| tx.ensured(number, named_head.as_deref())).await? {
+    if let Some(recorded) = links
+        .store
+        .read(move |tx| tx.ensured(number, named_head.as_deref()))
+        .await?
+    {
         return Ok(Ensured::Already(recorded));
     }
     let (head, head_use) = match (head, issue.branches.as_slice()) {
-        (Some(name), _) => (name.clone(), use_of_named(links, author, issue, name, &existing).await?),
+        (Some(name), _) => (
+            name.clone(),
+            use_of_named(links, author, issue, name, &existing).await?,
+        ),
         (None, [sole]) if sole.name != base => (sole.name.clone(), HeadUse::Commit),
-        (None, _) => (branch::default_name(number, earlier_pulls, &existing), HeadUse::Create),
+        (None, _) => (
+            branch::default_name(number, earlier_pulls, &existing),
+            HeadUse::Create,
+        ),
     };
     let title = title.cloned().unwrap_or_else(|| default_title(fresh));
-    Ok(Ensured::New(NewPull { head, head_use, title }))
+    Ok(Ensured::New(NewPull {
+        head,
+        head_use,
+        title,
+    }))
 }
 
 async fn use_of_named(
@@ -79,15 +102,22 @@ async fn use_of_named(
     } else {
         Head::Other
     };
-    Ok(branch::head_use(name, head, author.claim().map(|claim| claim.authority))?)
+    Ok(branch::head_use(
+        name,
+        head,
+        author.claim().map(|claim| claim.authority),
+    )?)
 }
 
 /// The Issue's title, unless it is withheld.
 fn default_title(fresh: &Fresh) -> String {
     let issue = &fresh.snapshot.item;
     let key = Key(issue.number, Part::Title);
-    let entry = fresh.observed.as_ref().and_then(|read| read.observation.ledger.entries.get(&key));
-    if entry.is_some_and(|entry| entry.standing == Standing::Shown) {
+    let entry = fresh
+        .observed
+        .as_ref()
+        .and_then(|read| read.observation.ledger.entries.get(&key));
+    if entry.is_some_and(|entry| entry.visibility == Visibility::Shown) {
         visible::line(&issue.title.body)
     } else {
         format!("Implement #{}", issue.number)

@@ -19,11 +19,11 @@ use tokio::time::Instant;
 use super::address::{Address, Reply, answer, tell};
 use super::links::Links;
 use super::tasks::{Task, Tasks};
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
+use crate::model::time::Time;
+use crate::model::write::Receipt;
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{self, Author, NextWrite};
-use crate::time::Time;
-use crate::writer::Receipt;
 use crate::writer::pacing::Lane;
 
 /// How long other writes wait for the one that is being attended to.
@@ -114,7 +114,11 @@ impl Outbox {
         if state.attending.len() >= MOST_AT_ONCE {
             return Ok(None);
         }
-        let newest = state.attending.values().map(|attendance| attendance.began_at.elapsed()).min();
+        let newest = state
+            .attending
+            .values()
+            .map(|attendance| attendance.began_at.elapsed())
+            .min();
         if let Some(waited) = newest
             && waited < PATIENCE
         {
@@ -126,7 +130,10 @@ impl Outbox {
             Some(NextWrite::Attend(intent)) => {
                 let lane = intent.lane();
                 let attend = async move { Message::Attended(lane, sending::attend(&links, *intent).await) };
-                let attendance = Attendance { began_at: Instant::now(), _task: Task::report(myself, attend) };
+                let attendance = Attendance {
+                    began_at: Instant::now(),
+                    _task: Task::report(myself, attend),
+                };
                 state.attending.insert(lane, attendance);
                 Ok(Some(Time::now() + PATIENCE))
             }

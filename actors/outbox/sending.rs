@@ -7,13 +7,13 @@ use tracing::Instrument;
 use super::submission::reread;
 use crate::actors::links::Links;
 use crate::actors::producer::{Freshness, ReadError};
-use crate::events::{Hint, Target};
 use crate::github::Destination;
+use crate::model::hint::{Hint, Target};
+use crate::model::time::Time;
+use crate::model::write::{Class, WriteState};
 use crate::store::{Clearance, Intent, Result, Tx};
 use crate::telemetry::METRIC;
-use crate::time::Time;
 use crate::writer::lifecycle::Sent;
-use crate::writer::{Class, WriteState};
 
 /// A write that has waited longer than this since its item was read has it read again.
 const JUST_READ: Duration = Duration::from_millis(250);
@@ -45,7 +45,10 @@ async fn look_for(links: &Links, intent: &Intent) -> Result<()> {
     if let Err(error) = links.to.producer.read(intent.item, Freshness::New).await {
         return read_failed(links, intent, &error).await;
     }
-    links.store.write(move |tx| tx.resolve_uncertain(id, looked_at)).await
+    links
+        .store
+        .write(move |tx| tx.resolve_uncertain(id, looked_at))
+        .await
 }
 
 async fn check_and_send(links: &Links, intent: &Intent) -> Result<()> {
@@ -69,10 +72,19 @@ async fn check_and_send(links: &Links, intent: &Intent) -> Result<()> {
 }
 
 async fn send(links: &Links, intent: &Intent, leased_until: Time) -> Result<()> {
-    let Intent { id, item, status_comment, .. } = *intent;
+    let Intent {
+        id,
+        item,
+        status_comment,
+        ..
+    } = *intent;
     // If this process is suspended past its lease, another may own the instance and have sent the write itself.
     let client = links.github.client().at_once(leased_until);
-    let destination = Destination { item, url: &intent.url, status_comment };
+    let destination = Destination {
+        item,
+        url: &intent.url,
+        status_comment,
+    };
     let sent = client.apply(&intent.progress.write, &destination).await;
     log(intent, &sent);
     let record = move |tx: &Tx| {

@@ -9,16 +9,16 @@ use tracing::Instrument;
 use super::ensure::{self, Ensured};
 use crate::actors::links::Links;
 use crate::actors::producer::{Freshness, ReadError};
-use crate::context::snapshot::Snapshot;
+use crate::context::marker::{Marker, Purpose};
 use crate::github::ErrorKind;
 use crate::group::prompts;
-use crate::ids::{CommentId, Digest, ItemNumber};
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::snapshot::Snapshot;
+use crate::model::write::{Receipt, WriteState};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
-use crate::writer::marker::{Marker, Purpose};
 use crate::writer::request::{Action, Byline, expect_kind, expect_labels};
-use crate::writer::{Receipt, WriteState};
 
 /// A write's item, as freshly as it could be had.
 pub struct Fresh {
@@ -33,7 +33,10 @@ pub async fn submit(links: &Links, author: Author, request: WriteRequest) -> Res
     if let Some(trace) = author.claim().and_then(|claim| claim.trace.as_ref()) {
         trace.adopt(&span);
     }
-    let request = WriteRequest { action: request.action.without_invisible(), ..request };
+    let request = WriteRequest {
+        action: request.action.without_invisible(),
+        ..request
+    };
     let id = match record(links, author, request).instrument(span).await? {
         Recorded::Intent(id) => id,
         Recorded::Exists(receipt) => return Ok(receipt),
@@ -45,22 +48,34 @@ pub async fn submit(links: &Links, author: Author, request: WriteRequest) -> Res
             )));
         }
     };
-    let settled =
-        links.store.until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
+    let settled = links
+        .store
+        .until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
     let settled = timeout_at(deadline, settled).await.ok().and_then(|outcome| {
-        outcome.inspect_err(|error| tracing::warn!("cannot follow a recorded write: {error}")).ok()
+        outcome
+            .inspect_err(|error| tracing::warn!("cannot follow a recorded write: {error}"))
+            .ok()
     });
-    let Some(Outcome { state, receipt, error }) = settled else {
-        return Err(Fault::Unconfirmed("the write is recorded, and GitHub has not confirmed it yet".into()));
+    let Some(Outcome {
+        state,
+        receipt,
+        error,
+    }) = settled
+    else {
+        return Err(Fault::Unconfirmed(
+            "the write is recorded, and GitHub has not confirmed it yet".into(),
+        ));
     };
     let why = error.unwrap_or_default();
     match state {
         WriteState::Applied => Ok(receipt),
         WriteState::Superseded => Err(Fault::Fenced(format!("the write was not sent, because {why}"))),
-        WriteState::Ambiguous => {
-            Err(Fault::Unconfirmed(format!("the write may or may not have been applied: {why}")))
-        }
-        WriteState::Partial => Err(Fault::Failed(format!("only part of the write was applied: {why}"))),
+        WriteState::Ambiguous => Err(Fault::Unconfirmed(format!(
+            "the write may or may not have been applied: {why}"
+        ))),
+        WriteState::Partial => Err(Fault::Failed(format!(
+            "only part of the write was applied: {why}"
+        ))),
         _ => Err(Fault::Failed(format!("the write was not applied: {why}"))),
     }
 }
@@ -89,7 +104,10 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
     }
     let item = target(links, own, &request).await?;
     // A link can only widen the reach of a trusted turn, so a stranger's code is refused without the cost of a read.
-    if author.claim().is_some_and(|claim| claim.authority.is_on_strangers_code()) {
+    if author
+        .claim()
+        .is_some_and(|claim| claim.authority.is_on_strangers_code())
+    {
         check_authority(links, &author, &request.action, item).await?;
     }
     let fresh = read_until_listed(links, &author, item, request.action.comment()).await?;
@@ -115,7 +133,9 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
 
     let marker = Marker::new(Purpose::Write);
     let (write, receipt) =
-        request.action.resolve(&fresh.snapshot, &byline(links, &author), &marker, new_pull)?;
+        request
+            .action
+            .resolve(&fresh.snapshot, &byline(links, &author), &marker, new_pull)?;
     let proposal = Proposal {
         item,
         operation: write.creates_comment().then_some(marker.operation),
@@ -126,7 +146,10 @@ async fn record(links: &Links, author: Author, request: WriteRequest) -> Result<
         verified_at,
         trace: TraceParent::current(),
     };
-    Ok(links.store.write(move |tx| tx.record_write(&author, &proposal, named_head.as_deref())).await?)
+    Ok(links
+        .store
+        .write(move |tx| tx.record_write(&author, &proposal, named_head.as_deref()))
+        .await?)
 }
 
 async fn check_authority(
@@ -146,10 +169,21 @@ async fn check_authority(
 fn byline<'a>(links: &'a Links, author: &Author) -> Byline<'a> {
     let me = &links.identity.me;
     let Some(claim) = author.claim() else {
-        return Byline { me, name: "Braid", role: "operator" };
+        return Byline {
+            me,
+            name: "Braid",
+            role: "operator",
+        };
     };
-    let name = links.config.profile_for(claim.kind).map_or("Braid", |profile| profile.shown_name());
-    Byline { me, name, role: prompts::role(claim.kind) }
+    let name = links
+        .config
+        .profile_for(claim.kind)
+        .map_or("Braid", |profile| profile.shown_name());
+    Byline {
+        me,
+        name,
+        role: prompts::role(claim.kind),
+    }
 }
 
 async fn target(links: &Links, own: Option<ItemNumber>, request: &WriteRequest) -> Result<ItemNumber, Fault> {
@@ -157,8 +191,15 @@ async fn target(links: &Links, own: Option<ItemNumber>, request: &WriteRequest) 
         (Action::EnsurePull { comment, .. }, None, None) => *comment,
         (action, ..) => action.comment(),
     };
-    let Some(id) = comment else { return links.resolve(request.item.as_ref(), own) };
-    match own.filter(|own| links.snapshots.get(own).is_some_and(|seen| seen.item.comment(id).is_some())) {
+    let Some(id) = comment else {
+        return links.resolve(request.item.as_ref(), own);
+    };
+    match own.filter(|own| {
+        links
+            .snapshots
+            .get(own)
+            .is_some_and(|seen| seen.item.comment(id).is_some())
+    }) {
         Some(own) => Ok(own),
         None => links.github.client().locate(id).await.map_err(|error| {
             Fault::Failed(match error.kind() {
@@ -199,14 +240,20 @@ async fn read(links: &Links, author: &Author, item: ItemNumber) -> Result<Fresh,
                 let checked = links.store.read(move |tx| tx.recheck(&claim)).await?;
                 checked.map_err(|stale| Fault::stale(stale.fence))?;
             }
-            return Ok(Fresh { snapshot: observed.snapshot.clone(), observed: Some(observed) });
+            return Ok(Fresh {
+                snapshot: observed.snapshot.clone(),
+                observed: Some(observed),
+            });
         }
         Ok(Err(error)) if error.is_gone() => error.to_string(),
         Ok(Err(error)) => format!("#{item} cannot be read now ({error}); try again"),
         Err(_) => format!("#{item} cannot be read now (GitHub is slow or rate-limited); try again"),
     };
     match links.snapshots.get(&item) {
-        Some(snapshot) if own == Some(item) => Ok(Fresh { snapshot, observed: None }),
+        Some(snapshot) if own == Some(item) => Ok(Fresh {
+            snapshot,
+            observed: None,
+        }),
         _ => Err(Fault::Failed(format!("nothing was recorded, because {failure}"))),
     }
 }

@@ -15,9 +15,9 @@ use super::poller;
 use crate::actors::address::{Reply, answer, tell};
 use crate::actors::links::Links;
 use crate::actors::tasks::Task;
-use crate::events::Target;
 use crate::github::webhook::{Delivery, Gate};
 use crate::http;
+use crate::model::hint::Target;
 use crate::telemetry::{METRIC, TraceParent};
 
 pub enum Message {
@@ -47,9 +47,16 @@ impl Actor for Ingress {
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         let (listener, gate, actor) = (self.listener.clone(), self.gate.clone(), myself.clone());
         let server = Task::spawn(&myself, async move {
-            http::serve(&listener, move |request| receive(gate.clone(), actor.clone(), request)).await;
+            http::serve(&listener, move |request| {
+                receive(gate.clone(), actor.clone(), request)
+            })
+            .await;
         });
-        Ok(State { batch: Vec::new(), callers: Vec::new(), _server: server })
+        Ok(State {
+            batch: Vec::new(),
+            callers: Vec::new(),
+            _server: server,
+        })
     }
 
     async fn handle(
@@ -85,7 +92,16 @@ impl Ingress {
         // The Tunnel pings itself, which does not show that GitHub's webhooks arrive.
         let from_github = batch.iter().any(|(delivery, _)| delivery.event != "ping");
         let committed = self.links.store.write(move |tx| {
-            for (Delivery { id, event, action, hints }, trace) in &batch {
+            for (
+                Delivery {
+                    id,
+                    event,
+                    action,
+                    hints,
+                },
+                trace,
+            ) in &batch
+            {
                 if tx.accept_delivery(id, event, action.as_deref())? {
                     hints.iter().try_for_each(|hint| tx.hint(hint, trace.as_ref()))?;
                 }
@@ -98,7 +114,10 @@ impl Ingress {
         }
         tracing::event!(target: METRIC, tracing::Level::INFO,  monotonic_counter.braid.webhooks = count);
         if from_github {
-            self.links.to.poller.cast(poller::Message::Heard { poll_now: unplaced });
+            self.links
+                .to
+                .poller
+                .cast(poller::Message::Heard { poll_now: unplaced });
         }
         true
     }
@@ -111,7 +130,10 @@ async fn receive(gate: Arc<Gate>, ingress: ActorRef<Message>, request: Request<I
     };
     let span = tracing::info_span!(parent: None, "webhook", event = delivery.event, action = delivery.action);
     let (reply, stored) = oneshot::channel();
-    tell(&ingress, Message::Delivery(delivery, span.in_scope(TraceParent::current), reply));
+    tell(
+        &ingress,
+        Message::Delivery(delivery, span.in_scope(TraceParent::current), reply),
+    );
     match stored.await {
         Ok(true) => http::text(StatusCode::ACCEPTED, "accepted\n"),
         _ => http::text(

@@ -20,9 +20,9 @@ use super::links::Links;
 use super::tasks::Task;
 use crate::events::EventKind;
 use crate::events::schedule::{self, Activity, ReadPriority};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::store::{self, Observed};
-use crate::time::Time;
 
 /// How long a read that found a request may serve the turn that it starts.
 const RECENT: Duration = Duration::from_secs(2);
@@ -104,7 +104,11 @@ impl Actor for Producer {
                 return Ok(());
             }
             Message::Done(item, epoch, read) => {
-                if state.running.get(&item).is_none_or(|running| running.epoch != epoch) {
+                if state
+                    .running
+                    .get(&item)
+                    .is_none_or(|running| running.epoch != epoch)
+                {
                     return Ok(());
                 }
                 self.finish(&myself, state, item, read)?;
@@ -127,7 +131,10 @@ impl Producer {
         freshness: Freshness,
         reply: Reply<Read>,
     ) {
-        let recent = state.finished.get_mut(&item).and_then(|read| read.for_turn.take());
+        let recent = state
+            .finished
+            .get_mut(&item)
+            .and_then(|read| read.for_turn.take());
         match (state.running.get_mut(&item), recent) {
             (None, Some(observed)) if freshness == Freshness::Recent => answer(reply, Ok(observed)),
             (Some(running), _) if running.priority == ReadPriority::Urgent => match freshness {
@@ -146,7 +153,9 @@ impl Producer {
         item: ItemNumber,
         read: Read,
     ) -> Result<(), ActorProcessingErr> {
-        let Some(running) = state.running.remove(&item) else { return Ok(()) };
+        let Some(running) = state.running.remove(&item) else {
+            return Ok(());
+        };
         let for_turn = match &read {
             Err(ReadError::Store(error)) => return Err(error.clone().into()),
             // A spare read can wait minutes between its pages, so it may be old when it ends.
@@ -155,7 +164,13 @@ impl Producer {
             }
             _ => None,
         };
-        state.finished.insert(item, FinishedRead { at: Instant::now(), for_turn });
+        state.finished.insert(
+            item,
+            FinishedRead {
+                at: Instant::now(),
+                for_turn,
+            },
+        );
         for reply in running.callers {
             answer(reply, read.clone());
         }
@@ -172,8 +187,11 @@ impl Producer {
     ) -> Result<(), ActorProcessingErr> {
         let slots = ReadPriority::Urgent.slots() + ReadPriority::Background.slots();
         let most = (state.running.len() + state.finished.len() + slots) as u32;
-        let (due, check) =
-            self.0.store.read(move |tx| Ok((tx.due_reads(most)?, tx.next_sender_check()?))).await?;
+        let (due, check) = self
+            .0
+            .store
+            .read(move |tx| Ok((tx.due_reads(most)?, tx.next_sender_check()?)))
+            .await?;
 
         if let (Some(check), None) = (check, &state.sender_check) {
             let links = self.0.clone();
@@ -185,8 +203,16 @@ impl Producer {
         let rest = (self.0.config.runtime.retry_seconds.0 / 2).min(RECENT);
         let after = |read: &FinishedRead, wait: Duration| now + wait.saturating_sub(read.at.elapsed());
         let activity = Activity {
-            running: state.running.iter().map(|(item, read)| (*item, read.priority)).collect(),
-            resting_until: state.finished.iter().map(|(item, read)| (*item, after(read, rest))).collect(),
+            running: state
+                .running
+                .iter()
+                .map(|(item, read)| (*item, read.priority))
+                .collect(),
+            resting_until: state
+                .finished
+                .iter()
+                .map(|(item, read)| (*item, after(read, rest)))
+                .collect(),
         };
         let plan = schedule::plan(&due, activity, now);
         for (item, priority) in plan.start {
@@ -212,15 +238,25 @@ impl Producer {
         let task = Task::report(myself, async move {
             Message::Done(item, epoch, reading::read(&links, item, priority).await)
         });
-        state
-            .running
-            .insert(item, RunningRead { epoch, priority, callers, next_callers: Vec::new(), _task: task });
+        state.running.insert(
+            item,
+            RunningRead {
+                epoch,
+                priority,
+                callers,
+                next_callers: Vec::new(),
+                _task: task,
+            },
+        );
     }
 }
 
 fn starts_a_turn(observed: &Observed) -> bool {
     let mut kinds = observed.observation.changes.iter().map(|change| change.kind);
     kinds.any(|kind| {
-        matches!(kind, EventKind::Mention { .. } | EventKind::Assign | EventKind::Lifecycle { .. })
+        matches!(
+            kind,
+            EventKind::Mention { .. } | EventKind::Assign | EventKind::Lifecycle { .. }
+        )
     })
 }

@@ -15,10 +15,10 @@ use crate::actors::tasks::Task;
 use crate::events::schedule::Cadence;
 use crate::github::Cursor;
 use crate::github::budget::Priority;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::store::{Sweep, Tx};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
 
 const CURSOR: &str = "poll cursor";
 /// After this many failed polls in a row, health says that Braid is not seeing what happens.
@@ -70,7 +70,10 @@ impl Actor for Poller {
             tokio::time::sleep(links.config.github.reconcile_seconds.0).await;
             Message::Sweep
         });
-        Ok(State { sweep: Some(first_sweep), ..State::default() })
+        Ok(State {
+            sweep: Some(first_sweep),
+            ..State::default()
+        })
     }
 
     async fn handle(
@@ -100,7 +103,9 @@ impl Actor for Poller {
             Message::Poll => {
                 state.is_polling = true;
                 state.owes_poll = false;
-                state.poll = Some(Task::report(&myself, async move { Message::Polled(poll(&links).await) }));
+                state.poll = Some(Task::report(&myself, async move {
+                    Message::Polled(poll(&links).await)
+                }));
             }
             Message::Polled(result) => {
                 state.is_polling = false;
@@ -150,7 +155,9 @@ impl Poller {
         }
         state.failures = state.failures.saturating_add(1);
         if state.failures >= FAILURES_TO_REPORT {
-            self.0.github.set_polling_problem(Some(format!("polling keeps failing: {problem}")));
+            self.0
+                .github
+                .set_polling_problem(Some(format!("polling keeps failing: {problem}")));
         }
         state.problem = Some(problem);
         Ok(())
@@ -158,7 +165,10 @@ impl Poller {
 }
 
 async fn poll(links: &Links) -> anyhow::Result<()> {
-    let (stored, origin) = links.store.read(|tx| Ok((tx.setting(CURSOR)?, tx.origin()?))).await?;
+    let (stored, origin) = links
+        .store
+        .read(|tx| Ok((tx.setting(CURSOR)?, tx.origin()?)))
+        .await?;
     let cursor = stored
         .unwrap_or_else(|| Cursor::starting_at(origin.map_or(links.identity.now, |origin| origin.since)));
     let (hints, next) = links.github.client().poll(&cursor).await?;
@@ -167,19 +177,29 @@ async fn poll(links: &Links) -> anyhow::Result<()> {
     }
     let span = tracing::info_span!(parent: None, "poll", hints = hints.len());
     let commit = links.store.write(move |tx| {
-        hints.iter().try_for_each(|hint| tx.hint(hint, TraceParent::current().as_ref()))?;
+        hints
+            .iter()
+            .try_for_each(|hint| tx.hint(hint, TraceParent::current().as_ref()))?;
         tx.set(CURSOR, Some(next))
     });
     Ok(commit.instrument(span).await?)
 }
 
 async fn sweep(links: &Links) -> anyhow::Result<()> {
-    let (Sweep(pulls), is_listing_due) =
-        links.store.write(|tx| Ok((tx.sweep()?, tx.is_listing_due()?))).await?;
+    let (Sweep(pulls), is_listing_due) = links
+        .store
+        .write(|tx| Ok((tx.sweep()?, tx.is_listing_due()?)))
+        .await?;
     // Waiting for budget must not put off the next round, which also rereads the running items.
     let github = &links.config.github;
     let deadline = github.reconcile_seconds.0.max(github.timeout_seconds.0);
-    let listing = async { if is_listing_due { screening::list_collaborators(links).await } else { Ok(()) } };
+    let listing = async {
+        if is_listing_due {
+            screening::list_collaborators(links).await
+        } else {
+            Ok(())
+        }
+    };
     let both = async { tokio::join!(listing, check_pulls(links, &pulls)) };
     let (listed, checked) = tokio::time::timeout(deadline, both).await?;
     checked.and(listed)
@@ -189,7 +209,16 @@ async fn check_pulls(links: &Links, pulls: &[ItemNumber]) -> anyhow::Result<()> 
     if pulls.is_empty() {
         return Ok(());
     }
-    let pulses = links.github.client().with_priority(Priority::Background).pulses(pulls).await?;
-    let note = move |tx: &Tx| pulses.into_iter().try_for_each(|(item, pulse)| tx.note_pulse(item, pulse));
+    let pulses = links
+        .github
+        .client()
+        .with_priority(Priority::Background)
+        .pulses(pulls)
+        .await?;
+    let note = move |tx: &Tx| {
+        pulses
+            .into_iter()
+            .try_for_each(|(item, pulse)| tx.note_pulse(item, pulse))
+    };
     Ok(links.store.write(note).await?)
 }

@@ -9,17 +9,17 @@ use tracing::Instrument;
 
 use crate::actors::address::Unreachable;
 use crate::actors::links::Links;
-use crate::context::snapshot::{Roles, Snapshot};
 use crate::context::trust::Policy;
 use crate::context::visible;
 use crate::events::schedule::ReadPriority;
 use crate::events::{self, Evidence, Observation};
 use crate::github::budget::Priority;
 use crate::github::{self, Client, ErrorKind, Presence};
-use crate::ids::ItemNumber;
-use crate::store::{self, Hinted, Observed, Recollection};
+use crate::model::ids::ItemNumber;
+use crate::model::snapshot::{Roles, Snapshot};
+use crate::model::time::Time;
+use crate::store::{self, Hinted, Observed, PriorState};
 use crate::telemetry::{METRIC, TraceParent};
-use crate::time::Time;
 
 /// How long a role is believed, for text. A mention's role is always asked afresh.
 const ROLE_LIFE: Duration = Duration::from_secs(300);
@@ -43,7 +43,7 @@ pub enum ReadError {
 pub struct Case {
     pub policy: Policy,
     pub snapshot: Arc<Snapshot>,
-    pub recollection: Recollection,
+    pub prior: PriorState,
     pub roles: Roles,
     pub made_head: bool,
 }
@@ -58,7 +58,9 @@ pub(super) async fn read(
     if let Some(trace) = &hinted.trace {
         trace.adopt(&span);
     }
-    let read = catch_panic(observe(links, item, priority, &hinted)).instrument(span).await;
+    let read = catch_panic(observe(links, item, priority, &hinted))
+        .instrument(span)
+        .await;
     tracing::event!(target: METRIC, tracing::Level::INFO,  monotonic_counter.braid.reads = 1_u64, ok = read.is_ok());
     match &read {
         Err(error) if error.is_gone() => {
@@ -80,7 +82,10 @@ pub(super) async fn read(
 /// A panic counts as a failed read of this one item. Left to kill the Producer, it would meet the successor too,
 /// which finds the same hint, until the instance stopped.
 async fn catch_panic<T>(read: impl Future<Output = Result<T, ReadError>>) -> Result<T, ReadError> {
-    AssertUnwindSafe(read).catch_unwind().await.unwrap_or(Err(ReadError::Panicked))
+    AssertUnwindSafe(read)
+        .catch_unwind()
+        .await
+        .unwrap_or(Err(ReadError::Panicked))
 }
 
 async fn observe(
@@ -110,26 +115,44 @@ async fn observe(
         );
         let (snapshot, began_at) = fetched?;
         let recalled = snapshot.clone();
-        let recollection = links.store.read(move |tx| tx.recall(&recalled, began_at)).await?;
+        let prior = links
+            .store
+            .read(move |tx| tx.prior_state(&recalled, began_at))
+            .await?;
 
         let me = client.viewer().unwrap_or_else(|| links.identity.me.clone());
-        let policy = Policy::new(&links.config, &me, &recollection.accounts, snapshot.item.kind());
-        let accounts = events::accounts(&snapshot, &recollection.insiders);
-        let mut summoners = events::summoners(&policy, &snapshot, &recollection.ledger);
-        summoners.retain(|summoner| accounts.contains(summoner));
-        let others: Vec<_> = accounts.into_iter().filter(|account| !summoners.contains(account)).collect();
+        let policy = Policy::new(&links.config, &me, &prior.accounts, snapshot.item.kind());
+        let accounts = events::accounts(&snapshot, &prior.insiders);
+        let mut requesters = events::requesters(&policy, &snapshot, &prior.ledger);
+        requesters.retain(|requester| accounts.contains(requester));
+        let others: Vec<_> = accounts
+            .into_iter()
+            .filter(|account| !requesters.contains(account))
+            .collect();
         let others = role_client.roles(others, asked_at - role_life);
-        let (mut roles, fresh) = tokio::try_join!(others, role_client.roles(summoners, asked_at))?;
+        let (mut roles, fresh) = tokio::try_join!(others, role_client.roles(requesters, asked_at))?;
         roles.extend(fresh);
 
-        let revision = recollection.revision;
-        let made_head = made_head(links, &snapshot, &recollection).await;
-        let case = Case { policy, snapshot: snapshot.clone(), recollection, roles: roles.clone(), made_head };
+        let revision = prior.revision;
+        let made_head = made_head(links, &snapshot, &prior).await;
+        let case = Case {
+            policy,
+            snapshot: snapshot.clone(),
+            prior,
+            roles: roles.clone(),
+            made_head,
+        };
         let shared = links.clone();
         let judged = tokio::task::spawn_blocking(move || case.judge(&shared.visible)).await;
         let observation = Arc::new(judged.map_err(|_| ReadError::Panicked)?);
 
-        let observed = Observed { snapshot, observation, revision, began_at, ended_at: Time::now() };
+        let observed = Observed {
+            snapshot,
+            observation,
+            revision,
+            began_at,
+            ended_at: Time::now(),
+        };
         let (committed, hinted, trace) = (observed.clone(), hinted.clone(), TraceParent::current());
         let commit = links.store.write(move |tx| {
             for (account, role) in &roles {
@@ -139,7 +162,10 @@ async fn observe(
         });
         if let Some(revision) = commit.await? {
             // A steer may tell the running turn of anything in this read. It fails if no turn runs, as it should.
-            links.snapshots.replace(item, observed.snapshot.clone(), false).ok();
+            links
+                .snapshots
+                .replace(item, observed.snapshot.clone(), false)
+                .ok();
             return Ok(Observed { revision, ..observed });
         }
     }
@@ -171,21 +197,24 @@ async fn fetch(
                 return Err(github::Error::new(ErrorKind::Transient, message));
             }
         }
-        let wait = missing_for.max(FIRST_WAIT_FOR_MISSING).min(patience - missing_for);
+        let wait = missing_for
+            .max(FIRST_WAIT_FOR_MISSING)
+            .min(patience - missing_for);
         tokio::time::sleep(wait).await;
     }
 }
 
 /// Whether a new head is the group's own push. If git cannot say, it is taken for someone else's, which wakes the agent.
-async fn made_head(links: &Links, snapshot: &Snapshot, recollection: &Recollection) -> bool {
-    let (Some(pull), Some((source, worktree))) = (&snapshot.item.pull, &recollection.worktree) else {
+async fn made_head(links: &Links, snapshot: &Snapshot, prior: &PriorState) -> bool {
+    let (Some(pull), Some((source, worktree))) = (&snapshot.item.pull, &prior.worktree) else {
         return false;
     };
-    if recollection.ledger.head.as_ref() == Some(&pull.head.commit) {
+    if prior.ledger.head.as_ref() == Some(&pull.head.commit) {
         return false;
     }
     let made = links.source(source).made(worktree, &pull.head.commit).await;
-    made.inspect_err(|error| tracing::warn!("cannot tell who made a commit: {error}")).unwrap_or(false)
+    made.inspect_err(|error| tracing::warn!("cannot tell who made a commit: {error}"))
+        .unwrap_or(false)
 }
 
 impl Case {
@@ -194,7 +223,14 @@ impl Case {
         let Self {
             policy,
             snapshot,
-            recollection: Recollection { ledger, traces, inherited, dismissed, .. },
+            prior:
+                PriorState {
+                    ledger,
+                    past_writes,
+                    inherited,
+                    dismissed,
+                    ..
+                },
             roles,
             made_head,
         } = self;
@@ -203,7 +239,7 @@ impl Case {
             snapshot,
             roles,
             ledger,
-            traces,
+            past_writes,
             inherited,
             dismissed,
             made_head: *made_head,

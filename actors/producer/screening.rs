@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use crate::actors::links::Links;
-use crate::context::snapshot::Role;
 use crate::github::ErrorKind;
 use crate::github::budget::Priority;
+use crate::model::snapshot::Role;
+use crate::model::time::Time;
 use crate::store::{self, SenderCheck};
-use crate::time::Time;
 
 /// The collaborators are listed again after this long for each page that they fill, so the hourly cost is fixed.
 const LISTING_LASTS: Duration = Duration::from_secs(300);
@@ -16,10 +16,17 @@ const PAGE: usize = 100;
 /// Lets collaborators' hints pass the strangers' ones, however many of those wait.
 pub async fn list_collaborators(links: &Links) -> anyhow::Result<()> {
     let trust = &links.config.trust;
-    let collaborators = links.github.client().collaborators(trust.content.min(trust.mention)).await?;
+    let collaborators = links
+        .github
+        .client()
+        .collaborators(trust.content.min(trust.mention))
+        .await?;
     let pages = collaborators.as_ref().map_or(0, Vec::len) / PAGE + 1;
     let lasts = LISTING_LASTS * pages as u32;
-    Ok(links.store.write(move |tx| tx.note_collaborators(collaborators.as_deref(), lasts)).await?)
+    Ok(links
+        .store
+        .write(move |tx| tx.note_collaborators(collaborators.as_deref(), lasts))
+        .await?)
 }
 
 /// Looks up one stranger, when the spare share of the budget allows.
@@ -36,10 +43,16 @@ pub async fn check_sender(links: &Links, check: SenderCheck) -> store::Result<()
             Role::None
         }
         Err(error) => {
-            tracing::warn!(login = check.sender.login, "cannot look up a role, and will try again: {error}");
+            tracing::warn!(
+                login = check.sender.login,
+                "cannot look up a role, and will try again: {error}"
+            );
             tokio::time::sleep(links.config.runtime.retry_seconds.0 * 5).await;
             return Ok(());
         }
     };
-    links.store.write(move |tx| tx.finish_sender_check(&check, role)).await
+    links
+        .store
+        .write(move |tx| tx.finish_sender_check(&check, role))
+        .await
 }

@@ -29,14 +29,13 @@ use crate::config::Config;
 use crate::context::visible;
 use crate::github::webhook::Gate;
 use crate::github::{self, Credentials, ErrorKind, Identity};
-use crate::ids::ItemKind;
+use crate::model::ids::ItemKind;
+use crate::model::time::{Time, back_off};
 use crate::provider::Host;
 use crate::socket::Keys;
 use crate::status::Service;
 use crate::store::{self, Database, Lease, Origin};
-use crate::time::{Time, back_off};
-use crate::worktree;
-use crate::{home, http};
+use crate::{home, http, worktree};
 
 /// Bodies that needed the Markdown parser are remembered up to this size in all.
 const PARSED_BYTES: u64 = 8 << 20;
@@ -74,7 +73,10 @@ pub async fn start(options: Options) -> Result<Running> {
     home::prepare(&config)?;
     let (lease, Ports { health, ingress }) = take_ports_and_lease(&config).await?;
     let starting = http::serve(&health, |_| async {
-        http::json(StatusCode::SERVICE_UNAVAILABLE, &serde_json::json!({ "status": "starting" }))
+        http::json(
+            StatusCode::SERVICE_UNAVAILABLE,
+            &serde_json::json!({ "status": "starting" }),
+        )
     });
 
     let to = Addresses::default();
@@ -92,7 +94,10 @@ pub async fn start(options: Options) -> Result<Running> {
         alarm: None,
         ended: Some(report_end),
     };
-    let tree = Tree { runtime: Actor::spawn(None, Runtime, state).await?.0, ended };
+    let tree = Tree {
+        runtime: Actor::spawn(None, Runtime, state).await?.0,
+        ended,
+    };
     to.runtime.bind(tree.runtime.clone());
     let (links, doors) = tokio::select! {
         passed = pass_gates(options, config, store, github, to, Ports { health: health.clone(), ingress }) => passed?,
@@ -135,8 +140,15 @@ impl Drop for Tree {
 async fn take_ports_and_lease(config: &Arc<Config>) -> Result<(Lease, Ports)> {
     let ports = async {
         let health = listen(config.server.health, "server.health").await?;
-        let ingress = config.github.app.as_ref().map(|_| listen(config.server.ingress, "server.ingress"));
-        anyhow::Ok(Ports { health, ingress: OptionFuture::from(ingress).await.transpose()? })
+        let ingress = config
+            .github
+            .app
+            .as_ref()
+            .map(|_| listen(config.server.ingress, "server.ingress"));
+        anyhow::Ok(Ports {
+            health,
+            ingress: OptionFuture::from(ingress).await.transpose()?,
+        })
     };
     let (ports, config) = (ports.await, config.clone());
     let take = move || {
@@ -165,7 +177,9 @@ async fn pass_gates(
 ) -> Result<(Links, Doors)> {
     let ingress = ingress.zip(options.credentials.webhook_secret().cloned());
     let host = async {
-        Host::start(options.exe.clone(), config.providers_dir()).await.context("cannot start the watchdog")
+        Host::start(options.exe.clone(), config.providers_dir())
+            .await
+            .context("cannot start the watchdog")
     };
     let (host, identity) = tokio::try_join!(host, identify(&config, &store, &github))?;
     let exe = control::link_binary(&config, &options.exe)?;
@@ -173,7 +187,10 @@ async fn pass_gates(
         exe,
         identity,
         started_at: Time::now(),
-        ingress: ingress.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?,
+        ingress: ingress
+            .as_ref()
+            .map(|(listener, _)| listener.local_addr())
+            .transpose()?,
         health: health.local_addr()?,
         keys: Keys::new(home::operator_key(&config)?),
         store,
@@ -192,18 +209,36 @@ async fn pass_gates(
 
     let config = &links.config;
     let socket = Arc::new(Socket::bind(config.clone(), options.exe)?);
-    let control = Control { links: links.clone(), socket, health };
-    let tunnel = ingress.as_ref().zip(links.ingress).map(|((_, secret), ingress)| Tunnel {
+    let control = Control {
         links: links.clone(),
-        webhook_secret: secret.clone(),
-        ingress,
-        enabled: options.tunnel,
-    });
+        socket,
+        health,
+    };
+    let tunnel = ingress
+        .as_ref()
+        .zip(links.ingress)
+        .map(|((_, secret), ingress)| Tunnel {
+            links: links.clone(),
+            webhook_secret: secret.clone(),
+            ingress,
+            enabled: options.tunnel,
+        });
     let ingress = ingress.map(|(listener, secret)| {
         let gate = Arc::new(Gate::new(&secret, &config.github, links.identity.repository_id));
-        Ingress { links: links.clone(), listener, gate }
+        Ingress {
+            links: links.clone(),
+            listener,
+            gate,
+        }
     });
-    Ok((links, Doors { control, ingress, tunnel }))
+    Ok((
+        links,
+        Doors {
+            control,
+            ingress,
+            tunnel,
+        },
+    ))
 }
 
 /// Waits out a network that is not up yet. A bad credential is an error at once.
@@ -211,38 +246,59 @@ async fn identify(config: &Config, store: &StoreHandle, github: &GitHubHandle) -
     let (client, configured) = (github.client(), &config.github.repository);
     let origin = store.read(|tx| tx.origin()).await?;
     let identify = || client.identify_as(origin.as_ref().and_then(|origin| origin.id_of(configured)));
-    let identity = identify.retry(waits(config)).when(is_transient).notify(log_retry).await?;
+    let identity = identify
+        .retry(waits(config))
+        .when(is_transient)
+        .notify(log_retry)
+        .await?;
     if identity.archived {
-        bail!("{} is archived, so Braid could publish nothing: unarchive it in its settings", identity.name);
+        bail!(
+            "{} is archived, so Braid could publish nothing: unarchive it in its settings",
+            identity.name
+        );
     }
-    if let Some((cause, remedy)) =
-        origin.as_ref().and_then(|it| it.obstacle(identity.repository_id, configured))
+    if let Some((cause, remedy)) = origin
+        .as_ref()
+        .and_then(|it| it.obstacle(identity.repository_id, configured))
     {
         bail!("{cause}: {remedy}");
     }
     if !identity.me.is_bot()
-        && config.profiles.iter().flat_map(|profile| &profile.actor).any(|actor| identity.me.is(actor))
+        && config
+            .profiles
+            .iter()
+            .flat_map(|profile| &profile.actor)
+            .any(|actor| identity.me.is(actor))
     {
         bail!(
             "a profile's `actor` is {}, who owns the token, so their own comments would never wake an agent: remove `actor`, or use another account",
             identity.me.login
         );
     }
-    let (since, mut accounts) =
-        origin.map_or((identity.now, BTreeSet::new()), |origin| (origin.since, origin.accounts));
+    let (since, mut accounts) = origin.map_or((identity.now, BTreeSet::new()), |origin| {
+        (origin.since, origin.accounts)
+    });
     accounts.insert(identity.me.clone());
-    let origin =
-        Origin { repository_id: identity.repository_id, configured: configured.clone(), since, accounts };
+    let origin = Origin {
+        repository_id: identity.repository_id,
+        configured: configured.clone(),
+        since,
+        accounts,
+    };
     store.write(move |tx| tx.set_origin(&origin)).await?;
     Ok(identity)
 }
 
 async fn check_agents_and_sources(links: &Links) -> Result<()> {
-    let profiles =
-        || [ItemKind::Issue, ItemKind::Pr].into_iter().filter_map(|kind| links.config.profile_for(kind));
+    let profiles = || {
+        [ItemKind::Issue, ItemKind::Pr]
+            .into_iter()
+            .filter_map(|kind| links.config.profile_for(kind))
+    };
     let providers: BTreeSet<_> = profiles().map(|profile| &profile.provider).collect();
-    let agents =
-        providers.into_iter().map(|name| async { anyhow::Ok(links.to.providers.connection(name).await?) });
+    let agents = providers
+        .into_iter()
+        .map(|name| async { anyhow::Ok(links.to.providers.connection(name).await?) });
     let workspaces: BTreeSet<_> = profiles().map(|profile| &profile.workspace).collect();
     let sources = workspaces.into_iter().map(|workspace| async move {
         let source = links.source(workspace);
@@ -252,7 +308,11 @@ async fn check_agents_and_sources(links: &Links) -> Result<()> {
         }
         let client = links.github.client();
         let get_token = || client.git_token();
-        let token = get_token.retry(waits(&links.config)).when(is_transient).notify(log_retry).await?;
+        let token = get_token
+            .retry(waits(&links.config))
+            .when(is_transient)
+            .notify(log_retry)
+            .await?;
         let clone = || source.ensure(&token, show_progress);
         let is_download = |error: &worktree::Error| matches!(error, worktree::Error::Fetch { .. });
         let few_waits = waits(&links.config).take(CLONE_TRIES - 1);
@@ -276,7 +336,12 @@ fn is_transient(error: &github::Error) -> bool {
 }
 
 async fn advance(links: &Links, stage: Stage) -> Result<()> {
-    links.to.runtime.call(|reply| Message::Advance(stage, reply)).await?.map_err(|why| anyhow!(why))
+    links
+        .to
+        .runtime
+        .call(|reply| Message::Advance(stage, reply))
+        .await?
+        .map_err(|why| anyhow!(why))
 }
 
 async fn listen(address: SocketAddr, key: &str) -> Result<Arc<TcpListener>> {

@@ -27,9 +27,8 @@ use super::queue::Queue;
 use super::store::StoreHandle;
 use super::tasks::Task;
 use super::tunnel::Tunnel;
-use crate::queue::back_off;
+use crate::model::time::{Time, back_off};
 use crate::store;
-use crate::time::Time;
 
 /// A part that fails this often within [`WINDOW`] stops the instance.
 const RESTARTS: usize = 10;
@@ -131,7 +130,13 @@ impl Actor for Runtime {
                     Stage::Identified(links) => state.links = Some(links),
                     Stage::Open(doors) => state.doors = Some(doors),
                 }
-                answer(reply, state.start_missing(&myself).await.map_err(|(_, error)| error.to_string()));
+                answer(
+                    reply,
+                    state
+                        .start_missing(&myself)
+                        .await
+                        .map_err(|(_, error)| error.to_string()),
+                );
             }
             #[cfg(feature = "crash-requests")]
             Message::Crash(name, reply) => answer(reply, state.crash(&name).await),
@@ -149,7 +154,10 @@ impl Actor for Runtime {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let found = state.children.iter().find(|(_, child)| Some(child.get_id()) == event.actor_id());
+        let found = state
+            .children
+            .iter()
+            .find(|(_, child)| Some(child.get_id()) == event.actor_id());
         match (found.map(|(part, _)| *part), event) {
             (_, SupervisionEvent::ActorFailed(_, error))
                 if matches!(error.downcast_ref(), Some(store::Error::LeaseLost)) =>
@@ -172,7 +180,10 @@ impl State {
     async fn start_missing(&mut self, myself: &ActorRef<Message>) -> Result<(), (Part, SpawnErr)> {
         for part in Part::iter() {
             if !self.children.contains_key(&part) {
-                let child = self.spawn(part, myself.get_cell()).await.map_err(|error| (part, error))?;
+                let child = self
+                    .spawn(part, myself.get_cell())
+                    .await
+                    .map_err(|error| (part, error))?;
                 self.children.extend(child.map(|child| (part, child)));
             }
         }
@@ -195,12 +206,21 @@ impl State {
             (Part::Queue, Some(links), Some(_)) => child(Queue(links), parent).await,
             (Part::Poller, Some(links), Some(_)) => child(Poller(links), parent).await,
             (Part::Control, _, Some(doors)) => child(doors.control.clone(), parent).await,
-            (Part::Ingress, _, Some(Doors { ingress: Some(ingress), .. })) => {
-                child(ingress.clone(), parent).await
-            }
-            (Part::Tunnel, _, Some(Doors { tunnel: Some(tunnel), .. })) => {
-                child(tunnel.clone(), parent).await
-            }
+            (
+                Part::Ingress,
+                _,
+                Some(Doors {
+                    ingress: Some(ingress),
+                    ..
+                }),
+            ) => child(ingress.clone(), parent).await,
+            (
+                Part::Tunnel,
+                _,
+                Some(Doors {
+                    tunnel: Some(tunnel), ..
+                }),
+            ) => child(tunnel.clone(), parent).await,
             _ => return Ok(None),
         };
         spawned.map(Some)
@@ -220,21 +240,32 @@ impl State {
         self.children
             .extract_if(.., |other, _| *other == part || depends(*other))
             .for_each(|(_, child)| child.kill());
-        self.alarm = Some(Task::alarm(myself, now + back_off(FIRST_RESTART, count as u32), Message::Start));
+        self.alarm = Some(Task::alarm(
+            myself,
+            now + back_off(FIRST_RESTART, count as u32),
+            Message::Start,
+        ));
     }
 
     /// Stop intake, settle groups, drain the outbox, release the lease, close the Store.
     async fn wind_down(&mut self) {
-        self.stop(&[Part::Tunnel, Part::Ingress, Part::Poller, Part::Queue]).await;
+        self.stop(&[Part::Tunnel, Part::Ingress, Part::Poller, Part::Queue])
+            .await;
         if let (Some(links), Some(_)) = (&self.links, &self.doors) {
             if !matches!(
-                timeout(links.config.limits.interrupt_seconds.0 + GRACE, links.to.groups.settle()).await,
+                timeout(
+                    links.config.limits.interrupt_seconds.0 + GRACE,
+                    links.to.groups.settle()
+                )
+                .await,
                 Ok(Ok(()))
             ) {
                 tracing::warn!("some turns did not end in time, and will run again at the next start");
             }
             let deadline = Time::now() + GRACE;
-            let drained = self.store.until(move |tx| Ok((!tx.has_write_due_by(deadline)?).then_some(())));
+            let drained = self
+                .store
+                .until(move |tx| Ok((!tx.has_write_due_by(deadline)?).then_some(())));
             if !matches!(timeout(GRACE, drained).await, Ok(Ok(()))) {
                 tracing::warn!("some writes are still unsent, and will go out at the next start");
             }
@@ -266,7 +297,9 @@ impl State {
     }
 
     fn end(&mut self, myself: &ActorRef<Message>, outcome: anyhow::Result<()>) {
-        std::mem::take(&mut self.children).values().for_each(ActorCell::kill);
+        std::mem::take(&mut self.children)
+            .values()
+            .for_each(ActorCell::kill);
         if let Some(ended) = self.ended.take() {
             answer(ended, outcome);
         }
@@ -276,11 +309,19 @@ impl State {
     /// Makes a part panic by its name, or any one group, session or connection.
     #[cfg(feature = "crash-requests")]
     async fn crash(&self, name: &str) -> bool {
-        let children = |part| self.children.get(&part).map(ActorCell::get_children).unwrap_or_default();
+        let children = |part| {
+            self.children
+                .get(&part)
+                .map(ActorCell::get_children)
+                .unwrap_or_default()
+        };
         let actor = match name {
             "store" => return super::crash::panic_in_store(&self.store).await,
             "group" => children(Part::Groups).pop(),
-            "session" => children(Part::Groups).iter().flat_map(ActorCell::get_children).next(),
+            "session" => children(Part::Groups)
+                .iter()
+                .flat_map(ActorCell::get_children)
+                .next(),
             "connection" => children(Part::Providers).pop(),
             _ => self
                 .children

@@ -54,7 +54,12 @@ pub async fn mention_to_model(sandbox: Sandbox) {
         let began = Instant::now();
         let thread = codex.call("thread/start", settings).await;
         let input = json!([{ "type": "text", "text": "It wobbles. Why?" }]);
-        codex.call("turn/start", json!({ "threadId": thread["thread"]["id"], "input": input })).await;
+        codex
+            .call(
+                "turn/start",
+                json!({ "threadId": thread["thread"]["id"], "input": input }),
+            )
+            .await;
         let turn = world.next_turn().await;
         directly.push(turn.received_at() - began + ROUND_TRIP);
         turn.end();
@@ -71,10 +76,16 @@ pub async fn context() {
     let requests = graphql_requests_before_a_turn(&World::start(Mode::App).await, 251).await;
     report("GraphQL requests before a turn, 251 comments", requests);
     let [(small_time, small_memory), (time, memory)] = [context_of(250).await, context_of(2500).await];
-    report("`braid context`, 2,500 comments against 250", against(time, small_time));
+    report(
+        "`braid context`, 2,500 comments against 250",
+        against(time, small_time),
+    );
     report(
         "Peak memory that a turn adds, 2,500 comments against 250",
-        format!("{memory:.1} MB against {small_memory:.1} MB: {:.2}x", memory / small_memory),
+        format!(
+            "{memory:.1} MB against {small_memory:.1} MB: {:.2}x",
+            memory / small_memory
+        ),
     );
 }
 
@@ -98,24 +109,45 @@ async fn context_of(comments: usize) -> (Duration, f64) {
 impl Codex {
     async fn start(world: &World) -> Self {
         let home = world.operator.folder.join("baseline");
-        let provider = Agent::Codex.scripted_provider("".as_ref(), world.model.url(), &home).unwrap();
+        let provider = Agent::Codex
+            .scripted_provider("".as_ref(), world.model.url(), &home)
+            .unwrap();
         let mut command = Command::new(&provider.command[0]);
         command.arg("app-server").envs(provider.env).kill_on_drop(true);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut codex = Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child };
-        codex.call("initialize", json!({ "clientInfo": { "name": "baseline", "version": "0" } })).await;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut codex = Self {
+            lines: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
+        };
+        codex
+            .call(
+                "initialize",
+                json!({ "clientInfo": { "name": "baseline", "version": "0" } }),
+            )
+            .await;
         codex.send(json!({ "method": "initialized" })).await;
         codex
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Value {
-        self.send(json!({ "id": method, "method": method, "params": params })).await;
+        self.send(json!({ "id": method, "method": method, "params": params }))
+            .await;
         self.until(|message| message["id"] == method).await["result"].take()
     }
 
     async fn send(&mut self, message: Value) {
-        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .await
+            .unwrap();
     }
 
     async fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {

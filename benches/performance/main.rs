@@ -22,7 +22,10 @@ use braid::config::Sandbox;
 
 #[tokio::main]
 async fn main() {
-    let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let named: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let wanted = |name: &str| named.is_empty() || named.iter().any(|argument| argument == name);
     if wanted("latency") {
         latency::mention_to_model(Sandbox::Workspace).await;
@@ -53,7 +56,12 @@ fn millis(time: Duration) -> String {
 }
 
 fn against(time: Duration, baseline: Duration) -> String {
-    format!("{} against {}: {:.2}x", millis(time), millis(baseline), time.div_duration_f64(baseline))
+    format!(
+        "{} against {}: {:.2}x",
+        millis(time),
+        millis(baseline),
+        time.div_duration_f64(baseline)
+    )
 }
 
 /// `VmRSS` is what the process has now, and `VmHWM` its peak.

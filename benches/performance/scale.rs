@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use braid::config::{Config, Seconds};
 use braid::demo::standin::Request;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep};
 
@@ -45,7 +45,10 @@ pub async fn a_thousand_items() {
     );
 
     world.config.github.poll_seconds = seconds(60.0);
-    report("Restart to ready, 1,000 groups against 10", against(restart(&mut world).await, restart_with_ten));
+    report(
+        "Restart to ready, 1,000 groups against 10",
+        against(restart(&mut world).await, restart_with_ten),
+    );
     // Threads left over from the start end after 10 s, and the lease is first renewed after 20.
     sleep(Duration::from_secs(12)).await;
     let before = cpu_time(world.pid());
@@ -72,7 +75,12 @@ async fn restart(world: &mut World) -> Duration {
 /// People comment on the busy items, and now and then mention Braid on a new one. The agent answers every turn.
 async fn busy_hour(world: &mut World, busy: &[ItemNumber]) {
     world.stop().await;
-    let usual = Config::new("", "", world.config.providers["agent"].clone(), &world.config.folder);
+    let usual = Config::new(
+        "",
+        "",
+        world.config.providers["agent"].clone(),
+        &world.config.folder,
+    );
     let faster = |Seconds(usual)| Seconds(usual / SPEED);
     world.config.github.poll_seconds = faster(usual.github.poll_seconds);
     world.config.github.reconcile_seconds = faster(usual.github.reconcile_seconds);
@@ -81,7 +89,10 @@ async fn busy_hour(world: &mut World, busy: &[ItemNumber]) {
     world.serve().await;
     let (from, writes_from) = (world.github.requests().len(), world.github.writes().len());
 
-    let (mut comments, mut mentions) = (interval(HOUR / SPEED / COMMENTS), interval(HOUR / SPEED / MENTIONS));
+    let (mut comments, mut mentions) = (
+        interval(HOUR / SPEED / COMMENTS),
+        interval(HOUR / SPEED / MENTIONS),
+    );
     let (mut asked, mut waits, mut turns) = (HashMap::new(), Vec::new(), JoinSet::new());
     let (mut commented, mut end) = (0, Box::pin(sleep(HOUR / SPEED)));
     loop {
@@ -103,11 +114,22 @@ async fn busy_hour(world: &mut World, busy: &[ItemNumber]) {
     }
     let answered = turns.join_all().await.len();
     let requests = world.github.requests().split_off(from);
-    let writes: Vec<_> = world.github.writes().split_off(writes_from).iter().map(|write| write.at).collect();
+    let writes: Vec<_> = world
+        .github
+        .writes()
+        .split_off(writes_from)
+        .iter()
+        .map(|write| write.at)
+        .collect();
     let spent = |of: fn(&Request) -> u64| requests.iter().map(of).sum::<u64>();
     let busiest = writes
         .iter()
-        .map(|from| writes.iter().filter(|at| (*from..*from + HOUR / 60 / SPEED).contains(at)).count())
+        .map(|from| {
+            writes
+                .iter()
+                .filter(|at| (*from..*from + HOUR / 60 / SPEED).contains(at))
+                .count()
+        })
         .max();
     report(
         "A busy hour: comments, mentions, turns answered",
@@ -133,5 +155,9 @@ fn cpu_time(pid: u32) -> Duration {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
     let stats =
         threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
-    Duration::from_nanos(stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+    Duration::from_nanos(
+        stats
+            .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum(),
+    )
 }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use braid::github::webhook;
-use braid::ids::random_hex;
+use braid::model::ids::random_hex;
 use bytes::Bytes;
 use futures::future::join_all;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -26,8 +26,12 @@ pub async fn acknowledgements() {
     let world = World::start_with(Mode::App, |config| config.runtime.retry_seconds = seconds(2.0)).await;
     // Braid follows the Issue, so each delivery is also committed as a hint, and the Issue is reread meanwhile.
     world.idle_issue("It wobbles.").await;
-    let delivery =
-        world.github.deliveries().into_iter().rfind(|delivery| delivery.event == "issue_comment").unwrap();
+    let delivery = world
+        .github
+        .deliveries()
+        .into_iter()
+        .rfind(|delivery| delivery.event == "issue_comment")
+        .unwrap();
     let mut payload: serde_json::Value = serde_json::from_slice(&delivery.body).unwrap();
     for n in 0..(PAYLOAD_BYTES - payload.to_string().len()) / 80 {
         payload["repository"][format!("more_{n:03}_url")] =
@@ -38,14 +42,28 @@ pub async fn acknowledgements() {
     let mut node = Command::new("node");
     node.args(["--input-type=module", "-e", OCTOKIT])
         .current_dir(std::env::var("BRAID_BENCH_BASELINE").unwrap());
-    let mut node = node.env("SECRET", &secret).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-    let port = BufReader::new(node.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let mut node = node
+        .env("SECRET", &secret)
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let port = BufReader::new(node.stdout.take().unwrap())
+        .lines()
+        .next_line()
+        .await
+        .unwrap()
+        .unwrap();
 
     let (baseline, _) = flood(&format!("http://127.0.0.1:{port}/webhook"), &secret, &body).await;
     let (rate, slowest) = flood(&world.github.webhook_url().unwrap(), &secret, &body).await;
     report(
         "Durable webhook acknowledgements, against @octokit/webhooks",
-        format!("{rate:.0}/s against {baseline:.0}/s: {:.2}x; slowest {}", rate / baseline, millis(slowest)),
+        format!(
+            "{rate:.0}/s against {baseline:.0}/s: {:.2}x; slowest {}",
+            rate / baseline,
+            millis(slowest)
+        ),
     );
 }
 
@@ -61,8 +79,9 @@ async fn flood(url: &str, secret: &str, body: &Bytes) -> (f64, Duration) {
                 .post(url)
                 .header("content-type", "application/json")
                 .header("x-github-event", "issue_comment");
-            let request =
-                request.header("x-github-delivery", random_hex()).header("x-hub-signature-256", &signature);
+            let request = request
+                .header("x-github-delivery", random_hex())
+                .header("x-hub-signature-256", &signature);
             request
                 .body(body.clone())
                 .send()
@@ -78,5 +97,8 @@ async fn flood(url: &str, secret: &str, body: &Bytes) -> (f64, Duration) {
         waits
     };
     let waits = join_all((0..CONNECTIONS).map(|_| connection())).await.concat();
-    (waits.len() as f64 / SPELL.as_secs_f64(), waits.into_iter().max().unwrap())
+    (
+        waits.len() as f64 / SPELL.as_secs_f64(),
+        waits.into_iter().max().unwrap(),
+    )
 }

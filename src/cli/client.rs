@@ -53,7 +53,9 @@ impl Client {
                 "when it is back, see `braid status`; a write with the same --request-id is never doubled",
             )
         };
-        self.answers(operation)?.next().unwrap_or_else(|| Err(unanswered().into()))
+        self.answers(operation)?
+            .next()
+            .unwrap_or_else(|| Err(unanswered().into()))
     }
 
     pub fn answers<T: DeserializeOwned>(
@@ -61,15 +63,22 @@ impl Client {
         operation: Operation,
     ) -> Result<impl Iterator<Item = Result<T>>> {
         // The system accepts connections for a suspended process, which would leave the operator waiting for ever.
-        if matches!(operation, Operation::Status { .. } | Operation::Pause { .. } | Operation::Settings) {
+        if matches!(
+            operation,
+            Operation::Status { .. } | Operation::Pause { .. } | Operation::Settings
+        ) {
             self.stream.set_read_timeout(Some(STALL))?;
         }
-        let request =
-            serde_json::to_string(&Request { key: self.key.expose_secret().to_owned(), operation })? + "\n";
+        let request = serde_json::to_string(&Request {
+            key: self.key.expose_secret().to_owned(),
+            operation,
+        })? + "\n";
         if request.len() > MAX_REQUEST_BYTES {
             return Err(Failure::from(Fault::too_large()).into());
         }
-        self.stream.write_all(request.as_bytes()).context("cannot reach Braid")?;
+        self.stream
+            .write_all(request.as_bytes())
+            .context("cannot reach Braid")?;
         Ok(BufReader::new(self.stream).lines().map(|line| {
             let answer: Result<T, Fault> = serde_json::from_str(&line.map_err(unheard)?)
                 .context("cannot read Braid's answer; is this `braid` the version that is serving?")?;

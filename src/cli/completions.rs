@@ -15,7 +15,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut offered = clap::Command::new("braid")
         .version(env!("CARGO_PKG_VERSION"))
         .args(all.get_arguments().cloned())
-        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        .subcommands(
+            all.get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned(),
+        );
     // The generator panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut offered, "braid", &mut script);

@@ -58,11 +58,17 @@ pub(super) fn warn_if_not_in_effect(locator: &Locator, config: &Config) {
 
 /// The keys that have changed since the running Braid started, if one runs and any have.
 fn not_in_effect(locator: &Locator, config: &Config) -> Result<Option<String>> {
-    let Some(client) = Client::try_connect(locator)? else { return Ok(None) };
+    let Some(client) = Client::try_connect(locator)? else {
+        return Ok(None);
+    };
     let running: Fingerprint = client.ask(Operation::Settings)?;
     let in_file = config.fingerprint()?;
     let keys = running.differences(&in_file);
-    Ok(if keys.is_empty() { None } else { Some(keys.join(", ")) })
+    Ok(if keys.is_empty() {
+        None
+    } else {
+        Some(keys.join(", "))
+    })
 }
 
 fn check(locator: &Locator, format: Format) -> Result<()> {
@@ -73,7 +79,13 @@ fn check(locator: &Locator, format: Format) -> Result<()> {
         _ => Failure::from(error),
     })?;
     let (file, repository) = (file.display().to_string(), &config.github.repository);
-    let mode = if config.github.app.is_some() { "app" } else { "token" };
+    let mode = if config.github.app.is_some() {
+        "app"
+    } else {
+        "token"
+    };
     let report = json!({ "valid": true, "file": file, "repository": repository, "mode": mode });
-    format.print(&report, |_| format!("{GOOD}ok{GOOD:#} {file} serves {repository} in {mode} mode"))
+    format.print(&report, |_| {
+        format!("{GOOD}ok{GOOD:#} {file} serves {repository} in {mode} mode")
+    })
 }

@@ -12,10 +12,10 @@ use crate::context::ledger::Ledger;
 use crate::context::trust::Policy;
 use crate::context::visible;
 use crate::events;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::reference::ItemReference;
-use crate::store::{Database, Recollection};
-use crate::time::Time;
+use crate::store::{Database, PriorState};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,23 +35,46 @@ struct Printed {
 pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
     let config = Arc::new(locator.load()?);
     let mut database = Database::peek(config.clone())?;
-    let origin = database.as_mut().map(|database| database.read(|tx| tx.origin())).transpose()?.flatten();
+    let origin = database
+        .as_mut()
+        .map(|database| database.read(|tx| tx.origin()))
+        .transpose()?
+        .flatten();
     let client = setup::connect(&config).await?;
-    let identity = client.identify_as(origin.map(|origin| origin.repository_id)).await?;
-    let item = item.within(&[identity.name, config.github.repository.clone()]).map_err(Failure::usage)?;
+    let identity = client
+        .identify_as(origin.map(|origin| origin.repository_id))
+        .await?;
+    let item = item
+        .within(&[identity.name, config.github.repository.clone()])
+        .map_err(Failure::usage)?;
 
     let began_at = Time::now();
     let snapshot = Arc::new(client.read(item).await?);
-    let recollection = match &mut database {
-        Some(database) => database.read(|tx| tx.recall(&snapshot, began_at))?,
-        None => Recollection { ledger: Ledger::starting(identity.now), ..Recollection::default() },
+    let prior = match &mut database {
+        Some(database) => database.read(|tx| tx.prior_state(&snapshot, began_at))?,
+        None => PriorState {
+            ledger: Ledger::starting(identity.now),
+            ..PriorState::default()
+        },
     };
-    let roles = client.roles(events::accounts(&snapshot, &recollection.insiders), began_at).await?;
-    let policy = Policy::new(&config, &identity.me, &recollection.accounts, snapshot.item.kind());
-    let case = Case { policy, snapshot, recollection, roles, made_head: false };
+    let roles = client
+        .roles(events::accounts(&snapshot, &prior.insiders), began_at)
+        .await?;
+    let policy = Policy::new(&config, &identity.me, &prior.accounts, snapshot.item.kind());
+    let case = Case {
+        policy,
+        snapshot,
+        prior,
+        roles,
+        made_head: false,
+    };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {
-        output::json(&Printed { item, bytes: context.len(), context })
+        output::json(&Printed {
+            item,
+            bytes: context.len(),
+            context,
+        })
     } else {
         output::text(&context)
     }

@@ -29,7 +29,11 @@ pub enum Exit {
 impl Failure {
     pub fn new(exit: Exit, cause: impl Display) -> Self {
         // The alternate form of an `anyhow::Error` includes its causes.
-        Self { exit, cause: format!("{cause:#}"), next: None }
+        Self {
+            exit,
+            cause: format!("{cause:#}"),
+            next: None,
+        }
     }
 
     pub fn failed(cause: impl Display) -> Self {
@@ -46,7 +50,10 @@ impl Failure {
 
     #[must_use]
     pub fn next(self, step: impl Into<String>) -> Self {
-        Self { next: Some(step.into()), ..self }
+        Self {
+            next: Some(step.into()),
+            ..self
+        }
     }
 }
 

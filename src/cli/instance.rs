@@ -30,12 +30,19 @@ struct Listed {
 pub fn run(Args::List(format): Args) -> Result<()> {
     let home = Home::from_env()?;
     let default = home.default_instance()?.map(|instance| instance.key);
-    let listed: Vec<_> = home.instances()?.into_iter().map(|found| list(found, default.as_deref())).collect();
+    let listed: Vec<_> = home
+        .instances()?
+        .into_iter()
+        .map(|found| list(found, default.as_deref()))
+        .collect();
     format.print(&listed, |listed| {
         if listed.is_empty() {
             return "There are no instances yet. `braid setup` creates one.".into();
         }
-        output::table(["KEY", "REPOSITORY", "MODE", "STATE", "FILE"], listed.iter().map(row))
+        output::table(
+            ["KEY", "REPOSITORY", "MODE", "STATE", "FILE"],
+            listed.iter().map(row),
+        )
     })
 }
 
@@ -46,7 +53,13 @@ fn list(Instance { key, file, config }: Instance, default: Option<&str>) -> List
         key,
         file,
         repository: loaded.map(|config| config.github.repository.clone()),
-        mode: loaded.map(|config| if config.github.app.is_some() { "app" } else { "token" }),
+        mode: loaded.map(|config| {
+            if config.github.app.is_some() {
+                "app"
+            } else {
+                "token"
+            }
+        }),
         running: loaded.is_some_and(|config| UnixStream::connect(config.socket_path()).is_ok()),
         error: config.err().map(|error| error.to_string()),
     }

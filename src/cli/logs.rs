@@ -29,7 +29,12 @@ pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()>
             output::raw(serde_json::to_string(&line)? + "\n")?;
             continue;
         }
-        let text = line.text.lines().map(printable).collect::<Vec<_>>().join("\n    ");
+        let text = line
+            .text
+            .lines()
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n    ");
         let text = match line.kind {
             LogKind::Turn => format!("{STRONG}turn {text}{STRONG:#}"),
             LogKind::Command => format!("$ {text}"),

@@ -29,7 +29,11 @@ pub struct Closed;
 impl Format {
     /// Prints `value` as JSON, or else what `human` makes of it.
     pub fn print<T: Serialize, D: Display>(self, value: &T, human: impl FnOnce(&T) -> D) -> Result<()> {
-        if self.json { json(value) } else { line(human(value)) }
+        if self.json {
+            json(value)
+        } else {
+            line(human(value))
+        }
     }
 }
 
@@ -63,7 +67,9 @@ pub fn note(text: impl Display) {
 /// Aligned columns under a bold heading. Cells are plain text.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(heading);
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(heading);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));

@@ -30,7 +30,9 @@ pub fn pause(locator: &Locator, Args { item }: Args) -> Result<()> {
 pub fn resume(locator: &Locator, Args { item }: Args) -> Result<()> {
     let number = item.as_ref().map(ItemReference::number);
     Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused: false })?;
-    let Some(item) = number else { return output::line("Resumed all of Braid.") };
+    let Some(item) = number else {
+        return output::line("Resumed all of Braid.");
+    };
     let instance: Instance = Client::connect(locator)?.ask(Operation::Status { item: None })?;
     if instance.paused {
         return output::line(format_args!(

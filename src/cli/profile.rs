@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::output::{self, Format};
 use super::{Failure, Locator};
 use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox};
-use crate::ids::ItemKind;
+use crate::model::ids::ItemKind;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -38,30 +38,54 @@ pub fn run(locator: &Locator, args: Args) -> Result<()> {
 }
 
 fn print(config: &Config, args: Args) -> Result<()> {
-    let profiles: Vec<_> = config.profiles.iter().map(|profile| effective(config, profile)).collect();
+    let profiles: Vec<_> = config
+        .profiles
+        .iter()
+        .map(|profile| effective(config, profile))
+        .collect();
     match args {
         Args::List(format) => format.print(&profiles, |profiles| {
-            output::table(["ID", "SERVES", "PROVIDER", "MODEL", "SANDBOX"], profiles.iter().map(row))
+            output::table(
+                ["ID", "SERVES", "PROVIDER", "MODEL", "SANDBOX"],
+                profiles.iter().map(row),
+            )
         }),
         Args::Inspect { id, format } => {
-            let found = profiles.iter().find(|found| found.profile.id.eq_ignore_ascii_case(&id));
+            let found = profiles
+                .iter()
+                .find(|found| found.profile.id.eq_ignore_ascii_case(&id));
             let found = found.ok_or_else(|| {
                 Failure::usage(format!("there is no profile `{id}`")).next("see `braid profile list`")
             })?;
-            if format.json { output::json(found) } else { output::raw(toml::to_string(found)?) }
+            if format.json {
+                output::json(found)
+            } else {
+                output::raw(toml::to_string(found)?)
+            }
         }
     }
 }
 
 fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
-    let serves = |kind: &ItemKind| config.profile_for(*kind).is_some_and(|first| first.id == profile.id);
+    let serves = |kind: &ItemKind| {
+        config
+            .profile_for(*kind)
+            .is_some_and(|first| first.id == profile.id)
+    };
     let provider_settings = config.providers.get(&profile.provider);
     let has_sandbox = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
     Effective {
-        serves: [ItemKind::Issue, ItemKind::Pr].into_iter().filter(serves).collect(),
+        serves: [ItemKind::Issue, ItemKind::Pr]
+            .into_iter()
+            .filter(serves)
+            .collect(),
         provider_settings,
         profile: Profile {
-            sandbox: if has_sandbox { profile.sandbox } else { Sandbox::None },
+            sandbox: if has_sandbox {
+                profile.sandbox
+            } else {
+                Sandbox::None
+            },
             quiet_seconds: profile.quiet_seconds.or(Some(config.scheduler.quiet_seconds)),
             event_threshold: profile.event_threshold.or(Some(config.scheduler.event_threshold)),
             ..profile.clone()
@@ -73,7 +97,11 @@ fn row(Effective { profile, serves, .. }: &Effective) -> [String; 5] {
     let serves: Vec<_> = serves.iter().map(ItemKind::to_string).collect();
     [
         profile.id.clone(),
-        if serves.is_empty() { "nothing".into() } else { serves.join(", ") },
+        if serves.is_empty() {
+            "nothing".into()
+        } else {
+            serves.join(", ")
+        },
         profile.provider.clone(),
         profile.model.clone().unwrap_or_else(|| "(the provider's)".into()),
         profile.sandbox.to_string(),

@@ -46,11 +46,23 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         })?;
     }
     // A service manager does not restart after a bad configuration, but a locked keyring may open.
-    let exit = if config.github.app.is_some() { Exit::Usage } else { Exit::Failed };
-    let credentials = Credentials::load(&config.github).await.map_err(|error| Failure::new(exit, error))?;
+    let exit = if config.github.app.is_some() {
+        Exit::Usage
+    } else {
+        Exit::Failed
+    };
+    let credentials = Credentials::load(&config.github)
+        .await
+        .map_err(|error| Failure::new(exit, error))?;
     let exe = std::env::current_exe().context("cannot find the braid binary")?;
     let telemetry = telemetry::start(&config.telemetry)?;
-    let outcome = serve(Options { config, credentials, exe, tunnel: args.tunnel }).await;
+    let outcome = serve(Options {
+        config,
+        credentials,
+        exe,
+        tunnel: args.tunnel,
+    })
+    .await;
     telemetry.shutdown().await;
     outcome
 }
@@ -81,11 +93,20 @@ async fn serve(options: Options) -> Result<()> {
 async fn announce(running: &Running, config: &Config) {
     let service = running.service().await;
     let identity = running.identity();
-    let until = service.ingress.map(|url| format!(" until webhooks arrive at {url}")).unwrap_or_default();
-    let how = format!("polling every {} s{until}", config.github.poll_seconds.0.as_secs_f64());
+    let until = service
+        .ingress
+        .map(|url| format!(" until webhooks arrive at {url}"))
+        .unwrap_or_default();
+    let how = format!(
+        "polling every {} s{until}",
+        config.github.poll_seconds.0.as_secs_f64()
+    );
     // Anything but a terminal is kept as a log, where the dashboard's key does not belong.
-    let dashboard =
-        if std::io::stderr().is_terminal() { &service.dashboard } else { "`braid status` prints its link" };
+    let dashboard = if std::io::stderr().is_terminal() {
+        &service.dashboard
+    } else {
+        "`braid status` prints its link"
+    };
     output::note(format_args!(
         "{GOOD}Braid is ready{GOOD:#} on {} as {}, {how}.\n\
          \x20 Dashboard  {dashboard}\n\

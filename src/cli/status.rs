@@ -8,13 +8,13 @@ use super::client::Client;
 use super::output::{self, BAD, FAINT, Format, GOOD, STRONG, WARNING, printable};
 use super::{Failure, Locator};
 use crate::group::GroupState;
+use crate::model::health::TunnelStatus;
+use crate::model::time::Time;
 use crate::reference::ItemReference;
 use crate::socket::Operation;
 use crate::status::wording::{NO_EVENTS, NO_GROUPS, counted, relative, tokens};
 use crate::status::{Instance, Item, Service, WriteLine};
 use crate::store::Database;
-use crate::time::Time;
-use crate::tunnel;
 
 /// A table stops at this many rows.
 const ROWS: usize = 30;
@@ -35,7 +35,13 @@ pub fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
             let config = Arc::new(locator.load()?);
             let repository = config.github.repository.clone();
             match (Database::peek(config)?, item) {
-                (None, None) => format.print(&Instance { repository, ..Instance::default() }, instance),
+                (None, None) => format.print(
+                    &Instance {
+                        repository,
+                        ..Instance::default()
+                    },
+                    instance,
+                ),
                 (Some(mut database), None) => {
                     format.print(&database.read(|tx| tx.instance_report())?, instance)
                 }
@@ -58,14 +64,21 @@ fn instance(report: &Instance) -> String {
     let (now, repository) = (Time::now(), &report.repository);
     let mut lines = vec![match &report.service {
         Some(service) => {
-            format!("{STRONG}{repository}{STRONG:#}: {GOOD}serving{GOOD:#} {}", service.summary(now))
+            format!(
+                "{STRONG}{repository}{STRONG:#}: {GOOD}serving{GOOD:#} {}",
+                service.summary(now)
+            )
         }
         None => {
             format!("{STRONG}{repository}{STRONG:#}: {BAD}not serving{BAD:#}; start it with `braid serve`")
         }
     }];
     lines.extend(report.service.iter().flat_map(service));
-    let spent = format!("{}; tokens {}", counted(report.turns_today, "turn"), tokens(report.tokens_today));
+    let spent = format!(
+        "{}; tokens {}",
+        counted(report.turns_today, "turn"),
+        tokens(report.tokens_today)
+    );
     lines.push(fact("Last 24 h", &spent));
     if report.unread > 0 {
         lines.push(fact("To be read", &counted(report.unread, "item")));
@@ -74,7 +87,11 @@ fn instance(report: &Instance) -> String {
         lines.push(format!("\n{WARNING}{heading}{WARNING:#}: {}", printable(&text)));
     }
     let groups = report.groups.iter().map(|group| {
-        let lead = if group.is_held() { "" } else { "Waiting for " };
+        let lead = if group.is_blocked_or_paused() {
+            ""
+        } else {
+            "Waiting for "
+        };
         [
             group.name(),
             group.state.to_string(),
@@ -93,12 +110,17 @@ fn service(service: &Service) -> Vec<String> {
         fact("Process", &format!("{}, Braid {}", service.pid, service.version)),
     ];
     lines.extend(match &service.tunnel {
-        tunnel::Status::Starting => Some(fact("Tunnel", "starting")),
-        tunnel::Status::Up { url } => Some(fact("Tunnel", url)),
-        tunnel::Status::Off | tunnel::Status::Down { .. } => None,
+        TunnelStatus::Starting => Some(fact("Tunnel", "starting")),
+        TunnelStatus::Up { url } => Some(fact("Tunnel", url)),
+        TunnelStatus::Off | TunnelStatus::Down { .. } => None,
     });
-    let left = service.quotas().map(|(name, quota)| format!("{name} {} of {}", quota.remaining, quota.limit));
-    lines.extend(left.reduce(|a, b| format!("{a}, {b}")).map(|left| fact("Rate budget", &(left + " left"))));
+    let left = service
+        .quotas()
+        .map(|(name, quota)| format!("{name} {} of {}", quota.remaining, quota.limit));
+    lines.extend(
+        left.reduce(|a, b| format!("{a}, {b}"))
+            .map(|left| fact("Rate budget", &(left + " left"))),
+    );
     lines
 }
 
@@ -115,40 +137,78 @@ fn one_item(report: &Item) -> String {
         Some(_) => format!("{name} is {style}{}{style:#}", group.state),
         None => format!("Braid has not read {name}, and it may not exist"),
     }];
-    lines.push(fact(if group.is_held() { "Why" } else { "Waiting for" }, &group.waiting(now)));
+    lines.push(fact(
+        if group.is_blocked_or_paused() {
+            "Why"
+        } else {
+            "Waiting for"
+        },
+        &group.waiting(now),
+    ));
     lines.extend(report.notes().map(|note| fact("Note", &note)));
     lines.extend(report.detail.iter().map(|detail| fact("Detail", detail)));
     lines.extend(group.url.iter().map(|url| fact("On GitHub", url)));
     for worktree in &report.worktrees {
-        let kept = worktree.kept.as_ref().map(|why| format!(" (kept, because {why})")).unwrap_or_default();
+        let kept = worktree
+            .kept
+            .as_ref()
+            .map(|why| format!(" (kept, because {why})"))
+            .unwrap_or_default();
         lines.push(fact("Worktree", &format!("{}{kept}", worktree.path.display())));
     }
     // An outcome has a line to itself, because the two together are too wide for most terminals.
     let events = report.events.iter().flat_map(|event| {
-        let what = [relative(event.at, now), event.kind.clone(), event.reference.clone()];
-        [what, [String::new(), String::new(), format!("→ {}", event.outcome)]]
+        let what = [
+            relative(event.at, now),
+            event.kind.clone(),
+            event.reference.clone(),
+        ];
+        [
+            what,
+            [String::new(), String::new(), format!("→ {}", event.outcome)],
+        ]
     });
     lines.push(match report.events.len() {
         0 => format!("\n{NO_EVENTS}"),
-        _ => format!("\n{}", output::table(["WHEN", "EVENT", "WHAT, AND WHAT CAME OF IT"], events)),
+        _ => format!(
+            "\n{}",
+            output::table(["WHEN", "EVENT", "WHAT, AND WHAT CAME OF IT"], events)
+        ),
     });
     let turns = report.recent_turns.iter().map(|turn| {
         let (id, session) = (turn.id.to_string(), turn.session.to_string());
-        [relative(turn.started_at, now), id, session, turn.length(now), tokens(turn.tokens), turn.outcome()]
+        [
+            relative(turn.started_at, now),
+            id,
+            session,
+            turn.length(now),
+            tokens(turn.tokens),
+            turn.outcome(),
+        ]
     });
-    lines.extend(table(["WHEN", "TURN", "SESSION", "TOOK", "TOKENS", "STATE"], turns));
+    lines.extend(table(
+        ["WHEN", "TURN", "SESSION", "TOOK", "TOKENS", "STATE"],
+        turns,
+    ));
     lines.extend(writes("WRITE", &report.writes, now));
     lines.join("\n")
 }
 
 fn writes(heading: &str, writes: &[WriteLine], now: Time) -> Option<String> {
-    let rows = writes.iter().map(|write| [relative(write.at, now), write.what(), write.outcome()]);
+    let rows = writes
+        .iter()
+        .map(|write| [relative(write.at, now), write.what(), write.outcome()]);
     table(["WHEN", heading, "STATE"], rows)
 }
 
 /// Text of several lines, such as a program's output, stays under its label.
 fn fact(label: &str, text: &str) -> String {
-    let text = text.trim_end().lines().map(printable).collect::<Vec<_>>().join(&format!("\n{:15}", ""));
+    let text = text
+        .trim_end()
+        .lines()
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join(&format!("\n{:15}", ""));
     format!("  {FAINT}{label:11}{FAINT:#}  {text}")
 }
 

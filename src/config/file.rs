@@ -19,18 +19,31 @@ pub enum Error {
     TooLarge { file: PathBuf },
     /// `key` is a dotted path. It is empty if the fault is in the TOML itself.
     #[error("{}, line {line}: {key}{}{message}", file.display(), if key.is_empty() { "" } else { ": " })]
-    Invalid { file: PathBuf, line: usize, key: String, message: String },
+    Invalid {
+        file: PathBuf,
+        line: usize,
+        key: String,
+        message: String,
+    },
 }
 
 impl Config {
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Error> {
         let file = file.as_ref();
-        let unreadable = |cause| Error::Unreadable { file: file.to_owned(), cause };
+        let unreadable = |cause| Error::Unreadable {
+            file: file.to_owned(),
+            cause,
+        };
         let mut bytes = Vec::new();
         let opened = File::open(file).map_err(unreadable)?;
-        opened.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        opened
+            .take(MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
         if bytes.len() > MAX_BYTES {
-            return Err(Error::TooLarge { file: file.to_owned() });
+            return Err(Error::TooLarge {
+                file: file.to_owned(),
+            });
         }
         let text = str::from_utf8(&bytes).map_err(|error| Error::Invalid {
             file: file.to_owned(),
@@ -42,7 +55,10 @@ impl Config {
         let folder = std::path::absolute(file)
             .and_then(|file| fs::canonicalize(file.parent().unwrap_or(&file)))
             .map_err(unreadable)?;
-        Ok(Self { file: file.canonicalize().ok(), ..parse(text, file, &folder)? })
+        Ok(Self {
+            file: file.canonicalize().ok(),
+            ..parse(text, file, &folder)?
+        })
     }
 
     /// Reads `text` as if it were `braid.toml` in `folder`.
@@ -91,12 +107,20 @@ fn parse(text: &str, file: &Path, folder: &Path) -> Result<Config, Error> {
 
     let config: Config =
         serde_path_to_error::deserialize(toml::Deserializer::from(table)).map_err(|error| {
-            let key = if error.path().iter().len() == 0 { String::new() } else { error.path().to_string() };
+            let key = if error.path().iter().len() == 0 {
+                String::new()
+            } else {
+                error.path().to_string()
+            };
             invalid(offset(error.inner()), key, &reworded(error.inner().message()))
         })?;
     let config = config.resolved(folder);
     validate::check(&config).map_err(|problem| {
-        invalid(locate(&document, &problem.key), problem.key.to_string(), &problem.message)
+        invalid(
+            locate(&document, &problem.key),
+            problem.key.to_string(),
+            &problem.message,
+        )
     })?;
     Ok(config)
 }
@@ -113,26 +137,39 @@ fn reworded(message: &str) -> String {
         ("expected usize", whole),
         ("expected a sequence", "expected a list"),
     ];
-    words.into_iter().fold(message.to_owned(), |message, (rust, toml)| message.replace(rust, toml))
+    words
+        .into_iter()
+        .fold(message.to_owned(), |message, (rust, toml)| {
+            message.replace(rust, toml)
+        })
 }
 
 /// Names a character in the line at `offset` that passes for TOML's own, as text pasted from a web page has them.
 fn lookalike(text: &str, offset: usize) -> Option<String> {
-    let line = text.trim_start_matches('\u{feff}').lines().nth(line_at(text.as_bytes(), offset) - 1)?;
-    line.chars().take_while(|c| *c != '#').zip(1..).find_map(|(c, column)| {
-        let (what, remedy) = match c {
-            '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "delete it or type a plain space"),
-            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "delete it"),
-            '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
-            '\u{ff01}'..='\u{ff5e}' => ("a full-width character", "type the plain one"),
-            '`' if column == 1 => ("a Markdown code fence", "delete the line"),
-            _ if c.is_whitespace() && !c.is_ascii() => {
-                ("an unusual space", "delete it or type a plain space")
-            }
-            _ => return None,
-        };
-        Some(format!("column {column} holds {what} (U+{:04X}): {remedy}", u32::from(c)))
-    })
+    let line = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .nth(line_at(text.as_bytes(), offset) - 1)?;
+    line.chars()
+        .take_while(|c| *c != '#')
+        .zip(1..)
+        .find_map(|(c, column)| {
+            let (what, remedy) = match c {
+                '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "delete it or type a plain space"),
+                '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "delete it"),
+                '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
+                '\u{ff01}'..='\u{ff5e}' => ("a full-width character", "type the plain one"),
+                '`' if column == 1 => ("a Markdown code fence", "delete the line"),
+                _ if c.is_whitespace() && !c.is_ascii() => {
+                    ("an unusual space", "delete it or type a plain space")
+                }
+                _ => return None,
+            };
+            Some(format!(
+                "column {column} holds {what} (U+{:04X}): {remedy}",
+                u32::from(c)
+            ))
+        })
 }
 
 /// Where `key` is written or, if it is left out, the nearest table that would hold it.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Config;
-use crate::ids::Digest;
+use crate::model::ids::Digest;
 
 /// A digest of each setting, by its dotted key.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -24,7 +24,10 @@ impl Fingerprint {
     /// The keys that only one of the two has, or whose values differ.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
         let keys: BTreeSet<&String> = self.0.keys().chain(other.0.keys()).collect();
-        keys.into_iter().filter(|key| self.0.get(*key) != other.0.get(*key)).map(String::as_str).collect()
+        keys.into_iter()
+            .filter(|key| self.0.get(*key) != other.0.get(*key))
+            .map(String::as_str)
+            .collect()
     }
 
     fn add(&mut self, key: String, value: &Value) {

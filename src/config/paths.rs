@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Config, Profile, ProviderKind, SigningKey};
-use crate::ids::Digest;
+use crate::model::ids::Digest;
 
 /// The longest path of a Unix socket on macOS, which allows less than Linux.
 const MAX_SOCKET_PATH: usize = 103;
@@ -30,9 +30,16 @@ impl Config {
 
     /// What a sandbox must keep from agents. The App's files may have been put outside the secrets' folder.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let app = self.github.app.iter().flat_map(|app| [&app.private_key_file, &app.webhook_secret_file]);
+        let app = self
+            .github
+            .app
+            .iter()
+            .flat_map(|app| [&app.private_key_file, &app.webhook_secret_file]);
         let elsewhere = app.filter(|file| !file.starts_with(self.secrets_dir())).cloned();
-        [self.secrets_dir(), self.database_dir()].into_iter().chain(elsewhere).collect()
+        [self.secrets_dir(), self.database_dir()]
+            .into_iter()
+            .chain(elsewhere)
+            .collect()
     }
 
     /// What a sandbox denies: the private paths, this file (which can hold an agent program's API key), other
@@ -41,8 +48,13 @@ impl Config {
         let variable = |name| std::env::var_os(name).map(PathBuf::from);
         let base = || variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let gh = variable("GH_CONFIG_DIR").or_else(|| Some(base()?.join("gh")));
-        let others = [self.file.clone(), Some(self.providers_dir()), gh].into_iter().flatten();
-        self.private_paths().into_iter().chain(others.filter(|path| path.exists())).collect()
+        let others = [self.file.clone(), Some(self.providers_dir()), gh]
+            .into_iter()
+            .flatten();
+        self.private_paths()
+            .into_iter()
+            .chain(others.filter(|path| path.exists()))
+            .collect()
     }
 
     /// The profile's `writable`, less whatever lies in a hidden path: in a sandbox the narrower rule would win.
@@ -54,7 +66,10 @@ impl Config {
     }
 
     pub fn worktrees_dir(&self) -> PathBuf {
-        self.runtime.worktrees.clone().unwrap_or_else(|| self.runtime.root.join("worktrees"))
+        self.runtime
+            .worktrees
+            .clone()
+            .unwrap_or_else(|| self.runtime.root.join("worktrees"))
     }
 
     pub fn providers_dir(&self) -> PathBuf {
@@ -74,7 +89,11 @@ impl Config {
         }
         // TMPDIR differs between a service and a shell, and both must find the same socket.
         let root = Digest::of(self.runtime.root.as_os_str().as_bytes());
-        let shared = if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" };
+        let shared = if cfg!(target_os = "macos") {
+            "/private/tmp"
+        } else {
+            "/tmp"
+        };
         Path::new(shared).join(format!("braid-{}-{root}", nix::unistd::geteuid()))
     }
 
@@ -94,9 +113,18 @@ impl Config {
             }
         }
         // The set-up hook is left alone: it runs in a worktree, and may name a script of the repository.
-        let commands = self.providers.values_mut().map(|p| &mut p.command).chain(&mut self.tunnel.command);
-        for program in commands.filter_map(|command| command.first_mut()).filter(|name| name.contains('/')) {
-            *program = absolute(folder, Path::new(program)).to_string_lossy().into_owned();
+        let commands = self
+            .providers
+            .values_mut()
+            .map(|p| &mut p.command)
+            .chain(&mut self.tunnel.command);
+        for program in commands
+            .filter_map(|command| command.first_mut())
+            .filter(|name| name.contains('/'))
+        {
+            *program = absolute(folder, Path::new(program))
+                .to_string_lossy()
+                .into_owned();
         }
         self
     }
@@ -105,7 +133,11 @@ impl Config {
         let folder = self.folder.clone();
         for path in self.paths() {
             if let Ok(inside) = path.strip_prefix(&folder) {
-                *path = if inside.as_os_str().is_empty() { ".".into() } else { inside.to_owned() };
+                *path = if inside.as_os_str().is_empty() {
+                    ".".into()
+                } else {
+                    inside.to_owned()
+                };
             }
         }
         self
@@ -123,7 +155,10 @@ impl Config {
 impl Profile {
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let key_file = self.signing_key.as_mut().and_then(SigningKey::file_mut);
-        self.writable.iter_mut().chain([&mut self.workspace]).chain(key_file)
+        self.writable
+            .iter_mut()
+            .chain([&mut self.workspace])
+            .chain(key_file)
     }
 }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::SigningKey;
-use crate::context::snapshot::Role;
-use crate::ids::ItemKind;
+use crate::model::ids::ItemKind;
+use crate::model::snapshot::Role;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -257,7 +257,10 @@ impl Config {
     pub fn new(repository: &str, provider_name: &str, provider: Provider, folder: &Path) -> Self {
         let config = Self {
             schema_version: SCHEMA_VERSION,
-            github: GitHub { repository: repository.to_owned(), ..GitHub::default() },
+            github: GitHub {
+                repository: repository.to_owned(),
+                ..GitHub::default()
+            },
             server: Server::default(),
             runtime: Runtime::default(),
             trust: Trust::default(),
@@ -267,7 +270,10 @@ impl Config {
             tunnel: Tunnel::default(),
             telemetry: Telemetry::default(),
             providers: BTreeMap::from([(provider_name.to_owned(), provider)]),
-            profiles: vec![Profile { provider: provider_name.to_owned(), ..Profile::default() }],
+            profiles: vec![Profile {
+                provider: provider_name.to_owned(),
+                ..Profile::default()
+            }],
             folder: PathBuf::new(),
             file: None,
         };
@@ -277,7 +283,11 @@ impl Config {
     /// A copy that is safe to show: the values of the providers' `env` are often API keys.
     pub fn redacted(&self) -> Self {
         let mut shown = self.clone();
-        for value in shown.providers.values_mut().flat_map(|provider| provider.env.values_mut()) {
+        for value in shown
+            .providers
+            .values_mut()
+            .flat_map(|provider| provider.env.values_mut())
+        {
             *value = "<redacted>".into();
         }
         shown
@@ -292,7 +302,9 @@ impl Config {
     pub fn scheduler_for(&self, kind: ItemKind) -> Scheduler {
         let profile = self.profile_for(kind);
         Scheduler {
-            quiet_seconds: profile.and_then(|p| p.quiet_seconds).unwrap_or(self.scheduler.quiet_seconds),
+            quiet_seconds: profile
+                .and_then(|p| p.quiet_seconds)
+                .unwrap_or(self.scheduler.quiet_seconds),
             event_threshold: profile
                 .and_then(|p| p.event_threshold)
                 .unwrap_or(self.scheduler.event_threshold),
@@ -303,7 +315,12 @@ impl Config {
 impl Provider {
     pub fn new(kind: ProviderKind, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let command = command.into_iter().map(Into::into).collect();
-        Self { kind, command, env: BTreeMap::new(), pass_env: Vec::new() }
+        Self {
+            kind,
+            command,
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+        }
     }
 
     /// ACP has no way to turn off a repository's own agent configuration. Claude Code has one of its own.
@@ -333,7 +350,10 @@ impl Default for GitHub {
 
 impl Default for Server {
     fn default() -> Self {
-        Self { ingress: ([127, 0, 0, 1], 8080).into(), health: ([127, 0, 0, 1], 8081).into() }
+        Self {
+            ingress: ([127, 0, 0, 1], 8080).into(),
+            health: ([127, 0, 0, 1], 8081).into(),
+        }
     }
 }
 
@@ -363,7 +383,10 @@ impl Default for Trust {
 
 impl Default for Scheduler {
     fn default() -> Self {
-        Self { quiet_seconds: seconds(30), event_threshold: 8 }
+        Self {
+            quiet_seconds: seconds(30),
+            event_threshold: 8,
+        }
     }
 }
 
@@ -386,14 +409,20 @@ impl Default for Limits {
 
 impl Default for Telemetry {
     fn default() -> Self {
-        Self { endpoint: None, sample_ratio: 0.1, payloads: false }
+        Self {
+            endpoint: None,
+            sample_ratio: 0.1,
+            payloads: false,
+        }
     }
 }
 
 impl Profile {
     /// The name at the top of its agents' comments.
     pub fn shown_name(&self) -> &str {
-        self.display_name.as_deref().unwrap_or(if self.id == "default" { "Braid" } else { &self.id })
+        self.display_name
+            .as_deref()
+            .unwrap_or(if self.id == "default" { "Braid" } else { &self.id })
     }
 }
 

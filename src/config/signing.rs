@@ -33,7 +33,11 @@ impl SigningKey {
 
 impl From<String> for SigningKey {
     fn from(text: String) -> Self {
-        if text.contains('/') { Self::SshFile(text.into()) } else { Self::Gpg(text) }
+        if text.contains('/') {
+            Self::SshFile(text.into())
+        } else {
+            Self::Gpg(text)
+        }
     }
 }
 
@@ -45,7 +49,11 @@ impl From<SigningKey> for String {
             SigningKey::SshFile(path) => {
                 let path = path.to_string_lossy();
                 // A bare file name would be read back as a GPG id.
-                if path.contains('/') { path.into_owned() } else { format!("./{path}") }
+                if path.contains('/') {
+                    path.into_owned()
+                } else {
+                    format!("./{path}")
+                }
             }
         }
     }
@@ -67,13 +75,22 @@ mod tests {
     #[test]
     fn a_key_file_starts_at_the_folder_and_stays_a_file_when_written() {
         let config = with_profile("signing_key = './key'").unwrap();
-        assert_eq!(config.profiles[0].signing_key, Some(SigningKey::SshFile("/instance/key".into())));
-        assert_eq!(Config::parse(&config.to_toml().unwrap(), "/instance").unwrap(), config);
+        assert_eq!(
+            config.profiles[0].signing_key,
+            Some(SigningKey::SshFile("/instance/key".into()))
+        );
+        assert_eq!(
+            Config::parse(&config.to_toml().unwrap(), "/instance").unwrap(),
+            config
+        );
     }
 
     #[test]
     fn a_key_that_cannot_sign_in_the_sandbox_is_refused_with_the_reason() {
-        for (key, reason) in [("3AA5C34371567BD2", "GPG must write"), ("secrets/key", "the sandbox hides")] {
+        for (key, reason) in [
+            ("3AA5C34371567BD2", "GPG must write"),
+            ("secrets/key", "the sandbox hides"),
+        ] {
             let error = with_profile(&format!("signing_key = '{key}'")).unwrap_err();
             assert!(error.contains("signing_key") && error.contains(reason), "{error}");
             with_profile(&format!("signing_key = '{key}'\nsandbox = 'none'")).unwrap();

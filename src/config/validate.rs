@@ -8,8 +8,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::{Config, GitHub, Profile, Provider, ProviderKind, SCHEMA_VERSION, Sandbox, Seconds, SigningKey};
-use crate::context::snapshot::Role;
 use crate::http::is_loopback;
+use crate::model::snapshot::Role;
 
 pub struct Problem {
     pub key: Key,
@@ -62,7 +62,15 @@ pub fn check_api_url(url: &Url) -> Result<(), &'static str> {
 }
 
 pub fn check(config: &Config) -> Checked {
-    let Config { server, runtime, trust, scheduler, limits, telemetry, .. } = config;
+    let Config {
+        server,
+        runtime,
+        trust,
+        scheduler,
+        limits,
+        telemetry,
+        ..
+    } = config;
     key("schema_version").require(config.schema_version == SCHEMA_VERSION, "expected 1")?;
     github(&config.github)?;
     key("server.health").require(
@@ -71,7 +79,10 @@ pub fn check(config: &Config) -> Checked {
     )?;
 
     key("runtime.root").path(&runtime.root)?;
-    runtime.worktrees.iter().try_for_each(|path| key("runtime.worktrees").path(path))?;
+    runtime
+        .worktrees
+        .iter()
+        .try_for_each(|path| key("runtime.worktrees").path(path))?;
     key("runtime.lease_seconds").duration(runtime.lease_seconds)?;
     key("runtime.retry_seconds").duration(runtime.retry_seconds)?;
     key("runtime.retention_seconds").duration(runtime.retention_seconds)?;
@@ -95,14 +106,33 @@ pub fn check(config: &Config) -> Checked {
     key("limits.write_wait_seconds").duration(limits.write_wait_seconds)?;
     key("limits.interrupt_seconds").duration(limits.interrupt_seconds)?;
 
-    config.hooks.setup.iter().try_for_each(|command| key("hooks.setup").command(command))?;
-    config.tunnel.command.iter().try_for_each(|command| key("tunnel.command").command(command))?;
-    telemetry.endpoint.iter().try_for_each(|url| key("telemetry.endpoint").passes(check_web_url(url)))?;
-    key("telemetry.sample_ratio")
-        .require((0.0..=1.0).contains(&telemetry.sample_ratio), "expected a ratio from 0 to 1")?;
+    config
+        .hooks
+        .setup
+        .iter()
+        .try_for_each(|command| key("hooks.setup").command(command))?;
+    config
+        .tunnel
+        .command
+        .iter()
+        .try_for_each(|command| key("tunnel.command").command(command))?;
+    telemetry
+        .endpoint
+        .iter()
+        .try_for_each(|url| key("telemetry.endpoint").passes(check_web_url(url)))?;
+    key("telemetry.sample_ratio").require(
+        (0.0..=1.0).contains(&telemetry.sample_ratio),
+        "expected a ratio from 0 to 1",
+    )?;
 
-    key("providers").require(!config.providers.is_empty(), "add a provider, such as [providers.codex]")?;
-    config.providers.iter().try_for_each(|(name, settings)| provider(name, settings))?;
+    key("providers").require(
+        !config.providers.is_empty(),
+        "add a provider, such as [providers.codex]",
+    )?;
+    config
+        .providers
+        .iter()
+        .try_for_each(|(name, settings)| provider(name, settings))?;
     key("profiles").require(!config.profiles.is_empty(), "add a [[profiles]] table")?;
     let mut ids = HashSet::new();
     for (index, settings) in config.profiles.iter().enumerate() {
@@ -111,7 +141,10 @@ pub fn check(config: &Config) -> Checked {
         // Ids name folders, and some file systems ignore letter case.
         at.name("id").require(
             ids.insert(settings.id.to_ascii_lowercase()),
-            format_args!("an earlier profile is also `{}`; give each its own id", settings.id),
+            format_args!(
+                "an earlier profile is also `{}`; give each its own id",
+                settings.id
+            ),
         )?;
     }
     key("profiles").index(0).name("tags").require(
@@ -128,7 +161,10 @@ fn github(github: &GitHub) -> Checked {
         (1..=50).contains(&github.label.chars().count()) && github.label.trim() == github.label,
         "expected a label of 1 to 50 characters, with no space at either end",
     )?;
-    github.assignee.iter().try_for_each(|login| key("github.assignee").passes(check_account(login)))?;
+    github
+        .assignee
+        .iter()
+        .try_for_each(|login| key("github.assignee").passes(check_account(login)))?;
     key("github.poll_seconds").duration(github.poll_seconds)?;
     key("github.reconcile_seconds").duration(github.reconcile_seconds)?;
     key("github.timeout_seconds").duration(github.timeout_seconds)?;
@@ -168,7 +204,10 @@ fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
             )
         }
         Some(SigningKey::SshFile(file)) => {
-            let is_hidden = config.private_paths().iter().any(|hidden| file.starts_with(hidden));
+            let is_hidden = config
+                .private_paths()
+                .iter()
+                .any(|hidden| file.starts_with(hidden));
             at.require(
                 !(is_sandboxed && is_hidden),
                 "the sandbox hides this folder from the agent's git; keep the key in another",
@@ -180,7 +219,12 @@ fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
 fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
     at.name("id").folder_name(&profile.id)?;
     if !config.providers.contains_key(&profile.provider) {
-        let known = config.providers.keys().map(String::as_str).collect::<Vec<_>>().join("`, `");
+        let known = config
+            .providers
+            .keys()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("`, `");
         return at
             .name("provider")
             .require(false, format_args!("expected a name from [providers]: `{known}`"));
@@ -192,22 +236,33 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
         ("reasoning", &profile.reasoning),
     ];
     for (name, text) in lines {
-        let valid =
-            text.as_ref().is_none_or(|text| !text.trim().is_empty() && !text.contains(char::is_control));
-        at.name(name).require(valid, "expected one line of text; leave the key out for the default")?;
+        let valid = text
+            .as_ref()
+            .is_none_or(|text| !text.trim().is_empty() && !text.contains(char::is_control));
+        at.name(name).require(
+            valid,
+            "expected one line of text; leave the key out for the default",
+        )?;
     }
-    profile.actor.iter().try_for_each(|login| at.name("actor").passes(check_account(login)))?;
+    profile
+        .actor
+        .iter()
+        .try_for_each(|login| at.name("actor").passes(check_account(login)))?;
     signing_key(config, &at.name("signing_key"), profile)?;
     at.name("workspace").path(&profile.workspace)?;
     for (index, path) in profile.writable.iter().enumerate() {
         at.name("writable").index(index).path(path)?;
     }
-    at.name("context_bytes").require(profile.context_bytes > 0, "expected 1 or more")?;
+    at.name("context_bytes")
+        .require(profile.context_bytes > 0, "expected 1 or more")?;
     at.name("context_soft_ratio").require(
         profile.context_soft_ratio > 0.0 && profile.context_soft_ratio <= 1.0,
         "expected a ratio above 0 and at most 1",
     )?;
-    profile.event_threshold.iter().try_for_each(|count| at.name("event_threshold").positive(*count))
+    profile
+        .event_threshold
+        .iter()
+        .try_for_each(|count| at.name("event_threshold").positive(*count))
 }
 
 fn check_account(text: &str) -> Result<(), &'static str> {
@@ -231,11 +286,16 @@ pub fn check_web_url(url: &Url) -> Result<(), &'static str> {
 
 fn is_word(text: &str, punctuation: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 fn key(dotted: &str) -> Key {
-    Key(dotted.split('.').map(|name| Step::Name(name.to_owned())).collect())
+    Key(dotted
+        .split('.')
+        .map(|name| Step::Name(name.to_owned()))
+        .collect())
 }
 
 impl Key {
@@ -248,7 +308,14 @@ impl Key {
     }
 
     fn require(&self, condition: bool, message: impl fmt::Display) -> Checked {
-        if condition { Ok(()) } else { Err(Problem { key: self.clone(), message: message.to_string() }) }
+        if condition {
+            Ok(())
+        } else {
+            Err(Problem {
+                key: self.clone(),
+                message: message.to_string(),
+            })
+        }
     }
 
     fn passes(&self, rule: Result<(), &str>) -> Checked {
@@ -261,7 +328,10 @@ impl Key {
 
     /// Deadlines are kept in milliseconds, so anything shorter would act as zero.
     fn duration(&self, seconds: Seconds) -> Checked {
-        self.require(seconds.0 >= Duration::from_millis(1), "expected at least 0.001 seconds")
+        self.require(
+            seconds.0 >= Duration::from_millis(1),
+            "expected at least 0.001 seconds",
+        )
     }
 
     fn path(&self, path: &Path) -> Checked {
@@ -294,10 +364,13 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Name(name) if position == 0 => write!(f, "{name}"),
-            Step::Name(name) => write!(f, ".{name}"),
-            Step::Index(index) => write!(f, "[{index}]"),
-        })
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, step)| match step {
+                Step::Name(name) if position == 0 => write!(f, "{name}"),
+                Step::Name(name) => write!(f, ".{name}"),
+                Step::Index(index) => write!(f, "[{index}]"),
+            })
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Key, pairs};
-use crate::ids::Digest;
+use super::ledger::pairs;
+use crate::model::ids::Digest;
+use crate::model::part::Key;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Context {
@@ -68,9 +69,21 @@ impl Context {
         }
         let mut blocks: Vec<_> = self.blocks.iter().collect();
         blocks.sort_by_key(|block| std::cmp::Reverse(block.text.len()));
-        let largest = blocks.iter().take(3).map(|block| (block.key.clone(), block.text.len())).collect();
-        let size = Size { bytes, limit, largest };
-        if bytes > limit { Fit::TooLarge(size) } else { Fit::Tight(size) }
+        let largest = blocks
+            .iter()
+            .take(3)
+            .map(|block| (block.key.clone(), block.text.len()))
+            .collect();
+        let size = Size {
+            bytes,
+            limit,
+            largest,
+        };
+        if bytes > limit {
+            Fit::TooLarge(size)
+        } else {
+            Fit::Tight(size)
+        }
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {

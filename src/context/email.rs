@@ -4,10 +4,14 @@
 //! the sender's, and an old mention would start an agent. The signs used here are shapes and not words, so they
 //! hold in any language.
 
-use super::snapshot::Comment;
+use crate::model::snapshot::Comment;
 
 /// What only one of GitHub's notifications has: its sender, an address as GitHub masks it, and its footer.
-const NOTIFICATION_SIGNS: [&str; 3] = ["notifications@github.com", "***@***", "Reply to this email directly"];
+const NOTIFICATION_SIGNS: [&str; 3] = [
+    "notifications@github.com",
+    "***@***",
+    "Reply to this email directly",
+];
 /// Outlook writes at least the sender, the date and the subject.
 const HEADER_LINES: usize = 3;
 const LONGEST_HEADER_NAME: usize = 24;
@@ -26,15 +30,21 @@ pub fn own_words(comment: &Comment) -> &str {
 
 fn without_history(body: &str) -> &str {
     let lines: Vec<&str> = body.split_inclusive('\n').collect();
-    let Some(start) = history_start(&lines) else { return body };
-    let own_lines = lines[..start].iter().rposition(|line| !is_blank(line) && !is_rule(line));
+    let Some(start) = history_start(&lines) else {
+        return body;
+    };
+    let own_lines = lines[..start]
+        .iter()
+        .rposition(|line| !is_blank(line) && !is_rule(line));
     let own_lines = &lines[..own_lines.map_or(0, |last| last + 1)];
     let length = own_lines.iter().map(|line| line.len()).sum();
     body[..length].trim_end()
 }
 
 fn history_start(lines: &[&str]) -> Option<usize> {
-    let last_unquoted = lines.iter().rposition(|line| !is_blank(line) && !is_quoted(line))?;
+    let last_unquoted = lines
+        .iter()
+        .rposition(|line| !is_blank(line) && !is_quoted(line))?;
     let mut in_code = false;
     for (at, line) in lines.iter().enumerate() {
         in_code ^= line.trim_start().starts_with("```");
@@ -44,7 +54,9 @@ fn history_start(lines: &[&str]) -> Option<usize> {
         if starts_headers(&lines[at..]) {
             return Some(at);
         }
-        let Some(end) = attribution_end(lines, at) else { continue };
+        let Some(end) = attribution_end(lines, at) else {
+            continue;
+        };
         let next = lines[end + 1..].iter().find(|line| !is_blank(line));
         // Someone who answers between or below the quotes has more to say further down.
         let answers_below = next.is_some_and(|line| is_quoted(line)) && last_unquoted > end;
@@ -58,9 +70,18 @@ fn history_start(lines: &[&str]) -> Option<usize> {
 /// Lines such as `From: Name <address>`, `Sent: Monday` and `Subject: Title`, the first of which names the
 /// sender. Where that has no address, the subject that GitHub gives a notification is the sign.
 fn starts_headers(lines: &[&str]) -> bool {
-    let headers: Vec<_> = lines.iter().take(6).map_while(|line| header_value(line)).collect();
-    let Some(sender) = headers.first() else { return false };
-    let is_dated = headers.iter().skip(1).any(|value| value.contains(|c: char| c.is_ascii_digit()));
+    let headers: Vec<_> = lines
+        .iter()
+        .take(6)
+        .map_while(|line| header_value(line))
+        .collect();
+    let Some(sender) = headers.first() else {
+        return false;
+    };
+    let is_dated = headers
+        .iter()
+        .skip(1)
+        .any(|value| value.contains(|c: char| c.is_ascii_digit()));
     let is_subject = |value: &&str| value.contains('[') && value.contains('#') && value.ends_with(')');
     if has_address(sender) {
         return headers.len() >= HEADER_LINES || is_dated;
@@ -115,7 +136,9 @@ fn has_address(text: &str) -> bool {
 /// A line that sets the history apart, such as `________` or `-----Original Message-----`.
 fn is_rule(line: &str) -> bool {
     let line = line.trim();
-    ["___", "---"].iter().any(|mark| line.starts_with(mark) && line.ends_with(mark))
+    ["___", "---"]
+        .iter()
+        .any(|mark| line.starts_with(mark) && line.ends_with(mark))
 }
 
 fn is_quoted(line: &str) -> bool {
@@ -151,7 +174,11 @@ mod tests {
         ] {
             let email = format!("No, not yet.\n\n{lead}@braid please do it\n");
             assert_eq!(without_history(&email), "No, not yet.", "{lead}");
-            assert_eq!(without_history(&email.replace('\n', "\r\n")), "No, not yet.", "{lead}");
+            assert_eq!(
+                without_history(&email.replace('\n', "\r\n")),
+                "No, not yet.",
+                "{lead}"
+            );
         }
     }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::{Account, Fact, Field, State};
 use super::trust::Admission;
 use super::visible;
-use crate::ids::{CommentId, CommitId, Digest, ItemNumber};
-use crate::time::Time;
+use crate::model::ids::{CommentId, CommitId, Digest, ItemNumber};
+use crate::model::part::{Key, Part, source_digest};
+use crate::model::snapshot::{Account, Fact, Field, State};
+use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -29,30 +30,12 @@ pub struct Ledger {
     pub failed_head: Option<CommitId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key(pub ItemNumber, pub Part);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Part {
-    Title,
-    Description,
-    /// The name of a pull request's head branch.
-    Head,
-    Comment(CommentId),
-    Fact(Field, Digest),
-    Link(Digest),
-    Base,
-    Draft,
-    /// Has no entry: it ties a wake for failing checks to the head that failed.
-    Checks,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub visibility: Visibility,
     /// Of the text as stored on GitHub.
     pub source: Digest,
     /// Of what a reader sees, where that differs.
@@ -77,7 +60,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Standing {
+pub enum Visibility {
     #[default]
     Shown,
     Withheld,
@@ -105,7 +88,10 @@ pub struct Heading {
 
 impl Ledger {
     pub fn starting(since: Time) -> Self {
-        Self { since, ..Self::default() }
+        Self {
+            since,
+            ..Self::default()
+        }
     }
 
     /// Whether the previous read covered this item, so that its parts can be compared.
@@ -119,24 +105,12 @@ impl Ledger {
     }
 }
 
-impl Part {
-    pub fn of(fact: &Fact) -> Self {
-        use Field::{BlockedBy, Blocking, DuplicateOf, LinkedPr, Parent, SubIssue};
-        let value = match fact.field {
-            // Renaming the repository rewrites every reference, and changes no relationship.
-            Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr => {
-                fact.value.rsplit('#').next()
-            }
-            _ => None,
-        };
-        // GitHub matches labels and logins in any letter case, and so must a write and its echo.
-        Self::Fact(fact.field, Digest::of(value.unwrap_or(&fact.value).to_lowercase()))
-    }
-}
-
 impl Entry {
     pub fn of(value: &str) -> Self {
-        Self { source: source_digest(value), ..Self::default() }
+        Self {
+            source: source_digest(value),
+            ..Self::default()
+        }
     }
 
     pub fn visible(&self) -> Digest {
@@ -146,11 +120,6 @@ impl Entry {
     pub fn unticked(&self) -> Digest {
         self.unticked.unwrap_or(self.visible())
     }
-}
-
-/// Line ends and surrounding space are left out, because GitHub does not keep them faithfully.
-pub fn source_digest(text: &str) -> Digest {
-    Digest::of(visible::normalise(text).trim())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

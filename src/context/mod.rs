@@ -3,7 +3,7 @@
 pub mod blocks;
 pub mod email;
 pub mod ledger;
+pub mod marker;
 pub mod render;
-pub mod snapshot;
 pub mod trust;
 pub mod visible;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::blocks::{Block, Context};
-use super::ledger::{Heading, Key, Ledger, Part, Standing};
-use super::snapshot::{Account, Comment, Field, HeadRepository, Item, Pull, Snapshot, State, Thread};
+use super::ledger::{Heading, Ledger, Visibility};
 use super::visible::{self, Visible};
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::time::Time;
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::{Account, Comment, Field, HeadRepository, Item, Pull, Snapshot, State, Thread};
+use crate::model::time::Time;
 
 /// The visible text of every part that is shown.
 pub type Texts = HashMap<Key, Arc<Visible>>;
@@ -24,17 +25,39 @@ struct Page<'a> {
 struct Dated(Time, CommentId, Block);
 
 pub fn render(snapshot: &Snapshot, ledger: &Ledger, texts: &Texts) -> Context {
-    let mut page = Page { repository: &snapshot.repository.name, ledger, texts, blocks: Vec::new() };
+    let mut page = Page {
+        repository: &snapshot.repository.name,
+        ledger,
+        texts,
+        blocks: Vec::new(),
+    };
     snapshot.linked.iter().for_each(|issue| page.item(issue));
     for link in snapshot.item.pull.iter().flat_map(|pull| &pull.links) {
-        if !snapshot.linked.iter().any(|issue| Some(issue.number) == link.number) {
-            let text = format!("# GitHub Issue: {}\n\n- State: {}\n\n", link.reference, link.state);
-            page.blocks.push(Block { key: link.reference.clone(), level: 1, text });
+        if !snapshot
+            .linked
+            .iter()
+            .any(|issue| Some(issue.number) == link.number)
+        {
+            let text = format!(
+                "# GitHub Issue: {}\n\n- State: {}\n\n",
+                link.reference, link.state
+            );
+            page.blocks.push(Block {
+                key: link.reference.clone(),
+                level: 1,
+                text,
+            });
         }
     }
     page.item(&snapshot.item);
-    let shown = ledger.entries.iter().filter(|(_, entry)| entry.standing == Standing::Shown);
-    Context { blocks: page.blocks, parts: shown.map(|(key, entry)| (*key, entry.source)).collect() }
+    let shown = ledger
+        .entries
+        .iter()
+        .filter(|(_, entry)| entry.visibility == Visibility::Shown);
+    Context {
+        blocks: page.blocks,
+        parts: shown.map(|(key, entry)| (*key, entry.source)).collect(),
+    }
 }
 
 pub fn field_name(field: Field) -> &'static str {
@@ -66,21 +89,30 @@ pub fn thread_digest(thread: &Thread) -> Digest {
 impl Page<'_> {
     fn item(&mut self, item: &Item) {
         let number = item.number;
-        self.blocks.push(Block { key: format!("#{number}"), level: 1, text: self.header(item) });
+        self.blocks.push(Block {
+            key: format!("#{number}"),
+            level: 1,
+            text: self.header(item),
+        });
         let description = match self.texts.get(&Key(number, Part::Description)) {
             Some(visible) if visible.text.trim().is_empty() => None,
             Some(visible) => Some(format!("## Description\n\n{}", fenced(&visible.text))),
             None => Some("## Description (withheld)\n\n".to_owned()),
         };
         let key = format!("#{number} description");
-        self.blocks.extend(description.map(|text| Block { key, level: 2, text }));
+        self.blocks
+            .extend(description.map(|text| Block { key, level: 2, text }));
 
         let mut tombstones = self.tombstones(number);
         let mut comments = self.comments(number, &item.comments, 3);
         comments.extend(tombstones.remove(&Place::Conversation).unwrap_or_default());
         self.section(
             number,
-            if item.pull.is_some() { "Conversation" } else { "Comments" },
+            if item.pull.is_some() {
+                "Conversation"
+            } else {
+                "Comments"
+            },
             in_order(comments),
         );
         if let Some(pull) = &item.pull {
@@ -91,7 +123,8 @@ impl Page<'_> {
     fn review(&mut self, number: ItemNumber, pull: &Pull, mut tombstones: BTreeMap<Place, Vec<Dated>>) {
         let mut reviews = tombstones.remove(&Place::Reviews).unwrap_or_default();
         reviews.extend(
-            pull.spoken_reviews().filter_map(|r| self.comment(number, &r.comment, 3, Some(&r.verdict))),
+            pull.spoken_reviews()
+                .filter_map(|r| self.comment(number, &r.comment, 3, Some(&r.verdict))),
         );
         self.section(number, "Reviews", in_order(reviews));
 
@@ -100,19 +133,31 @@ impl Page<'_> {
             let mut comments = self.comments(number, &thread.comments, 4);
             let digest = thread_digest(thread);
             comments.extend(tombstones.remove(&Place::Thread(digest)).unwrap_or_default());
-            let line = thread.line.map(|line| format!(", line {line}")).unwrap_or_default();
+            let line = thread
+                .line
+                .map(|line| format!(", line {line}"))
+                .unwrap_or_default();
             let state = if thread.resolved { "resolved" } else { "unresolved" };
             let heading = format!("Thread on {}{line} ({state})", inline(&thread.path));
             blocks.extend(under(format!("thread {digest}"), 3, &heading, in_order(comments)));
         }
         for (place, comments) in tombstones {
-            blocks.extend(under(format!("{place:?}"), 3, "Thread (deleted)", in_order(comments)));
+            blocks.extend(under(
+                format!("{place:?}"),
+                3,
+                "Thread (deleted)",
+                in_order(comments),
+            ));
         }
         self.section(number, "Review Threads", blocks);
     }
 
     fn header(&self, item: &Item) -> String {
-        let shown = |part| self.texts.get(&Key(item.number, part)).map(|visible| inline(&visible.text));
+        let shown = |part| {
+            self.texts
+                .get(&Key(item.number, part))
+                .map(|visible| inline(&visible.text))
+        };
         let withheld = || "(withheld)".to_owned();
         let state = match (&item.state_reason, item.state) {
             (Some(reason), State::Closed) => format!("closed ({reason})"),
@@ -130,7 +175,11 @@ impl Page<'_> {
                 HeadRepository::DeletedFork => head + " in a deleted fork",
             };
             let draft = if pull.draft { "yes" } else { "no" };
-            lines.extend([("Draft", draft.to_owned()), ("Base", inline(&pull.base)), ("Head", head)]);
+            lines.extend([
+                ("Draft", draft.to_owned()),
+                ("Base", inline(&pull.base)),
+                ("Head", head),
+            ]);
         }
         lines.push(("Author", login(item.description.author.as_ref()).to_owned()));
 
@@ -140,22 +189,39 @@ impl Page<'_> {
                 fact.field,
                 Field::Type | Field::Label | Field::Milestone | Field::Project | Field::Branch
             );
-            let value = if is_prose { inline(&fact.value) } else { visible::line(&fact.value) };
+            let value = if is_prose {
+                inline(&fact.value)
+            } else {
+                visible::line(&fact.value)
+            };
             fields.entry(fact.field).or_default().push(value);
         }
-        fields.extend(item.unavailable.iter().map(|field| (*field, vec!["(unavailable)".to_owned()])));
+        fields.extend(
+            item.unavailable
+                .iter()
+                .map(|field| (*field, vec!["(unavailable)".to_owned()])),
+        );
         for (field, mut values) in fields {
             values.sort();
             lines.push((field_name(field), values.join(", ")));
         }
 
         let kind = if item.pull.is_some() { "PR" } else { "Issue" };
-        let lines: String = lines.iter().map(|(name, value)| format!("- {name}: {value}\n")).collect();
-        format!("# GitHub {kind}: {}#{}\n\n{lines}\n", self.repository, item.number)
+        let lines: String = lines
+            .iter()
+            .map(|(name, value)| format!("- {name}: {value}\n"))
+            .collect();
+        format!(
+            "# GitHub {kind}: {}#{}\n\n{lines}\n",
+            self.repository, item.number
+        )
     }
 
     fn comments(&self, item: ItemNumber, comments: &[Comment], level: usize) -> Vec<Dated> {
-        comments.iter().filter_map(|comment| self.comment(item, comment, level, None)).collect()
+        comments
+            .iter()
+            .filter_map(|comment| self.comment(item, comment, level, None))
+            .collect()
     }
 
     fn comment(
@@ -166,11 +232,15 @@ impl Page<'_> {
         verdict: Option<&str>,
     ) -> Option<Dated> {
         let key = Key(item, Part::Comment(comment.id));
-        let entry = self.ledger.entries.get(&key).filter(|entry| entry.standing != Standing::Ignored)?;
+        let entry = self
+            .ledger
+            .entries
+            .get(&key)
+            .filter(|entry| entry.visibility != Visibility::Ignored)?;
         let mut notes: Vec<String> = verdict.map(str::to_owned).into_iter().collect();
         let body = self.texts.get(&key).map(|visible| visible.text.as_str());
         match (body, &comment.text.edit) {
-            (None, _) => notes.push(entry.standing.to_string()),
+            (None, _) => notes.push(entry.visibility.to_string()),
             (Some(_), Some(edit)) => {
                 notes.push(format!("edited by {} at {}", login(edit.by.as_ref()), edit.at))
             }
@@ -179,14 +249,20 @@ impl Page<'_> {
         if body.is_some() && entry.untrusted {
             notes.push("outsider".to_owned());
         }
-        Some(dated(comment.id, entry.heading.as_ref()?, level, &notes, body.unwrap_or_default()))
+        Some(dated(
+            comment.id,
+            entry.heading.as_ref()?,
+            level,
+            &notes,
+            body.unwrap_or_default(),
+        ))
     }
 
     fn tombstones(&self, item: ItemNumber) -> BTreeMap<Place, Vec<Dated>> {
         let mut places: BTreeMap<Place, Vec<Dated>> = BTreeMap::new();
         for (part, entry) in self.ledger.parts_of(item) {
-            let (Part::Comment(id), Standing::Deleted, Some(heading)) =
-                (part, entry.standing, &entry.heading)
+            let (Part::Comment(id), Visibility::Deleted, Some(heading)) =
+                (part, entry.visibility, &entry.heading)
             else {
                 continue;
             };
@@ -195,13 +271,17 @@ impl Page<'_> {
                 CommentId::Review(_) => (Place::Reviews, 3),
                 CommentId::Inline(_) => (Place::Thread(heading.thread.unwrap_or_default()), 4),
             };
-            places.entry(place).or_default().push(dated(id, heading, level, &["deleted".to_owned()], ""));
+            places
+                .entry(place)
+                .or_default()
+                .push(dated(id, heading, level, &["deleted".to_owned()], ""));
         }
         places
     }
 
     fn section(&mut self, item: ItemNumber, name: &str, blocks: Vec<Block>) {
-        self.blocks.extend(under(format!("#{item} {name}"), 2, name, blocks));
+        self.blocks
+            .extend(under(format!("#{item} {name}"), 2, name, blocks));
     }
 }
 
@@ -215,7 +295,14 @@ enum Place {
 /// `blocks` under a heading, or nothing if there are none.
 fn under(key: String, level: usize, heading: &str, mut blocks: Vec<Block>) -> Vec<Block> {
     if !blocks.is_empty() {
-        blocks.insert(0, Block { key, level, text: format!("{} {heading}\n\n", "#".repeat(level)) });
+        blocks.insert(
+            0,
+            Block {
+                key,
+                level,
+                text: format!("{} {heading}\n\n", "#".repeat(level)),
+            },
+        );
     }
     blocks
 }
@@ -226,10 +313,26 @@ fn in_order(mut comments: Vec<Dated>) -> Vec<Block> {
 }
 
 fn dated(id: CommentId, heading: &Heading, level: usize, notes: &[String], body: &str) -> Dated {
-    let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) };
+    let notes = if notes.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", notes.join("; "))
+    };
     let (author, at) = (login(heading.author.as_ref()), heading.created_at);
-    let text = format!("{} {id} by {author} at {at}{notes}\n\n{}", "#".repeat(level), fenced(body));
-    Dated(at, id, Block { key: id.to_string(), level, text })
+    let text = format!(
+        "{} {id} by {author} at {at}{notes}\n\n{}",
+        "#".repeat(level),
+        fenced(body)
+    );
+    Dated(
+        at,
+        id,
+        Block {
+            key: id.to_string(),
+            level,
+            text,
+        },
+    )
 }
 
 /// The fence is longer than any run of backticks inside, so no body can close it and pose as a heading.
@@ -238,7 +341,10 @@ fn fenced(body: &str) -> String {
         return String::new();
     }
     let fence = "`".repeat(longest_backticks(body).max(2) + 1);
-    format!("{fence}markdown\n{}\n{fence}\n\n", body.trim_start_matches('\n').trim_end_matches('\n'))
+    format!(
+        "{fence}markdown\n{}\n{fence}\n\n",
+        body.trim_start_matches('\n').trim_end_matches('\n')
+    )
 }
 
 /// One line of people's text as a code span.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::{Account, Role, Roles, Text};
 use crate::config::{Config, Outsiders, Trust};
-use crate::ids::{CommentId, ItemKind};
-use crate::time::Time;
+use crate::model::ids::{CommentId, ItemKind};
+use crate::model::snapshot::{Account, Role, Roles, Text};
+use crate::model::time::Time;
 
 /// The rules under which one item is read.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub struct Policy {
 
 /// What an account's doings count as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Voice {
+pub enum TrustLevel {
     /// This item's own agent.
     Own,
     /// Braid, for another group or for the operator.
@@ -69,31 +69,41 @@ impl Policy {
             context_limit,
             context_soft_limit: (context_limit as f64 * soft_ratio) as usize,
             actor: profile.and_then(|profile| profile.actor.clone()),
-            actors: config.profiles.iter().filter_map(|profile| profile.actor.clone()).collect(),
+            actors: config
+                .profiles
+                .iter()
+                .filter_map(|profile| profile.actor.clone())
+                .collect(),
         }
     }
 
     /// In token mode Braid's account is a person's, so only a write intent tells the two apart.
-    pub fn voice(&self, account: Option<&Account>, roles: &Roles) -> Voice {
-        let Some(account) = account else { return Voice::Outsider };
+    pub fn level(&self, account: Option<&Account>, roles: &Roles) -> TrustLevel {
+        let Some(account) = account else {
+            return TrustLevel::Outsider;
+        };
         let listed = |logins: &[String]| logins.iter().any(|login| account.is(login));
         let role = roles.get(account).copied().unwrap_or(Role::None);
         if account.is_bot() && self.is_me(Some(account)) {
-            Voice::OtherAgent
+            TrustLevel::OtherAgent
         } else if listed(&self.trust.ignore) {
-            Voice::Ignored
+            TrustLevel::Ignored
         } else if listed(self.actor.as_slice()) {
-            Voice::Own
+            TrustLevel::Own
         } else if listed(&self.actors) {
-            Voice::OtherAgent
+            TrustLevel::OtherAgent
         } else if account.is_bot() {
-            if listed(&self.trust.allow) { Voice::AllowedBot } else { Voice::Outsider }
+            if listed(&self.trust.allow) {
+                TrustLevel::AllowedBot
+            } else {
+                TrustLevel::Outsider
+            }
         } else if role >= self.trust.mention {
-            Voice::Maintainer
+            TrustLevel::Maintainer
         } else if role >= self.trust.content || listed(&self.trust.allow) {
-            Voice::Writer
+            TrustLevel::Writer
         } else {
-            Voice::Outsider
+            TrustLevel::Outsider
         }
     }
 
@@ -111,7 +121,7 @@ impl Policy {
     }
 }
 
-impl Voice {
+impl TrustLevel {
     pub fn is_person(self) -> bool {
         matches!(self, Self::Maintainer | Self::Writer)
     }

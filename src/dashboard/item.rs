@@ -10,7 +10,10 @@ use crate::status::wording::{NO_EVENTS, tokens};
 impl Scene<'_> {
     pub(super) fn item(&self, item: &Item) -> Markup {
         let group = &item.group;
-        let url = group.url.as_ref().filter(|url| url.starts_with("https://") || url.starts_with("http://"));
+        let url = group
+            .url
+            .as_ref()
+            .filter(|url| url.starts_with("https://") || url.starts_with("http://"));
         html! {
             section #item {
                 h1 {

@@ -16,8 +16,8 @@ use url::{Host, Url};
 use self::parts::prose;
 pub use self::query::Query;
 use crate::config::Config;
+use crate::model::time::Time;
 use crate::status::{Instance, Item, LogLine};
-use crate::time::Time;
 
 pub const STYLE: &str = include_str!("dashboard.css");
 pub const SCRIPT: &str = include_str!("dashboard.js");
@@ -48,7 +48,13 @@ pub fn answers_to(host: &str, listening: IpAddr) -> bool {
 
 impl Scene<'_> {
     pub fn page(&self) -> Markup {
-        let Self { query, instance, item, now, .. } = self;
+        let Self {
+            query,
+            instance,
+            item,
+            now,
+            ..
+        } = self;
         html! {
             (DOCTYPE)
             html lang="en" {
@@ -116,7 +122,11 @@ mod tests {
             ("127.0.0.1.example", "0.0.0.0", false),
             ("", "0.0.0.0", false),
         ] {
-            assert_eq!(answers_to(host, listening.parse().unwrap()), answered, "{host} on {listening}");
+            assert_eq!(
+                answers_to(host, listening.parse().unwrap()),
+                answered,
+                "{host} on {listening}"
+            );
         }
     }
 }

@@ -38,7 +38,11 @@ impl Scene<'_> {
         let (instance, limits) = (&self.instance, &self.config.limits);
         let busy = |group: &&GroupLine| matches!(group.state, GroupState::Running | GroupState::ResetPending);
         let (running, spent) = (instance.groups.iter().filter(busy).count(), instance.tokens_today);
-        let quotas: Vec<_> = instance.service.iter().flat_map(|service| service.quotas()).collect();
+        let quotas: Vec<_> = instance
+            .service
+            .iter()
+            .flat_map(|service| service.quotas())
+            .collect();
         html! {
             div #figures {
                 section #running {
@@ -74,8 +78,12 @@ impl Scene<'_> {
         let (query, all) = (self.query, &self.instance.groups);
         let chosen = |state: GroupState| query.state.as_ref().map(|wanted| *wanted == state.to_string());
         let mut counts = BTreeMap::<_, usize>::new();
-        all.iter().for_each(|group| *counts.entry(group.state).or_default() += 1);
-        let listed: Vec<_> = all.iter().filter(|group| chosen(group.state).unwrap_or(true)).collect();
+        all.iter()
+            .for_each(|group| *counts.entry(group.state).or_default() += 1);
+        let listed: Vec<_> = all
+            .iter()
+            .filter(|group| chosen(group.state).unwrap_or(true))
+            .collect();
         let pages = listed.len().div_ceil(PAGE).max(1);
         let page = query.page.clamp(1, pages);
         html! {
@@ -110,7 +118,10 @@ impl Scene<'_> {
     }
 
     fn group(&self, group: &GroupLine) -> Markup {
-        let spent = group.tokens.input_tokens.saturating_add(group.tokens.output_tokens);
+        let spent = group
+            .tokens
+            .input_tokens
+            .saturating_add(group.tokens.output_tokens);
         html! {
             li #{ "item-" (group.item) } {
                 a href=(self.query.of_item(group.item)) { (group.name()) }
@@ -123,6 +134,6 @@ impl Scene<'_> {
 
     /// A group that is held up has whole sentences to say.
     pub(super) fn waiting(&self, group: &GroupLine) -> Markup {
-        html! { @if !group.is_held() { "Waiting for " } (prose(&group.waiting(self.now))) }
+        html! { @if !group.is_blocked_or_paused() { "Waiting for " } (prose(&group.waiting(self.now))) }
     }
 }

@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::Scene;
 use crate::group::GroupState;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 use crate::status::wording::relative;
 use crate::status::{LogKind, WriteLine};
-use crate::time::Time;
 
 const ACTIVITY_LINES: usize = 40;
 const WRITES: usize = 20;
@@ -15,7 +15,11 @@ const WRITES: usize = 20;
 impl Scene<'_> {
     /// Newest first.
     pub(super) fn activity(&self, only: Option<ItemNumber>) -> Markup {
-        let lines = self.activity.iter().rev().filter(|line| only.is_none_or(|item| item == line.item));
+        let lines = self
+            .activity
+            .iter()
+            .rev()
+            .filter(|line| only.is_none_or(|item| item == line.item));
         let lines: Vec<_> = lines.take(ACTIVITY_LINES).collect();
         html! {
             section #activity {

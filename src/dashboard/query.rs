@@ -2,7 +2,7 @@
 
 use url::form_urlencoded::{self, Serializer};
 
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 /// A value that makes no sense counts as left out.
 #[derive(Default)]
@@ -44,11 +44,18 @@ impl Query {
 
     pub(super) fn of_page(&self, page: usize) -> String {
         self.link(
-            self.state.clone().map(|state| ("state", state)).into_iter().chain([("page", page.to_string())]),
+            self.state
+                .clone()
+                .map(|state| ("state", state))
+                .into_iter()
+                .chain([("page", page.to_string())]),
         )
     }
 
     fn link(&self, pairs: impl IntoIterator<Item = (&'static str, String)>) -> String {
-        Serializer::for_suffix("/?".to_owned(), 2).append_pair("key", &self.key).extend_pairs(pairs).finish()
+        Serializer::for_suffix("/?".to_owned(), 2)
+            .append_pair("key", &self.key)
+            .extend_pairs(pairs)
+            .finish()
     }
 }

@@ -40,7 +40,12 @@ impl Agent {
             Self::Codex | Self::CodexCatalogue => {
                 (ProviderKind::Codex, "codex", "@openai/codex", logins::OPENAI)
             }
-            Self::Pi => (ProviderKind::Pi, "pi", "@earendil-works/pi-coding-agent", logins::ANY_VENDOR),
+            Self::Pi => (
+                ProviderKind::Pi,
+                "pi",
+                "@earendil-works/pi-coding-agent",
+                logins::ANY_VENDOR,
+            ),
             Self::Claude => (
                 ProviderKind::Acp,
                 "claude-agent-acp",
@@ -49,7 +54,10 @@ impl Agent {
             ),
         };
         let pass_env = login.iter().map(|name| (*name).to_owned()).collect();
-        Ok(Provider { pass_env, ..Provider::new(kind, installed(program, package)?) })
+        Ok(Provider {
+            pass_env,
+            ..Provider::new(kind, installed(program, package)?)
+        })
     }
 
     /// Makes `home` the program's home, with its online features off. Calling it again keeps the sessions there.
@@ -57,14 +65,22 @@ impl Agent {
         std::fs::create_dir_all(home)?;
         let root = model.origin().ascii_serialization();
         let folder = home.to_string_lossy();
-        let mut env = vec![("HOME", &*folder), ("NO_PROXY", "127.0.0.1"), ("no_proxy", "127.0.0.1")];
+        let mut env = vec![
+            ("HOME", &*folder),
+            ("NO_PROXY", "127.0.0.1"),
+            ("no_proxy", "127.0.0.1"),
+        ];
         let Provider { kind, command, .. } = match self {
             Self::Scripted => {
                 env.extend([(HOME_VARIABLE, &*folder), (MODEL_VARIABLE, &root)]);
                 Provider::new(ProviderKind::Codex, [&*braid.to_string_lossy(), "scripted-agent"])
             }
             Self::Codex | Self::CodexCatalogue => {
-                let model = if self == Self::Codex { "scripted-model" } else { "gpt-6.2-sol" };
+                let model = if self == Self::Codex {
+                    "scripted-model"
+                } else {
+                    "gpt-6.2-sol"
+                };
                 std::fs::write(home.join("config.toml"), codex_config(model, &root))?;
                 env.push(("CODEX_HOME", &folder));
                 self.own_provider()?
@@ -85,8 +101,16 @@ impl Agent {
                 self.own_provider()?
             }
         };
-        let env: BTreeMap<_, _> = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Ok(Provider { kind, command, env, pass_env: Vec::new() })
+        let env: BTreeMap<_, _> = env
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Ok(Provider {
+            kind,
+            command,
+            env,
+            pass_env: Vec::new(),
+        })
     }
 }
 
@@ -133,7 +157,10 @@ fn write_pi_config(home: &Path, root: &str) -> io::Result<()> {
         "apiKey": "scripted",
         "models": [{"id": "scripted-model"}, {"id": "scripted-other", "reasoning": true}],
     });
-    std::fs::write(home.join("models.json"), json!({"providers": {"scripted": provider}}).to_string())?;
+    std::fs::write(
+        home.join("models.json"),
+        json!({"providers": {"scripted": provider}}).to_string(),
+    )?;
     let settings = json!({
         "defaultProvider": "scripted",
         "defaultModel": "scripted-model",

@@ -18,7 +18,7 @@ use tokio::process::Command;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::config::Config;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 use crate::provider::{Host, Supervised};
 use crate::socket::{Fault, Operation, Request};
 use crate::{home, status};
@@ -39,7 +39,12 @@ impl Daemon {
     pub async fn prepare(config: Config, exe: &Path) -> Result<Self> {
         std::fs::create_dir_all(config.folder.join("tmp"))?;
         let host = Host::start(exe.to_owned(), config.folder.join("host")).await?;
-        let daemon = Self { config, exe: exe.to_owned(), host, process: None };
+        let daemon = Self {
+            config,
+            exe: exe.to_owned(),
+            host,
+            process: None,
+        };
         home::write_private(&daemon.config_file(), &daemon.config.to_toml()?)?;
         Ok(daemon)
     }
@@ -50,7 +55,10 @@ impl Daemon {
 
     /// Returns once it is ready.
     pub async fn start(&mut self) -> Result<status::Service> {
-        let process = self.host.spawn(self.command()?).context("cannot start `braid serve`")?;
+        let process = self
+            .host
+            .spawn(self.command()?)
+            .context("cannot start `braid serve`")?;
         let process = self.process.insert(process);
         let status = tokio::select! {
             service = readiness(&self.config, process.id()) => return Ok(service),
@@ -67,7 +75,12 @@ impl Daemon {
 
     fn last_words(&self, status: Result<ExitStatus>) -> anyhow::Error {
         let log = self.log();
-        match (log.rsplit_once("\nerror: ").map(|(_, it)| it).or(log.strip_prefix("error: ")), status) {
+        match (
+            log.rsplit_once("\nerror: ")
+                .map(|(_, it)| it)
+                .or(log.strip_prefix("error: ")),
+            status,
+        ) {
             (Some(cause), _) => anyhow!("{}", cause.trim_end()),
             (None, Ok(status)) => anyhow!("`braid serve` ended ({status})"),
             (None, Err(error)) => error,
@@ -78,7 +91,10 @@ impl Daemon {
     pub async fn kill(&mut self) -> Result<u32> {
         let pid = self.signal(Signal::SIGKILL)?;
         let status = self.exit().await?;
-        ensure!(status.signal() == Some(Signal::SIGKILL as i32), "`braid serve` ended by itself ({status})");
+        ensure!(
+            status.signal() == Some(Signal::SIGKILL as i32),
+            "`braid serve` ended by itself ({status})"
+        );
         Ok(pid)
     }
 
@@ -110,25 +126,44 @@ impl Daemon {
     pub async fn item(&self, item: ItemNumber) -> Result<status::Item> {
         ask(
             &self.config,
-            Operation::Status { item: Some(item.to_string().parse().map_err(|why| anyhow!("{why}"))?) },
+            Operation::Status {
+                item: Some(item.to_string().parse().map_err(|why| anyhow!("{why}"))?),
+            },
         )
         .await
     }
 
     /// What the agents do from now on.
     pub async fn activity(&self) -> Result<impl Stream<Item = Result<status::LogLine>> + use<>> {
-        answers(&self.config, Operation::Logs { item: None, follow: true }).await
+        answers(
+            &self.config,
+            Operation::Logs {
+                item: None,
+                follow: true,
+            },
+        )
+        .await
     }
 
     /// Nothing that the user has set for a real instance applies, and nothing is written outside the folder.
     fn command(&self) -> Result<Command> {
         let mut command = Command::new(&self.exe);
-        command.arg("--config").arg(self.config_file()).arg("serve").current_dir(&self.config.folder);
+        command
+            .arg("--config")
+            .arg(self.config_file())
+            .arg("serve")
+            .current_dir(&self.config.folder);
         command.env_clear().envs(crate::provider::scrubbed_env());
-        let passed = self.config.providers.values().flat_map(|provider| &provider.pass_env);
+        let passed = self
+            .config
+            .providers
+            .values()
+            .flat_map(|provider| &provider.pass_env);
         let passed = passed.map(String::as_str).chain(["BRAID_LOG", "GIT_EXEC_PATH"]);
         command.envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.env("BRAID_HOME", &self.config.folder).env("TMPDIR", self.config.folder.join("tmp"));
+        command
+            .env("BRAID_HOME", &self.config.folder)
+            .env("TMPDIR", self.config.folder.join("tmp"));
         let unproxied = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY"));
         let unproxied = unproxied.map_or("127.0.0.1".into(), |others| format!("127.0.0.1,{others}"));
         command.env("no_proxy", &unproxied).env("NO_PROXY", &unproxied);
@@ -138,13 +173,22 @@ impl Daemon {
     }
 
     fn signal(&self, signal: Signal) -> Result<u32> {
-        let pid = self.process.as_ref().and_then(Supervised::id).context("Braid is not running")?;
+        let pid = self
+            .process
+            .as_ref()
+            .and_then(Supervised::id)
+            .context("Braid is not running")?;
         kill(Pid::from_raw(pid.cast_signed()), signal)?;
         Ok(pid)
     }
 
     async fn exit(&mut self) -> Result<ExitStatus> {
-        Ok(self.process.as_mut().context("Braid is not running")?.wait().await?)
+        Ok(self
+            .process
+            .as_mut()
+            .context("Braid is not running")?
+            .wait()
+            .await?)
     }
 
     fn log_file(&self) -> PathBuf {
@@ -155,8 +199,10 @@ impl Daemon {
 async fn readiness(config: &Config, pid: Option<u32>) -> status::Service {
     loop {
         // Until it is ready there is no socket, or only the one that a killed Braid left.
-        if let Ok(status::Instance { service: Some(service), .. }) =
-            ask(config, Operation::Status { item: None }).await
+        if let Ok(status::Instance {
+            service: Some(service),
+            ..
+        }) = ask(config, Operation::Status { item: None }).await
             && Some(service.pid) == pid
         {
             return service;
@@ -166,16 +212,24 @@ async fn readiness(config: &Config, pid: Option<u32>) -> status::Service {
 }
 
 async fn ask<T: DeserializeOwned>(config: &Config, operation: Operation) -> Result<T> {
-    answers(config, operation).await?.next().await.context("Braid stopped before it answered")?
+    answers(config, operation)
+        .await?
+        .next()
+        .await
+        .context("Braid stopped before it answered")?
 }
 
 async fn answers<T: DeserializeOwned>(
     config: &Config,
     operation: Operation,
 ) -> Result<impl Stream<Item = Result<T>> + Unpin + use<T>> {
-    let mut stream = UnixStream::connect(config.socket_path()).await.context("Braid is not serving")?;
+    let mut stream = UnixStream::connect(config.socket_path())
+        .await
+        .context("Braid is not serving")?;
     let key = home::operator_key(config)?.expose_secret().to_owned();
-    stream.write_all((serde_json::to_string(&Request { key, operation })? + "\n").as_bytes()).await?;
+    stream
+        .write_all((serde_json::to_string(&Request { key, operation })? + "\n").as_bytes())
+        .await?;
     Ok(FramedRead::new(stream, LinesCodec::new()).map(|line| {
         serde_json::from_str::<Result<T, Fault>>(&line?)?.map_err(|fault| anyhow!("Braid said {fault:?}"))
     }))

@@ -68,7 +68,11 @@ impl Stage {
         Ok(Self {
             _checks: AbortOnDropHandle::new(checks),
             daemon: Daemon::prepare(config, &exe).await?,
-            director: Director { model, beat, playing: JoinSet::new() },
+            director: Director {
+                model,
+                beat,
+                playing: JoinSet::new(),
+            },
             github,
             folder,
         })
@@ -76,7 +80,8 @@ impl Stage {
 
     pub async fn start_braid(&mut self) -> Result<status::Service> {
         let service = self.daemon.start().await?;
-        self.github.set_webhook_url(service.ingress.as_ref().context("Braid takes no webhooks")?);
+        self.github
+            .set_webhook_url(service.ingress.as_ref().context("Braid takes no webhooks")?);
         Ok(service)
     }
 
@@ -104,7 +109,12 @@ impl Director {
 
 /// App mode, so that the agent has a name of its own, with GitHub's pacing taken out.
 fn configure(github: &StandIn, agent: Agent, provider: Provider, root: &Path) -> Result<Config> {
-    let mut config = Config::new(&github.repository(), &agent.to_string(), provider, &root.join("braid"));
+    let mut config = Config::new(
+        &github.repository(),
+        &agent.to_string(),
+        provider,
+        &root.join("braid"),
+    );
     let app = config::App {
         id: github.app_id(),
         private_key_file: config.secrets_dir().join("app.pem"),

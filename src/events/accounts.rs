@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::judgement;
-use crate::context::ledger::{Key, Ledger, source_digest};
-use crate::context::snapshot::{Account, Deed, Field, Snapshot};
+use crate::context::ledger::Ledger;
 use crate::context::trust::Policy;
 use crate::context::visible;
+use crate::model::part::{Key, source_digest};
+use crate::model::snapshot::{Account, Field, Snapshot, TimelineAction};
 
 /// On an item with more strangers than this, none of them is looked up.
 const MAX_STRANGERS: usize = 5;
@@ -27,10 +28,15 @@ pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
     for item in snapshot.items() {
         needed.extend(item.description.author.clone());
         others.extend(judgement::prose(item).filter_map(|prose| prose.text.writer().cloned()));
-        for act in &item.acts {
+        for event in &item.timeline {
             // Anyone can link a pull request of their own. The other acts take a role, or are the author's.
-            let is_open_to_all = matches!(&act.deed, Deed::Added(fact) if fact.field == Field::LinkedPr);
-            if is_open_to_all { others.extend(act.by.clone()) } else { needed.extend(act.by.clone()) }
+            let is_open_to_all =
+                matches!(&event.action, TimelineAction::Added(fact) if fact.field == Field::LinkedPr);
+            if is_open_to_all {
+                others.extend(event.by.clone())
+            } else {
+                needed.extend(event.by.clone())
+            }
         }
     }
     let is_known = |account: &Account| {
@@ -47,9 +53,9 @@ pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
 }
 
 /// Those who may just have called on Braid, whose roles must not come from a cache.
-pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
+pub fn requesters(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
     let item = &snapshot.item;
-    let mut summoners = Vec::new();
+    let mut requesters = Vec::new();
     for prose in judgement::prose(item) {
         let text = &prose.text;
         if text.written_at() < ledger.since || !visible::names(&text.body, &policy.handle) {
@@ -57,12 +63,12 @@ pub fn summoners(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<A
         }
         let known = ledger.entries.get(&Key(item.number, prose.part));
         if known.is_none_or(|entry| entry.source != source_digest(&text.body)) {
-            summoners.extend(text.writer().cloned());
+            requesters.extend(text.writer().cloned());
         }
     }
     for fact in &item.facts {
         let assignment = judgement::new_assignment(policy, ledger, item, fact);
-        summoners.extend(assignment.and_then(|act| act.by.clone()));
+        requesters.extend(assignment.and_then(|event| event.by.clone()));
     }
-    summoners
+    requesters
 }

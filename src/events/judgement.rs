@@ -4,17 +4,18 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::Evidence;
 use super::bodies::BodyReader;
-use super::{Effect, Evidence};
 use crate::context::email;
-use crate::context::ledger::{Called, Entry, Heading, Key, Ledger, Part, Standing, source_digest};
+use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
+use crate::context::marker::{Marker, Purpose};
 use crate::context::render::{Texts, longest_backticks, render, thread_digest};
-use crate::context::snapshot::{Act, Comment, Deed, Edit, Fact, Field, Item, Text, Thread};
-use crate::context::trust::{Admission, Policy, Voice};
+use crate::context::trust::{Admission, Policy, TrustLevel};
 use crate::context::visible::{self, Call, Visible};
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::writer::Receipt;
-use crate::writer::marker::{Marker, Purpose};
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::part::{Key, Part, source_digest};
+use crate::model::snapshot::{Comment, Edit, Fact, Field, Item, Text, Thread, TimelineAction, TimelineEvent};
+use crate::model::write::{Effect, Receipt};
 
 /// The most that showing a comment adds to Context beside its text and its fences' backticks: the notes in its
 /// heading, and the rest of the fences.
@@ -24,7 +25,7 @@ pub struct Judged {
     pub ledger: Ledger,
     pub texts: Texts,
     /// Whose voice each text has.
-    pub voices: HashMap<Key, Voice>,
+    pub levels: HashMap<Key, TrustLevel>,
     /// Texts of the item itself in which the handle has just appeared.
     pub calls: HashMap<Key, Called>,
     pub markers: BTreeMap<String, Receipt>,
@@ -43,7 +44,7 @@ struct Authored<'a> {
     item: ItemNumber,
     prose: Prose<'a>,
     source: Digest,
-    voice: Voice,
+    level: TrustLevel,
 }
 
 /// `evidence.ledger`, without the comments whose writer was wrongly presumed to be an outsider.
@@ -55,8 +56,10 @@ pub fn without_wrong_presumptions<'a>(evidence: &Evidence<'a>) -> Cow<'a, Ledger
     for item in evidence.snapshot.items() {
         for comment in item.all_comments() {
             let key = Key(item.number, Part::Comment(comment.id));
-            let Some(entry) = ledger.entries.get(&key).filter(|entry| entry.presumed) else { continue };
-            let is_trusted = evidence.voice(comment.text.writer()).is_trusted();
+            let Some(entry) = ledger.entries.get(&key).filter(|entry| entry.presumed) else {
+                continue;
+            };
+            let is_trusted = evidence.level(comment.text.writer()).is_trusted();
             if is_trusted && entry.source == source_digest(&comment.text.body) {
                 ledger.to_mut().entries.remove(&key);
             }
@@ -66,26 +69,37 @@ pub fn without_wrong_presumptions<'a>(evidence: &Evidence<'a>) -> Cow<'a, Ledger
 }
 
 pub fn judge(evidence: &Evidence) -> Judged {
-    let Evidence { snapshot, ledger: before, .. } = evidence;
+    let Evidence {
+        snapshot,
+        ledger: before,
+        ..
+    } = evidence;
     let pull = snapshot.item.pull.as_ref();
     let head = pull.map(|pull| pull.head.commit.clone());
     let failing = pull.is_some_and(|pull| pull.checks_failing);
-    let assignments =
-        snapshot.item.facts.iter().filter_map(|fact| assignment(evidence.policy, &snapshot.item, fact));
+    let assignments = snapshot
+        .item
+        .facts
+        .iter()
+        .filter_map(|fact| assignment(evidence.policy, &snapshot.item, fact));
     let ledger = Ledger {
         since: before.since,
         state: snapshot.item.state,
         entries: BTreeMap::new(),
         admissions: before.admissions.clone(),
-        assigned_at: assignments.map(|act| act.at).max().max(before.assigned_at),
+        assigned_at: assignments.map(|event| event.at).max().max(before.assigned_at),
         admitted_head: before.admitted_head.clone(),
-        failed_head: if failing { head.clone() } else { before.failed_head.clone() },
+        failed_head: if failing {
+            head.clone()
+        } else {
+            before.failed_head.clone()
+        },
         head,
     };
     let mut judged = Judged {
         ledger,
         texts: HashMap::new(),
-        voices: HashMap::new(),
+        levels: HashMap::new(),
         calls: HashMap::new(),
         markers: BTreeMap::new(),
     };
@@ -97,35 +111,54 @@ pub fn judge(evidence: &Evidence) -> Judged {
                 continue;
             }
             let source = source_digest(&prose.text.body);
-            let voice = voice(evidence, item.number, &prose, source);
-            texts.push(Authored { item: item.number, prose, source, voice });
+            let level = level(evidence, item.number, &prose, source);
+            texts.push(Authored {
+                item: item.number,
+                prose,
+                source,
+                level,
+            });
         }
         judged.metadata(evidence, item);
     }
-    let (trusted, untrusted): (Vec<_>, Vec<_>) = texts.iter().partition(|text| text.voice.is_trusted());
-    let shown = trusted.iter().filter(|text| judged.standing(evidence, text) == Standing::Shown);
+    let (trusted, untrusted): (Vec<_>, Vec<_>) = texts.iter().partition(|text| text.level.is_trusted());
+    let shown = trusted
+        .iter()
+        .filter(|text| judged.visibility(evidence, text) == Visibility::Shown);
     let shown: Vec<_> = shown.map(|text| text.prose.own_words()).collect();
     let policy = evidence.policy;
     let mut reader = BodyReader::new(evidence.cache, &policy.handle, policy.context_limit, &shown);
 
     // Trusted text goes first, because a mention in it decides what is admitted of the rest.
     for text in trusted {
-        judged.enter(evidence, text, judged.standing(evidence, text), &mut reader);
+        judged.enter(evidence, text, judged.visibility(evidence, text), &mut reader);
     }
-    let assigned = snapshot.item.facts.iter().filter_map(|fact| activation(evidence, fact));
-    for act in assigned.filter(|act| evidence.voice(act.by.as_ref()) == Voice::Maintainer) {
-        judged.admit(evidence, Admission { at: act.at, comment: None });
+    let assigned = snapshot
+        .item
+        .facts
+        .iter()
+        .filter_map(|fact| activation(evidence, fact));
+    for event in assigned.filter(|event| evidence.level(event.by.as_ref()) == TrustLevel::Maintainer) {
+        judged.admit(
+            evidence,
+            Admission {
+                at: event.at,
+                comment: None,
+            },
+        );
     }
     let mut bots_comments = Vec::new();
     for text in untrusted {
-        let mut standing = judged.standing(evidence, text);
-        if standing == Standing::Shown && text.prose.is_bots_comment() {
+        let mut visibility = judged.visibility(evidence, text);
+        if visibility == Visibility::Shown && text.prose.is_bots_comment() {
             bots_comments.push(text);
-            standing = Standing::Withheld;
+            visibility = Visibility::Withheld;
         }
-        judged.enter(evidence, text, standing, &mut reader);
+        judged.enter(evidence, text, visibility, &mut reader);
     }
-    snapshot.items().for_each(|item| judged.bury(evidence, item));
+    snapshot
+        .items()
+        .for_each(|item| judged.add_tombstones(evidence, item));
     judged.show_as_room_allows(evidence, bots_comments, &mut reader);
     judged
 }
@@ -142,7 +175,12 @@ impl Prose<'_> {
 }
 
 pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
-    let own = |part, text| Prose { part, text, comment: None, thread: None };
+    let own = |part, text| Prose {
+        part,
+        text,
+        comment: None,
+        thread: None,
+    };
     fn said<'a>(comment: &'a Comment, thread: Option<&'a Thread>) -> Prose<'a> {
         Prose {
             part: Part::Comment(comment.id),
@@ -159,13 +197,21 @@ pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
             edit: None::<Edit>,
         };
         let reviews = pull.spoken_reviews().map(|review| said(&review.comment, None));
-        let threads = pull.threads.iter().flat_map(|t| t.comments.iter().map(move |c| said(c, Some(t))));
-        std::iter::once(own(Part::Head, Cow::Owned(head))).chain(reviews).chain(threads)
+        let threads = pull
+            .threads
+            .iter()
+            .flat_map(|t| t.comments.iter().map(move |c| said(c, Some(t))));
+        std::iter::once(own(Part::Head, Cow::Owned(head)))
+            .chain(reviews)
+            .chain(threads)
     });
-    [own(Part::Title, Cow::Borrowed(&item.title)), own(Part::Description, Cow::Borrowed(&item.description))]
-        .into_iter()
-        .chain(item.comments.iter().map(|comment| said(comment, None)))
-        .chain(pull)
+    [
+        own(Part::Title, Cow::Borrowed(&item.title)),
+        own(Part::Description, Cow::Borrowed(&item.description)),
+    ]
+    .into_iter()
+    .chain(item.comments.iter().map(|comment| said(comment, None)))
+    .chain(pull)
 }
 
 /// Whether this is the label or assignee that hands an item to Braid.
@@ -179,65 +225,84 @@ pub fn activates(policy: &Policy, fact: &Fact) -> bool {
 }
 
 /// The latest act that applied `fact`, if that is Braid's label or assignee.
-fn assignment<'a>(policy: &Policy, item: &'a Item, fact: &Fact) -> Option<&'a Act> {
-    let applies = |act: &&Act| matches!(&act.deed, Deed::Added(added) if added == fact);
-    activates(policy, fact).then(|| item.acts.iter().rfind(applies))?
+fn assignment<'a>(policy: &Policy, item: &'a Item, fact: &Fact) -> Option<&'a TimelineEvent> {
+    let applies =
+        |event: &&TimelineEvent| matches!(&event.action, TimelineAction::Added(added) if added == fact);
+    activates(policy, fact).then(|| item.timeline.iter().rfind(applies))?
 }
 
 /// The same, if no earlier read has seen it.
-pub fn new_assignment<'a>(policy: &Policy, ledger: &Ledger, item: &'a Item, fact: &Fact) -> Option<&'a Act> {
-    let act = assignment(policy, item, fact)?;
-    let is_new =
-        !ledger.entries.contains_key(&Key(item.number, Part::of(fact))) || Some(act.at) > ledger.assigned_at;
-    (is_new && act.at >= ledger.since).then_some(act)
+pub fn new_assignment<'a>(
+    policy: &Policy,
+    ledger: &Ledger,
+    item: &'a Item,
+    fact: &Fact,
+) -> Option<&'a TimelineEvent> {
+    let event = assignment(policy, item, fact)?;
+    let is_new = !ledger.entries.contains_key(&Key(item.number, Part::of(fact)))
+        || Some(event.at) > ledger.assigned_at;
+    (is_new && event.at >= ledger.since).then_some(event)
 }
 
 /// The act that has just handed the item to Braid with `fact`, whoever did it, unless that was Braid.
-pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a Act> {
+pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a TimelineEvent> {
     let item = &evidence.snapshot.item;
-    let act = new_assignment(evidence.policy, evidence.ledger, item, fact)?;
+    let event = new_assignment(evidence.policy, evidence.ledger, item, fact)?;
     let echo = evidence.echo(item.number, Effect::Wrote(Part::of(fact), Digest::default()));
-    (echo.is_none() || !evidence.policy.is_me(act.by.as_ref())).then_some(act)
+    (echo.is_none() || !evidence.policy.is_me(event.by.as_ref())).then_some(event)
 }
 
-fn voice(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> Voice {
-    let voice = evidence.voice(prose.text.writer());
+fn level(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> TrustLevel {
+    let level = evidence.level(prose.text.writer());
     if !evidence.policy.is_me(prose.text.writer()) {
-        return voice;
+        return level;
     }
     let traced = evidence
         .echo(item, Effect::Created(source))
         .or_else(|| evidence.echo(item, Effect::Wrote(prose.part, source)));
     let untouched = prose.text.edit.is_none() && Marker::find(&prose.text.body).is_some();
-    traced.unwrap_or(if untouched { Voice::OtherAgent } else { voice })
+    traced.unwrap_or(if untouched { TrustLevel::OtherAgent } else { level })
 }
 
 impl Judged {
     /// A marker counts only under Braid's own identity, and only in the first comment that carries it.
     fn note_marker(&mut self, evidence: &Evidence, item: &Item, prose: &Prose) -> Option<Purpose> {
-        let comment = prose.comment.filter(|comment| evidence.policy.is_me(comment.text.author.as_ref()))?;
+        let comment = prose
+            .comment
+            .filter(|comment| evidence.policy.is_me(comment.text.author.as_ref()))?;
         let marker = Marker::find(&comment.text.body)?;
         if item.number == evidence.snapshot.item.number {
-            let receipt = || Receipt { url: comment.url.clone(), comment: Some(comment.id), number: None };
+            let receipt = || Receipt {
+                url: comment.url.clone(),
+                comment: Some(comment.id),
+                number: None,
+            };
             self.markers.entry(marker.operation).or_insert_with(receipt);
         }
         Some(marker.purpose)
     }
 
-    fn standing(&self, evidence: &Evidence, text: &Authored) -> Standing {
-        let Authored { item, prose, voice, .. } = text;
+    fn visibility(&self, evidence: &Evidence, text: &Authored) -> Visibility {
+        let Authored {
+            item, prose, level, ..
+        } = text;
         let id = prose.comment.map(|comment| comment.id);
-        let admission = self.ledger.admissions.get(item).max(evidence.inherited.get(item)).copied();
-        if *voice == Voice::Ignored {
-            Standing::Ignored
+        let admission = self
+            .ledger
+            .admissions
+            .get(item)
+            .max(evidence.inherited.get(item))
+            .copied();
+        if *level == TrustLevel::Ignored {
+            Visibility::Ignored
         } else if prose.comment.is_some_and(|comment| comment.hidden.is_some()) {
-            Standing::Hidden
+            Visibility::Hidden
         } else if prose.thread.is_some_and(|thread| thread.resolved) {
-            Standing::Resolved
-        } else if voice.is_trusted() || evidence.policy.admits(&prose.text, id, admission) {
-            Standing::Shown
+            Visibility::Resolved
+        } else if level.is_trusted() || evidence.policy.admits(&prose.text, id, admission) {
+            Visibility::Shown
         } else {
-            Standing::Withheld
+            Visibility::Withheld
         }
     }
 
@@ -260,14 +325,25 @@ impl Judged {
             let fences = 2 * longest_backticks(body);
             if let Some(left) = room.checked_sub(body.len() + fences + COMMENT_OVERHEAD) {
                 room = left;
-                self.enter(evidence, text, Standing::Shown, reader);
+                self.enter(evidence, text, Visibility::Shown, reader);
             }
         }
     }
 
     /// Gives a text its entry in the ledger, and notes any new call on Braid in it.
-    fn enter(&mut self, evidence: &Evidence, text: &Authored, standing: Standing, reader: &mut BodyReader) {
-        let &Authored { item, ref prose, source, voice } = text;
+    fn enter(
+        &mut self,
+        evidence: &Evidence,
+        text: &Authored,
+        visibility: Visibility,
+        reader: &mut BodyReader,
+    ) {
+        let &Authored {
+            item,
+            ref prose,
+            source,
+            level,
+        } = text;
         let key = Key(item, prose.part);
         let id = prose.comment.map(|comment| comment.id);
         let heading = prose.comment.map(|comment| Heading {
@@ -275,19 +351,32 @@ impl Judged {
             created_at: comment.text.created_at,
             thread: prose.thread.map(thread_digest),
         });
-        let untrusted = !voice.is_trusted();
-        let presumed =
-            untrusted && prose.text.writer().is_some_and(|writer| !evidence.roles.contains_key(writer));
-        let mut entry = Entry { standing, source, untrusted, presumed, heading, ..Entry::default() };
+        let untrusted = !level.is_trusted();
+        let presumed = untrusted
+            && prose
+                .text
+                .writer()
+                .is_some_and(|writer| !evidence.roles.contains_key(writer));
+        let mut entry = Entry {
+            visibility,
+            source,
+            untrusted,
+            presumed,
+            heading,
+            ..Entry::default()
+        };
 
         let (body, handle) = (&prose.text.body, &evidence.policy.handle);
         let is_markdown = matches!(prose.part, Part::Description | Part::Comment(_));
         let before = evidence.ledger.entries.get(&key);
-        if standing == Standing::Shown {
+        if visibility == Visibility::Shown {
             let visible = if is_markdown {
-                reader.read(prose.own_words(), voice)
+                reader.read(prose.own_words(), level)
             } else {
-                Arc::new(Visible { text: visible::line(body), call: None })
+                Arc::new(Visible {
+                    text: visible::line(body),
+                    call: None,
+                })
             };
             let seen = Digest::of(visible.text.trim());
             let unticked = Digest::of(visible::without_ticks(visible.text.trim()).as_bytes());
@@ -298,7 +387,7 @@ impl Judged {
                 _ => Called::Mention,
             });
             self.texts.insert(key, visible);
-        } else if voice.is_trusted() {
+        } else if level.is_trusted() {
             // A call that cannot be read now counts when it can, unless it has counted already.
             entry.called = before.and_then(|before| before.called);
         } else {
@@ -308,7 +397,7 @@ impl Judged {
         }
 
         let is_new = before.is_none_or(|before| match before.called {
-            None => before.source != source || before.standing != Standing::Shown,
+            None => before.source != source || before.visibility != Visibility::Shown,
             spent => spent != entry.called && before.source != source,
         });
         let is_own = item == evidence.snapshot.item.number;
@@ -322,12 +411,18 @@ impl Judged {
             && prose.text.written_at() >= evidence.ledger.since
         {
             self.calls.insert(key, called);
-            if called == Called::Mention && voice == Voice::Maintainer {
+            if called == Called::Mention && level == TrustLevel::Maintainer {
                 let comment = id.filter(|_| prose.text.edit.is_none());
-                self.admit(evidence, Admission { at: prose.text.written_at(), comment });
+                self.admit(
+                    evidence,
+                    Admission {
+                        at: prose.text.written_at(),
+                        comment,
+                    },
+                );
             }
         }
-        self.voices.insert(key, voice);
+        self.levels.insert(key, level);
         self.ledger.entries.insert(key, entry);
     }
 
@@ -355,33 +450,73 @@ impl Judged {
             ]);
             parts.extend(pull.links.iter().map(|link| {
                 // The repository's own Issues go by number, which a rename leaves alone.
-                let name = link.number.map_or_else(|| link.reference.clone(), |number| number.to_string());
-                let entry = Entry { untrusted: !link.manual, ..Entry::of(&link.state.to_string()) };
+                let name = link
+                    .number
+                    .map_or_else(|| link.reference.clone(), |number| number.to_string());
+                let entry = Entry {
+                    untrusted: !link.manual,
+                    ..Entry::of(&link.state.to_string())
+                };
                 (Part::Link(Digest::of(name)), entry)
             }));
         }
-        self.ledger.entries.extend(parts.into_iter().map(|(part, entry)| (Key(item.number, part), entry)));
+        self.ledger.entries.extend(
+            parts
+                .into_iter()
+                .map(|(part, entry)| (Key(item.number, part), entry)),
+        );
     }
 
     /// Leaves a tombstone for each comment that is gone, even one of Braid's that no read ever saw.
-    fn bury(&mut self, evidence: &Evidence, item: &Item) {
-        let seen = evidence.ledger.parts_of(item.number).filter_map(|(part, entry)| match part {
-            Part::Comment(id) if entry.standing != Standing::Ignored => Some((id, entry.clone())),
-            _ => None,
-        });
-        let posted =
-            evidence.traces.iter().filter(|trace| trace.item == item.number && trace.own && trace.listed);
-        let posted = posted.filter_map(|trace| trace.created).map(|(id, at): (CommentId, _)| {
-            let author = Some(evidence.policy.me.clone());
-            (
-                id,
-                Entry { heading: Some(Heading { author, created_at: at, thread: None }), ..Entry::default() },
-            )
-        });
-        for (id, Entry { heading, untrusted, called, .. }) in seen.chain(posted) {
-            let tombstone =
-                Entry { standing: Standing::Deleted, heading, untrusted, called, ..Entry::default() };
-            self.ledger.entries.entry(Key(item.number, Part::Comment(id))).or_insert(tombstone);
+    fn add_tombstones(&mut self, evidence: &Evidence, item: &Item) {
+        let seen = evidence
+            .ledger
+            .parts_of(item.number)
+            .filter_map(|(part, entry)| match part {
+                Part::Comment(id) if entry.visibility != Visibility::Ignored => Some((id, entry.clone())),
+                _ => None,
+            });
+        let posted = evidence
+            .past_writes
+            .iter()
+            .filter(|write| write.item == item.number && write.own && write.listed);
+        let posted = posted
+            .filter_map(|write| write.created)
+            .map(|(id, at): (CommentId, _)| {
+                let author = Some(evidence.policy.me.clone());
+                (
+                    id,
+                    Entry {
+                        heading: Some(Heading {
+                            author,
+                            created_at: at,
+                            thread: None,
+                        }),
+                        ..Entry::default()
+                    },
+                )
+            });
+        for (
+            id,
+            Entry {
+                heading,
+                untrusted,
+                called,
+                ..
+            },
+        ) in seen.chain(posted)
+        {
+            let tombstone = Entry {
+                visibility: Visibility::Deleted,
+                heading,
+                untrusted,
+                called,
+                ..Entry::default()
+            };
+            self.ledger
+                .entries
+                .entry(Key(item.number, Part::Comment(id)))
+                .or_insert(tombstone);
         }
     }
 }

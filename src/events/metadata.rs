@@ -1,13 +1,15 @@
 //! Changes to labels, relationships, links and the other metadata.
 
-use super::comparison::{Comparison, Doer, Nature};
+use super::comparison::{ChangeType, Changer, Comparison};
 use super::judgement::{activates, activation};
-use super::{Effect, EventKind, Excuse, Timing};
-use crate::context::ledger::{Entry, Key, Part};
+use super::{EventKind, IgnoreReason, Timing};
+use crate::context::ledger::Entry;
 use crate::context::render::{field_name, login};
-use crate::context::snapshot::{Deed, Fact, Field, Item};
-use crate::context::trust::Voice;
-use crate::ids::Digest;
+use crate::context::trust::TrustLevel;
+use crate::model::ids::Digest;
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::{Fact, Field, Item, TimelineAction};
+use crate::model::write::Effect;
 
 impl<'a> Comparison<'a> {
     pub fn metadata(&mut self, item: &'a Item) {
@@ -28,11 +30,11 @@ impl<'a> Comparison<'a> {
                         Part::Draft => "the draft state",
                         _ => "the state of a linked Issue",
                     };
-                    let doer = self.unnamed(item, Effect::Wrote(part, new.source));
+                    let changer = self.unnamed(item, Effect::Wrote(part, new.source));
                     let what = format!("{noun} of #{} changed", item.number);
                     self.report(
-                        Nature::Retraction(Timing::NextTurn),
-                        doer,
+                        ChangeType::Retraction(Timing::NextTurn),
+                        changer,
                         &what,
                         Some(Key(item.number, part)),
                     );
@@ -57,19 +59,29 @@ impl<'a> Comparison<'a> {
 
     /// Reports an activation, and says whether this was one.
     fn assigned(&mut self, item: &Item, fact: &Fact) -> bool {
-        let Some(act) = activation(self.evidence, fact).filter(|_| !self.is_linked(item)) else {
+        let Some(event) = activation(self.evidence, fact).filter(|_| !self.is_linked(item)) else {
             return false;
         };
-        let doer = Doer { voice: self.evidence.voice(act.by.as_ref()), login: Some(login(act.by.as_ref())) };
-        let how = if fact.field == Field::Label { "labelled for" } else { "assigned to" };
+        let changer = Changer {
+            level: self.evidence.level(event.by.as_ref()),
+            login: Some(login(event.by.as_ref())),
+        };
+        let how = if fact.field == Field::Label {
+            "labelled for"
+        } else {
+            "assigned to"
+        };
         let what = format!("#{} {how} Braid", item.number);
         let key = Some(Key(item.number, Part::of(fact)));
-        match doer.voice {
-            Voice::Maintainer => self.push(EventKind::Assign, doer, &what, key),
-            voice => {
-                let change = self.push(EventKind::Noop, doer, &what, key);
-                change.excuse =
-                    Some(if voice.is_person() { Excuse::MayNotMention } else { Excuse::Outsider });
+        match changer.level {
+            TrustLevel::Maintainer => self.push(EventKind::Assign, changer, &what, key),
+            level => {
+                let change = self.push(EventKind::Noop, changer, &what, key);
+                change.ignore_reason = Some(if level.is_person() {
+                    IgnoreReason::MayNotMention
+                } else {
+                    IgnoreReason::Outsider
+                });
                 change
             }
         };
@@ -78,40 +90,85 @@ impl<'a> Comparison<'a> {
 
     fn fact_added(&mut self, item: &'a Item, fact: &Fact) {
         let part = Part::of(fact);
-        let effect =
-            if is_linking(fact.field) { Effect::Linked } else { Effect::Wrote(part, Digest::default()) };
-        let doer = self.did(item, effect, |deed| matches!(deed, Deed::Added(added) if added == fact));
-        let what = format!("an addition to the {} of #{}", field_name(fact.field), item.number);
-        self.report(Nature::Addition, doer, &what, Some(Key(item.number, part)));
+        let effect = if is_linking(fact.field) {
+            Effect::Linked
+        } else {
+            Effect::Wrote(part, Digest::default())
+        };
+        let changer = self.did(
+            item,
+            effect,
+            |action| matches!(action, TimelineAction::Added(added) if added == fact),
+        );
+        let what = format!(
+            "an addition to the {} of #{}",
+            field_name(fact.field),
+            item.number
+        );
+        self.report(ChangeType::Addition, changer, &what, Some(Key(item.number, part)));
     }
 
     fn fact_removed(&mut self, item: &'a Item, field: Field, part: Part) {
         let key = Key(item.number, part);
-        let effect = if is_linking(field) { Effect::Linked } else { Effect::Removed(part) };
-        let doer =
-            self.did(item, effect, |deed| matches!(deed, Deed::Removed(fact) if Part::of(fact) == part));
+        let effect = if is_linking(field) {
+            Effect::Linked
+        } else {
+            Effect::Removed(part)
+        };
+        let changer = self.did(
+            item,
+            effect,
+            |action| matches!(action, TimelineAction::Removed(fact) if Part::of(fact) == part),
+        );
         let what = format!("a removal from the {} of #{}", field_name(field), item.number);
-        self.report(Nature::Retraction(Timing::NextTurn), doer, &what, Some(key));
+        self.report(
+            ChangeType::Retraction(Timing::NextTurn),
+            changer,
+            &what,
+            Some(key),
+        );
 
         let policy = self.evidence.policy;
-        let label = Fact { field: Field::Label, value: policy.label.clone() };
-        let assignee = policy.assignee.clone().map(|value| Fact { field: Field::Assignee, value });
+        let label = Fact {
+            field: Field::Label,
+            value: policy.label.clone(),
+        };
+        let assignee = policy.assignee.clone().map(|value| Fact {
+            field: Field::Assignee,
+            value,
+        });
         let was_braids = assignee.iter().chain([&label]).any(|fact| Part::of(fact) == part);
         let still_braids = item.facts.iter().any(|fact| activates(policy, fact));
-        if doer.voice.is_person() {
+        if changer.level.is_person() {
             self.withdrawn.push(key);
             if was_braids && !still_braids && !self.is_linked(item) {
-                self.push(EventKind::Unassign, doer, &format!("#{} taken from Braid", item.number), None);
+                self.push(
+                    EventKind::Unassign,
+                    changer,
+                    &format!("#{} taken from Braid", item.number),
+                    None,
+                );
             }
         }
     }
 
     /// A link made by `Closes #12` is the doing of whoever last wrote the description.
     fn link(&mut self, item: &Item, link: &Entry, verb: &str) {
-        let description = self.judged.voices.get(&Key(item.number, Part::Description)).copied();
-        let voice = description.filter(|_| link.untrusted).unwrap_or(Voice::Writer);
+        let description = self
+            .judged
+            .levels
+            .get(&Key(item.number, Part::Description))
+            .copied();
+        let level = description
+            .filter(|_| link.untrusted)
+            .unwrap_or(TrustLevel::Writer);
         let what = format!("a linked Issue {verb} #{}", item.number);
-        self.report(Nature::Retraction(Timing::Debounced), Doer { voice, login: None }, &what, None);
+        self.report(
+            ChangeType::Retraction(Timing::Debounced),
+            Changer { level, login: None },
+            &what,
+            None,
+        );
     }
 }
 

@@ -6,29 +6,30 @@
 mod accounts;
 mod bodies;
 mod comparison;
-mod hint;
+
 mod judgement;
 mod metadata;
+mod past_write;
 pub mod schedule;
 mod texts;
-mod trace;
 pub mod triage;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::accounts::{Insiders, accounts, summoners};
-pub use self::hint::{Expected, Hint, Sign, Target};
+pub use self::accounts::{Insiders, accounts, requesters};
+
+pub use self::past_write::PastWrite;
 pub use self::texts::text_name;
-pub use self::trace::{Effect, Trace};
 use crate::context::blocks::Context;
-use crate::context::ledger::{Key, Ledger, Part};
-use crate::context::snapshot::{Roles, Snapshot};
+use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
-use crate::ids::{ItemNumber, NodeId};
-use crate::writer::Receipt;
+use crate::model::ids::{ItemNumber, NodeId};
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::{Roles, Snapshot};
+use crate::model::write::Receipt;
 
 /// All that consumers know of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -70,12 +71,12 @@ pub struct Change {
     /// A trusted person's new comment or mention, to react to.
     pub subject: Option<NodeId>,
     /// Why it is a [`EventKind::Noop`].
-    pub excuse: Option<Excuse>,
+    pub ignore_reason: Option<IgnoreReason>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Excuse {
+pub enum IgnoreReason {
     #[strum(to_string = "an outsider never starts or interrupts a turn")]
     Outsider,
     #[strum(to_string = "one agent never wakes another")]
@@ -102,7 +103,7 @@ pub struct Evidence<'a> {
     pub roles: &'a Roles,
     pub ledger: &'a Ledger,
     /// Braid's recent writes to the item and its linked Issues.
-    pub traces: &'a [Trace],
+    pub past_writes: &'a [PastWrite],
     /// What the linked Issues admitted in their own right.
     pub inherited: &'a BTreeMap<ItemNumber, Admission>,
     /// The item's texts in which an outsider's mention was dismissed without a read.
@@ -134,21 +135,37 @@ pub struct Authorship {
 
 pub fn observe(evidence: &Evidence) -> Observation {
     let ledger = judgement::without_wrong_presumptions(evidence);
-    let evidence = &Evidence { ledger: &ledger, ..*evidence };
+    let evidence = &Evidence {
+        ledger: &ledger,
+        ..*evidence
+    };
     let judged = judgement::judge(evidence);
     let (changes, withdrawn) = comparison::compare(evidence, &judged);
     let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
     let item = &evidence.snapshot.item;
-    let describer = judged.voices.get(&Key(item.number, Part::Description));
+    let describer = judged.levels.get(&Key(item.number, Part::Description));
     let authorship = Authorship {
-        opened_by_trusted: evidence.voice(item.description.author.as_ref()).is_trusted(),
-        described_by_trusted_person: describer.is_some_and(|voice| voice.is_person()),
+        opened_by_trusted: evidence.level(item.description.author.as_ref()).is_trusted(),
+        described_by_trusted_person: describer.is_some_and(|level| level.is_person()),
     };
-    Observation { ledger: judged.ledger, context, changes, withdrawn, markers: judged.markers, authorship }
+    Observation {
+        ledger: judged.ledger,
+        context,
+        changes,
+        withdrawn,
+        markers: judged.markers,
+        authorship,
+    }
 }
 
 impl Change {
     pub fn new(kind: EventKind, reference: String) -> Self {
-        Self { kind, reference, keys: Vec::new(), subject: None, excuse: None }
+        Self {
+            kind,
+            reference,
+            keys: Vec::new(),
+            subject: None,
+            ignore_reason: None,
+        }
     }
 }

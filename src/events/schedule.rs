@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::ids::ItemNumber;
-use crate::time::Time;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 
 /// Which share of the rate budget a read spends, lowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ pub struct DueRead {
     pub item: ItemNumber,
     pub priority: ReadPriority,
     /// It may hold a new request.
-    pub summoned: bool,
+    pub may_hold_request: bool,
     pub due_at: Time,
 }
 
@@ -67,19 +67,27 @@ impl ReadPriority {
 
 /// `due` is in the order in which its reads deserve a slot.
 pub fn plan(due: &[DueRead], activity: Activity, now: Time) -> Plan {
-    let Activity { mut running, resting_until } = activity;
+    let Activity {
+        mut running,
+        resting_until,
+    } = activity;
     let mut plan = Plan::default();
     for read in due {
         let due_at = match resting_until.get(&read.item) {
-            Some(&rested_at) if !read.summoned => read.due_at.max(rested_at),
+            Some(&rested_at) if !read.may_hold_request => read.due_at.max(rested_at),
             _ => read.due_at,
         };
         if due_at > now {
             plan.wake_at = Some(plan.wake_at.map_or(due_at, |earlier| earlier.min(due_at)));
             continue;
         }
-        let taken = running.values().filter(|priority| **priority == read.priority).count();
-        let is_covered = running.get(&read.item).is_some_and(|priority| *priority >= read.priority);
+        let taken = running
+            .values()
+            .filter(|priority| **priority == read.priority)
+            .count();
+        let is_covered = running
+            .get(&read.item)
+            .is_some_and(|priority| *priority >= read.priority);
         if taken < read.priority.slots() && !is_covered {
             running.insert(read.item, read.priority);
             plan.start.push((read.item, read.priority));
@@ -107,13 +115,24 @@ mod tests {
     const ITEM: ItemNumber = ItemNumber(1);
 
     fn due(priority: ReadPriority) -> DueRead {
-        DueRead { item: ITEM, priority, summoned: false, due_at: NOW }
+        DueRead {
+            item: ITEM,
+            priority,
+            may_hold_request: false,
+            due_at: NOW,
+        }
     }
 
     #[test]
     fn a_read_starts_when_it_is_due_and_no_equal_one_runs() {
-        let summoned = DueRead { summoned: true, ..due(Urgent) };
-        let later = DueRead { due_at: Time(1500), ..summoned };
+        let may_hold_request = DueRead {
+            may_hold_request: true,
+            ..due(Urgent)
+        };
+        let later = DueRead {
+            due_at: Time(1500),
+            ..may_hold_request
+        };
         for (read, running, resting_until, starts, wake_at) in [
             (due(Spare), None, None, true, None),
             (due(Urgent), Some(Urgent), None, false, None),
@@ -121,26 +140,42 @@ mod tests {
             (due(Background), Some(Spare), None, true, None),
             (due(Spare), Some(Background), None, false, None),
             (due(Urgent), None, Some(Time(1200)), false, Some(Time(1200))),
-            (summoned, None, Some(Time(1200)), true, None),
+            (may_hold_request, None, Some(Time(1200)), true, None),
             (later, None, None, false, Some(Time(1500))),
         ] {
             let activity = Activity {
                 running: running.map(|priority| (ITEM, priority)).into_iter().collect(),
                 resting_until: resting_until.map(|time| (ITEM, time)).into_iter().collect(),
             };
-            let start = if starts { vec![(ITEM, read.priority)] } else { Vec::new() };
-            assert_eq!(plan(&[read], activity, NOW), Plan { start, wake_at }, "{read:?} beside {running:?}");
+            let start = if starts {
+                vec![(ITEM, read.priority)]
+            } else {
+                Vec::new()
+            };
+            assert_eq!(
+                plan(&[read], activity, NOW),
+                Plan { start, wake_at },
+                "{read:?} beside {running:?}"
+            );
         }
     }
 
     #[test]
     fn each_priority_has_slots_of_its_own() {
-        let priorities = [Spare, Background, Urgent].into_iter().flat_map(|priority| [priority; 20]);
+        let priorities = [Spare, Background, Urgent]
+            .into_iter()
+            .flat_map(|priority| [priority; 20]);
         let reads: Vec<_> = (1..)
             .zip(priorities)
-            .map(|(n, priority)| DueRead { item: ItemNumber(n), ..due(priority) })
+            .map(|(n, priority)| DueRead {
+                item: ItemNumber(n),
+                ..due(priority)
+            })
             .collect();
-        let idle = Activity { running: HashMap::new(), resting_until: HashMap::new() };
+        let idle = Activity {
+            running: HashMap::new(),
+            resting_until: HashMap::new(),
+        };
         let started = plan(&reads, idle, NOW).start;
         let count = |wanted| started.iter().filter(|(_, priority)| *priority == wanted).count();
         assert_eq!([Spare, Background, Urgent].map(count), [2, 4, 16]);
@@ -156,8 +191,12 @@ mod tests {
             (Some(59), false, 5),
             (Some(90), false, 5),
         ] {
-            let cadence =
-                Cadence { often, seldom, since_last_webhook: silence.map(Duration::from_secs), is_owed };
+            let cadence = Cadence {
+                often,
+                seldom,
+                since_last_webhook: silence.map(Duration::from_secs),
+                is_owed,
+            };
             assert_eq!(cadence.wait(), Duration::from_secs(wait), "{cadence:?}");
         }
     }

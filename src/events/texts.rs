@@ -1,14 +1,16 @@
 //! Changes to titles, descriptions, comments and reviews.
 
-use super::comparison::{Comparison, Doer, Nature};
+use super::comparison::{ChangeType, Changer, Comparison};
 use super::judgement::{Prose, prose};
-use super::{Effect, EventKind, Excuse, Timing};
-use crate::context::ledger::{Called, Entry, Key, Part, Standing};
+use super::{EventKind, IgnoreReason, Timing};
+use crate::context::ledger::{Called, Entry, Visibility};
 use crate::context::render::{login, thread_digest};
-use crate::context::snapshot::{Item, Thread};
-use crate::context::trust::Voice;
+use crate::context::trust::TrustLevel;
 use crate::context::visible;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::{Item, Thread};
+use crate::model::write::Effect;
 
 impl<'a> Comparison<'a> {
     pub fn texts(&mut self, item: &'a Item) {
@@ -20,15 +22,22 @@ impl<'a> Comparison<'a> {
         }
         for prose in all {
             let key = Key(item.number, prose.part);
-            let (Some(entry), Some(&voice)) = (after.entries.get(&key), self.judged.voices.get(&key)) else {
+            let (Some(entry), Some(&level)) = (after.entries.get(&key), self.judged.levels.get(&key)) else {
                 continue;
             };
-            let writer = Doer { voice, login: Some(login(prose.text.writer())) };
+            let writer = Changer {
+                level,
+                login: Some(login(prose.text.writer())),
+            };
             let posted = self.posted(key);
-            let old = before.entries.get(&key).filter(|old| old.standing != Standing::Deleted);
+            let old = before
+                .entries
+                .get(&key)
+                .filter(|old| old.visibility != Visibility::Deleted);
             // One of Braid's comments may have been edited or hidden before any read saw it.
-            let old =
-                old.or(posted.as_ref().filter(|p| (p.source, p.standing) != (entry.source, entry.standing)));
+            let old = old.or(posted
+                .as_ref()
+                .filter(|p| (p.source, p.visibility) != (entry.source, entry.visibility)));
             if let Some(old) = old {
                 self.altered(item, &prose, old, entry, writer);
             }
@@ -37,11 +46,16 @@ impl<'a> Comparison<'a> {
                 self.added(item, &prose, entry, writer);
             }
         }
-        for (part, entry) in
-            after.parts_of(item.number).filter(|(_, entry)| entry.standing == Standing::Deleted)
+        for (part, entry) in after
+            .parts_of(item.number)
+            .filter(|(_, entry)| entry.visibility == Visibility::Deleted)
         {
             let key = Key(item.number, part);
-            if before.entries.get(&key).is_none_or(|old| old.standing != Standing::Deleted) {
+            if before
+                .entries
+                .get(&key)
+                .is_none_or(|old| old.visibility != Visibility::Deleted)
+            {
                 self.concealed(item, part, entry, Effect::Removed(part), "deleted");
             }
         }
@@ -49,25 +63,40 @@ impl<'a> Comparison<'a> {
 
     /// The comment as this group posted it.
     fn posted(&self, Key(item, part): Key) -> Option<Entry> {
-        let mut traces = self.evidence.traces.iter().filter(|trace| trace.own && trace.item == item);
-        let trace = traces.find(|trace| trace.created.is_some_and(|(id, _)| part == Part::Comment(id)))?;
-        trace.effects.iter().find_map(|effect| match effect {
-            Effect::Created(source) => Some(Entry { source: *source, ..Entry::default() }),
+        let mut past_writes = self
+            .evidence
+            .past_writes
+            .iter()
+            .filter(|write| write.own && write.item == item);
+        let write =
+            past_writes.find(|write| write.created.is_some_and(|(id, _)| part == Part::Comment(id)))?;
+        write.effects.iter().find_map(|effect| match effect {
+            Effect::Created(source) => Some(Entry {
+                source: *source,
+                ..Entry::default()
+            }),
             _ => None,
         })
     }
 
-    fn added(&mut self, item: &Item, prose: &Prose, entry: &Entry, writer: Doer) {
-        let readable = matches!(entry.standing, Standing::Shown | Standing::Withheld);
-        let Some(comment) = prose.comment.filter(|_| readable) else { return };
-        let acknowledged = writer.voice.is_person() && !self.is_linked(item);
+    fn added(&mut self, item: &Item, prose: &Prose, entry: &Entry, writer: Changer) {
+        let readable = matches!(entry.visibility, Visibility::Shown | Visibility::Withheld);
+        let Some(comment) = prose.comment.filter(|_| readable) else {
+            return;
+        };
+        let acknowledged = writer.level.is_person() && !self.is_linked(item);
         let what = format!("{} added", text_name(item.number, prose.part));
-        let change = self.report(Nature::Comment, writer, &what, Some(Key(item.number, prose.part)));
+        let change = self.report(
+            ChangeType::Comment,
+            writer,
+            &what,
+            Some(Key(item.number, prose.part)),
+        );
         change.subject = acknowledged.then(|| comment.node.clone());
     }
 
     /// Reports a new call on Braid, and says whether that was all there is to say of new text.
-    fn called(&mut self, item: &Item, prose: &Prose, entry: &Entry, is_new: bool, writer: Doer) -> bool {
+    fn called(&mut self, item: &Item, prose: &Prose, entry: &Entry, is_new: bool, writer: Changer) -> bool {
         let key = Key(item.number, prose.part);
         let call = self.judged.calls.get(&key);
         let is_title = prose.part == Part::Title;
@@ -77,35 +106,53 @@ impl<'a> Comparison<'a> {
             && !self.is_linked(item)
             && prose.text.written_at() >= self.evidence.ledger.since
             && visible::names(&prose.text.body, &self.evidence.policy.handle);
-        let (kind, excuse) = match (call, writer.voice) {
-            (Some(call), Voice::Maintainer) => (EventKind::Mention { stop: *call == Called::Stop }, None),
-            (Some(_), Voice::Writer) => (EventKind::Noop, Some(Excuse::MayNotMention)),
-            (Some(_), Voice::Outsider) => (EventKind::Noop, Some(Excuse::Outsider)),
-            (None, Voice::Maintainer) if named => match entry.standing {
-                _ if is_title => (EventKind::Noop, Some(Excuse::InTitle)),
-                Standing::Resolved => (EventKind::Noop, Some(Excuse::ResolvedThread)),
-                Standing::Shown if entry.called.is_none() => (EventKind::Noop, Some(Excuse::NotInProse)),
+        let (kind, ignore_reason) = match (call, writer.level) {
+            (Some(call), TrustLevel::Maintainer) => (
+                EventKind::Mention {
+                    stop: *call == Called::Stop,
+                },
+                None,
+            ),
+            (Some(_), TrustLevel::Writer) => (EventKind::Noop, Some(IgnoreReason::MayNotMention)),
+            (Some(_), TrustLevel::Outsider) => (EventKind::Noop, Some(IgnoreReason::Outsider)),
+            (None, TrustLevel::Maintainer) if named => match entry.visibility {
+                _ if is_title => (EventKind::Noop, Some(IgnoreReason::InTitle)),
+                Visibility::Resolved => (EventKind::Noop, Some(IgnoreReason::ResolvedThread)),
+                Visibility::Shown if entry.called.is_none() => {
+                    (EventKind::Noop, Some(IgnoreReason::NotInProse))
+                }
                 _ => return false,
             },
             _ => return false,
         };
-        let noun = if call == Some(&Called::Stop) { "stop" } else { "mention" };
-        let change =
-            self.push(kind, writer, &format!("{noun} in {}", text_name(item.number, prose.part)), Some(key));
-        change.excuse = excuse;
-        if excuse.is_none() {
+        let noun = if call == Some(&Called::Stop) {
+            "stop"
+        } else {
+            "mention"
+        };
+        let change = self.push(
+            kind,
+            writer,
+            &format!("{noun} in {}", text_name(item.number, prose.part)),
+            Some(key),
+        );
+        change.ignore_reason = ignore_reason;
+        if ignore_reason.is_none() {
             change.subject = Some(prose.comment.map_or(&item.node, |comment| &comment.node).clone());
         }
         // A writer's mention, or a quoted one, is still a trusted comment.
-        !matches!(excuse, Some(Excuse::MayNotMention | Excuse::NotInProse))
+        !matches!(
+            ignore_reason,
+            Some(IgnoreReason::MayNotMention | IgnoreReason::NotInProse)
+        )
     }
 
-    fn altered(&mut self, item: &'a Item, prose: &Prose<'a>, old: &Entry, new: &Entry, writer: Doer) {
-        use Standing::{Hidden, Ignored, Resolved, Shown, Withheld};
+    fn altered(&mut self, item: &'a Item, prose: &Prose<'a>, old: &Entry, new: &Entry, writer: Changer) {
+        use Visibility::{Hidden, Ignored, Resolved, Shown, Withheld};
         let key = Key(item.number, prose.part);
         if old.called.is_some()
             && old.called != new.called
-            && new.standing == Shown
+            && new.visibility == Shown
             && old.source != new.source
         {
             self.withdrawn.push(key);
@@ -113,19 +160,19 @@ impl<'a> Comparison<'a> {
         if old.source != new.source {
             self.edited(item, prose.part, old, new, writer);
         }
-        match (old.standing, new.standing, prose.comment, prose.thread) {
+        match (old.visibility, new.visibility, prose.comment, prose.thread) {
             (was, is, ..) if was == is => {}
             (_, Hidden, Some(comment), _) => {
                 self.concealed(item, prose.part, new, Effect::Hid(comment.id, true), "hidden");
             }
             (Hidden, Shown, Some(comment), _) => {
-                let mut doer = self.unnamed(item, Effect::Hid(comment.id, false));
-                if new.untrusted && doer.voice.is_person() {
-                    doer.voice = Voice::Outsider;
+                let mut changer = self.unnamed(item, Effect::Hid(comment.id, false));
+                if new.untrusted && changer.level.is_person() {
+                    changer.level = TrustLevel::Outsider;
                 }
                 self.report(
-                    Nature::Addition,
-                    doer,
+                    ChangeType::Addition,
+                    changer,
                     &format!("{} unhidden", text_name(item.number, prose.part)),
                     Some(key),
                 );
@@ -133,20 +180,29 @@ impl<'a> Comparison<'a> {
             (Shown, Resolved, _, Some(thread)) => self.resolution(item, thread, key),
             (Resolved, Shown, _, Some(thread)) => self.resolution(item, thread, key),
             (Shown | Hidden | Resolved, Withheld | Ignored, ..) if old.source == new.source => {
-                let doer = Doer { voice: Voice::Outsider, login: None };
+                let changer = Changer {
+                    level: TrustLevel::Outsider,
+                    login: None,
+                };
                 let what = format!("{} is no longer trusted", text_name(item.number, prose.part));
-                self.report(Nature::Retraction(Timing::NextTurn), doer, &what, Some(key));
+                self.report(
+                    ChangeType::Retraction(Timing::NextTurn),
+                    changer,
+                    &what,
+                    Some(key),
+                );
             }
             _ => {}
         }
     }
 
-    fn edited(&mut self, item: &Item, part: Part, old: &Entry, new: &Entry, writer: Doer) {
+    fn edited(&mut self, item: &Item, part: Part, old: &Entry, new: &Entry, writer: Changer) {
         let key = Key(item.number, part);
         let what = format!("{} edited", text_name(item.number, part));
-        let both_shown = old.standing == Standing::Shown && new.standing == Standing::Shown;
-        if both_shown && old.visible() == new.visible() && writer.voice != Voice::Own {
-            self.push(EventKind::Noop, writer, &what, Some(key)).excuse = Some(Excuse::Invisible);
+        let both_shown = old.visibility == Visibility::Shown && new.visibility == Visibility::Shown;
+        if both_shown && old.visible() == new.visible() && writer.level != TrustLevel::Own {
+            self.push(EventKind::Noop, writer, &what, Some(key)).ignore_reason =
+                Some(IgnoreReason::Invisible);
             return;
         }
         let timing = match (self.is_linked(item), part) {
@@ -155,42 +211,61 @@ impl<'a> Comparison<'a> {
             (true, Part::Description) => Timing::Debounced,
             (true, _) => Timing::NextTurn,
         };
-        self.report(Nature::Retraction(timing), writer, &what, Some(key));
+        self.report(ChangeType::Retraction(timing), writer, &what, Some(key));
         // A trusted person who edits withheld text vouches for it, and the agent has something new to read.
-        if (old.standing, new.standing) == (Standing::Withheld, Standing::Shown) && writer.voice.is_person() {
-            self.report(Nature::Addition, writer, &what, Some(key));
+        if (old.visibility, new.visibility) == (Visibility::Withheld, Visibility::Shown)
+            && writer.level.is_person()
+        {
+            self.report(ChangeType::Addition, writer, &what, Some(key));
         }
     }
 
     /// An outsider can delete or hide their own text, and must not interrupt a turn by doing so.
     fn concealed(&mut self, item: &Item, part: Part, entry: &Entry, effect: Effect, verb: &str) {
         let key = Key(item.number, part);
-        let timing = if entry.untrusted || self.is_linked(item) { Timing::NextTurn } else { Timing::Now };
-        let doer = self.unnamed(item, effect);
+        let timing = if entry.untrusted || self.is_linked(item) {
+            Timing::NextTurn
+        } else {
+            Timing::Now
+        };
+        let changer = self.unnamed(item, effect);
         self.report(
-            Nature::Retraction(timing),
-            doer,
+            ChangeType::Retraction(timing),
+            changer,
             &format!("{} {verb}", text_name(item.number, part)),
             Some(key),
         );
-        if doer.voice != Voice::Own {
+        if changer.level != TrustLevel::Own {
             self.withdrawn.push(key);
         }
     }
 
     fn resolution(&mut self, item: &Item, thread: &Thread, key: Key) {
-        let mut doer = self.unnamed(item, Effect::Resolved(thread_digest(thread), thread.resolved));
+        let mut changer = self.unnamed(item, Effect::Resolved(thread_digest(thread), thread.resolved));
         // A pull request's author can resolve and unresolve, and GitHub does not say who unresolved.
-        if doer.voice.is_person() && !self.author_is_trusted(item) {
-            doer.voice = Voice::Outsider;
+        if changer.level.is_person() && !self.author_is_trusted(item) {
+            changer.level = TrustLevel::Outsider;
         }
-        let first = thread.comments.first().map_or(key.1, |comment| Part::Comment(comment.id));
+        let first = thread
+            .comments
+            .first()
+            .map_or(key.1, |comment| Part::Comment(comment.id));
         let what = format!("thread of {}", text_name(item.number, first));
         if thread.resolved {
-            self.report(Nature::Retraction(Timing::NextTurn), doer, &format!("{what} resolved"), Some(key));
-            self.withdrawn.extend(doer.voice.is_person().then_some(key));
+            self.report(
+                ChangeType::Retraction(Timing::NextTurn),
+                changer,
+                &format!("{what} resolved"),
+                Some(key),
+            );
+            self.withdrawn.extend(changer.level.is_person().then_some(key));
         } else {
-            self.report(Nature::Addition, doer, &format!("{what} unresolved"), Some(key));
+            self.report(
+                ChangeType::Addition,
+                changer,
+                &format!("{what} unresolved"),
+                Some(key),
+            );
         }
     }
 }

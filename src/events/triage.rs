@@ -1,8 +1,8 @@
 //! What a hint may cost. Anyone can comment on a public repository, so nothing that an outsider can cause may spend
 //! the rate budget that trusted people's requests need.
 
-use super::hint::{Hint, Sign};
 use super::schedule::ReadPriority;
+use crate::model::hint::{Hint, Sign};
 
 /// What is known of a hint's sender without asking GitHub.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,16 @@ pub struct Triage {
 pub fn triage(hint: &Hint, sender: Sender, interest: Interest) -> Triage {
     let is_followed = interest != Interest::Unfollowed;
     if !is_followed && !hint.summons {
-        return Triage { read: None, check_sender: false };
+        return Triage {
+            read: None,
+            check_sender: false,
+        };
     }
     let is_working = interest == Interest::Working;
-    let read = |priority| Triage { read: Some(priority), check_sender: false };
+    let read = |priority| Triage {
+        read: Some(priority),
+        check_sender: false,
+    };
     match (hint.sign, sender) {
         (Sign::Activity, _) => read(ReadPriority::Spare),
         // Only an insider can edit an insider's text, so this holds for an unattributed edit too.
@@ -46,12 +52,20 @@ pub fn triage(hint: &Hint, sender: Sender, interest: Interest) -> Triage {
         (Sign::Labelled, _) if !is_followed => read(ReadPriority::Urgent),
         (Sign::Labelled | Sign::Unattributed, _) if is_working => read(ReadPriority::Background),
         (Sign::Labelled | Sign::Unattributed, _) => read(ReadPriority::Spare),
-        (_, Sender::Unnamed) | (Sign::Change, Sender::OtherBot) => {
-            read(if hint.summons || is_working { ReadPriority::Urgent } else { ReadPriority::Background })
-        }
+        (_, Sender::Unnamed) | (Sign::Change, Sender::OtherBot) => read(if hint.summons || is_working {
+            ReadPriority::Urgent
+        } else {
+            ReadPriority::Background
+        }),
         // The sender's role alone says what becomes of this mention.
-        (Sign::Mention(_), _) if !is_followed => Triage { read: None, check_sender: true },
-        _ => Triage { read: Some(ReadPriority::Spare), check_sender: true },
+        (Sign::Mention(_), _) if !is_followed => Triage {
+            read: None,
+            check_sender: true,
+        },
+        _ => Triage {
+            read: Some(ReadPriority::Spare),
+            check_sender: true,
+        },
     }
 }
 
@@ -61,13 +75,21 @@ mod tests {
     use super::ReadPriority::{Background, Spare, Urgent};
     use super::Sender::{Insider, OtherBot, Stranger, Unnamed};
     use super::*;
-    use crate::context::ledger::Part;
-    use crate::events::Target;
+    use crate::model::hint::Target;
+    use crate::model::part::Part;
 
     const MENTION: Sign = Sign::Mention(Part::Description);
 
     fn decide(sign: Sign, summons: bool, sender: Sender, interest: Interest) -> Triage {
-        triage(&Hint { sign, summons, ..Hint::about(Target::Repository) }, sender, interest)
+        triage(
+            &Hint {
+                sign,
+                summons,
+                ..Hint::about(Target::Repository)
+            },
+            sender,
+            interest,
+        )
     }
 
     #[test]
@@ -86,20 +108,37 @@ mod tests {
             (Sign::Change, true, Stranger, Unfollowed, Some(Spare), true),
             (Sign::Unattributed, true, Insider, Unfollowed, Some(Urgent), false),
             (Sign::Unattributed, true, Stranger, Unfollowed, Some(Spare), false),
-            (Sign::Unattributed, false, Unnamed, Working, Some(Background), false),
+            (
+                Sign::Unattributed,
+                false,
+                Unnamed,
+                Working,
+                Some(Background),
+                false,
+            ),
             (Sign::Labelled, true, Unnamed, Unfollowed, Some(Urgent), false),
             (Sign::Labelled, true, Unnamed, Followed, Some(Spare), false),
             (Sign::Activity, false, Unnamed, Working, Some(Spare), false),
             (Sign::Activity, false, Unnamed, Unfollowed, None, false),
         ] {
             let case = format!("{sign:?} from {sender:?} on {interest:?}");
-            assert_eq!(decide(sign, summons, sender, interest), Triage { read, check_sender }, "{case}");
+            assert_eq!(
+                decide(sign, summons, sender, interest),
+                Triage { read, check_sender },
+                "{case}"
+            );
         }
     }
 
     #[test]
     fn nothing_that_a_stranger_does_is_urgent() {
-        for sign in [Sign::Change, Sign::Text, MENTION, Sign::Unattributed, Sign::Activity] {
+        for sign in [
+            Sign::Change,
+            Sign::Text,
+            MENTION,
+            Sign::Unattributed,
+            Sign::Activity,
+        ] {
             for interest in [Unfollowed, Followed, Working] {
                 assert_ne!(
                     decide(sign, true, Stranger, interest).read,

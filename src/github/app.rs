@@ -12,7 +12,7 @@ use super::coordinator::{Scope, Token};
 use super::error::unless_gone;
 use super::transport::{Answer, Call};
 use super::{Client, Error, ErrorKind, Result};
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// An App that has just been made from a manifest. GitHub shows its secrets only this once.
 #[derive(Debug, Deserialize)]
@@ -40,13 +40,19 @@ pub async fn convert_manifest(api_url: &Url, code: &str) -> Result<RegisteredApp
     let answer = Call::post(json!({})).send(&http, &url, None).await?;
     let expired =
         "GitHub does not know this code, which works once and for an hour: run `braid setup --app` again";
-    unless_gone(answer.accepted())?.ok_or_else(|| Error::new(ErrorKind::Refused, expired))?.json()
+    unless_gone(answer.accepted())?
+        .ok_or_else(|| Error::new(ErrorKind::Refused, expired))?
+        .json()
 }
 
 impl Client {
     /// The password for git over HTTPS, with the user `x-access-token`. At least half its life is left.
     pub async fn git_token(&self) -> Result<SecretString> {
-        let scope = if self.shared.credentials.is_app() { Scope::Git } else { Scope::Api };
+        let scope = if self.shared.credentials.is_app() {
+            Scope::Git
+        } else {
+            Scope::Api
+        };
         self.shared.coordinator.token(scope, None).await
     }
 
@@ -79,7 +85,11 @@ impl Client {
     ///
     /// Every setting is sent each time, because GitHub does not say that it keeps one that is left out.
     pub async fn set_hook_url(&self, url: &str) -> Result<()> {
-        let secret = self.shared.credentials.webhook_secret().map(ExposeSecret::expose_secret);
+        let secret = self
+            .shared
+            .credentials
+            .webhook_secret()
+            .map(ExposeSecret::expose_secret);
         let call = Call::patch(json!({ "url": url, "content_type": "json", "secret": secret }));
         self.as_app(call, &["app", "hook", "config"]).await.map(drop)
     }
@@ -87,7 +97,10 @@ impl Client {
     /// Gets a new token, for the coordinator to hand out.
     pub async fn renew(&self, scope: Scope) -> Result<Token> {
         let renewed = match self.shared.credentials.current_token().await {
-            Ok(Some(secret)) => Ok(Token { secret, renew_at: None }),
+            Ok(Some(secret)) => Ok(Token {
+                secret,
+                renew_at: None,
+            }),
             Ok(None) => self.mint(scope).await,
             Err(error) => Err(error),
         };
@@ -123,11 +136,17 @@ impl Client {
         let call = Call::get().by_app();
         let mut found = None;
         if let Some(id) = location.id {
-            found =
-                self.follow(&call, &self.api(&["repositories", &id.to_string(), "installation"])?).await?;
+            found = self
+                .follow(
+                    &call,
+                    &self.api(&["repositories", &id.to_string(), "installation"])?,
+                )
+                .await?;
         }
         if found.is_none() {
-            found = self.follow(&call, &self.under(&location, &["installation"])?).await?;
+            found = self
+                .follow(&call, &self.under(&location, &["installation"])?)
+                .await?;
         }
         found.map(|answer| answer.json()).transpose()
     }
@@ -139,12 +158,16 @@ impl Client {
             expires_at: Time,
         }
         // It is looked up each time, because reinstalling the App changes its id and permissions.
-        let Installation { id, mut permissions, .. } = self.installation().await?;
+        let Installation {
+            id, mut permissions, ..
+        } = self.installation().await?;
         let mut body = json!({});
         if scope == Scope::Git {
             permissions.retain(|name, _| name == "contents" || name == "workflows");
             // Asking for no permissions would be taken as asking for all of them.
-            permissions.entry("contents".to_owned()).or_insert_with(|| "read".to_owned());
+            permissions
+                .entry("contents".to_owned())
+                .or_insert_with(|| "read".to_owned());
             let repository = match self.location().id {
                 Some(id) => Some(id),
                 None => self.confirm().await?.id,
@@ -153,11 +176,19 @@ impl Client {
         }
         let asked_at = Time::now();
         // A spare token does no harm, so this is repeated like a read.
-        let call = Call { write: false, ..Call::post(body) };
-        let answer = self.as_app(call, &["app", "installations", &id.to_string(), "access_tokens"]).await?;
+        let call = Call {
+            write: false,
+            ..Call::post(body)
+        };
+        let answer = self
+            .as_app(call, &["app", "installations", &id.to_string(), "access_tokens"])
+            .await?;
         let Minted { token, expires_at } = answer.json()?;
         let life = expires_at.since(answer.date().unwrap_or(asked_at));
-        Ok(Token { secret: token, renew_at: Some(asked_at + life / 2) })
+        Ok(Token {
+            secret: token,
+            renew_at: Some(asked_at + life / 2),
+        })
     }
 
     async fn as_app(&self, call: Call, path: &[&str]) -> Result<Answer> {

@@ -1,9 +1,9 @@
 //! Turns a recorded write into requests, and GitHub's answers into what came of it.
 
 use super::{Client, Error, ErrorKind, Posted, PullRequestPlan, Result};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::write::{Receipt, Write};
 use crate::writer::lifecycle::Sent;
-use crate::writer::{Receipt, Write};
 
 /// Where a write goes.
 pub struct Destination<'a> {
@@ -34,7 +34,13 @@ impl Client {
         applied: &mut Applied,
     ) -> Result<Option<Receipt>> {
         let item = to.item;
-        let posted = |Posted { id, url }| Some(Receipt { url, comment: Some(id), number: None });
+        let posted = |Posted { id, url }| {
+            Some(Receipt {
+                url,
+                comment: Some(id),
+                number: None,
+            })
+        };
         match write {
             Write::Comment { body } => return self.create_comment(item, body).await.map(posted),
             Write::Reply { thread, body } => return self.reply(item, *thread, body).await.map(posted),
@@ -42,7 +48,14 @@ impl Client {
                 Some(id) => self.edit_comment(id, body).await?,
                 None => return self.create_comment(item, body).await.map(posted),
             },
-            Write::EnsurePull { issue, base, head, head_use, title, body } => {
+            Write::EnsurePull {
+                issue,
+                base,
+                head,
+                head_use,
+                title,
+                body,
+            } => {
                 let plan = PullRequestPlan {
                     issue: item,
                     issue_node: issue.clone(),
@@ -53,26 +66,50 @@ impl Client {
                     body: body.clone(),
                 };
                 let pull = self.ensure_pull(&plan).await?;
-                return Ok(Some(Receipt { url: pull.url, comment: None, number: Some(pull.number) }));
+                return Ok(Some(Receipt {
+                    url: pull.url,
+                    comment: None,
+                    number: Some(pull.number),
+                }));
             }
             Write::EditComment { id, body } => self.edit_comment(*id, body).await?,
             Write::DeleteComment { id } => self.delete_comment(*id).await?,
-            Write::Hide { node, reason: Some(reason), .. } => self.minimize(node, *reason).await?,
-            Write::Hide { node, reason: None, .. } => self.unminimize(node).await?,
-            Write::Edit { title, body, add_labels, remove_labels } => {
+            Write::Hide {
+                node,
+                reason: Some(reason),
+                ..
+            } => self.minimize(node, *reason).await?,
+            Write::Hide {
+                node, reason: None, ..
+            } => self.unminimize(node).await?,
+            Write::Edit {
+                title,
+                body,
+                add_labels,
+                remove_labels,
+            } => {
                 if title.is_some() || body.is_some() {
                     self.edit_item(item, title.as_deref(), body.as_deref()).await?;
                     applied.extend(title.iter().map(|_| "the title was changed".to_owned()));
                     applied.extend(body.iter().map(|_| "the description was changed".to_owned()));
                 }
-                self.change_labels(item, add_labels, remove_labels, applied).await?;
+                self.change_labels(item, add_labels, remove_labels, applied)
+                    .await?;
             }
             Write::Close { kind, reason } => self.close(item, *kind, *reason).await?,
             Write::Reopen { kind } => self.reopen(item, *kind).await?,
             Write::Draft { node, draft } => self.set_draft(node, *draft).await?,
             Write::Resolve { node, resolved } => self.set_resolved(node, *resolved).await?,
-            Write::React { node, reaction, present: true } => self.react(node, *reaction).await?,
-            Write::React { node, reaction, present: false } => self.unreact(node, *reaction).await?,
+            Write::React {
+                node,
+                reaction,
+                present: true,
+            } => self.react(node, *reaction).await?,
+            Write::React {
+                node,
+                reaction,
+                present: false,
+            } => self.unreact(node, *reaction).await?,
         }
         Ok(None)
     }
@@ -93,7 +130,13 @@ impl Client {
         }
         for (done, label) in remove.iter().enumerate() {
             let removed = self.remove_label(item, label).await;
-            let left = || format!("{} of {} labels were not removed", remove.len() - done, remove.len());
+            let left = || {
+                format!(
+                    "{} of {} labels were not removed",
+                    remove.len() - done,
+                    remove.len()
+                )
+            };
             removed.map_err(|error| explained(left(), error))?;
             if done == 0 {
                 applied.push("the first label was removed".into());
@@ -114,7 +157,9 @@ fn outcome_of(error: &Error, write: &Write, to: &Destination, applied: &[String]
         // In token mode Braid's account is a person's. While they have a review in draft, which may be for days, GitHub
         // takes no reply from that account in any thread of the pull request.
         (ErrorKind::Refused, Write::Reply { body, .. }) if error.says("pending review") => {
-            Sent::Replaced(Write::Comment { body: reply_as_comment(body, to.url) })
+            Sent::Replaced(Write::Comment {
+                body: reply_as_comment(body, to.url),
+            })
         }
         (ErrorKind::Gone | ErrorKind::Refused, _) if applied.is_empty() => Sent::Refused(why),
         (ErrorKind::Gone | ErrorKind::Refused, _) => Sent::PartlyRefused(why),

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::time::{Time, back_off};
+use crate::model::health::Quota;
+use crate::model::time::{Time, back_off};
 
 /// GitHub allows 100, which the operator's other tools share.
 const MAX_IN_FLIGHT: u32 = 32;
@@ -46,20 +45,11 @@ pub struct Demand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum Answer {
     Granted,
     NotBefore(Time),
     /// Ask again when a request has finished.
     Crowded,
-}
-
-/// The hourly allowance, as GitHub last reported it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Quota {
-    pub remaining: u32,
-    pub limit: u32,
-    /// By the local clock.
-    pub reset: Time,
 }
 
 /// What an answer says about the limits.
@@ -114,21 +104,21 @@ impl Priority {
 
 impl Budget {
     /// A granted demand is in flight until it is given to [`Self::settle`].
-    pub fn admit(&mut self, demand: Demand, now: Time) -> Admission {
+    pub fn admit(&mut self, demand: Demand, now: Time) -> Answer {
         if now < self.paused_until {
-            return Admission::NotBefore(self.paused_until);
+            return Answer::NotBefore(self.paused_until);
         }
         let share = if demand.priority == Priority::Urgent { 1 } else { 2 };
         let (meter, per_minute) = match demand.resource {
             Resource::Rest => (&mut self.rest, 900 / share as usize),
             Resource::GraphQl => (&mut self.graphql, 2000 / share as usize),
-            Resource::App => return Admission::Granted,
+            Resource::App => return Answer::Granted,
         };
         let quota = meter.quota.filter(|quota| now < quota.reset);
         if let Some(quota) = quota
             && quota.remaining <= demand.priority.reserve(quota.limit)
         {
-            return Admission::NotBefore(quota.reset);
+            return Answer::NotBefore(quota.reset);
         }
         let mut spare_restored_at = meter.spare_restored_at;
         if let (Priority::Spare, Some(quota)) = (demand.priority, meter.quota) {
@@ -139,21 +129,23 @@ impl Budget {
             meter.spare_restored_at = meter.spare_restored_at.min(now + whole_share);
             spare_restored_at = meter.spare_restored_at.max(now) + cost;
             if spare_restored_at > now + whole_share {
-                return Admission::NotBefore(spare_restored_at - whole_share);
+                return Answer::NotBefore(spare_restored_at - whole_share);
             }
         }
         let points = if demand.write { 5 } else { 1 };
-        meter.points.drain(..meter.points.partition_point(|&spent| spent + MINUTE <= now));
+        meter
+            .points
+            .drain(..meter.points.partition_point(|&spent| spent + MINUTE <= now));
         if let Some(last_to_lapse) = (meter.points.len() + points).checked_sub(per_minute + 1) {
-            return Admission::NotBefore(meter.points[last_to_lapse] + MINUTE);
+            return Answer::NotBefore(meter.points[last_to_lapse] + MINUTE);
         }
         if self.in_flight >= MAX_IN_FLIGHT / share {
-            return Admission::Crowded;
+            return Answer::Crowded;
         }
         meter.points.extend(std::iter::repeat_n(now, points));
         meter.spare_restored_at = spare_restored_at;
         self.in_flight += 1;
-        Admission::Granted
+        Answer::Granted
     }
 
     pub fn settle(&mut self, resource: Resource, usage: Usage, now: Time) {
@@ -169,9 +161,9 @@ impl Budget {
             exhausted = usage.quota.is_some_and(|quota| quota.remaining == 0);
         }
         match usage.outcome {
-            Outcome::Limited { retry_after: Some(wait) } => {
-                self.paused_until = self.paused_until.max(now + wait)
-            }
+            Outcome::Limited {
+                retry_after: Some(wait),
+            } => self.paused_until = self.paused_until.max(now + wait),
             // Requests that were in flight together meet the same limit, and count as one.
             Outcome::Limited { .. } if !exhausted && self.paused_until <= now => {
                 self.paused_until = now + back_off(MINUTE, 1 + self.strikes.min(MAX_DOUBLINGS));
@@ -192,24 +184,45 @@ impl Budget {
 
     /// Until when GitHub's limits hold up even urgent requests, if they do.
     pub fn paused_until(&self, now: Time) -> Option<Time> {
-        let spent = [self.rest(), self.graphql()].into_iter().flatten().filter(|quota| quota.remaining == 0);
-        spent.map(|quota| quota.reset).chain([self.paused_until]).max().filter(|&until| now < until)
+        let spent = [self.rest(), self.graphql()]
+            .into_iter()
+            .flatten()
+            .filter(|quota| quota.remaining == 0);
+        spent
+            .map(|quota| quota.reset)
+            .chain([self.paused_until])
+            .max()
+            .filter(|&until| now < until)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Admission::{Crowded, Granted, NotBefore};
+    use super::Answer::{Crowded, Granted, NotBefore};
     use super::*;
 
-    const URGENT: Demand =
-        Demand { priority: Priority::Urgent, resource: Resource::Rest, write: false, patient: true };
-    const BACKGROUND: Demand = Demand { priority: Priority::Background, ..URGENT };
-    const QUERY: Demand = Demand { resource: Resource::GraphQl, ..URGENT };
+    const URGENT: Demand = Demand {
+        priority: Priority::Urgent,
+        resource: Resource::Rest,
+        write: false,
+        patient: true,
+    };
+    const BACKGROUND: Demand = Demand {
+        priority: Priority::Background,
+        ..URGENT
+    };
+    const QUERY: Demand = Demand {
+        resource: Resource::GraphQl,
+        ..URGENT
+    };
 
     fn after(outcome: Outcome, remaining: u32) -> Budget {
         let mut budget = Budget::default();
-        let quota = Some(Quota { remaining, limit: 5000, reset: Time(900_000) });
+        let quota = Some(Quota {
+            remaining,
+            limit: 5000,
+            reset: Time(900_000),
+        });
         budget.settle(Resource::Rest, Usage { quota, outcome }, Time(0));
         budget
     }
@@ -225,7 +238,10 @@ mod tests {
 
     #[test]
     fn spare_requests_get_under_a_twentieth_of_an_hour_however_many_ask() {
-        let spare = Demand { priority: Priority::Spare, ..URGENT };
+        let spare = Demand {
+            priority: Priority::Spare,
+            ..URGENT
+        };
         let mut budget = after(Outcome::Served, 5000);
         let mut granted_at = Vec::new();
         for now in (0..3_600_000).step_by(200).map(Time) {
@@ -234,9 +250,15 @@ mod tests {
                 granted_at.push(now);
             }
         }
-        assert_eq!((granted_at.len(), granted_at[49], granted_at[50]), (229, Time(9800), Time(20_000)));
+        assert_eq!(
+            (granted_at.len(), granted_at[49], granted_at[50]),
+            (229, Time(9800), Time(20_000))
+        );
         assert_eq!(budget.admit(URGENT, Time(3_599_900)), Granted);
-        assert_eq!(after(Outcome::Served, 1250).admit(spare, Time(1)), NotBefore(Time(900_000)));
+        assert_eq!(
+            after(Outcome::Served, 1250).admit(spare, Time(1)),
+            NotBefore(Time(900_000))
+        );
     }
 
     #[test]
@@ -244,7 +266,14 @@ mod tests {
         let mut budget = Budget::default();
         for sent in 0..900 {
             assert_eq!(budget.admit(URGENT, Time(sent)), Granted);
-            budget.settle(Resource::Rest, Usage { quota: None, outcome: Outcome::Unchanged }, Time(sent));
+            budget.settle(
+                Resource::Rest,
+                Usage {
+                    quota: None,
+                    outcome: Outcome::Unchanged,
+                },
+                Time(sent),
+            );
         }
         assert_eq!(budget.admit(URGENT, Time(900)), NotBefore(Time(60_000)));
     }
@@ -259,14 +288,22 @@ mod tests {
 
     #[test]
     fn a_secondary_limit_holds_up_everyone() {
-        let mut budget = after(Outcome::Limited { retry_after: Some(Duration::from_secs(7)) }, 4000);
+        let mut budget = after(
+            Outcome::Limited {
+                retry_after: Some(Duration::from_secs(7)),
+            },
+            4000,
+        );
         assert_eq!(budget.admit(QUERY, Time(1)), NotBefore(Time(7000)));
         assert_eq!(budget.paused_until(Time(7000)), None);
     }
 
     #[test]
     fn a_limit_without_an_end_doubles_once_for_each_wait() {
-        let limited = Usage { quota: None, outcome: Outcome::Limited { retry_after: None } };
+        let limited = Usage {
+            quota: None,
+            outcome: Outcome::Limited { retry_after: None },
+        };
         let mut budget = after(limited.outcome, 4000);
         budget.settle(Resource::Rest, limited, Time(5));
         assert_eq!(budget.paused_until(Time(5)), Some(Time(60_000)));
@@ -276,7 +313,13 @@ mod tests {
 
     #[test]
     fn a_minute_holds_180_writes() {
-        let (mut budget, write) = (Budget::default(), Demand { write: true, ..URGENT });
+        let (mut budget, write) = (
+            Budget::default(),
+            Demand {
+                write: true,
+                ..URGENT
+            },
+        );
         for sent in 0..180 {
             assert_eq!(budget.admit(write, Time(sent)), Granted);
             budget.settle(Resource::Rest, Usage::default(), Time(sent));
@@ -292,6 +335,15 @@ mod tests {
             (0..MAX_IN_FLIGHT / 2).for_each(|_| assert_eq!(budget.admit(demand, Time(0)), Granted));
             assert_eq!(budget.admit(demand, Time(0)), Crowded);
         }
-        assert_eq!(budget.admit(Demand { resource: Resource::App, ..URGENT }, Time(0)), Granted);
+        assert_eq!(
+            budget.admit(
+                Demand {
+                    resource: Resource::App,
+                    ..URGENT
+                },
+                Time(0)
+            ),
+            Granted
+        );
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::query::incomplete;
 use super::transport::unreadable;
 use super::{Client, Error, ErrorKind, Result};
-use crate::ids::{CommitId, Digest, ItemNumber};
+use crate::model::ids::{CommitId, Digest, ItemNumber};
 
 /// Each pull request selects five connections, and 100 of those make a point.
 const PULSES_PER_QUERY: usize = 29;
@@ -84,7 +84,13 @@ impl Client {
     /// For each pull request, a digest that changes with its reviews, thread resolution, head, checks, links
     /// and state. One that no longer exists has a digest too, so its going shows as a change.
     pub async fn pulses(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
-        Ok(try_join_all(pulls.chunks(PULSES_PER_QUERY).map(|batch| self.pulse_batch(batch))).await?.concat())
+        Ok(try_join_all(
+            pulls
+                .chunks(PULSES_PER_QUERY)
+                .map(|batch| self.pulse_batch(batch)),
+        )
+        .await?
+        .concat())
     }
 
     pub async fn checks(&self, pull: ItemNumber) -> Result<Checks> {
@@ -98,30 +104,50 @@ impl Client {
 
     async fn checks_from_rollup(&self, pull: ItemNumber) -> Result<Checks> {
         let reading = self.reading();
-        let mut item =
-            reading.repository("Checks", json!({ "number": pull }), &|text| text).await?["item"].take();
+        let mut item = reading
+            .repository("Checks", json!({ "number": pull }), &|text| text)
+            .await?["item"]
+            .take();
         if item.is_null() {
-            return Err(Error::new(ErrorKind::Gone, format!("there is no pull request #{pull}")));
+            return Err(Error::new(
+                ErrorKind::Gone,
+                format!("there is no pull request #{pull}"),
+            ));
         }
         reading.complete(&mut item).await?;
         let head = CommitId(item["headRefOid"].as_str().ok_or_else(incomplete)?.to_owned());
         let rollup = &item["statusCheckRollup"];
         // Just after a push, the rollup may still be the old head's.
-        let nodes =
-            if rollup["commit"]["oid"] == head.0 { &rollup["contexts"]["nodes"] } else { &Value::Null };
+        let nodes = if rollup["commit"]["oid"] == head.0 {
+            &rollup["contexts"]["nodes"]
+        } else {
+            &Value::Null
+        };
         let contexts =
             Option::<Vec<Context>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
-        Ok(Checks { head, checks: current(&contexts.unwrap_or_default()), gap: None })
+        Ok(Checks {
+            head,
+            checks: current(&contexts.unwrap_or_default()),
+            gap: None,
+        })
     }
 
     async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
-        let lines: Vec<_> = pulls.iter().map(|pull| PULSE_LINE.replace('0', &pull.to_string())).collect();
+        let lines: Vec<_> = pulls
+            .iter()
+            .map(|pull| PULSE_LINE.replace('0', &pull.to_string()))
+            .collect();
         let reading = self.reading();
         let mut repository = reading
-            .repository("Pulses", json!({}), &|text| text.replace(PULSE_LINE, &lines.join("\n")))
+            .repository("Pulses", json!({}), &|text| {
+                text.replace(PULSE_LINE, &lines.join("\n"))
+            })
             .await?;
         reading.complete(&mut repository).await?;
-        Ok(pulls.iter().map(|&pull| (pull, digest(repository[format!("pull{pull}")].take()))).collect())
+        Ok(pulls
+            .iter()
+            .map(|&pull| (pull, digest(repository[format!("pull{pull}")].take())))
+            .collect())
     }
 }
 
@@ -136,10 +162,17 @@ fn digest(mut pulse: Value) -> Digest {
 /// The rollup's own state will not do: a run that was merely cancelled makes it a failure.
 pub(super) fn is_failing(rollup: &Value) -> bool {
     let lists = ["checkRunCountsByState", "statusContextCountsByState"].map(|key| &rollup["contexts"][key]);
-    lists.into_iter().filter_map(Value::as_array).flatten().any(|tally| {
-        tally["count"] != 0
-            && matches!(tally["state"].as_str(), Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE"))
-    })
+    lists
+        .into_iter()
+        .filter_map(Value::as_array)
+        .flatten()
+        .any(|tally| {
+            tally["count"] != 0
+                && matches!(
+                    tally["state"].as_str(),
+                    Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE")
+                )
+        })
 }
 
 /// A workflow that runs again on one commit, as after an edit of the title, leaves its earlier jobs in the rollup.
@@ -158,7 +191,10 @@ impl Context {
     /// Which job this is, and the number of the workflow's run that it belongs to.
     fn run(&self) -> Option<((u64, &str, &str), u64)> {
         let run = self.check_suite.as_ref()?.workflow_run.as_ref()?;
-        Some(((run.workflow.database_id?, &run.event, &self.name), run.run_number))
+        Some((
+            (run.workflow.database_id?, &run.event, &self.name),
+            run.run_number,
+        ))
     }
 }
 
@@ -182,6 +218,11 @@ impl From<&Context> for Check {
             let (_, job) = url.split_once("/actions/runs/")?.1.split_once("/job/")?;
             job.split(['?', '#']).next()?.parse().ok()
         });
-        Self { name: context.name.clone(), state, url: context.details_url.clone(), job }
+        Self {
+            name: context.name.clone(),
+            state,
+            url: context.details_url.clone(),
+            job,
+        }
     }
 }

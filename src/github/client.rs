@@ -11,8 +11,8 @@ use super::coordinator::{Coordinator, Update};
 use super::repository::Location;
 use super::{Credentials, Error, ErrorKind, Result};
 use crate::config;
-use crate::context::snapshot::Account;
-use crate::time::Time;
+use crate::model::snapshot::Account;
+use crate::model::time::Time;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -50,18 +50,28 @@ impl Client {
             location: ArcSwap::from_pointee(Location::named(&config.repository)),
             viewer: ArcSwapOption::empty(),
         };
-        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent, not_after: None })
+        Ok(Self {
+            shared: Arc::new(shared),
+            priority: Priority::Urgent,
+            not_after: None,
+        })
     }
 
     /// A client whose requests spend that share of the budget. A new client's are urgent.
     pub fn with_priority(&self, priority: Priority) -> Self {
-        Self { priority, ..self.clone() }
+        Self {
+            priority,
+            ..self.clone()
+        }
     }
 
     /// A client for a write that has passed its last check. Where another would wait, for a rate limit or to try
     /// again, it fails, so that the check is made again. It sends nothing from `not_after` on.
     pub fn at_once(&self, not_after: Time) -> Self {
-        Self { not_after: Some(not_after), ..self.clone() }
+        Self {
+            not_after: Some(not_after),
+            ..self.clone()
+        }
     }
 
     pub(super) fn is_patient(&self) -> bool {
@@ -75,7 +85,11 @@ impl Client {
     /// Enterprise Server has `/api/graphql` beside `/api/v3`.
     pub(super) fn graphql_url(&self) -> Result<Url> {
         let mut base = self.shared.config.api_url.clone();
-        let path = base.path().trim_end_matches('/').trim_end_matches("/v3").to_owned();
+        let path = base
+            .path()
+            .trim_end_matches('/')
+            .trim_end_matches("/v3")
+            .to_owned();
         base.set_path(&path);
         join(&base, &["graphql"])
     }
@@ -111,19 +125,26 @@ pub fn web_url(api_url: &Url) -> Url {
 /// It follows no redirect, which could turn a write into a read or lead to another repository.
 pub(super) fn http_client(url: &Url, timeout: Duration) -> Result<reqwest::Client> {
     let builder = crate::http::client(url).redirect(reqwest::redirect::Policy::none());
-    builder.connect_timeout(CONNECT_DEADLINE).timeout(timeout).build().map_err(|error| {
-        Error::new(
-            ErrorKind::Refused,
-            format!("cannot set up HTTPS ({error}): install the system's CA certificates"),
-        )
-    })
+    builder
+        .connect_timeout(CONNECT_DEADLINE)
+        .timeout(timeout)
+        .build()
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::Refused,
+                format!("cannot set up HTTPS ({error}): install the system's CA certificates"),
+            )
+        })
 }
 
 /// Each element of `path` stays one segment, whatever characters it holds.
 pub(super) fn join(base: &Url, path: &[&str]) -> Result<Url> {
     // These would address the parent: for a label, all of the item's labels.
     if let Some(name) = path.iter().find(|name| matches!(**name, "" | "." | "..")) {
-        return Err(Error::new(ErrorKind::Refused, format!("GitHub's API cannot address the name `{name}`")));
+        return Err(Error::new(
+            ErrorKind::Refused,
+            format!("GitHub's API cannot address the name `{name}`"),
+        ));
     }
     let mut url = base.clone();
     url.path_segments_mut()
@@ -152,7 +173,10 @@ mod tests {
     #[test]
     fn a_name_stays_one_segment() {
         let base = "https://host.example/api/v3/".parse().unwrap();
-        assert_eq!(join(&base, &["labels", "a/b #?%"]).unwrap().path(), "/api/v3/labels/a%2Fb%20%23%3F%25");
+        assert_eq!(
+            join(&base, &["labels", "a/b #?%"]).unwrap().path(),
+            "/api/v3/labels/a%2Fb%20%23%3F%25"
+        );
         assert!(join(&base, &["labels", ".."]).is_err());
     }
 }

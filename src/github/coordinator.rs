@@ -2,13 +2,13 @@
 
 use async_trait::async_trait;
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 
 use super::Result;
-use super::budget::{Demand, Quota, Usage};
+use super::budget::{Demand, Usage};
 pub use super::document::Optional;
-use crate::context::snapshot::{Account, Role};
-use crate::time::Time;
+use crate::model::health::{Health, Quota};
+use crate::model::snapshot::{Account, Role};
+use crate::model::time::Time;
 
 #[async_trait]
 pub trait Coordinator: Send + Sync {
@@ -71,18 +71,12 @@ pub struct Report {
     pub healthy: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Health {
-    /// `None` before the first request, and on a host without rate limits.
-    pub rest: Option<Quota>,
-    pub graphql: Option<Quota>,
-    pub paused_until: Option<Time>,
-    pub problem: Option<String>,
-}
-
 impl Permit {
     pub fn new(on_drop: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { report: Report::default(), on_drop: Box::new(on_drop) }
+        Self {
+            report: Report::default(),
+            on_drop: Box::new(on_drop),
+        }
     }
 }
 

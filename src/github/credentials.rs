@@ -16,7 +16,7 @@ use super::error::excerpt;
 use super::jwt::AppKey;
 use super::{Error, ErrorKind, Result, web_url};
 use crate::config;
-use crate::time::Time;
+use crate::model::time::Time;
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
 /// `gh` may be waiting for a keyring that nobody will unlock.
@@ -50,7 +50,10 @@ impl Credentials {
                 return Ok(Self::token(token));
             }
         }
-        Ok(Self(Source::Gh { token: ask_gh(&config.api_url).await?, api_url: config.api_url.clone() }))
+        Ok(Self(Source::Gh {
+            token: ask_gh(&config.api_url).await?,
+            api_url: config.api_url.clone(),
+        }))
     }
 
     pub fn token(token: SecretString) -> Self {
@@ -88,7 +91,10 @@ impl Credentials {
     pub(crate) fn jwt(&self, now: Time) -> Result<SecretString> {
         match &self.0 {
             Source::App { key, .. } => key.sign(now),
-            _ => Err(Error::new(ErrorKind::Refused, "this needs a GitHub App: run `braid setup --app`")),
+            _ => Err(Error::new(
+                ErrorKind::Refused,
+                "this needs a GitHub App: run `braid setup --app`",
+            )),
         }
     }
 
@@ -108,20 +114,31 @@ impl Credentials {
                 app.webhook_secret_file.display()
             ))
         })?;
-        Ok(Self(Source::App { key, webhook_secret: webhook_secret.into() }))
+        Ok(Self(Source::App {
+            key,
+            webhook_secret: webhook_secret.into(),
+        }))
     }
 }
 
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_app() { "Credentials(App)" } else { "Credentials(token)" })
+        f.write_str(if self.is_app() {
+            "Credentials(App)"
+        } else {
+            "Credentials(token)"
+        })
     }
 }
 
 async fn read_secret(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     let read = async {
-        tokio::fs::File::open(path).await?.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text).await
+        tokio::fs::File::open(path)
+            .await?
+            .take(MAX_SECRET_BYTES + 1)
+            .read_to_string(&mut text)
+            .await
     };
     if read.await.map_err(|error| error.to_string())? as u64 > MAX_SECRET_BYTES {
         return Err("it is larger than 64 KiB".to_owned());
@@ -147,10 +164,15 @@ async fn ask_gh(api_url: &Url) -> Result<SecretString> {
     let [first, second] = token_variables(api_url);
     let mut remedy = "Run `gh auth login`";
     let mut gh = Command::new("gh");
-    gh.args(["auth", "token", "--hostname", host]).stdin(Stdio::null()).kill_on_drop(true);
+    gh.args(["auth", "token", "--hostname", host])
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
     let cause = match tokio::time::timeout(GH_DEADLINE, gh.output()).await {
         Ok(Ok(output)) if output.status.success() => {
-            match parse_token("the output of `gh auth token`", &String::from_utf8_lossy(&output.stdout))? {
+            match parse_token(
+                "the output of `gh auth token`",
+                &String::from_utf8_lossy(&output.stdout),
+            )? {
                 Some(token) => return Ok(token),
                 None => "`gh auth token` printed nothing".to_owned(),
             }
@@ -198,7 +220,11 @@ mod tests {
     fn a_token_for_github_com_is_not_read_for_enterprise_server() {
         let first = |url: &str| token_variables(&url.parse().unwrap())[0];
         assert_eq!(first("https://github.example/api/v3"), "GH_ENTERPRISE_TOKEN");
-        for url in ["https://api.github.com", "https://api.example.ghe.com", "http://127.0.0.1:9/api/v3"] {
+        for url in [
+            "https://api.github.com",
+            "https://api.example.ghe.com",
+            "http://127.0.0.1:9/api/v3",
+        ] {
             assert_eq!(first(url), "GH_TOKEN");
         }
     }

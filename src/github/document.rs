@@ -3,9 +3,12 @@
 //! One field that the host does not know fails a whole query, even under `@skip`, so an optional part has
 //! to be left out of the text.
 
-use crate::context::snapshot::Field;
+use crate::model::snapshot::Field;
 
-const SOURCES: [&str; 2] = [include_str!("graphql/reads.graphql"), include_str!("graphql/writes.graphql")];
+const SOURCES: [&str; 2] = [
+    include_str!("graphql/reads.graphql"),
+    include_str!("graphql/writes.graphql"),
+];
 
 /// A fragment that a host or a credential may be unable to serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,28 +19,64 @@ pub struct Optional {
 }
 
 pub(super) const OPTIONALS: [Optional; 13] = [
-    Optional { fragment: "OptionalType", keys: &[("issueType", Some(Field::Type))] },
+    Optional {
+        fragment: "OptionalType",
+        keys: &[("issueType", Some(Field::Type))],
+    },
     Optional {
         fragment: "OptionalHierarchy",
-        keys: &[("parent", Some(Field::Parent)), ("subIssues", Some(Field::SubIssue))],
+        keys: &[
+            ("parent", Some(Field::Parent)),
+            ("subIssues", Some(Field::SubIssue)),
+        ],
     },
     Optional {
         fragment: "OptionalDependencies",
-        keys: &[("blockedBy", Some(Field::BlockedBy)), ("blocking", Some(Field::Blocking))],
+        keys: &[
+            ("blockedBy", Some(Field::BlockedBy)),
+            ("blocking", Some(Field::Blocking)),
+        ],
     },
-    Optional { fragment: "OptionalDuplicate", keys: &[("duplicateOf", Some(Field::DuplicateOf))] },
-    Optional { fragment: "OptionalBranches", keys: &[("linkedBranches", Some(Field::Branch))] },
-    Optional { fragment: "OptionalLinkedPulls", keys: &[("linkedPulls", Some(Field::LinkedPr))] },
-    Optional { fragment: "OptionalIssueProjects", keys: &[("issueProjects", Some(Field::Project))] },
-    Optional { fragment: "OptionalPullProjects", keys: &[("pullProjects", Some(Field::Project))] },
-    Optional { fragment: "OptionalMultiSelect", keys: &[] },
-    Optional { fragment: "OptionalRelationActs", keys: &[("relationActs", None)] },
+    Optional {
+        fragment: "OptionalDuplicate",
+        keys: &[("duplicateOf", Some(Field::DuplicateOf))],
+    },
+    Optional {
+        fragment: "OptionalBranches",
+        keys: &[("linkedBranches", Some(Field::Branch))],
+    },
+    Optional {
+        fragment: "OptionalLinkedPulls",
+        keys: &[("linkedPulls", Some(Field::LinkedPr))],
+    },
+    Optional {
+        fragment: "OptionalIssueProjects",
+        keys: &[("issueProjects", Some(Field::Project))],
+    },
+    Optional {
+        fragment: "OptionalPullProjects",
+        keys: &[("pullProjects", Some(Field::Project))],
+    },
+    Optional {
+        fragment: "OptionalMultiSelect",
+        keys: &[],
+    },
+    Optional {
+        fragment: "OptionalRelationActs",
+        keys: &[("relationActs", None)],
+    },
     Optional {
         fragment: "OptionalReviewers",
         keys: &[("reviewRequests", Some(Field::Reviewer)), ("reviewerActs", None)],
     },
-    Optional { fragment: "OptionalChecks", keys: &[("rollup", None)] },
-    Optional { fragment: "OptionalWorkflowRun", keys: &[("checkSuite", None)] },
+    Optional {
+        fragment: "OptionalChecks",
+        keys: &[("rollup", None)],
+    },
+    Optional {
+        fragment: "OptionalWorkflowRun",
+        keys: &[("checkSuite", None)],
+    },
 ];
 
 /// One operation and the fragments that it reaches.
@@ -54,7 +93,9 @@ struct Definition {
 
 impl Optional {
     pub(super) fn with_key(key: &str) -> Option<Self> {
-        OPTIONALS.into_iter().find(|optional| optional.keys.iter().any(|(own, _)| *own == key))
+        OPTIONALS
+            .into_iter()
+            .find(|optional| optional.keys.iter().any(|(own, _)| *own == key))
     }
 
     /// Whether it is selected on Issues rather than on pull requests.
@@ -81,28 +122,41 @@ impl Document {
             }
             next += 1;
         }
-        Self { definitions: reached, without: without.to_vec() }
+        Self {
+            definitions: reached,
+            without: without.to_vec(),
+        }
     }
 
     /// Fragments come first, so that their line numbers hold when a caller adds to the operation.
     pub fn text(&self) -> String {
-        let text =
-            self.definitions.iter().rev().map(|definition| definition.text).collect::<Vec<_>>().join("\n");
-        self.without
+        let text = self
+            .definitions
             .iter()
-            .fold(text, |text, optional| text.replace(&format!("...{}\n", optional.fragment), "\n"))
+            .rev()
+            .map(|definition| definition.text)
+            .collect::<Vec<_>>()
+            .join("\n");
+        self.without.iter().fold(text, |text, optional| {
+            text.replace(&format!("...{}\n", optional.fragment), "\n")
+        })
     }
 
     /// The optional fragments that this document holds.
     pub fn optionals(&self) -> impl Iterator<Item = Optional> {
-        OPTIONALS.into_iter().filter(|optional| self.holds(optional.fragment))
+        OPTIONALS
+            .into_iter()
+            .filter(|optional| self.holds(optional.fragment))
     }
 
     /// The optional fragments that brought in the given line of the text, counted from 1. There are none if
     /// the operation needs that line anyway.
     pub fn blame(&self, line: usize) -> Vec<Optional> {
-        let mut owners =
-            self.definitions.iter().rev().flat_map(|owner| owner.text.lines().map(|_| owner.name));
+        let mut owners = self
+            .definitions
+            .iter()
+            .rev()
+            .flat_map(|owner| owner.text.lines().map(|_| owner.name));
         let (Some(owner), Some(operation)) = (owners.nth(line.saturating_sub(1)), self.definitions.first())
         else {
             return Vec::new();
@@ -111,7 +165,9 @@ impl Document {
             return Vec::new();
         }
         // One that is within another goes alone.
-        self.optionals().filter(|optional| Self::new(optional.fragment, &OPTIONALS).holds(owner)).collect()
+        self.optionals()
+            .filter(|optional| Self::new(optional.fragment, &OPTIONALS).holds(owner))
+            .collect()
     }
 
     fn holds(&self, name: &str) -> bool {
@@ -124,14 +180,25 @@ pub(super) fn definition_names() -> impl Iterator<Item = &'static str> {
 }
 
 fn definitions() -> impl Iterator<Item = Definition> {
-    SOURCES.into_iter().flat_map(|source| source.split("\n\n")).filter_map(|text| {
-        let (_keyword, rest) = text.lines().find(|line| !line.starts_with('#'))?.split_once(' ')?;
-        Some(Definition { name: leading_name(rest), text: text.trim() })
-    })
+    SOURCES
+        .into_iter()
+        .flat_map(|source| source.split("\n\n"))
+        .filter_map(|text| {
+            let (_keyword, rest) = text
+                .lines()
+                .find(|line| !line.starts_with('#'))?
+                .split_once(' ')?;
+            Some(Definition {
+                name: leading_name(rest),
+                text: text.trim(),
+            })
+        })
 }
 
 fn leading_name(text: &str) -> &str {
-    text.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default()
+    text.split(|c: char| !c.is_ascii_alphanumeric())
+        .next()
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -142,7 +209,10 @@ mod tests {
     fn a_part_that_is_left_out_takes_its_own_fragments_along() {
         let whole = Document::new("Item", &[]);
         assert_eq!(
-            whole.optionals().chain(Document::new("Checks", &[]).optionals()).count(),
+            whole
+                .optionals()
+                .chain(Document::new("Checks", &[]).optionals())
+                .count(),
             OPTIONALS.len()
         );
         assert!(whole.text().contains("fragment FieldValuePage"));
@@ -156,10 +226,22 @@ mod tests {
     fn a_line_is_blamed_only_on_parts_that_can_be_left_out() {
         let document = Document::new("Item", &[]);
         let blamed = |needle| -> Vec<_> {
-            let line = document.text().lines().position(|line| line.contains(needle)).unwrap() + 1;
-            document.blame(line).iter().map(|optional| optional.fragment).collect()
+            let line = document
+                .text()
+                .lines()
+                .position(|line| line.contains(needle))
+                .unwrap()
+                + 1;
+            document
+                .blame(line)
+                .iter()
+                .map(|optional| optional.fragment)
+                .collect()
         };
-        assert_eq!(blamed("project { title }"), ["OptionalIssueProjects", "OptionalPullProjects"]);
+        assert_eq!(
+            blamed("project { title }"),
+            ["OptionalIssueProjects", "OptionalPullProjects"]
+        );
         assert_eq!(blamed("options: value"), ["OptionalMultiSelect"]);
         assert_eq!(blamed("duplicateOf"), ["OptionalDuplicate"]);
         assert!(blamed("fragment IssueReference").is_empty());

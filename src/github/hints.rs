@@ -6,12 +6,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::config;
-use crate::context::ledger::{Key, Part, source_digest};
-use crate::context::snapshot::Account;
 use crate::context::visible;
-pub use crate::events::{Expected, Hint, Sign, Target};
-use crate::ids::{CommentId, CommitId, ItemNumber, NodeId};
-use crate::time::Time;
+use crate::model::hint::{Expected, Hint, Sign, Target};
+use crate::model::ids::{CommentId, CommitId, ItemNumber, NodeId};
+use crate::model::part::{Key, Part, source_digest};
+use crate::model::snapshot::Account;
+use crate::model::time::Time;
 
 /// How much earlier than an item's `updated_at` the timeline may date the event that moved it.
 const DATING_SLACK: Duration = Duration::from_secs(5);
@@ -120,15 +120,25 @@ struct ProjectItem {
 
 impl Interpreter {
     pub fn new(config: &config::GitHub, repository_id: u64) -> Self {
-        Self { summons: Summons::new(config), repository_id }
+        Self {
+            summons: Summons::new(config),
+            repository_id,
+        }
     }
 
     /// Fails only if `json` is nothing like a webhook's payload.
     pub fn interpret(&self, event: &str, json: &[u8]) -> serde_json::Result<Meaning> {
         let payload = serde_json::from_slice(json)
             .or_else(|_| serde_json::from_slice::<Envelope>(json).map(Payload::from))?;
-        let hints = if self.is_ours(&payload.repository) { self.hints(event, &payload) } else { Vec::new() };
-        Ok(Meaning { action: payload.action, hints })
+        let hints = if self.is_ours(&payload.repository) {
+            self.hints(event, &payload)
+        } else {
+            Vec::new()
+        };
+        Ok(Meaning {
+            action: payload.action,
+            hints,
+        })
     }
 
     fn hints(&self, event: &str, payload: &Payload) -> Vec<Hint> {
@@ -151,7 +161,11 @@ impl Interpreter {
 
     fn item_hint(&self, event: &str, payload: &Payload, item: &Entry, number: ItemNumber) -> Hint {
         let action = payload.action.as_deref().unwrap_or_default();
-        let text = payload.comment.as_ref().or(payload.review.as_ref()).unwrap_or(item);
+        let text = payload
+            .comment
+            .as_ref()
+            .or(payload.review.as_ref())
+            .unwrap_or(item);
         let mut hint = Hint {
             summons: !is_known(event, action) || self.summons.is_in(text),
             sender: payload.sender.clone(),
@@ -164,8 +178,14 @@ impl Interpreter {
             "pull_request_review_comment" => text.id.map(CommentId::Inline).map(Part::Comment),
             _ => None,
         };
-        let is_handover = payload.label.as_ref().is_some_and(|label| self.summons.is_label(label))
-            || payload.assignee.as_ref().is_some_and(|account| self.summons.is_assignee(account));
+        let is_handover = payload
+            .label
+            .as_ref()
+            .is_some_and(|label| self.summons.is_label(label))
+            || payload
+                .assignee
+                .as_ref()
+                .is_some_and(|account| self.summons.is_assignee(account));
         match (action, part) {
             ("created" | "submitted", Some(part @ Part::Comment(id))) => {
                 hint.sign = self.summons.sign_of_text(text, part);
@@ -191,10 +211,17 @@ impl Interpreter {
             (&payload.blocked_issue, &payload.blocked_issue_repo),
             (&payload.blocking_issue, &payload.blocking_issue_repo),
         ];
-        let ours = related.into_iter().filter(|(_, repository)| self.is_ours(repository));
-        let mut targets: Vec<_> =
-            ours.filter_map(|(issue, _)| issue.as_ref()?.number.map(Target::Item)).collect();
-        if let Some(run) = [&payload.check_run, &payload.check_suite].into_iter().flatten().next() {
+        let ours = related
+            .into_iter()
+            .filter(|(_, repository)| self.is_ours(repository));
+        let mut targets: Vec<_> = ours
+            .filter_map(|(issue, _)| issue.as_ref()?.number.map(Target::Item))
+            .collect();
+        if let Some(run) = [&payload.check_run, &payload.check_suite]
+            .into_iter()
+            .flatten()
+            .next()
+        {
             let pulls = run.pull_requests.iter().flatten().flatten();
             let ours = pulls.filter(|pull| pull.base.as_ref().is_none_or(|base| self.is_ours(&base.repo)));
             targets.extend(ours.filter_map(|pull| pull.number.map(Target::Item)));
@@ -204,22 +231,34 @@ impl Interpreter {
             }
         }
         targets.extend(payload.sha.clone().map(Target::Commit));
-        targets
-            .extend(payload.projects_v2_item.iter().map(|item| Target::Node(item.content_node_id.clone())));
+        targets.extend(
+            payload
+                .projects_v2_item
+                .iter()
+                .map(|item| Target::Node(item.content_node_id.clone())),
+        );
         targets
     }
 
     fn is_ours(&self, repository: &Option<Id>) -> bool {
-        repository.as_ref().is_none_or(|repository| repository.id == self.repository_id)
+        repository
+            .as_ref()
+            .is_none_or(|repository| repository.id == self.repository_id)
     }
 }
 
 impl From<Envelope> for Payload {
     fn from(envelope: Envelope) -> Self {
-        let number = envelope.issue.or(envelope.pull_request).and_then(|item| item.number);
+        let number = envelope
+            .issue
+            .or(envelope.pull_request)
+            .and_then(|item| item.number);
         Self {
             repository: envelope.repository,
-            issue: Some(Entry { number, ..Entry::default() }),
+            issue: Some(Entry {
+                number,
+                ..Entry::default()
+            }),
             ..Self::default()
         }
     }
@@ -240,18 +279,39 @@ impl Summons {
 
     /// A mention in a title starts nothing, but it is read so that `braid status` can say so.
     pub fn has_handle(&self, entry: &Entry) -> bool {
-        entry.title.iter().chain(&entry.body).any(|text| visible::names(text, &self.handle))
+        entry
+            .title
+            .iter()
+            .chain(&entry.body)
+            .any(|text| visible::names(text, &self.handle))
     }
 
     pub fn has_label_or_assignee(&self, entry: &Entry) -> bool {
-        entry.labels.iter().flatten().flatten().any(|label| self.is_label(label))
-            || entry.assignees.iter().flatten().flatten().any(|account| self.is_assignee(account))
+        entry
+            .labels
+            .iter()
+            .flatten()
+            .flatten()
+            .any(|label| self.is_label(label))
+            || entry
+                .assignees
+                .iter()
+                .flatten()
+                .flatten()
+                .any(|account| self.is_assignee(account))
     }
 
     /// `entry` is the text `part`, as its sender has just written it.
     pub fn sign_of_text(&self, entry: &Entry, part: Part) -> Sign {
-        let names_braid = entry.body.as_ref().is_some_and(|body| visible::names(body, &self.handle));
-        if names_braid { Sign::Mention(part) } else { Sign::Text }
+        let names_braid = entry
+            .body
+            .as_ref()
+            .is_some_and(|body| visible::names(body, &self.handle));
+        if names_braid {
+            Sign::Mention(part)
+        } else {
+            Sign::Text
+        }
     }
 
     fn is_label(&self, label: &Label) -> bool {

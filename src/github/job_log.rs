@@ -32,9 +32,12 @@ impl Client {
     /// The lines of a job's log that lead up to its last error, or else its last lines. After a failure the
     /// runner's clean-up steps go on writing, and can fill the whole allowance.
     pub async fn log_tail(&self, job: u64) -> Result<String> {
-        let answer =
-            self.rest_any_status(Call::get(), &["actions", "jobs", &job.to_string(), "logs"]).await?;
-        let location = answer.header("location").and_then(|url| self.shared.config.api_url.join(url).ok());
+        let answer = self
+            .rest_any_status(Call::get(), &["actions", "jobs", &job.to_string(), "logs"])
+            .await?;
+        let location = answer
+            .header("location")
+            .and_then(|url| self.shared.config.api_url.join(url).ok());
         match location {
             Some(url) if answer.is_redirect() => download_tail(&url).await,
             _ => answer.accepted().and(Err(incomplete())),
@@ -45,7 +48,10 @@ impl Client {
 /// The URL is signed and on another host, so the request carries no credential.
 async fn download_tail(url: &Url) -> Result<String> {
     let failed = |error| network_error(url, error, false);
-    let http = crate::http::client(url).timeout(DOWNLOAD_DEADLINE).build().map_err(failed)?;
+    let http = crate::http::client(url)
+        .timeout(DOWNLOAD_DEADLINE)
+        .build()
+        .map_err(failed)?;
     let response = http.get(url.clone()).send().await.map_err(failed)?;
     let mut response = response.error_for_status().map_err(failed)?;
     let mut tail = Tail::default();
@@ -60,12 +66,18 @@ impl Tail {
         let bytes = &mut self.latest.bytes;
         bytes.extend_from_slice(chunk);
         // Earlier bytes are searched too, because a mark or its line may span two chunks.
-        if let Some(mark) = bytes.windows(ERROR_MARK.len()).rposition(|window| window == ERROR_MARK) {
+        if let Some(mark) = bytes
+            .windows(ERROR_MARK.len())
+            .rposition(|window| window == ERROR_MARK)
+        {
             let line_length = bytes[mark..].iter().position(|byte| *byte == b'\n');
             let end = line_length.map_or(bytes.len(), |length| mark + length + 1);
             let is_same_error = self.at_last_error.is_some() && end <= bytes.len() - chunk.len();
             if !is_same_error {
-                let mut window = Window { bytes: bytes[..end].to_vec(), is_cut: self.latest.is_cut };
+                let mut window = Window {
+                    bytes: bytes[..end].to_vec(),
+                    is_cut: self.latest.is_cut,
+                };
                 window.shorten();
                 self.at_last_error = Some(window);
             }
@@ -102,11 +114,19 @@ mod tests {
         let log = format!("##[error]first\n{build}left != right\n##[error]exit code 1\n{clean_up}");
         for chunk_size in [101, 4096, 30_023, log.len()] {
             let mut tail = Tail::default();
-            log.as_bytes().chunks(chunk_size).for_each(|chunk| tail.push(chunk));
+            log.as_bytes()
+                .chunks(chunk_size)
+                .for_each(|chunk| tail.push(chunk));
             let text = tail.into_text();
             assert!(text.starts_with("compiling\n"), "{chunk_size}");
-            assert!(text.ends_with("left != right\n##[error]exit code 1\n"), "{chunk_size}");
-            assert!((TAIL_BYTES - 10..=TAIL_BYTES).contains(&text.len()), "{chunk_size}");
+            assert!(
+                text.ends_with("left != right\n##[error]exit code 1\n"),
+                "{chunk_size}"
+            );
+            assert!(
+                (TAIL_BYTES - 10..=TAIL_BYTES).contains(&text.len()),
+                "{chunk_size}"
+            );
         }
     }
 }

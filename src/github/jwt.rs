@@ -13,7 +13,7 @@ use secrecy::SecretString;
 use serde_json::json;
 
 use super::{Error, ErrorKind, Result};
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// GitHub refuses a token issued in its future, or expiring more than ten minutes ahead.
 const BACKDATE: Duration = Duration::from_secs(60);
@@ -44,7 +44,10 @@ impl AppKey {
         key_pair(der.secret_der()).map_err(|rejected| format!("it is not a usable RSA key ({rejected})"))?;
         // The only failure is that a provider is installed already.
         RING.install_default().ok();
-        Ok(Self { app_id, key: EncodingKey::from_rsa_der(der.secret_der()) })
+        Ok(Self {
+            app_id,
+            key: EncodingKey::from_rsa_der(der.secret_der()),
+        })
     }
 
     /// `now` is by GitHub's clock.
@@ -54,7 +57,12 @@ impl AppKey {
             json!({ "iss": self.app_id.to_string(), "iat": issued.0 / 1000, "exp": expires.0 / 1000 });
         jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key)
             .map(SecretString::from)
-            .map_err(|error| Error::new(ErrorKind::Unauthorized, format!("cannot sign as the App: {error}")))
+            .map_err(|error| {
+                Error::new(
+                    ErrorKind::Unauthorized,
+                    format!("cannot sign as the App: {error}"),
+                )
+            })
     }
 }
 

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::hints::{Entry, Summons};
 use super::read::Parent;
-use crate::context::ledger::{Key, Part};
-use crate::events::{Expected, Hint, Sign, Target};
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::time::Time;
+use crate::model::hint::{Expected, Hint, Sign, Target};
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::part::{Key, Part};
+use crate::model::time::Time;
 
 /// An entry of one of the three lists.
 #[derive(Deserialize)]
@@ -68,12 +68,18 @@ impl Digests {
     pub fn of(entry: &Value) -> Self {
         let fields = |keys: &[&str]| keys.iter().map(|key| &entry[*key]).collect::<Vec<_>>();
         let names = |list: &str, key: &'static str| {
-            entry[list].as_array().into_iter().flatten().map(move |named| &named[key])
+            entry[list]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(move |named| &named[key])
         };
         let digest = |parts: &[&Value]| Digest::of_all(parts.iter().map(|part| format!("{part},")));
 
         let authors = fields(&["title", "body", "state", "state_reason", "draft"]);
-        let mut tags: Vec<_> = names("labels", "name").chain(names("assignees", "login")).collect();
+        let mut tags: Vec<_> = names("labels", "name")
+            .chain(names("assignees", "login"))
+            .collect();
         tags.push(&entry["milestone"]["title"]);
         // Stored cursors hold this digest, so the order of its parts is fixed.
         let whole = [
@@ -111,7 +117,11 @@ impl Changed {
         };
         Some(Hint {
             target: Target::Item(item),
-            sign: if is_untouched { summons.sign_of_text(entry, part) } else { Sign::Unattributed },
+            sign: if is_untouched {
+                summons.sign_of_text(entry, part)
+            } else {
+                Sign::Unattributed
+            },
             summons: summons.has_handle(entry),
             sender: entry.user.clone(),
             expect: Some(expect),
@@ -128,17 +138,31 @@ impl KnownItems {
     /// have been listed first, so that the items' counts include them.
     pub fn advance(&mut self, items: &[Changed], comments: &[Changed], summons: &Summons) -> Vec<Hint> {
         let mut added: BTreeMap<ItemNumber, u32> = BTreeMap::new();
-        for item in comments.iter().filter(|comment| comment.is_new).filter_map(|new| new.listed.item()) {
+        for item in comments
+            .iter()
+            .filter(|comment| comment.is_new)
+            .filter_map(|new| new.listed.item())
+        {
             *added.entry(item).or_default() += 1;
         }
         for known in self.0.values_mut() {
             known.comments_seen += added.get(&known.number).copied().unwrap_or(0);
         }
-        let mut hints: Vec<_> = items.iter().flat_map(|changed| self.take_in(changed, summons)).collect();
+        let mut hints: Vec<_> = items
+            .iter()
+            .flat_map(|changed| self.take_in(changed, summons))
+            .collect();
         // A maintainer deletes a comment and an outsider adds one: the count is as it was, but one short.
-        for known in self.0.values_mut().filter(|known| known.comments < known.comments_seen) {
+        for known in self
+            .0
+            .values_mut()
+            .filter(|known| known.comments < known.comments_seen)
+        {
             known.comments_seen = known.comments;
-            hints.push(Hint { sign: Sign::Unattributed, ..Hint::about(Target::Item(known.number)) });
+            hints.push(Hint {
+                sign: Sign::Unattributed,
+                ..Hint::about(Target::Item(known.number))
+            });
         }
         hints
     }
@@ -148,11 +172,20 @@ impl KnownItems {
     }
 
     fn take_in(&mut self, changed: &Changed, summons: &Summons) -> Vec<Hint> {
-        let Changed { listed, digests, is_new } = changed;
-        let Some(number) = listed.item() else { return Vec::new() };
+        let Changed {
+            listed,
+            digests,
+            is_new,
+        } = changed;
+        let Some(number) = listed.item() else {
+            return Vec::new();
+        };
         let is_handed_over = listed.entry.is_open() && summons.has_label_or_assignee(&listed.entry);
         let before = self.0.remove(&listed.id);
-        let about = |sign| Hint { sign, ..Hint::about(Target::Item(number)) };
+        let about = |sign| Hint {
+            sign,
+            ..Hint::about(Target::Item(number))
+        };
         let handover = |sign, since| Hint {
             summons: true,
             expect: Some(Expected::Handover(number, since)),
@@ -174,18 +207,27 @@ impl KnownItems {
                 hints.push(if is_new_handover {
                     handover(Sign::Change, before.updated_at)
                 } else {
-                    Hint { summons: is_handed_over, ..about(Sign::Change) }
+                    Hint {
+                        summons: is_handed_over,
+                        ..about(Sign::Change)
+                    }
                 });
             }
             if hints.is_empty() {
                 // The label may have been taken off and put back between two polls.
-                hints.push(Hint { summons: is_handed_over, ..about(Sign::Activity) });
+                hints.push(Hint {
+                    summons: is_handed_over,
+                    ..about(Sign::Activity)
+                });
             }
         } else {
             if *is_new {
                 hints.extend(changed.text_hint(Part::Description, summons));
             } else {
-                hints.push(Hint { summons: summons.has_handle(&listed.entry), ..about(Sign::Unattributed) });
+                hints.push(Hint {
+                    summons: summons.has_handle(&listed.entry),
+                    ..about(Sign::Unattributed)
+                });
             }
             if is_handed_over {
                 hints.push(handover(Sign::Labelled, Time::default()));
@@ -212,7 +254,11 @@ mod tests {
     use super::*;
 
     fn changed(value: &Value, is_new: bool) -> Changed {
-        Changed { listed: Listed::deserialize(value).unwrap(), digests: Digests::of(value), is_new }
+        Changed {
+            listed: Listed::deserialize(value).unwrap(),
+            digests: Digests::of(value),
+            is_new,
+        }
     }
 
     #[test]
@@ -228,8 +274,18 @@ mod tests {
             ("comments", json!(4), 1, vec![moved, unattributed]),
             ("comments", json!(3), 0, vec![moved, unattributed]),
             ("body", json!("@braid, now"), 0, vec![(Sign::Unattributed, true)]),
-            ("labels", json!([{ "name": "bug" }]), 0, vec![(Sign::Change, false)]),
-            ("labels", json!([{ "name": "Braid" }]), 0, vec![(Sign::Change, true)]),
+            (
+                "labels",
+                json!([{ "name": "bug" }]),
+                0,
+                vec![(Sign::Change, false)],
+            ),
+            (
+                "labels",
+                json!([{ "name": "Braid" }]),
+                0,
+                vec![(Sign::Change, true)],
+            ),
         ] {
             let mut known = KnownItems::default();
             known.advance(&[changed(&item, false)], &[], &summons);

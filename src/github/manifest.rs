@@ -8,7 +8,7 @@ use url::Url;
 use super::client::is_enterprise_server;
 use super::{Identity, web_url};
 use crate::config;
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 
 const MAX_NAME_CHARS: usize = 34;
 
@@ -22,23 +22,48 @@ pub struct Permission {
 
 /// `workflows` is left out on purpose: with it an agent could change what runs with the repository's secrets.
 pub const PERMISSIONS: [Permission; 7] = [
-    Permission { name: "issues", write: true, essential: true, purpose: "read Issues and reply" },
+    Permission {
+        name: "issues",
+        write: true,
+        essential: true,
+        purpose: "read Issues and reply",
+    },
     Permission {
         name: "pull_requests",
         write: true,
         essential: true,
         purpose: "open PRs and answer reviews",
     },
-    Permission { name: "contents", write: true, essential: true, purpose: "fetch and push branches" },
-    Permission { name: "metadata", write: false, essential: true, purpose: "learn who may be trusted" },
-    Permission { name: "checks", write: false, essential: false, purpose: "notice failing checks" },
+    Permission {
+        name: "contents",
+        write: true,
+        essential: true,
+        purpose: "fetch and push branches",
+    },
+    Permission {
+        name: "metadata",
+        write: false,
+        essential: true,
+        purpose: "learn who may be trusted",
+    },
+    Permission {
+        name: "checks",
+        write: false,
+        essential: false,
+        purpose: "notice failing checks",
+    },
     Permission {
         name: "statuses",
         write: false,
         essential: false,
         purpose: "notice failing commit statuses",
     },
-    Permission { name: "actions", write: false, essential: false, purpose: "read the logs of failing jobs" },
+    Permission {
+        name: "actions",
+        write: false,
+        essential: false,
+        purpose: "read the logs of failing jobs",
+    },
 ];
 
 pub const EVENTS: [&str; 13] = [
@@ -83,14 +108,21 @@ impl Permission {
     }
 
     pub fn is_granted(&self, identity: &Identity) -> bool {
-        identity.permissions.get(self.name).is_some_and(|level| !self.write || level != "read")
+        identity
+            .permissions
+            .get(self.name)
+            .is_some_and(|level| !self.write || level != "read")
     }
 }
 
 /// The events that an installed App should be sent, and is not.
 pub fn missing_events(config: &config::GitHub, identity: &Identity) -> Vec<&'static str> {
     let reads_projects = identity.permissions.contains_key(PROJECT_PERMISSION);
-    let owner = if reads_projects { Owner::Organization } else { Owner::User };
+    let owner = if reads_projects {
+        Owner::Organization
+    } else {
+        Owner::User
+    };
     let mut missing = events(config, owner, Form::Full);
     missing.retain(|event| !identity.events.iter().any(|sent| sent == event));
     missing
@@ -108,14 +140,19 @@ fn events(config: &config::GitHub, owner: Owner, form: Form) -> Vec<&'static str
 }
 
 pub fn manifest(config: &config::GitHub, owner: Owner, form: Form, redirect_url: &Url) -> Value {
-    let mut permissions: BTreeMap<_, _> =
-        PERMISSIONS.iter().map(|needed| (needed.name, needed.level())).collect();
+    let mut permissions: BTreeMap<_, _> = PERMISSIONS
+        .iter()
+        .map(|needed| (needed.name, needed.level()))
+        .collect();
     if owner == Owner::Organization {
         permissions.insert(PROJECT_PERMISSION, "read");
     }
     // Names are unique across GitHub. The form lets the operator choose a nicer one.
     let suffix = &random_hex()[..4];
-    let stem: String = format!("braid-{}", owner_login(config)).chars().take(MAX_NAME_CHARS - 5).collect();
+    let stem: String = format!("braid-{}", owner_login(config))
+        .chars()
+        .take(MAX_NAME_CHARS - 5)
+        .collect();
     json!({
         "name": format!("{stem}-{suffix}"),
         "url": page(config, &config.repository),
@@ -151,7 +188,10 @@ pub fn owner_login(config: &config::GitHub) -> &str {
 }
 
 fn page(config: &config::GitHub, path: &str) -> String {
-    format!("{}/{path}", web_url(&config.api_url).as_str().trim_end_matches('/'))
+    format!(
+        "{}/{path}",
+        web_url(&config.api_url).as_str().trim_end_matches('/')
+    )
 }
 
 #[cfg(test)]

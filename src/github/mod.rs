@@ -36,10 +36,10 @@ pub use app::{RegisteredApp, convert_manifest};
 pub use apply::Destination;
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
-pub use coordinator::Health;
+
 pub use credentials::{Credentials, token_variables};
 pub use error::{Error, ErrorKind, Result};
-pub use hints::{Expected, Hint, Sign, Target};
+
 pub use poll::Cursor;
 pub use pull::{PullRequestPlan, Pulled};
 pub use read::Presence;

@@ -15,9 +15,10 @@ use super::hints::Summons;
 use super::listing::{Changed, Digests, KnownItems, Listed};
 use super::reviews::Reviews;
 use super::transport::{Answer, Call, unreadable};
-use super::{Client, Error, ErrorKind, Hint, Result};
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::time::Time;
+use super::{Client, Error, ErrorKind, Result};
+use crate::model::hint::Hint;
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::time::Time;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How far back a list is read, beyond the configured lag.
@@ -69,7 +70,10 @@ struct ListRead {
 impl Cursor {
     /// `time` is by GitHub's clock.
     pub fn starting_at(time: Time) -> Self {
-        let mark = Mark { since: time.whole_seconds(), ..Mark::default() };
+        let mark = Mark {
+            since: time.whole_seconds(),
+            ..Mark::default()
+        };
         Self {
             items: mark.clone(),
             comments: mark.clone(),
@@ -84,12 +88,20 @@ impl Cursor {
     fn note_pulls(&mut self, items: &ListRead, comments: [&ListRead; 2], lag: Duration) {
         let since = self.items.since;
         let is_settled = |updated_at: Time| updated_at + lag < items.date;
-        for (pull, updated_at) in self.unsettled.extract_if(.., |(_, updated_at)| is_settled(*updated_at)) {
+        for (pull, updated_at) in self
+            .unsettled
+            .extract_if(.., |(_, updated_at)| is_settled(*updated_at))
+        {
             self.reviews.note_commented(pull, since.min(updated_at));
         }
         let comments = comments.into_iter().flat_map(|list| &list.changed);
         let commented: BTreeSet<_> = comments.filter_map(|comment| comment.listed.item()).collect();
-        for listed in items.changed.iter().map(|changed| &changed.listed).filter(|listed| listed.is_pull()) {
+        for listed in items
+            .changed
+            .iter()
+            .map(|changed| &changed.listed)
+            .filter(|listed| listed.is_pull())
+        {
             let Some(pull) = listed.item() else { continue };
             if commented.contains(&pull) {
                 self.reviews.note_commented(pull, since);
@@ -115,7 +127,10 @@ impl Client {
                 return Ok((hints, next));
             }
         }
-        Err(Error::new(ErrorKind::Transient, "the repository is being renamed"))
+        Err(Error::new(
+            ErrorKind::Transient,
+            "the repository is being renamed",
+        ))
     }
 
     async fn poll_unconfirmed(&self, cursor: &Cursor) -> Result<(Vec<Hint>, Cursor)> {
@@ -131,16 +146,27 @@ impl Client {
         let mut next = cursor.clone();
         let mut hints = next.known.advance(&items.changed, &comments.changed, &summons);
         hints.extend(
-            comments.changed.iter().filter_map(|it| it.comment_hint(CommentId::Conversation, &summons)),
+            comments
+                .changed
+                .iter()
+                .filter_map(|it| it.comment_hint(CommentId::Conversation, &summons)),
         );
         hints.extend(
-            review_comments.changed.iter().filter_map(|it| it.comment_hint(CommentId::Inline, &summons)),
+            review_comments
+                .changed
+                .iter()
+                .filter_map(|it| it.comment_hint(CommentId::Inline, &summons)),
         );
         next.note_pulls(&items, [&comments, &review_comments], config.list_lag_seconds.0);
         hints.extend(self.new_reviews(&mut next.reviews).await);
 
         next.known.retain(|id| items.mark.seen.contains_key(&id));
-        next.reviews.shed(next.unsettled.iter().map(|(_, at)| *at).fold(items.mark.since, Time::min));
+        next.reviews.shed(
+            next.unsettled
+                .iter()
+                .map(|(_, at)| *at)
+                .fold(items.mark.since, Time::min),
+        );
         next.items = items.mark;
         next.comments = comments.mark;
         next.review_comments = review_comments.mark;
@@ -149,13 +175,23 @@ impl Client {
 
     async fn read_list(&self, list: List, mark: &Mark) -> Result<ListRead> {
         // Newest first, an entry that changes during paging repeats another rather than hiding it.
-        let mut call = Call::get().with("sort", "updated").with("direction", "desc").with("per_page", 100);
+        let mut call = Call::get()
+            .with("sort", "updated")
+            .with("direction", "desc")
+            .with("per_page", 100);
         call = call.with("since", mark.since - SECOND);
         if list == List::Items {
             call = call.with("state", "all");
         }
-        let unchanged = |date| ListRead { changed: Vec::new(), mark: mark.clone(), date };
-        let first_page = Call { etag: mark.etag.clone(), ..call.clone() };
+        let unchanged = |date| ListRead {
+            changed: Vec::new(),
+            mark: mark.clone(),
+            date,
+        };
+        let first_page = Call {
+            etag: mark.etag.clone(),
+            ..call.clone()
+        };
         let Some(mut answer) = self.first_page(list, first_page).await? else {
             return Ok(unchanged(Time::now()));
         };
@@ -174,7 +210,9 @@ impl Client {
         let mut reread_at = None;
         let is_whole = loop {
             let ends_in_news = entries.take_in(answer.json()?, mark)?;
-            let Some(query) = next_page(&answer) else { break true };
+            let Some(query) = next_page(&answer) else {
+                break true;
+            };
             reread_at = Some(date + overlap + SECOND);
             // In a flood of comments, reading every page at every poll would spend the hour's requests.
             if !ends_in_news && !is_reread_due {
@@ -185,19 +223,35 @@ impl Client {
         let Entries { mut changed, listed } = entries;
         changed.reverse();
 
-        let mut next = Mark { since: mark.since, etag, seen: BTreeMap::new(), reread_at };
+        let mut next = Mark {
+            since: mark.since,
+            etag,
+            seen: BTreeMap::new(),
+            reread_at,
+        };
         if is_whole {
             let horizon = date - overlap;
-            if listed.values().filter(|(updated_at, _)| *updated_at < horizon).count() >= SHED_AT {
+            if listed
+                .values()
+                .filter(|(updated_at, _)| *updated_at < horizon)
+                .count()
+                >= SHED_AT
+            {
                 next.since = horizon.whole_seconds();
             }
         } else {
             next.seen = mark.seen.clone();
             next.reread_at = mark.reread_at.or(reread_at);
         }
-        let recent = listed.into_iter().filter(|(_, (updated_at, _))| *updated_at >= next.since);
+        let recent = listed
+            .into_iter()
+            .filter(|(_, (updated_at, _))| *updated_at >= next.since);
         next.seen.extend(recent.map(|(id, (_, digest))| (id, digest)));
-        Ok(ListRead { changed, mark: next, date })
+        Ok(ListRead {
+            changed,
+            mark: next,
+            date,
+        })
     }
 
     /// `None` for the review comments of a repository whose pull requests are turned off. GitHub answers 404
@@ -246,7 +300,11 @@ impl Entries {
             self.listed.insert(listed.id, (listed.updated_at, digests.whole));
             if is_news {
                 let is_new = seen.is_none() && listed.created_at >= mark.since;
-                self.changed.push(Changed { listed, digests, is_new });
+                self.changed.push(Changed {
+                    listed,
+                    digests,
+                    is_new,
+                });
             }
         }
         Ok(is_news)
@@ -255,6 +313,15 @@ impl Entries {
 
 /// The query of the next page. The rest of its URL is not needed, so the token goes nowhere new.
 fn next_page(answer: &Answer) -> Option<Vec<(String, String)>> {
-    let link = answer.header("link")?.split('<').find(|link| link.contains("rel=\"next\""))?;
-    Some(Url::parse(link.split_once('>')?.0).ok()?.query_pairs().into_owned().collect())
+    let link = answer
+        .header("link")?
+        .split('<')
+        .find(|link| link.contains("rel=\"next\""))?;
+    Some(
+        Url::parse(link.split_once('>')?.0)
+            .ok()?
+            .query_pairs()
+            .into_owned()
+            .collect(),
+    )
 }

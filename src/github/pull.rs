@@ -9,8 +9,8 @@ use serde_json::json;
 use super::error::unless_gone;
 use super::transport::Call;
 use super::{Client, Error, ErrorKind, Result};
-use crate::ids::{CommitId, ItemKind, ItemNumber, NodeId};
-use crate::writer::branch::HeadUse;
+use crate::model::ids::{CommitId, ItemKind, ItemNumber, NodeId};
+use crate::model::write::HeadUse;
 use crate::writer::link;
 
 /// Enough rounds to outwait a list that lags behind a pull request which GitHub says exists.
@@ -69,8 +69,13 @@ struct Branch {
 impl Client {
     /// The names of the branches that start with `prefix`.
     pub async fn branches_starting(&self, prefix: &str) -> Result<Vec<String>> {
-        let refs: Vec<Head> = self.rest(Call::get(), &ref_path("matching-refs", prefix)).await?.json()?;
-        let names = refs.iter().filter_map(|found| found.name.strip_prefix("refs/heads/"));
+        let refs: Vec<Head> = self
+            .rest(Call::get(), &ref_path("matching-refs", prefix))
+            .await?
+            .json()?;
+        let names = refs
+            .iter()
+            .filter_map(|found| found.name.strip_prefix("refs/heads/"));
         Ok(names.map(str::to_owned).collect())
     }
 
@@ -81,12 +86,18 @@ impl Client {
 
     pub async fn ensure_pull(&self, plan: &PullRequestPlan) -> Result<Pulled> {
         if plan.head == plan.base {
-            let message = format!("`{}` is the base branch: choose another head with --head", plan.head);
+            let message = format!(
+                "`{}` is the base branch: choose another head with --head",
+                plan.head
+            );
             return Err(Error::new(ErrorKind::Refused, message));
         }
         let pull = self.open_pull(plan).await?;
         self.link(plan, &pull).await?;
-        Ok(Pulled { number: pull.number, url: pull.html_url })
+        Ok(Pulled {
+            number: pull.number,
+            url: pull.html_url,
+        })
     }
 
     async fn open_pull(&self, plan: &PullRequestPlan) -> Result<Pull> {
@@ -110,8 +121,10 @@ impl Client {
                 Err(error) if error.says("already exists") => tokio::time::sleep(LAG_WAIT).await,
                 Err(error) if draft && error.says("draft") => draft = false,
                 Err(error) => {
-                    let message =
-                        format!("the branch `{}` exists, but has no pull request: {error}", plan.head);
+                    let message = format!(
+                        "the branch `{}` exists, but has no pull request: {error}",
+                        plan.head
+                    );
                     return Err(Error::new(ErrorKind::Refused, message));
                 }
             }
@@ -125,15 +138,21 @@ impl Client {
     async fn find_pull(&self, head: &str) -> Result<Option<Pull>> {
         // The filter names the owner, who may have changed.
         let location = self.confirm().await?;
-        let call =
-            Call::get().with("state", "open").with("head", format!("{}:{head}", location.owner_and_name().0));
+        let call = Call::get()
+            .with("state", "open")
+            .with("head", format!("{}:{head}", location.owner_and_name().0));
         let pulls: Vec<Pull> = self.rest(call, &["pulls"]).await?.json()?;
-        Ok(pulls.into_iter().filter(|pull| pull.head.name == head).min_by_key(|pull| pull.number))
+        Ok(pulls
+            .into_iter()
+            .filter(|pull| pull.head.name == head)
+            .min_by_key(|pull| pull.number))
     }
 
     async fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
         let answer = unless_gone(self.rest(Call::get(), &ref_path("ref", branch)).await)?;
-        answer.map(|answer| Ok(answer.json::<Pointer>()?.object.sha)).transpose()
+        answer
+            .map(|answer| Ok(answer.json::<Pointer>()?.object.sha))
+            .transpose()
     }
 
     /// Makes the head, one empty commit ahead of the base. `None` if someone else made it first.
@@ -144,7 +163,9 @@ impl Client {
                 format!("the base branch `{}` does not exist: push it first", plan.base),
             )
         };
-        let commit = self.empty_commit(plan, &self.tip(&plan.base).await?.ok_or_else(missing)?).await?;
+        let commit = self
+            .empty_commit(plan, &self.tip(&plan.base).await?.ok_or_else(missing)?)
+            .await?;
         let call = Call::post(json!({ "ref": format!("refs/heads/{}", plan.head), "sha": commit }));
         match self.rest(call, &["git", "refs"]).await {
             Err(error) if error.says("already exists") => Ok(None),
@@ -171,18 +192,29 @@ impl Client {
     }
 
     async fn empty_commit(&self, plan: &PullRequestPlan, parent: &CommitId) -> Result<CommitId> {
-        let tree =
-            self.rest(Call::get(), &["git", "commits", &parent.0]).await?.json::<Pointer>()?.object.sha;
+        let tree = self
+            .rest(Call::get(), &["git", "commits", &parent.0])
+            .await?
+            .json::<Pointer>()?
+            .object
+            .sha;
         // Many repositories check every commit of a pull request against Conventional Commits.
         let message = format!("chore: start work on #{}", plan.issue);
         let commit = json!({ "message": message, "tree": tree, "parents": [parent] });
-        Ok(self.rest(Call::post(commit), &["git", "commits"]).await?.json::<Object>()?.sha)
+        Ok(self
+            .rest(Call::post(commit), &["git", "commits"])
+            .await?
+            .json::<Object>()?
+            .sha)
     }
 
     /// The mutation links at once, where the description's keyword can take hours. Enterprise Server has only the keyword,
     /// which a pull request that Braid found rather than opened may lack.
     async fn link(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<()> {
-        match self.mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id })).await {
+        match self
+            .mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id }))
+            .await
+        {
             Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),
             // GraphQL may not yet know a pull request that REST has just made.
             Err(error) if error.kind() == ErrorKind::Gone => {
@@ -198,11 +230,15 @@ impl Client {
         if body == old {
             return Ok(());
         }
-        self.patch_item(pull.number, ItemKind::Pr, json!({ "body": body })).await
+        self.patch_item(pull.number, ItemKind::Pr, json!({ "body": body }))
+            .await
     }
 }
 
 /// GitHub reads a branch under `ref` and changes it under `refs`.
 fn ref_path<'a>(collection: &'a str, branch: &'a str) -> Vec<&'a str> {
-    ["git", collection, "heads"].into_iter().chain(branch.split('/')).collect()
+    ["git", collection, "heads"]
+        .into_iter()
+        .chain(branch.split('/'))
+        .collect()
 }

@@ -48,11 +48,16 @@ struct Place {
 
 impl Client {
     pub(super) fn reading(&self) -> Reading<'_> {
-        Reading { client: self, size: AtomicU32::new(100) }
+        Reading {
+            client: self,
+            size: AtomicU32::new(100),
+        }
     }
 
     pub(super) async fn mutate(&self, operation: &str, variables: Value) -> Result<()> {
-        let reply = self.graphql(Document::new(operation, &[]).text(), &variables, true).await?;
+        let reply = self
+            .graphql(Document::new(operation, &[]).text(), &variables, true)
+            .await?;
         match reply.errors.unwrap_or_default().first() {
             None if reply.data.is_null() => {
                 Err(Error::new(ErrorKind::Uncertain, "GitHub gave an empty answer"))
@@ -70,11 +75,16 @@ impl Client {
 
     async fn graphql(&self, text: String, variables: &Value, write: bool) -> Result<Reply> {
         let body = json!({ "query": text, "variables": variables });
-        let call = Call { resource: Resource::GraphQl, write, ..Call::post(body) };
+        let call = Call {
+            resource: Resource::GraphQl,
+            write,
+            ..Call::post(body)
+        };
         match self.attempt(&call, &self.graphql_url()?).await?.accepted() {
-            Err(error) if error.kind() == ErrorKind::Gone => {
-                Err(Error::new(ErrorKind::Transient, "the host has no GraphQL API: check github.api_url"))
-            }
+            Err(error) if error.kind() == ErrorKind::Gone => Err(Error::new(
+                ErrorKind::Transient,
+                "the host has no GraphQL API: check github.api_url",
+            )),
             answer => answer?.json(),
         }
     }
@@ -90,7 +100,11 @@ impl Reading<'_> {
         adapt: &(dyn Fn(String) -> String + Sync),
     ) -> Result<Value> {
         for again in [false, true] {
-            let location = if again { self.client.confirm().await? } else { self.client.location() };
+            let location = if again {
+                self.client.confirm().await?
+            } else {
+                self.client.location()
+            };
             let (owner, name) = location.owner_and_name();
             (variables["owner"], variables["name"]) = (owner.into(), name.into());
             let mut data = self.query(operation, variables.clone(), None, adapt).await?;
@@ -98,9 +112,10 @@ impl Reading<'_> {
                 self.client.note_viewer(login);
             }
             let repository = data["repository"].take();
-            if let (Some(id), Some(name)) =
-                (repository["databaseId"].as_u64(), repository["nameWithOwner"].as_str())
-                && self.client.recognise(id, name)
+            if let (Some(id), Some(name)) = (
+                repository["databaseId"].as_u64(),
+                repository["nameWithOwner"].as_str(),
+            ) && self.client.recognise(id, name)
             {
                 return Ok(repository);
             }
@@ -114,7 +129,9 @@ impl Reading<'_> {
             let mut unfinished = Vec::new();
             find_unfinished(value, &mut unfinished);
             try_join_all(
-                unfinished.into_iter().map(|(id, key, connection)| self.finish(id, key, connection)),
+                unfinished
+                    .into_iter()
+                    .map(|(id, key, connection)| self.finish(id, key, connection)),
             )
             .await?;
             Ok(())
@@ -129,7 +146,10 @@ impl Reading<'_> {
             let after = connection["pageInfo"]["endCursor"].take();
             let variables = json!({ "id": id, "after": after });
             let mut data = self.query(&operation, variables, Some(key), &|text| text).await?;
-            match (data.pointer_mut("/node/page").map(Value::take), connection["nodes"].as_array_mut()) {
+            match (
+                data.pointer_mut("/node/page").map(Value::take),
+                connection["nodes"].as_array_mut(),
+            ) {
                 (Some(Value::Object(mut page)), Some(nodes)) => {
                     match (page.remove("nodes"), page.remove("pageInfo")) {
                         (Some(Value::Array(more)), Some(info))
@@ -156,7 +176,11 @@ impl Reading<'_> {
         adapt: &(dyn Fn(String) -> String + Sync),
     ) -> Result<Value> {
         let coordinator = &self.client.shared.coordinator;
-        let mut without = if paging.is_some() { Vec::new() } else { coordinator.unserved().await? };
+        let mut without = if paging.is_some() {
+            Vec::new()
+        } else {
+            coordinator.unserved().await?
+        };
         let mut waits = RETRY_WAITS.into_iter();
         loop {
             let document = Document::new(operation, &without);
@@ -168,7 +192,9 @@ impl Reading<'_> {
             match reply.and_then(|reply| judge(reply, &document, paging)) {
                 Ok(Verdict::Usable(data)) => return Ok(data),
                 Ok(Verdict::LeaveOut(optionals)) => {
-                    optionals.iter().for_each(|&optional| coordinator.record(Update::Unserved(optional)));
+                    optionals
+                        .iter()
+                        .for_each(|&optional| coordinator.record(Update::Unserved(optional)));
                     without.extend(optionals);
                 }
                 Err(error) => match waits.next() {
@@ -239,17 +265,30 @@ impl Fault {
         }
         // A private fork can be outside the App's installation. The pull request is readable all the same.
         if let Some(at) = path.iter().position(|step| step == "headRepository") {
-            let Some(Value::Object(pull)) = value_at(data, &path[..at]) else { return false };
+            let Some(Value::Object(pull)) = value_at(data, &path[..at]) else {
+                return false;
+            };
             pull.insert("headRepository".into(), Value::Null);
             pull.insert("headRepositoryDenied".into(), true.into());
             return true;
         }
-        let key_at = |at: usize| path[at].as_str().map(|key| paging.filter(|_| key == "page").unwrap_or(key));
+        let key_at = |at: usize| {
+            path[at]
+                .as_str()
+                .map(|key| paging.filter(|_| key == "page").unwrap_or(key))
+        };
         let lenient = |key: &str| Optional::with_key(key).is_some() || LINK_KEYS.contains(&key);
-        let Some(at) = (0..path.len()).rfind(|&at| key_at(at).is_some_and(lenient)) else { return false };
+        let Some(at) = (0..path.len()).rfind(|&at| key_at(at).is_some_and(lenient)) else {
+            return false;
+        };
         let holder = value_at(data, &path[..at]);
-        let (Some(Value::Object(holder)), Some(key)) = (holder, path[at].as_str()) else { return false };
-        if holder.get(key).is_some_and(|value| !value.get("nodes").unwrap_or(value).is_null()) {
+        let (Some(Value::Object(holder)), Some(key)) = (holder, path[at].as_str()) else {
+            return false;
+        };
+        if holder
+            .get(key)
+            .is_some_and(|value| !value.get("nodes").unwrap_or(value).is_null())
+        {
             // Only single entries are out of sight, and they are null.
             return true;
         }
@@ -261,10 +300,18 @@ impl Fault {
         if !self.is_denial() && !self.is_misfit() {
             return Vec::new();
         }
-        let mut blamed: Vec<_> =
-            self.locations.iter().flatten().flat_map(|at| document.blame(at.line)).collect();
+        let mut blamed: Vec<_> = self
+            .locations
+            .iter()
+            .flatten()
+            .flat_map(|at| document.blame(at.line))
+            .collect();
         if blamed.is_empty() {
-            let on_path = self.path().iter().filter_map(Value::as_str).find_map(Optional::with_key);
+            let on_path = self
+                .path()
+                .iter()
+                .filter_map(Value::as_str)
+                .find_map(Optional::with_key);
             let projects = self.message.contains("read:project");
             blamed.extend(document.optionals().filter(|&optional| {
                 Some(optional) == on_path || (projects && optional.fragment.ends_with("Projects"))
@@ -275,7 +322,11 @@ impl Fault {
 
     fn sorted(&self, write: bool) -> Error {
         let permanent = self.is_denial() || self.is_misfit() || self.is("UNPROCESSABLE");
-        self.error(if permanent { ErrorKind::Refused } else { doubt(write) })
+        self.error(if permanent {
+            ErrorKind::Refused
+        } else {
+            doubt(write)
+        })
     }
 
     fn error(&self, kind: ErrorKind) -> Error {
@@ -291,7 +342,10 @@ fn value_at<'a>(data: &'a mut Value, path: &[Value]) -> Option<&'a mut Value> {
 }
 
 pub(super) fn incomplete() -> Error {
-    Error::new(ErrorKind::Transient, "GitHub gave only a part of what was asked for")
+    Error::new(
+        ErrorKind::Transient,
+        "GitHub gave only a part of what was asked for",
+    )
 }
 
 fn has_next_page(connection: &Value) -> bool {
@@ -301,7 +355,9 @@ fn has_next_page(connection: &Value) -> bool {
 /// Collects the outermost connections that have more pages, each with its owner's id and its key.
 fn find_unfinished<'a>(value: &'a mut Value, found: &mut Vec<(Value, &'a str, &'a mut Value)>) {
     match value {
-        Value::Array(elements) => elements.iter_mut().for_each(|element| find_unfinished(element, found)),
+        Value::Array(elements) => elements
+            .iter_mut()
+            .for_each(|element| find_unfinished(element, found)),
         Value::Object(fields) => {
             let id = fields.get("id").cloned().unwrap_or_default();
             for (key, field) in fields {

@@ -9,8 +9,8 @@ use super::error::unless_gone;
 use super::query::{Reading, incomplete};
 use super::transport::{Call, unreadable};
 use super::{Client, Error, ErrorKind, Result, wire};
-use crate::context::snapshot::{Item, Repository, Snapshot, State};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::{Item, Repository, Snapshot, State};
 
 /// What REST says of an item that a read did not find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,32 +30,47 @@ impl Client {
         let (repository, mut first_pages) = reading.first_pages(number).await?;
         // The first few linked Issues come along, before it is known which of them are wanted.
         let mut came_along = match first_pages.get_mut("linked").map(Value::take) {
-            Some(mut linked) => linked["nodes"].as_array_mut().map(std::mem::take).unwrap_or_default(),
+            Some(mut linked) => linked["nodes"]
+                .as_array_mut()
+                .map(std::mem::take)
+                .unwrap_or_default(),
             None => Vec::new(),
         };
         let item = reading.whole(first_pages, repository.database_id).await?;
 
-        let links = item.pull.iter().flat_map(|pull| &pull.links).filter(|link| link.state == State::Open);
+        let links = item
+            .pull
+            .iter()
+            .flat_map(|pull| &pull.links)
+            .filter(|link| link.state == State::Open);
         let mut wanted: Vec<_> = links.filter_map(|link| link.number).collect();
         wanted.sort();
         let linked = wanted.into_iter().map(|number| {
             let is_it = |issue: &Value| {
                 issue["number"] == number.0 && issue["repository"]["databaseId"] == repository.database_id
             };
-            let at_hand = came_along.iter().position(is_it).map(|at| came_along.swap_remove(at));
+            let at_hand = came_along
+                .iter()
+                .position(is_it)
+                .map(|at| came_along.swap_remove(at));
             reading.linked_issue(number, at_hand, repository.database_id)
         });
         let linked = try_join_all(linked.collect::<Vec<_>>()).await?;
         let default_branch = repository.default_branch_ref.map(Into::into);
         Ok(Snapshot {
-            repository: Repository { name: repository.name_with_owner, default_branch },
+            repository: Repository {
+                name: repository.name_with_owner,
+                default_branch,
+            },
             item,
             linked,
         })
     }
 
     pub async fn presence(&self, number: ItemNumber) -> Result<Presence> {
-        let answer = self.rest_any_status(Call::get(), &["issues", &number.to_string()]).await?;
+        let answer = self
+            .rest_any_status(Call::get(), &["issues", &number.to_string()])
+            .await?;
         if answer.is_redirect() || answer.status == StatusCode::GONE {
             return Ok(Presence::Removed);
         }
@@ -72,12 +87,15 @@ impl Client {
 
 impl Reading<'_> {
     async fn first_pages(&self, number: ItemNumber) -> Result<(wire::Repository, Value)> {
-        let mut repository = self.repository("Item", json!({ "number": number }), &|text| text).await?;
+        let mut repository = self
+            .repository("Item", json!({ "number": number }), &|text| text)
+            .await?;
         let item = repository["item"].take();
         let repository: wire::Repository =
             serde_json::from_value(repository).map_err(|error| unreadable(&error, false))?;
-        let elsewhere =
-            item["repository"]["databaseId"].as_u64().is_some_and(|id| id != repository.database_id);
+        let elsewhere = item["repository"]["databaseId"]
+            .as_u64()
+            .is_some_and(|id| id != repository.database_id);
         if item.is_null() || elsewhere {
             let name = &repository.name_with_owner;
             let message =
@@ -101,7 +119,11 @@ impl Reading<'_> {
         let first_pages = match at_hand {
             Some(issue) => issue,
             // If it has only just gone, that must not pass for the pull request being gone.
-            None => unless_gone(self.first_pages(number).await)?.ok_or_else(incomplete)?.1,
+            None => {
+                unless_gone(self.first_pages(number).await)?
+                    .ok_or_else(incomplete)?
+                    .1
+            }
         };
         self.whole(first_pages, repository_id).await
     }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::document::{Optional, definition_names};
 use super::transport::Call;
 use super::{Client, Cursor, ErrorKind, Identity, Result};
-use crate::context::snapshot::{Account, Field};
-use crate::ids::ItemNumber;
-use crate::time::Time;
+use crate::model::ids::ItemNumber;
+use crate::model::snapshot::{Account, Field};
+use crate::model::time::Time;
 
 #[derive(Default)]
 pub struct Rehearsal {
@@ -31,20 +31,32 @@ impl Client {
     pub async fn rehearse(&self, identity: &Identity) -> Result<Rehearsal> {
         let newest = Call::get().with("state", "all").with("per_page", 100);
         let listed: Vec<Listed> = self.rest(newest, &["issues"]).await?.json()?;
-        let issue = listed.iter().find(|item| item.pull_request.is_none()).map(|item| item.number);
-        let pull = listed.iter().find(|item| item.pull_request.is_some()).map(|item| item.number);
+        let issue = listed
+            .iter()
+            .find(|item| item.pull_request.is_none())
+            .map(|item| item.number);
+        let pull = listed
+            .iter()
+            .find(|item| item.pull_request.is_some())
+            .map(|item| item.number);
 
         let mut rehearsal = Rehearsal::default();
         for number in issue.into_iter().chain(pull) {
-            rehearsal.unavailable.extend(self.read(number).await?.item.unavailable);
+            rehearsal
+                .unavailable
+                .extend(self.read(number).await?.item.unavailable);
             rehearsal.read.push(number);
         }
         let reading = self.reading();
         let number = pull.unwrap_or(ItemNumber(1));
         if rehearsal.read.is_empty() {
-            reading.repository("Item", json!({ "number": number }), &|text| text).await?;
+            reading
+                .repository("Item", json!({ "number": number }), &|text| text)
+                .await?;
         }
-        let checks = reading.repository("Checks", json!({ "number": number }), &|text| text).await;
+        let checks = reading
+            .repository("Checks", json!({ "number": number }), &|text| text)
+            .await;
         rehearsal.note_optional("Checks", checks)?;
         self.pulses(&[number]).await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
@@ -56,7 +68,9 @@ impl Client {
         let skipped =
             |text: String| text.replace("node(id: $id)", "__typename node(id: $id) @skip(if: true)");
         for operation in definition_names().filter(|name| name.starts_with("More")) {
-            let tried = reading.query(operation, json!({ "id": "", "after": "" }), None, &skipped).await;
+            let tried = reading
+                .query(operation, json!({ "id": "", "after": "" }), None, &skipped)
+                .await;
             if continues_optional_list(operation) {
                 rehearsal.note_optional(operation, tried)?
             } else {

@@ -12,8 +12,8 @@ use super::budget::Resource;
 use super::error::unless_gone;
 use super::transport::{Answer, Call};
 use super::{Client, Error, ErrorKind, Result};
-use crate::context::snapshot::Account;
-use crate::time::Time;
+use crate::model::snapshot::Account;
+use crate::model::time::Time;
 
 /// For this long after GitHub has matched the name to the id, reads rely on it.
 const NAME_TRUSTED_FOR: Duration = Duration::from_secs(10);
@@ -97,7 +97,10 @@ struct Owner {
 
 impl Location {
     pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn owner_and_name(&self) -> (&str, &str) {
@@ -120,7 +123,10 @@ impl Identity {
             ));
         }
         if self.can_push == Some(false) {
-            return Some((format!("{} cannot push", self.me.login), "use an account with write access"));
+            return Some((
+                format!("{} cannot push", self.me.login),
+                "use an account with write access",
+            ));
         }
         None
     }
@@ -143,14 +149,21 @@ impl Client {
         let details: Details = answer.json()?;
         let (user, installation) = if self.shared.credentials.is_app() {
             let (slug, installation) = tokio::try_join!(self.app_slug(), self.installation())?;
-            (self.user(&["users", &format!("{slug}[bot]")]).await?, installation)
+            (
+                self.user(&["users", &format!("{slug}[bot]")]).await?,
+                installation,
+            )
         } else {
             (self.token_owner().await?, Default::default())
         };
         let me = Account::new(&user.login);
         self.shared.viewer.store(Some(me.clone().into()));
-        let scopes =
-            |list: &str| list.split([',', ' ']).filter(|s| !s.is_empty()).map(str::to_owned).collect();
+        let scopes = |list: &str| {
+            list.split([',', ' '])
+                .filter(|s| !s.is_empty())
+                .map(str::to_owned)
+                .collect()
+        };
         // An installation has no role, so GitHub says that it cannot push whatever it may do.
         let rights = if me.is_bot() { None } else { details.permissions };
         Ok(Identity {
@@ -175,7 +188,10 @@ impl Client {
     }
 
     async fn user(&self, path: &[&str]) -> Result<User> {
-        self.exchange(&Call::get(), &self.api(path)?).await?.accepted()?.json()
+        self.exchange(&Call::get(), &self.api(path)?)
+            .await?
+            .accepted()?
+            .json()
     }
 
     /// An installation's token, such as a workflow's `GITHUB_TOKEN`, is refused at `/user`. GraphQL names its bot.
@@ -185,8 +201,16 @@ impl Client {
             outcome => return outcome,
         };
         let query = Call::post(json!({ "query": "query Viewer { viewer { login } }" }));
-        let query = Call { resource: Resource::GraphQl, write: false, ..query };
-        let reply: Value = self.exchange(&query, &self.graphql_url()?).await?.accepted()?.json()?;
+        let query = Call {
+            resource: Resource::GraphQl,
+            write: false,
+            ..query
+        };
+        let reply: Value = self
+            .exchange(&query, &self.graphql_url()?)
+            .await?
+            .accepted()?
+            .json()?;
         let login = reply["data"]["viewer"]["login"].as_str().ok_or(refusal)?;
         self.user(&["users", &bot_account(login).login]).await
     }
@@ -221,7 +245,11 @@ impl Client {
 
     pub(super) fn note_viewer(&self, login: &str) {
         let was_bot = self.viewer().is_some_and(|viewer| viewer.is_bot());
-        let account = if was_bot { bot_account(login) } else { Account::new(login) };
+        let account = if was_bot {
+            bot_account(login)
+        } else {
+            Account::new(login)
+        };
         self.shared.viewer.store(Some(account.into()));
     }
 
@@ -229,7 +257,10 @@ impl Client {
     pub(super) async fn rest(&self, call: Call, path: &[&str]) -> Result<Answer> {
         let answer = self.rest_any_status(call, path).await?;
         if answer.is_redirect() {
-            return Err(Error::new(ErrorKind::Gone, "it has been transferred to another repository"));
+            return Err(Error::new(
+                ErrorKind::Gone,
+                "it has been transferred to another repository",
+            ));
         }
         let is_for_pulls = path.first() == Some(&"pulls");
         if is_for_pulls && answer.status == StatusCode::NOT_FOUND && self.location().pulls_turned_off {
@@ -242,7 +273,11 @@ impl Client {
     }
 
     pub(super) async fn rest_any_status(&self, call: Call, path: &[&str]) -> Result<Answer> {
-        let trusted_for = if call.write { NAME_TRUSTED_BY_WRITES_FOR } else { NAME_TRUSTED_FOR };
+        let trusted_for = if call.write {
+            NAME_TRUSTED_BY_WRITES_FOR
+        } else {
+            NAME_TRUSTED_FOR
+        };
         if self.location().confirmed_at + trusted_for < Time::now() {
             self.confirm().await?;
         }
@@ -299,7 +334,15 @@ impl Client {
             && let Some(next) = answer.header("location").and_then(|next| url.join(next).ok())
             && next.origin() == url.origin()
         {
-            answer = self.exchange(&Call { etag: None, ..call.clone() }, &next).await?;
+            answer = self
+                .exchange(
+                    &Call {
+                        etag: None,
+                        ..call.clone()
+                    },
+                    &next,
+                )
+                .await?;
         }
         unless_gone(answer.accepted())
     }
@@ -307,7 +350,9 @@ impl Client {
     async fn find_repository(&self, etag: Option<String>) -> Result<Answer> {
         let location = self.location();
         let by_name = (Call { etag, ..Call::get() }, self.under(&location, &[]));
-        let by_id = location.id.map(|id| (Call::get(), self.api(&["repositories", &id.to_string()])));
+        let by_id = location
+            .id
+            .map(|id| (Call::get(), self.api(&["repositories", &id.to_string()])));
         for (call, url) in [by_name].into_iter().chain(by_id) {
             let answer = match self.follow(&call, &url?).await {
                 Ok(Some(answer)) => answer,
@@ -322,7 +367,11 @@ impl Client {
                 self.update_location(|location| location.confirmed_at = Time::now());
                 return Ok(answer);
             }
-            let Named { id, full_name, has_pull_requests } = answer.json()?;
+            let Named {
+                id,
+                full_name,
+                has_pull_requests,
+            } = answer.json()?;
             if self.recognise(id, &full_name) {
                 self.update_location(|location| {
                     location.etag = answer.header("etag").map(Into::into);

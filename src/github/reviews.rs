@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::transport::unreadable;
 use super::{Client, Result, wire};
-use crate::events::{Expected, Hint, Sign, Target};
-use crate::ids::{CommentId, ItemNumber};
-use crate::time::Time;
+use crate::model::hint::{Expected, Hint, Sign, Target};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::time::Time;
 
 const QUERY_LINE: &str = "pull0: pullRequest(number: 0) { ...LatestReviews }";
 /// Each pull request selects one connection, and up to 149 of those make one point.
@@ -55,16 +55,29 @@ struct Review {
 impl Reviews {
     /// A comment on the pull request, found by the same poll, may be all that changed it.
     pub fn note_commented(&mut self, pull: ItemNumber, since: Time) {
-        self.changed.entry(pull).or_insert(PullChange { since, is_unexplained: false });
+        self.changed.entry(pull).or_insert(PullChange {
+            since,
+            is_unexplained: false,
+        });
     }
 
     pub fn note_changed(&mut self, pull: ItemNumber, since: Time) {
-        self.changed.entry(pull).or_insert(PullChange { since, is_unexplained: true }).is_unexplained = true;
+        self.changed
+            .entry(pull)
+            .or_insert(PullChange {
+                since,
+                is_unexplained: true,
+            })
+            .is_unexplained = true;
     }
 
     /// Forgets the reviews that no later query will take for news.
     pub fn shed(&mut self, since: Time) {
-        let oldest = self.changed.values().map(|change| change.since).fold(since, Time::min);
+        let oldest = self
+            .changed
+            .values()
+            .map(|change| change.since)
+            .fold(since, Time::min);
         self.seen.retain(|_, submitted_at| *submitted_at >= oldest);
     }
 
@@ -76,30 +89,46 @@ impl Reviews {
         let debt = self.paid_at.since(now).min(interval * POLLS_PER_QUERY);
         self.paid_at = self.paid_at.min(now + debt);
         let is_pressing = self.changed.values().any(|change| change.is_unexplained);
-        let credit = if is_pressing { interval * (POLLS_PER_QUERY - 1) } else { Duration::ZERO };
+        let credit = if is_pressing {
+            interval * (POLLS_PER_QUERY - 1)
+        } else {
+            Duration::ZERO
+        };
         if self.changed.is_empty() || debt > credit {
             return Vec::new();
         }
         self.paid_at = now + debt + interval;
-        let mut due: Vec<_> = self.changed.iter().map(|(pull, change)| (*pull, *change)).collect();
+        let mut due: Vec<_> = self
+            .changed
+            .iter()
+            .map(|(pull, change)| (*pull, *change))
+            .collect();
         due.sort_by_key(|(_, change)| (!change.is_unexplained, change.since));
         due.truncate(PULLS_PER_QUERY);
         for (pull, _) in &due {
             self.changed.remove(pull);
         }
-        due.into_iter().map(|(pull, change)| (pull, change.since)).collect()
+        due.into_iter()
+            .map(|(pull, change)| (pull, change.since))
+            .collect()
     }
 
     /// `latest` is oldest first.
     fn hints(&mut self, pull: ItemNumber, since: Time, latest: Vec<Review>) -> Vec<Hint> {
         let mut hints = Vec::new();
         for review in latest {
-            let Some(submitted_at) = review.submitted_at else { continue };
-            let Ok(id) = review.full_database_id.parse() else { continue };
+            let Some(submitted_at) = review.submitted_at else {
+                continue;
+            };
+            let Ok(id) = review.full_database_id.parse() else {
+                continue;
+            };
             if submitted_at < since || self.seen.insert(id, submitted_at).is_some() {
                 continue;
             }
-            let Some(sender) = wire::account(review.author) else { continue };
+            let Some(sender) = wire::account(review.author) else {
+                continue;
+            };
             hints.push(Hint {
                 target: Target::Item(pull),
                 sign: Sign::Text,
@@ -138,9 +167,15 @@ impl Client {
     }
 
     async fn latest_reviews(&self, pulls: &[ItemNumber]) -> Result<Vec<Vec<Review>>> {
-        let lines: Vec<_> = pulls.iter().map(|pull| QUERY_LINE.replace('0', &pull.to_string())).collect();
+        let lines: Vec<_> = pulls
+            .iter()
+            .map(|pull| QUERY_LINE.replace('0', &pull.to_string()))
+            .collect();
         let one_line_each = |text: String| text.replace(QUERY_LINE, &lines.join("\n"));
-        let repository = self.reading().repository("Reviews", json!({}), &one_line_each).await?;
+        let repository = self
+            .reading()
+            .repository("Reviews", json!({}), &one_line_each)
+            .await?;
         let reviews_of = |pull| {
             let nodes = &repository[format!("pull{pull}")]["reviews"]["nodes"];
             let reviews =
@@ -152,7 +187,11 @@ impl Client {
 }
 
 fn unknown_review(pull: ItemNumber) -> Hint {
-    Hint { sign: Sign::Unattributed, summons: true, ..Hint::about(Target::Item(pull)) }
+    Hint {
+        sign: Sign::Unattributed,
+        summons: true,
+        ..Hint::about(Target::Item(pull))
+    }
 }
 
 #[cfg(test)]
@@ -163,9 +202,10 @@ mod tests {
 
     #[test]
     fn an_hour_of_changes_at_every_poll_costs_one_query_in_three_polls() {
-        for (note, expected) in
-            [(Reviews::note_commented as fn(&mut Reviews, _, _), 240), (Reviews::note_changed, 242)]
-        {
+        for (note, expected) in [
+            (Reviews::note_commented as fn(&mut Reviews, _, _), 240),
+            (Reviews::note_changed, 242),
+        ] {
             let mut reviews = Reviews::default();
             let queries = (0..720).filter(|poll| {
                 note(&mut reviews, ItemNumber(1), Time(0));

@@ -9,8 +9,8 @@ use super::coordinator::Update;
 use super::error::unless_gone;
 use super::transport::Call;
 use super::{Client, ErrorKind, Result};
-use crate::context::snapshot::{Account, Role, Roles};
-use crate::time::Time;
+use crate::model::snapshot::{Account, Role, Roles};
+use crate::model::time::Time;
 
 const COLLABORATORS_PER_PAGE: usize = 100;
 
@@ -38,7 +38,9 @@ impl Client {
             Role::Triage => "triage",
             Role::Write | Role::Maintain | Role::Admin => "push",
         };
-        let list = Call::get().with("permission", permission).with("per_page", COLLABORATORS_PER_PAGE);
+        let list = Call::get()
+            .with("permission", permission)
+            .with("per_page", COLLABORATORS_PER_PAGE);
         let mut collaborators = Vec::new();
         for page in 1.. {
             let accounts: Vec<Account> = match self
@@ -84,12 +86,17 @@ impl Client {
         }
         let asked_at = Time::now();
         let role = match unless_gone(
-            self.rest(Call::get(), &["collaborators", &account.login, "permission"]).await,
+            self.rest(Call::get(), &["collaborators", &account.login, "permission"])
+                .await,
         )? {
             Some(answer) => answer.json::<Permission>()?.role(),
             None => Role::None,
         };
-        self.shared.coordinator.record(Update::Role { account: account.clone(), role, asked_at });
+        self.shared.coordinator.record(Update::Role {
+            account: account.clone(),
+            role,
+            asked_at,
+        });
         Ok(role)
     }
 }
@@ -98,7 +105,10 @@ impl Permission {
     fn role(&self) -> Role {
         let holds = |role: &str| {
             self.role_name.as_deref() == Some(role)
-                || self.user.as_ref().is_some_and(|user| user.permissions.get(role) == Some(&true))
+                || self
+                    .user
+                    .as_ref()
+                    .is_some_and(|user| user.permissions.get(role) == Some(&true))
         };
         match self.permission.as_str() {
             "admin" => Role::Admin,
@@ -123,8 +133,14 @@ mod tests {
     fn the_role_is_finer_than_the_permission() {
         let custom = |maintain| json!({ "permission": "write", "role_name": "release", "user": { "permissions": { "maintain": maintain } } });
         for (answer, role) in [
-            (json!({ "permission": "write", "role_name": "maintain" }), Role::Maintain),
-            (json!({ "permission": "read", "role_name": "triage", "user": null }), Role::Triage),
+            (
+                json!({ "permission": "write", "role_name": "maintain" }),
+                Role::Maintain,
+            ),
+            (
+                json!({ "permission": "read", "role_name": "triage", "user": null }),
+                Role::Triage,
+            ),
             (json!({ "permission": "none", "role_name": "" }), Role::None),
             (custom(true), Role::Maintain),
             (custom(false), Role::Write),

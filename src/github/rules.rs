@@ -46,13 +46,21 @@ impl Client {
     ///
     /// `None` if GitHub shows no rules, as on an older server or on a plan that has no rulesets.
     pub async fn rules_on(&self, branch: &str) -> Result<Option<Vec<Rule>>> {
-        let listed =
-            self.all_pages(Call::get(), &["rules", "branches", branch], |page: Vec<Rule>| page).await;
-        let Some(mut rules) = unless_refused(listed)? else { return Ok(None) };
+        let listed = self
+            .all_pages(Call::get(), &["rules", "branches", branch], |page: Vec<Rule>| {
+                page
+            })
+            .await;
+        let Some(mut rules) = unless_refused(listed)? else {
+            return Ok(None);
+        };
         let ids: BTreeSet<u64> = rules.iter().map(|rule| rule.ruleset_id).collect();
         for id in ids {
             let ruleset = self.ruleset(id).await?;
-            if matches!(ruleset.current_user_can_bypass.as_deref(), Some("always" | "exempt")) {
+            if matches!(
+                ruleset.current_user_can_bypass.as_deref(),
+                Some("always" | "exempt")
+            ) {
                 rules.retain(|rule| rule.ruleset_id != id);
             }
             for rule in rules.iter_mut().filter(|rule| rule.ruleset_id == id) {
@@ -67,7 +75,10 @@ impl Client {
         let id = id.to_string();
         match unless_refused(self.rest(Call::get(), &["rulesets", &id]).await)? {
             Some(answer) => answer.json(),
-            None => Ok(Ruleset { name: id, current_user_can_bypass: None }),
+            None => Ok(Ruleset {
+                name: id,
+                current_user_can_bypass: None,
+            }),
         }
     }
 }

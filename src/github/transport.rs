@@ -12,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Position, Url};
 
-use super::budget::{Demand, Outcome, Quota, Resource, Usage};
+use super::budget::{Demand, Outcome, Resource, Usage};
 use super::coordinator::{Report, Scope, Update};
 use super::error::excerpt;
 use super::{Client, Error, ErrorKind, Result};
-use crate::time::Time;
+use crate::model::health::Quota;
+use crate::model::time::Time;
 
 /// The waits between a read's attempts.
 pub(super) const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
@@ -53,23 +54,45 @@ struct Complaint {
 impl Call {
     pub fn get() -> Self {
         let (method, resource) = (Method::GET, Resource::Rest);
-        Self { method, resource, write: false, query: Vec::new(), body: None, etag: None }
+        Self {
+            method,
+            resource,
+            write: false,
+            query: Vec::new(),
+            body: None,
+            etag: None,
+        }
     }
 
     pub fn post(body: Value) -> Self {
-        Self { method: Method::POST, write: true, body: Some(body), ..Self::get() }
+        Self {
+            method: Method::POST,
+            write: true,
+            body: Some(body),
+            ..Self::get()
+        }
     }
 
     pub fn patch(body: Value) -> Self {
-        Self { method: Method::PATCH, ..Self::post(body) }
+        Self {
+            method: Method::PATCH,
+            ..Self::post(body)
+        }
     }
 
     pub fn delete() -> Self {
-        Self { method: Method::DELETE, write: true, ..Self::get() }
+        Self {
+            method: Method::DELETE,
+            write: true,
+            ..Self::get()
+        }
     }
 
     pub fn by_app(self) -> Self {
-        Self { resource: Resource::App, ..self }
+        Self {
+            resource: Resource::App,
+            ..self
+        }
     }
 
     pub fn with(mut self, name: &str, value: impl ToString) -> Self {
@@ -101,7 +124,12 @@ impl Call {
         let failed = |error| network_error(url, error, self.write);
         let mut response = request.send().await.map_err(failed)?;
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        Ok(Answer { status, headers, body: response.bytes().await.map_err(failed)?, write: self.write })
+        Ok(Answer {
+            status,
+            headers,
+            body: response.bytes().await.map_err(failed)?,
+            write: self.write,
+        })
     }
 }
 
@@ -119,7 +147,10 @@ impl Client {
                 settled => Ok(settled),
             }
         };
-        try_once.retry(RETRY_WAITS.into_iter()).await.unwrap_or_else(|last| last)
+        try_once
+            .retry(RETRY_WAITS.into_iter())
+            .await
+            .unwrap_or_else(|last| last)
     }
 
     /// Gets GitHub to consider the call once. A rate limit or a rejected token means that it did not, so
@@ -127,15 +158,27 @@ impl Client {
     pub(super) async fn attempt(&self, call: &Call, url: &Url) -> Result<Answer> {
         let coordinator = &self.shared.coordinator;
         let patient = self.is_patient();
-        let demand = Demand { priority: self.priority, resource: call.resource, write: call.write, patient };
-        let scope = if call.resource == Resource::App { Scope::App } else { Scope::Api };
+        let demand = Demand {
+            priority: self.priority,
+            resource: call.resource,
+            write: call.write,
+            patient,
+        };
+        let scope = if call.resource == Resource::App {
+            Scope::App
+        } else {
+            Scope::Api
+        };
         let (mut rejections, mut rejected) = (0, None);
         loop {
             // The wait for the budget comes first, because it can outlast a token.
             let mut permit = coordinator.admit(demand).await?;
             let token = coordinator.token(scope, rejected.take()).await?;
             if self.not_after.is_some_and(|deadline| Time::now() >= deadline) {
-                return Err(Error::new(ErrorKind::Transient, "Braid was held up just before sending it"));
+                return Err(Error::new(
+                    ErrorKind::Transient,
+                    "Braid was held up just before sending it",
+                ));
             }
             let sent = call.send(&self.shared.http, url, Some(&token)).await;
             let answer = sent.map_err(|error| self.report_problem(error))?;
@@ -148,8 +191,10 @@ impl Client {
                 continue;
             }
             if answer.status.is_server_error() {
-                coordinator
-                    .record(Update::Problem(format!("GitHub is failing: it answered {}", answer.status)));
+                coordinator.record(Update::Problem(format!(
+                    "GitHub is failing: it answered {}",
+                    answer.status
+                )));
             }
             if answer.status == StatusCode::NOT_FOUND && answer.complaint().contains("Integration not found")
             {
@@ -175,7 +220,10 @@ impl Client {
         let [variable, _] = super::token_variables(&self.shared.config.api_url);
         let renew = format!("run `gh auth login`, or restart Braid with a valid {variable}");
         let (what, remedy) = if self.shared.credentials.is_app() {
-            ("the App's credentials", "check that github.app.id and the private key belong to the same App")
+            (
+                "the App's credentials",
+                "check that github.app.id and the private key belong to the same App",
+            )
         } else {
             ("the token", renew.as_str())
         };
@@ -204,7 +252,10 @@ impl Answer {
         } else {
             ""
         };
-        Err(Error::new(kind, format!("GitHub answered {}: {complaint}{remedy}", self.status.as_u16())))
+        Err(Error::new(
+            kind,
+            format!("GitHub answered {}: {complaint}{remedy}", self.status.as_u16()),
+        ))
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
@@ -217,7 +268,10 @@ impl Answer {
 
     /// GitHub's clock, to the second.
     pub fn date(&self) -> Option<Time> {
-        jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header("date")?).ok().map(Time::from)
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(self.header("date")?)
+            .ok()
+            .map(Time::from)
     }
 
     pub fn is_redirect(&self) -> bool {
@@ -230,13 +284,27 @@ impl Answer {
 
     fn complaint(&self) -> String {
         let Complaint { message, errors } = serde_json::from_slice(&self.body).unwrap_or_default();
-        let details = errors.iter().filter_map(|entry| match entry.as_str().or(entry["message"].as_str()) {
-            Some(text) => Some(text.to_owned()),
-            None => Some(format!("{} is {}", entry["field"].as_str()?, entry["code"].as_str()?)),
-        });
-        let parts: Vec<_> = [message].into_iter().chain(details).filter(|part| !part.is_empty()).collect();
+        let details = errors
+            .iter()
+            .filter_map(|entry| match entry.as_str().or(entry["message"].as_str()) {
+                Some(text) => Some(text.to_owned()),
+                None => Some(format!(
+                    "{} is {}",
+                    entry["field"].as_str()?,
+                    entry["code"].as_str()?
+                )),
+            });
+        let parts: Vec<_> = [message]
+            .into_iter()
+            .chain(details)
+            .filter(|part| !part.is_empty())
+            .collect();
         if parts.is_empty() {
-            return self.status.canonical_reason().unwrap_or("no reason given").to_owned();
+            return self
+                .status
+                .canonical_reason()
+                .unwrap_or("no reason given")
+                .to_owned();
         }
         excerpt(&parts.join(": "))
     }
@@ -252,7 +320,10 @@ impl Answer {
             Outcome::Served
         };
         Report {
-            usage: Usage { quota: self.quota(date.unwrap_or(now), now), outcome },
+            usage: Usage {
+                quota: self.quota(date.unwrap_or(now), now),
+                outcome,
+            },
             skew: date.map(|date| date.0 - now.0),
             healthy: resource != Resource::App && (self.status.is_success() || outcome == Outcome::Unchanged),
         }
@@ -269,7 +340,9 @@ impl Answer {
 
     fn is_limit(&self, resource: Resource) -> bool {
         let worded = |text: &str| {
-            ["rate limit", "abuse detection"].iter().any(|words| text.to_lowercase().contains(words))
+            ["rate limit", "abuse detection"]
+                .iter()
+                .any(|words| text.to_lowercase().contains(words))
         };
         match self.status {
             StatusCode::TOO_MANY_REQUESTS => true,
@@ -281,7 +354,9 @@ impl Answer {
             StatusCode::OK if resource == Resource::GraphQl => {
                 let complaint: Complaint = serde_json::from_slice(&self.body).unwrap_or_default();
                 complaint.errors.iter().any(|error| {
-                    error["type"].as_str().is_some_and(|kind| kind.starts_with("RATE_LIMIT"))
+                    error["type"]
+                        .as_str()
+                        .is_some_and(|kind| kind.starts_with("RATE_LIMIT"))
                         || error["message"].as_str().is_some_and(worded)
                 })
             }
@@ -292,7 +367,11 @@ impl Answer {
 
 /// The kind of a failure that may have come after GitHub acted.
 pub(super) fn doubt(write: bool) -> ErrorKind {
-    if write { ErrorKind::Uncertain } else { ErrorKind::Transient }
+    if write {
+        ErrorKind::Uncertain
+    } else {
+        ErrorKind::Transient
+    }
 }
 
 /// The parser's own message is only logged, since it may quote the answer.
@@ -306,7 +385,10 @@ pub(super) fn unreadable(error: &serde_json::Error, write: bool) -> Error {
 
 /// It names only the host and port, because some URLs hold a secret.
 pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Error {
-    let (host, error) = (&url[Position::BeforeHost..Position::AfterPort], error.without_url());
+    let (host, error) = (
+        &url[Position::BeforeHost..Position::AfterPort],
+        error.without_url(),
+    );
     let mut cause: &dyn std::error::Error = &error;
     while let Some(deeper) = cause.source() {
         cause = deeper;
@@ -317,7 +399,10 @@ pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Er
             format!("cannot reach {host} ({cause}): check the network, and --api-url or github.api_url"),
         )
     } else if error.is_timeout() {
-        Error::new(doubt(write), format!("{host} did not answer within github.timeout_seconds"))
+        Error::new(
+            doubt(write),
+            format!("{host} did not answer within github.timeout_seconds"),
+        )
     } else {
         Error::new(doubt(write), format!("{host} did not answer ({cause})"))
     }

@@ -15,10 +15,10 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
-use super::Hint;
 pub use super::hints::{Interpreter, Meaning};
 use crate::config;
 use crate::http::{Response, STALL, text};
+use crate::model::hint::Hint;
 
 pub const MAX_BODY_BYTES: usize = 25 << 20;
 /// Nearly every real delivery is this small. The server's limit on connections bounds their total, so they
@@ -56,8 +56,10 @@ pub struct Delivery {
 #[derive(Clone, Copy)]
 struct Refusal(StatusCode, &'static str);
 
-const TOO_LARGE: Refusal =
-    Refusal(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 25 MiB, which GitHub never sends\n");
+const TOO_LARGE: Refusal = Refusal(
+    StatusCode::PAYLOAD_TOO_LARGE,
+    "the body is over 25 MiB, which GitHub never sends\n",
+);
 const UNSIGNED: Refusal = Refusal(
     StatusCode::UNAUTHORIZED,
     "X-Hub-Signature-256 is missing or malformed: set the webhook secret in the App's settings\n",
@@ -66,9 +68,14 @@ const MISSIGNED: Refusal = Refusal(
     StatusCode::UNAUTHORIZED,
     "the signature does not match: give the App and github.app.webhook_secret_file the same secret\n",
 );
-const STALLED: Refusal =
-    Refusal(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving: deliver it again\n");
-const BROKEN: Refusal = Refusal(StatusCode::BAD_REQUEST, "the body was cut short: deliver it again\n");
+const STALLED: Refusal = Refusal(
+    StatusCode::REQUEST_TIMEOUT,
+    "the body stopped arriving: deliver it again\n",
+);
+const BROKEN: Refusal = Refusal(
+    StatusCode::BAD_REQUEST,
+    "the body was cut short: deliver it again\n",
+);
 const BUSY: Refusal = Refusal(
     StatusCode::SERVICE_UNAVAILABLE,
     "too many large bodies are arriving at once: deliver it again\n",
@@ -104,11 +111,16 @@ impl Gate {
         request: Request<B>,
     ) -> Result<Delivery, Response> {
         if request.uri().path() != "/webhook" {
-            return Err(text(StatusCode::NOT_FOUND, "nothing is here: webhooks go to POST /webhook\n"));
+            return Err(text(
+                StatusCode::NOT_FOUND,
+                "nothing is here: webhooks go to POST /webhook\n",
+            ));
         }
         if request.method() != Method::POST {
             let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "webhooks go to POST /webhook\n");
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+            response
+                .headers_mut()
+                .insert(ALLOW, HeaderValue::from_static("POST"));
             return Err(response);
         }
         self.verify(request).await.map_err(|Refusal(status, reason)| {
@@ -145,25 +157,37 @@ impl Inner {
         &self,
         mut body: B,
     ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
-        let announced = body.size_hint().upper().and_then(|length| usize::try_from(length).ok());
+        let announced = body
+            .size_hint()
+            .upper()
+            .and_then(|length| usize::try_from(length).ok());
         let deadline = Instant::now() + BODY_DEADLINE;
         let (mut bytes, mut room) = (Vec::new(), None);
         loop {
-            let Some(frame) =
-                timeout_at(deadline.min(Instant::now() + STALL), body.frame()).await.map_err(|_| STALLED)?
+            let Some(frame) = timeout_at(deadline.min(Instant::now() + STALL), body.frame())
+                .await
+                .map_err(|_| STALLED)?
             else {
                 return Ok((bytes, room));
             };
-            let Ok(chunk) = frame.map_err(|_| BROKEN)?.into_data() else { continue };
+            let Ok(chunk) = frame.map_err(|_| BROKEN)?.into_data() else {
+                continue;
+            };
             let needed = bytes.len() + chunk.len();
             if needed > MAX_BODY_BYTES {
                 return Err(TOO_LARGE);
             }
             if needed > bytes.capacity() {
-                let capacity =
-                    needed.next_power_of_two().min(announced.unwrap_or(MAX_BODY_BYTES)).max(needed);
+                let capacity = needed
+                    .next_power_of_two()
+                    .min(announced.unwrap_or(MAX_BODY_BYTES))
+                    .max(needed);
                 if capacity > SMALL_BYTES {
-                    let pool = if capacity > MEDIUM_BYTES { &self.large } else { &self.medium };
+                    let pool = if capacity > MEDIUM_BYTES {
+                        &self.large
+                    } else {
+                        &self.medium
+                    };
                     let permits = u32::try_from(capacity).map_err(|_| TOO_LARGE)?;
                     room = Some(pool.try_acquire_many(permits).map_err(|_| BUSY)?);
                 }
@@ -176,13 +200,25 @@ impl Inner {
     fn open(&self, headers: &HeaderMap, signature: &[u8], body: &[u8]) -> Result<Delivery, Refusal> {
         hmac::verify(&self.key, body, signature).map_err(|_| MISSIGNED)?;
         let name = |name| {
-            header(headers, name).filter(|value| (1..=MAX_NAME_BYTES).contains(&value.len())).ok_or(UNNAMED)
+            header(headers, name)
+                .filter(|value| (1..=MAX_NAME_BYTES).contains(&value.len()))
+                .ok_or(UNNAMED)
         };
         let (id, event) = (name("x-github-delivery")?, name("x-github-event")?);
-        let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
-        let json = form.map_or(Cow::Borrowed(body), |(_, payload)| payload.into_owned().into_bytes().into());
+        let form = body
+            .starts_with(b"payload=")
+            .then(|| url::form_urlencoded::parse(body).next())
+            .flatten();
+        let json = form.map_or(Cow::Borrowed(body), |(_, payload)| {
+            payload.into_owned().into_bytes().into()
+        });
         let Meaning { action, hints } = self.interpreter.interpret(event, &json).map_err(|_| UNREADABLE)?;
-        Ok(Delivery { id: id.to_owned(), event: event.to_owned(), action, hints })
+        Ok(Delivery {
+            id: id.to_owned(),
+            event: event.to_owned(),
+            action,
+            hints,
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::read::comment_path;
 use super::transport::Call;
 use super::{Client, ErrorKind, Result};
-use crate::ids::{CommentId, ItemKind, ItemNumber, NodeId};
-use crate::writer::choices::{CloseReason, HideReason, Reaction};
+use crate::model::choices::{CloseReason, HideReason, Reaction};
+use crate::model::ids::{CommentId, ItemKind, ItemNumber, NodeId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Posted {
@@ -33,7 +33,9 @@ impl Client {
         const PAGE: usize = 100;
         let mut names = Vec::new();
         loop {
-            let call = Call::get().with("per_page", PAGE).with("page", names.len() / PAGE + 1);
+            let call = Call::get()
+                .with("per_page", PAGE)
+                .with("page", names.len() / PAGE + 1);
             let page: Vec<Label> = self.rest(call, &["labels"]).await?.json()?;
             let is_last = page.len() != PAGE;
             names.extend(page.into_iter().map(|label| label.name));
@@ -44,7 +46,12 @@ impl Client {
     }
 
     pub async fn create_comment(&self, item: ItemNumber, body: &str) -> Result<Posted> {
-        self.post_comment(&["issues", &item.to_string(), "comments"], body, CommentId::Conversation).await
+        self.post_comment(
+            &["issues", &item.to_string(), "comments"],
+            body,
+            CommentId::Conversation,
+        )
+        .await
     }
 
     /// Replies in the review thread that starts with `first`.
@@ -53,22 +60,33 @@ impl Client {
             let message = format!("{first} is not in a review thread: give an id such as discussion_r1");
             return Err(super::Error::new(ErrorKind::Refused, message));
         };
-        let path = ["pulls", &item.to_string(), "comments", &first.to_string(), "replies"];
+        let path = [
+            "pulls",
+            &item.to_string(),
+            "comments",
+            &first.to_string(),
+            "replies",
+        ];
         self.post_comment(&path, body, CommentId::Inline).await
     }
 
     pub async fn edit_comment(&self, comment: CommentId, body: &str) -> Result<()> {
         let (family, id) = comment_path(comment)?;
-        self.rest(Call::patch(json!({ "body": body })), &[family, "comments", &id]).await.map(drop)
+        self.rest(Call::patch(json!({ "body": body })), &[family, "comments", &id])
+            .await
+            .map(drop)
     }
 
     pub async fn delete_comment(&self, comment: CommentId) -> Result<()> {
         let (family, id) = comment_path(comment)?;
-        self.rest(Call::delete(), &[family, "comments", &id]).await.map(drop)
+        self.rest(Call::delete(), &[family, "comments", &id])
+            .await
+            .map(drop)
     }
 
     pub async fn minimize(&self, comment: &NodeId, reason: HideReason) -> Result<()> {
-        self.mutate("Minimize", json!({ "id": comment, "reason": constant(reason) })).await
+        self.mutate("Minimize", json!({ "id": comment, "reason": constant(reason) }))
+            .await
     }
 
     pub async fn unminimize(&self, comment: &NodeId) -> Result<()> {
@@ -76,8 +94,9 @@ impl Client {
     }
 
     pub async fn edit_item(&self, item: ItemNumber, title: Option<&str>, body: Option<&str>) -> Result<()> {
-        let given =
-            [("title", title), ("body", body)].into_iter().filter_map(|(key, text)| Some((key, text?)));
+        let given = [("title", title), ("body", body)]
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text?)));
         self.patch_item(item, ItemKind::Issue, given.collect()).await
     }
 
@@ -85,14 +104,19 @@ impl Client {
         if labels.is_empty() {
             return Ok(());
         }
-        self.rest(Call::post(json!({ "labels": labels })), &["issues", &item.to_string(), "labels"])
-            .await
-            .map(drop)
+        self.rest(
+            Call::post(json!({ "labels": labels })),
+            &["issues", &item.to_string(), "labels"],
+        )
+        .await
+        .map(drop)
     }
 
     /// A label that is not there counts as removed.
     pub async fn remove_label(&self, item: ItemNumber, label: &str) -> Result<()> {
-        let removal = self.rest(Call::delete(), &["issues", &item.to_string(), "labels", label]).await;
+        let removal = self
+            .rest(Call::delete(), &["issues", &item.to_string(), "labels", label])
+            .await;
         super::error::unless_gone(removal).map(drop)
     }
 
@@ -110,29 +134,47 @@ impl Client {
     }
 
     pub async fn set_draft(&self, pull: &NodeId, draft: bool) -> Result<()> {
-        self.mutate(if draft { "ConvertToDraft" } else { "MarkReady" }, json!({ "id": pull })).await
+        self.mutate(
+            if draft { "ConvertToDraft" } else { "MarkReady" },
+            json!({ "id": pull }),
+        )
+        .await
     }
 
     pub async fn set_resolved(&self, thread: &NodeId, resolved: bool) -> Result<()> {
-        self.mutate(if resolved { "Resolve" } else { "Unresolve" }, json!({ "id": thread })).await
+        self.mutate(
+            if resolved { "Resolve" } else { "Unresolve" },
+            json!({ "id": thread }),
+        )
+        .await
     }
 
     pub async fn react(&self, subject: &NodeId, reaction: Reaction) -> Result<()> {
-        self.mutate("React", json!({ "id": subject, "content": constant(reaction) })).await
+        self.mutate("React", json!({ "id": subject, "content": constant(reaction) }))
+            .await
     }
 
     pub async fn unreact(&self, subject: &NodeId, reaction: Reaction) -> Result<()> {
-        self.mutate("Unreact", json!({ "id": subject, "content": constant(reaction) })).await
+        self.mutate("Unreact", json!({ "id": subject, "content": constant(reaction) }))
+            .await
     }
 
     pub(super) async fn patch_item(&self, item: ItemNumber, kind: ItemKind, change: Value) -> Result<()> {
         let family = if kind == ItemKind::Pr { "pulls" } else { "issues" };
-        self.rest(Call::patch(change), &[family, &item.to_string()]).await.map(drop)
+        self.rest(Call::patch(change), &[family, &item.to_string()])
+            .await
+            .map(drop)
     }
 
     async fn post_comment(&self, path: &[&str], body: &str, id: fn(u64) -> CommentId) -> Result<Posted> {
-        let created: Created = self.rest(Call::post(json!({ "body": body })), path).await?.json()?;
-        Ok(Posted { id: id(created.id), url: created.html_url })
+        let created: Created = self
+            .rest(Call::post(json!({ "body": body })), path)
+            .await?
+            .json()?;
+        Ok(Posted {
+            id: id(created.id),
+            url: created.html_url,
+        })
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Block, Cause, Fence, Group, GroupState, Note, Phase, TurnState};
+use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, TurnState};
 use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
-use crate::context::snapshot::State;
-use crate::events::{Change, EventKind, Excuse, Timing};
-use crate::ids::{Generation, ItemKind, ItemNumber};
-use crate::queue::{Demand, back_off};
-use crate::time::Time;
+use crate::events::{Change, EventKind, IgnoreReason, Timing};
+use crate::model::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::snapshot::State;
+use crate::model::time::{Time, back_off};
+use crate::queue::Urgency;
 
 /// A request gets this many turns in a row before the group is blocked.
 const TRIES: u32 = 3;
@@ -27,25 +27,25 @@ pub struct Moment {
 
 /// What becomes of one event.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Disposition {
-    pub fate: Fate,
-    pub severance: Option<Severance>,
+pub struct Decision {
+    pub outcome: EventOutcome,
+    pub reset: Option<Reset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Queued(Demand),
+pub enum EventOutcome {
+    Queued(Urgency),
     /// It needs no turn, for this reason.
     Done(&'static str),
-    Excused(Excuse),
+    Ignored(IgnoreReason),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Severance {
+pub enum Reset {
     /// The running turn goes on, and the next gets a new session.
-    Session,
+    NextSession,
     /// The running turn ends too, and may write no more.
-    Turn(Fence),
+    RunningTurn(Fence),
 }
 
 /// What the end of a turn means for its events, its session and its provider.
@@ -79,50 +79,68 @@ impl Group {
     }
 
     /// `held`: the session holds what the change concerns. `item_state` is already the one that was read with it.
-    pub fn receive(&mut self, change: &Change, held: bool, at: Moment) -> Disposition {
-        let fate = |fate| Disposition { fate, severance: None };
-        let severing = |fate, severance| Disposition { fate, severance: Some(severance) };
+    pub fn receive(&mut self, change: &Change, held: bool, at: Moment) -> Decision {
+        let outcome = |outcome| Decision { outcome, reset: None };
+        let resetting = |outcome, reset| Decision {
+            outcome,
+            reset: Some(reset),
+        };
         if change.subject.is_some() {
             self.automatic_turns = 0;
         }
         match change.kind {
             EventKind::Noop => {
-                self.note = self.explain(change.excuse).or(self.note.take());
-                fate(change.excuse.map_or(Fate::Done("it changes nothing"), Fate::Excused))
+                self.note = self.explain(change.ignore_reason).or(self.note.take());
+                outcome(
+                    change
+                        .ignore_reason
+                        .map_or(EventOutcome::Done("it changes nothing"), EventOutcome::Ignored),
+                )
             }
             EventKind::OriginEcho => {
                 // The agent's own reopening can come back after its last turn has ended.
                 if (self.phase, self.item_state) == (Phase::Sleeping, State::Open) {
                     self.phase = Phase::Active;
                 }
-                fate(Fate::Done("it is the agent's own doing"))
+                outcome(EventOutcome::Done("it is the agent's own doing"))
             }
-            EventKind::Assign | EventKind::Mention { stop: false } => fate(self.summon(change.kind)),
-            EventKind::Lifecycle { grants_turn } => fate(self.turn_over(grants_turn, at)),
-            EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => severing(
-                Fate::Done("the agent's unsent writes are dropped"),
-                Severance::Turn(Fence::Invalidated),
+            EventKind::Assign | EventKind::Mention { stop: false } => outcome(self.activate(change.kind)),
+            EventKind::Lifecycle { grants_turn } => outcome(self.follow_state(grants_turn, at)),
+            EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => resetting(
+                EventOutcome::Done("the agent's unsent writes are dropped"),
+                Reset::RunningTurn(Fence::Invalidated),
             ),
-            _ if self.phase != Phase::Active => fate(Fate::Done("no agent is active on this item")),
+            _ if self.phase != Phase::Active => {
+                outcome(EventOutcome::Done("no agent is active on this item"))
+            }
             EventKind::Mention { stop: true } => {
                 self.stopped = true;
-                severing(Fate::Queued(Demand::Passive), Severance::Turn(Fence::Stopped))
+                resetting(
+                    EventOutcome::Queued(Urgency::Passive),
+                    Reset::RunningTurn(Fence::Stopped),
+                )
             }
             EventKind::Unassign => {
                 self.unassign_at = Some(at.now + at.quiet);
-                fate(Fate::Done("the agent sleeps after the quiet window"))
+                outcome(EventOutcome::Done("the agent sleeps after the quiet window"))
             }
-            EventKind::Wake { .. } if self.item_state != State::Open => fate(Fate::Queued(Demand::Passive)),
+            EventKind::Wake { .. } if self.item_state != State::Open => {
+                outcome(EventOutcome::Queued(Urgency::Passive))
+            }
             EventKind::Wake { automatic } => {
                 self.quiet_from = at.now;
-                fate(Fate::Queued(if automatic { Demand::Automatic } else { Demand::Batched }))
+                outcome(EventOutcome::Queued(if automatic {
+                    Urgency::Automatic
+                } else {
+                    Urgency::Batched
+                }))
             }
             EventKind::Invalidate(Timing::Debounced) if self.item_state == State::Open => {
                 self.quiet_from = at.now;
                 self.reset_at = held.then_some(at.now + at.quiet).or(self.reset_at);
-                Disposition {
-                    fate: Fate::Queued(Demand::Batched),
-                    severance: held.then_some(Severance::Session),
+                Decision {
+                    outcome: EventOutcome::Queued(Urgency::Batched),
+                    reset: held.then_some(Reset::NextSession),
                 }
             }
             EventKind::Invalidate(timing) => {
@@ -131,11 +149,15 @@ impl Group {
                     self.quiet_from = at.now;
                 }
                 match (held, timing) {
-                    (false, _) => fate(Fate::Done("no session holds it")),
-                    (true, Timing::Now) => {
-                        severing(Fate::Queued(Demand::Passive), Severance::Turn(Fence::Invalidated))
-                    }
-                    (true, _) => severing(Fate::Done("the next turn gets a new session"), Severance::Session),
+                    (false, _) => outcome(EventOutcome::Done("no session holds it")),
+                    (true, Timing::Now) => resetting(
+                        EventOutcome::Queued(Urgency::Passive),
+                        Reset::RunningTurn(Fence::Invalidated),
+                    ),
+                    (true, _) => resetting(
+                        EventOutcome::Done("the next turn gets a new session"),
+                        Reset::NextSession,
+                    ),
                 }
             }
         }
@@ -170,7 +192,13 @@ impl Group {
                 TurnState::Completed
             }
             (Some(_), _) => TurnState::Interrupted,
-            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::UsageLimit { resets_at }, .. })) => {
+            (
+                None,
+                TurnEnd::Failed(TurnFailure {
+                    kind: FailureKind::UsageLimit { resets_at },
+                    ..
+                }),
+            ) => {
                 provider_limited_until = Some(match *resets_at {
                     Some(reset) if reset > at.now => reset,
                     Some(_) => at.now + at.retry * SHORT_WAIT,
@@ -178,14 +206,29 @@ impl Group {
                 });
                 TurnState::Failed
             }
-            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::LimitedFor(wait), .. })) => {
+            (
+                None,
+                TurnEnd::Failed(TurnFailure {
+                    kind: FailureKind::LimitedFor(wait),
+                    ..
+                }),
+            ) => {
                 provider_limited_until = Some(at.now + *wait);
                 TurnState::Failed
             }
-            (None, TurnEnd::Failed(TurnFailure { kind: FailureKind::Refused, detail })) => {
+            (
+                None,
+                TurnEnd::Failed(TurnFailure {
+                    kind: FailureKind::Refused,
+                    detail,
+                }),
+            ) => {
                 // The same request would be refused again, so only a person starts the next try.
-                self.block =
-                    Some(Block { cause: Cause::Refused, detail: Some(detail.clone()), retry_at: None });
+                self.block = Some(Blocker {
+                    cause: Cause::Refused,
+                    detail: Some(detail.clone()),
+                    retry_at: None,
+                });
                 TurnState::Failed
             }
             (None, TurnEnd::Failed(TurnFailure { kind, detail })) => {
@@ -198,7 +241,11 @@ impl Group {
                 TurnState::Failed
             }
             (None, TurnEnd::Interrupted) => {
-                self.fail(Cause::AgentFailing, Some("the agent interrupted its own turn".into()), at);
+                self.fail(
+                    Cause::AgentFailing,
+                    Some("the agent interrupted its own turn".into()),
+                    at,
+                );
                 TurnState::Interrupted
             }
             (None, TurnEnd::Unknown { collateral }) => {
@@ -211,26 +258,40 @@ impl Group {
                 }
             }
         };
-        Ending { state, provider_limited_until }
+        Ending {
+            state,
+            provider_limited_until,
+        }
     }
 
     /// An attempt came to nothing. The request waits, and is tried again by itself.
     pub fn fail(&mut self, cause: Cause, detail: Option<String>, at: Moment) {
         self.granted = false;
         self.failures += 1;
-        let costs_a_turn = matches!(cause, Cause::AgentFailing | Cause::AgentLoggedOut | Cause::ModelWindow);
+        let costs_a_turn = matches!(
+            cause,
+            Cause::AgentFailing | Cause::AgentLoggedOut | Cause::ModelWindow
+        );
         let wait = match self.failures {
             TRIES.. if costs_a_turn || cause == Cause::Crashing => at.retry * LONG_WAIT,
             failures => back_off(at.retry, failures),
         };
-        self.block = Some(Block { cause, detail, retry_at: Some(at.now + wait) });
+        self.block = Some(Blocker {
+            cause,
+            detail,
+            retry_at: Some(at.now + wait),
+        });
     }
 
     /// Something stored about it has been reset, so a person should look before it goes on.
     pub fn found_damaged(&mut self, detail: String) {
         if self.phase == Phase::Active {
             self.granted = false;
-            self.block = Some(Block { cause: Cause::Damaged, detail: Some(detail), retry_at: None });
+            self.block = Some(Blocker {
+                cause: Cause::Damaged,
+                detail: Some(detail),
+                retry_at: None,
+            });
         }
     }
 
@@ -242,13 +303,19 @@ impl Group {
         }
         if self.phase == Phase::Active && !self.is_halted() {
             self.granted = false;
-            self.block = Some(Block { cause: Cause::Locked, detail: None, retry_at: None });
+            self.block = Some(Blocker {
+                cause: Cause::Locked,
+                detail: None,
+                retry_at: None,
+            });
         }
         Some(Fence::Locked)
     }
 
     pub fn awaits_unlock(&self) -> bool {
-        self.block.as_ref().is_some_and(|block| block.cause == Cause::Locked)
+        self.block
+            .as_ref()
+            .is_some_and(|block| block.cause == Cause::Locked)
     }
 
     /// Whether it has a block that time alone will not lift.
@@ -262,7 +329,7 @@ impl Group {
     }
 
     /// Whether a person has said that no turn may start.
-    pub fn is_held(&self) -> bool {
+    pub fn is_stopped_or_paused(&self) -> bool {
         self.stopped || self.paused
     }
 
@@ -277,8 +344,12 @@ impl Group {
 
     /// The turn that just ended never read a mention, which is as good as one that comes after it.
     pub fn asked_again(&mut self) {
-        self.block
-            .take_if(|block| matches!(block.cause, Cause::Stalled | Cause::Overran | Cause::AgentVanishing));
+        self.block.take_if(|block| {
+            matches!(
+                block.cause,
+                Cause::Stalled | Cause::Overran | Cause::AgentVanishing
+            )
+        });
     }
 
     /// Brings the slot and the phase in line with what there is to do. It follows every other transition.
@@ -289,7 +360,7 @@ impl Group {
             self.granted = true;
         } else if !is_wanted || stranded {
             self.settle();
-        } else if self.is_held() {
+        } else if self.is_stopped_or_paused() {
             (self.granted, self.brake) = (false, None);
         }
     }
@@ -302,7 +373,7 @@ impl Group {
             _ => {
                 // With nothing waiting, a block is still a problem only if it may hide a request.
                 let may_hide_a_request =
-                    |block: &Block| matches!(block.cause, Cause::Unreadable(_) | Cause::Damaged);
+                    |block: &Blocker| matches!(block.cause, Cause::Unreadable(_) | Cause::Damaged);
                 if self.block.take_if(|block| !may_hide_a_request(block)).is_some() {
                     self.failures = 0;
                 }
@@ -318,7 +389,9 @@ impl Group {
             granted: self.granted,
             stopped: self.stopped,
             paused: self.paused,
-            note: self.note.take_if(|note| phase == Phase::Sleeping && *note == Note::MentionWhileClosed),
+            note: self
+                .note
+                .take_if(|note| phase == Phase::Sleeping && *note == Note::MentionWhileClosed),
             ..Self::dormant(self.item, self.kind)
         };
     }
@@ -331,7 +404,7 @@ impl Group {
             (None, Phase::Dormant) => GroupState::Dormant,
             (None, Phase::Sleeping | Phase::Unassigned) => GroupState::Sleeping,
             (None, Phase::Retired) => GroupState::Retired,
-            _ if self.is_held() => GroupState::Paused,
+            _ if self.is_stopped_or_paused() => GroupState::Paused,
             _ if self.granted => GroupState::Materializing,
             _ if self.is_blocked() => GroupState::Blocked,
             _ if self.brake.is_some() => GroupState::Paused,
@@ -340,52 +413,57 @@ impl Group {
         }
     }
 
-    fn summon(&mut self, kind: EventKind) -> Fate {
+    fn activate(&mut self, kind: EventKind) -> EventOutcome {
         if self.item_state != State::Open {
             if kind != EventKind::Assign {
                 self.note = Some(Note::MentionWhileClosed);
             }
-            return Fate::Done("the item is closed");
+            return EventOutcome::Done("the item is closed");
         }
         if matches!(self.phase, Phase::Dormant | Phase::Unassigned | Phase::Retired) {
             self.generation.0 += 1;
         }
         (self.phase, self.stopped) = (Phase::Active, false);
         (self.block, self.failures, self.unassign_at, self.note) = (None, 0, None, None);
-        Fate::Queued(Demand::Urgent)
+        EventOutcome::Queued(Urgency::Urgent)
     }
 
-    fn turn_over(&mut self, grants_turn: bool, at: Moment) -> Fate {
+    fn follow_state(&mut self, grants_turn: bool, at: Moment) -> EventOutcome {
         // Unless a turn or a reopening follows, a mention that was read together with the close is owed an explanation.
         let follows = self.item_state == State::Open || (grants_turn && self.phase == Phase::Active);
-        self.note.take_if(|note| follows && *note == Note::MentionWhileClosed);
+        self.note
+            .take_if(|note| follows && *note == Note::MentionWhileClosed);
         match (self.phase, self.item_state) {
             (Phase::Active | Phase::Sleeping, State::Open) => self.phase = Phase::Active,
             (Phase::Active, _) => {}
-            _ => return Fate::Done("no agent is active on this item"),
+            _ => return EventOutcome::Done("no agent is active on this item"),
         }
         match (grants_turn, self.item_state) {
-            (false, _) => Fate::Excused(Excuse::Outsider),
+            (false, _) => EventOutcome::Ignored(IgnoreReason::Outsider),
             (true, State::Open) => {
                 self.quiet_from = at.now;
-                Fate::Queued(Demand::Batched)
+                EventOutcome::Queued(Urgency::Batched)
             }
-            (true, _) => Fate::Queued(Demand::Urgent),
+            (true, _) => EventOutcome::Queued(Urgency::Urgent),
         }
     }
 
-    fn explain(&self, excuse: Option<Excuse>) -> Option<Note> {
-        match excuse? {
+    fn explain(&self, ignore_reason: Option<IgnoreReason>) -> Option<Note> {
+        match ignore_reason? {
             // On an active item a writer's comment wakes the agent anyway.
-            Excuse::MayNotMention if self.phase != Phase::Active => Some(Note::MayNotMention),
-            Excuse::ResolvedThread => Some(Note::MentionInResolvedThread),
+            IgnoreReason::MayNotMention if self.phase != Phase::Active => Some(Note::MayNotMention),
+            IgnoreReason::ResolvedThread => Some(Note::MentionInResolvedThread),
             _ => None,
         }
     }
 
     /// Trying again unasked would be costly and would likely end the same way.
     fn halt(&mut self, cause: Cause, state: TurnState) -> TurnState {
-        self.block = Some(Block { cause, detail: None, retry_at: None });
+        self.block = Some(Blocker {
+            cause,
+            detail: None,
+            retry_at: None,
+        });
         state
     }
 }

@@ -11,12 +11,12 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::machine::{Disposition, Ending, Fate, Moment, Severance};
+pub use self::machine::{Decision, Ending, EventOutcome, Moment, Reset};
 use crate::context::blocks::Size;
-use crate::context::snapshot::State;
-use crate::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::snapshot::State;
+use crate::model::time::Time;
 use crate::queue::Brake;
-use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
@@ -32,7 +32,7 @@ pub struct Group {
     pub stopped: bool,
     /// By the operator, until `braid resume`.
     pub paused: bool,
-    pub block: Option<Block>,
+    pub block: Option<Blocker>,
     pub brake: Option<Brake>,
     /// Attempts in a row that came to nothing.
     pub failures: u32,
@@ -77,7 +77,7 @@ pub enum GroupState {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Block {
+pub struct Blocker {
     pub cause: Cause,
     /// For the operator only, since it may hold local paths or a program's output.
     pub detail: Option<String>,
@@ -169,6 +169,9 @@ pub enum TurnState {
 impl Fence {
     /// Whether writes that the turn has already recorded must not be sent.
     pub fn revokes(self) -> bool {
-        matches!(self, Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone | Self::Locked)
+        matches!(
+            self,
+            Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone | Self::Locked
+        )
     }
 }

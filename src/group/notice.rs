@@ -1,9 +1,9 @@
 //! What the status comment says: why nothing is happening, and what to do. It is public, so it holds no local path,
 //! no secret and nothing that a program printed.
 
-use super::{Block, Cause, Fence, Group, GroupState, Note, Phase, Warning};
+use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, Warning};
 use crate::config::Config;
-use crate::context::snapshot::State;
+use crate::model::snapshot::State;
 use crate::queue::{Brake, Verdict};
 
 pub const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
@@ -15,19 +15,30 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
     let mut said = Vec::new();
     if group.phase == Phase::Active {
         if group.paused {
-            said.push(format!("**Paused** by the operator, until `braid resume {}`.", group.item));
+            said.push(format!(
+                "**Paused** by the operator, until `braid resume {}`.",
+                group.item
+            ));
         }
         if group.stopped {
             said.push(format!("**Stopped.** Mention {handle} to go on."));
         }
         said.extend(
-            group.block.iter().filter(|_| group.is_blocked()).map(|block| blocked(group, block, &handle)),
+            group
+                .block
+                .iter()
+                .filter(|_| group.is_blocked())
+                .map(|block| blocked(group, block, &handle)),
         );
         said.extend(group.brake.map(|brake| braked(brake, config)));
         said.extend(group.warnings.iter().map(|warning| warned(warning, &handle)));
     }
     said.extend(
-        group.note.iter().filter(|_| !group.is_blocked()).map(|note| noted(note, group, config, &handle)),
+        group
+            .note
+            .iter()
+            .filter(|_| !group.is_blocked())
+            .map(|note| noted(note, group, config, &handle)),
     );
     said
 }
@@ -46,9 +57,11 @@ pub fn waiting_for(
         (GroupState::Running, ..) => "the agent to finish its turn".into(),
         (GroupState::ResetPending, ..) => "the quiet window to pass, then a new session".into(),
         (GroupState::Materializing, ..) => "Context, the worktree and the session".into(),
-        (GroupState::Blocked | GroupState::Paused, ..) => {
-            paragraphs(group, config).into_iter().next().unwrap_or_default().replace("**", "")
-        }
+        (GroupState::Blocked | GroupState::Paused, ..) => paragraphs(group, config)
+            .into_iter()
+            .next()
+            .unwrap_or_default()
+            .replace("**", ""),
         (GroupState::Debouncing, _, Some(Verdict::NoSlot)) => "a free slot (limits.concurrent_turns)".into(),
         (GroupState::Debouncing, ..) if group.block.is_some() => "another try, after a failure".into(),
         (GroupState::Debouncing, ..) => "the quiet window to pass".into(),
@@ -56,19 +69,25 @@ pub fn waiting_for(
         (GroupState::Sleeping, ..) if group.phase == Phase::Sleeping => "the item to be reopened".into(),
         (GroupState::Dormant, ..) if group.item_state == State::Merged => "nothing: it was merged".into(),
         (GroupState::Sleeping | GroupState::Dormant, ..) => {
-            format!("@{handle} or the label `{label}`, from someone with the {} role", config.trust.mention)
+            format!(
+                "@{handle} or the label `{label}`, from someone with the {} role",
+                config.trust.mention
+            )
         }
         (GroupState::Retired, ..) => "nothing: it was merged, deleted or transferred".into(),
     }
 }
 
-fn blocked(group: &Group, block: &Block, handle: &str) -> String {
+fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
     let details = format!("The operator can see why with `braid status {}`.", group.item);
     let cause = match &block.cause {
         Cause::Unreadable(why) => format!("Braid cannot read all of this item from GitHub ({why})."),
         Cause::TooLarge(size) => {
-            let largest: Vec<_> =
-                size.largest.iter().map(|(key, bytes)| format!("`{key}` ({bytes} bytes)")).collect();
+            let largest: Vec<_> = size
+                .largest
+                .iter()
+                .map(|(key, bytes)| format!("`{key}` ({bytes} bytes)"))
+                .collect();
             return format!(
                 "**Blocked.** The Context is {} bytes, and `context_bytes` allows {}. Its largest blocks are {}. \
                  Shorten, hide or delete some, or raise the limit; the waiting request runs once it fits.",

@@ -3,8 +3,8 @@
 use super::{Fence, TurnState};
 use crate::agent_session::TurnInput;
 use crate::config::{Config, Profile};
-use crate::context::snapshot::State;
-use crate::ids::{Digest, ItemKind, ItemNumber};
+use crate::model::ids::{Digest, ItemKind, ItemNumber};
+use crate::model::snapshot::State;
 
 const COMMON: &str = include_str!("prompts/common.md");
 const ISSUE: &str = include_str!("prompts/issue.md");
@@ -45,20 +45,42 @@ impl Assignment<'_> {
             (ItemKind::Pr, false) => PULL,
             (ItemKind::Pr, true) => FORK,
         };
-        let mut sections = vec![role.replace("{number}", &self.item.to_string()), COMMON.to_owned()];
+        let mut sections = vec![
+            role.replace("{number}", &self.item.to_string()),
+            COMMON.to_owned(),
+        ];
         sections.extend(
-            self.profile.instructions.iter().map(|text| format!("# The operator's instructions\n\n{text}")),
+            self.profile
+                .instructions
+                .iter()
+                .map(|text| format!("# The operator's instructions\n\n{text}")),
         );
         if !self.guides.is_empty() {
             sections.push(format!("# The repository's guides\n\n{}", self.guides));
         }
-        sections.iter().map(|section| section.trim()).collect::<Vec<_>>().join("\n\n")
+        sections
+            .iter()
+            .map(|section| section.trim())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     /// A session is reused only while this stays the same.
     pub fn revision(&self, config: &Config) -> Digest {
-        let Profile { id, provider, model, reasoning, sandbox, workspace, .. } = self.profile;
-        let committer = (&self.profile.display_name, &self.profile.commit_email, &self.profile.signing_key);
+        let Profile {
+            id,
+            provider,
+            model,
+            reasoning,
+            sandbox,
+            workspace,
+            ..
+        } = self.profile;
+        let committer = (
+            &self.profile.display_name,
+            &self.profile.commit_email,
+            &self.profile.signing_key,
+        );
         let program = config.providers.get(provider);
         let settings = serde_json::json!([id, program, model, reasoning, sandbox, workspace, committer]);
         Digest::of_all([settings.to_string(), self.instructions()])
@@ -77,7 +99,15 @@ impl Agenda {
     pub fn input(&self, context: &str, is_whole: bool) -> TurnInput {
         let mut request = String::from("What happened on GitHub:\n");
         for Reference { text, is_request } in &self.references {
-            request.extend(["- ", text, if *is_request { " (a request for you)\n" } else { "\n" }]);
+            request.extend([
+                "- ",
+                text,
+                if *is_request {
+                    " (a request for you)\n"
+                } else {
+                    "\n"
+                },
+            ]);
         }
         match self.earlier {
             Some((_, Some(fence))) => {
@@ -94,7 +124,9 @@ impl Agenda {
         }
         if !self.published.is_empty() {
             request.push_str("\nAlready published, and not to be repeated:\n");
-            self.published.iter().for_each(|line| request.extend(["- ", line, "\n"]));
+            self.published
+                .iter()
+                .for_each(|line| request.extend(["- ", line, "\n"]));
         }
         if self.item_state != State::Open {
             request.push_str(&format!(
@@ -102,14 +134,20 @@ impl Agenda {
                 self.item_state
             ));
         }
-        TurnInput { context: framed(context, is_whole), request }
+        TurnInput {
+            context: framed(context, is_whole),
+            request,
+        }
     }
 }
 
 /// The input that follows a compaction.
 pub fn resupply(context: &str) -> TurnInput {
     let request = "Your history was shortened, so Context is given again above. Carry on with the same work.";
-    TurnInput { context: framed(context, true), request: request.into() }
+    TurnInput {
+        context: framed(context, true),
+        request: request.into(),
+    }
 }
 
 fn framed(context: &str, is_whole: bool) -> String {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Fence, Group};
 use crate::config::Limits;
-use crate::ids::{SessionId, TurnId};
-use crate::time::Time;
+use crate::model::ids::{SessionId, TurnId};
+use crate::model::time::Time;
 
 /// The group as the Store has it.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct LiveTurn {
     pub fence: Option<Fence>,
 }
 
-/// What the actor holds in memory. Its times are readings of the actor's [`Stopwatch`](crate::time::Stopwatch), so
+/// What the actor holds in memory. Its times are readings of the actor's [`Stopwatch`](crate::model::time::Stopwatch), so
 /// neither a suspension nor a change of the clock counts against the agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct InHand {
@@ -75,7 +75,10 @@ pub enum Step {
 }
 
 pub fn next(record: &Record, hand: &InHand, limits: &Limits, now: Time) -> Step {
-    let deadline = [record.group.reset_at, record.group.unassign_at].into_iter().flatten().min();
+    let deadline = [record.group.reset_at, record.group.unassign_at]
+        .into_iter()
+        .flatten()
+        .min();
     let until_deadline = deadline.map(|deadline| deadline.since(now));
     if until_deadline == Some(Duration::ZERO) {
         return Step::Expire;
@@ -93,7 +96,9 @@ pub fn next(record: &Record, hand: &InHand, limits: &Limits, now: Time) -> Step 
 }
 
 fn during_turn(record: &Record, turn: LiveTurn, hand: &InHand, limits: &Limits) -> Step {
-    let Some(following) = hand.turn else { return Step::Abandon };
+    let Some(following) = hand.turn else {
+        return Step::Abandon;
+    };
     if turn.fence.is_some() {
         return match following.interrupted_at {
             Some(at) => close_after(hand.time_left(at, limits.interrupt_seconds.0)),
@@ -129,7 +134,11 @@ fn between_turns(record: &Record, hand: &InHand, limits: &Limits) -> Step {
 }
 
 fn close_after(time_left: Duration) -> Step {
-    if time_left.is_zero() { Step::CloseSession } else { Step::Wait(Some(time_left)) }
+    if time_left.is_zero() {
+        Step::CloseSession
+    } else {
+        Step::Wait(Some(time_left))
+    }
 }
 
 impl InHand {

@@ -8,12 +8,16 @@ use super::step::{self, Following, InHand, LiveTurn, OpenSession, Record, Step};
 use super::*;
 use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
 use crate::config::Limits;
-use crate::events::{Change, EventKind, Excuse, Timing};
-use crate::ids::{SessionId, TurnId};
-use crate::queue::Demand;
+use crate::events::{Change, EventKind, IgnoreReason, Timing};
+use crate::model::ids::{SessionId, TurnId};
+use crate::queue::Urgency;
 
 const NOW: Time = Time(1_000_000_000);
-const AT: Moment = Moment { now: NOW, quiet: Duration::from_secs(30), retry: Duration::from_secs(2) };
+const AT: Moment = Moment {
+    now: NOW,
+    quiet: Duration::from_secs(30),
+    retry: Duration::from_secs(2),
+};
 const MENTION: EventKind = EventKind::Mention { stop: false };
 const STOP: EventKind = EventKind::Mention { stop: true };
 const WAKE: EventKind = EventKind::Wake { automatic: false };
@@ -24,7 +28,12 @@ fn after(seconds: i64) -> Time {
 }
 
 fn group(phase: Phase, item_state: State) -> Group {
-    Group { phase, item_state, generation: Generation(1), ..Group::dormant(ItemNumber(1), ItemKind::Pr) }
+    Group {
+        phase,
+        item_state,
+        generation: Generation(1),
+        ..Group::dormant(ItemNumber(1), ItemKind::Pr)
+    }
 }
 
 fn active() -> Group {
@@ -32,36 +41,68 @@ fn active() -> Group {
 }
 
 fn change(kind: EventKind) -> Change {
-    Change { kind, reference: String::new(), keys: Vec::new(), subject: None, excuse: None }
+    Change {
+        kind,
+        reference: String::new(),
+        keys: Vec::new(),
+        subject: None,
+        ignore_reason: None,
+    }
 }
 
 fn failure(kind: FailureKind) -> TurnEnd {
-    TurnEnd::Failed(TurnFailure { kind, detail: "the program's words".into() })
+    TurnEnd::Failed(TurnFailure {
+        kind,
+        detail: "the program's words".into(),
+    })
 }
 
 #[test]
 fn an_event_on_an_active_item_asks_for_a_turn_or_severs_what_holds_it() {
-    use Demand::*;
-    let (session, turn) = (Some(Severance::Session), |fence| Some(Severance::Turn(fence)));
-    for (kind, held, demand, severance) in [
+    use Urgency::*;
+    let (session, turn) = (Some(Reset::NextSession), |fence| Some(Reset::RunningTurn(fence)));
+    for (kind, held, urgency, reset) in [
         (MENTION, true, Some(Urgent), None),
         (EventKind::Assign, true, Some(Urgent), None),
         (STOP, false, Some(Passive), turn(Fence::Stopped)),
         (WAKE, true, Some(Batched), None),
         (EventKind::Wake { automatic: true }, true, Some(Automatic), None),
-        (EventKind::Invalidate(Timing::Now), true, Some(Passive), turn(Fence::Invalidated)),
+        (
+            EventKind::Invalidate(Timing::Now),
+            true,
+            Some(Passive),
+            turn(Fence::Invalidated),
+        ),
         (EventKind::Invalidate(Timing::Now), false, None, None),
-        (EventKind::Invalidate(Timing::Debounced), true, Some(Batched), session),
-        (EventKind::Invalidate(Timing::Debounced), false, Some(Batched), None),
+        (
+            EventKind::Invalidate(Timing::Debounced),
+            true,
+            Some(Batched),
+            session,
+        ),
+        (
+            EventKind::Invalidate(Timing::Debounced),
+            false,
+            Some(Batched),
+            None,
+        ),
         (EventKind::Invalidate(Timing::NextTurn), true, None, session),
         (EventKind::Invalidate(Timing::NextTurn), false, None, None),
         (EventKind::Unassign, true, None, None),
         (EventKind::OriginEcho, true, None, None),
         (EventKind::Noop, true, None, None),
     ] {
-        let disposition = active().receive(&change(kind), held, AT);
-        let queued = if let Fate::Queued(demand) = disposition.fate { Some(demand) } else { None };
-        assert_eq!((queued, disposition.severance), (demand, severance), "{kind:?}, held: {held}");
+        let decision = active().receive(&change(kind), held, AT);
+        let queued = if let EventOutcome::Queued(urgency) = decision.outcome {
+            Some(urgency)
+        } else {
+            None
+        };
+        assert_eq!(
+            (queued, decision.reset),
+            (urgency, reset),
+            "{kind:?}, held: {held}"
+        );
     }
 }
 
@@ -73,7 +114,14 @@ fn only_an_activation_starts_a_generation_and_only_on_an_open_item() {
         (Unassigned, State::Open, EventKind::Assign, Active, 2, true),
         (Active, State::Open, MENTION, Active, 1, true),
         (Sleeping, State::Open, TURN_OVER, Active, 1, true),
-        (Sleeping, State::Open, EventKind::Lifecycle { grants_turn: false }, Active, 1, false),
+        (
+            Sleeping,
+            State::Open,
+            EventKind::Lifecycle { grants_turn: false },
+            Active,
+            1,
+            false,
+        ),
         (Active, State::Merged, TURN_OVER, Active, 1, true),
         (Sleeping, State::Closed, MENTION, Sleeping, 1, false),
         (Unassigned, State::Open, TURN_OVER, Unassigned, 1, false),
@@ -81,9 +129,17 @@ fn only_an_activation_starts_a_generation_and_only_on_an_open_item() {
         (Dormant, State::Open, STOP, Dormant, 1, false),
     ] {
         let mut group = group(from, item_state);
-        let fate = group.receive(&change(kind), false, AT).fate;
-        let got = (group.phase, group.generation, matches!(fate, Fate::Queued(_)));
-        assert_eq!(got, (to, Generation(generation), queued), "{kind:?} while {from:?} and {item_state}");
+        let outcome = group.receive(&change(kind), false, AT).outcome;
+        let got = (
+            group.phase,
+            group.generation,
+            matches!(outcome, EventOutcome::Queued(_)),
+        );
+        assert_eq!(
+            got,
+            (to, Generation(generation), queued),
+            "{kind:?} while {from:?} and {item_state}"
+        );
     }
 }
 
@@ -95,38 +151,101 @@ fn a_turns_end_decides_its_state_and_when_its_request_runs_again() {
     for (earlier, fence, end, state, failures, retry) in [
         (2, None, TurnEnd::Completed, Completed, 0, None),
         (0, Some(Fence::Shutdown), TurnEnd::Completed, Interrupted, 0, None),
-        (0, Some(Fence::Invalidated), TurnEnd::Completed, Interrupted, 0, None),
+        (
+            0,
+            Some(Fence::Invalidated),
+            TurnEnd::Completed,
+            Interrupted,
+            0,
+            None,
+        ),
         (0, Some(Fence::Stopped), lost.clone(), Interrupted, 0, None),
-        (0, Some(Fence::Shutdown), failure(FailureKind::Other), Interrupted, 0, None),
+        (
+            0,
+            Some(Fence::Shutdown),
+            failure(FailureKind::Other),
+            Interrupted,
+            0,
+            None,
+        ),
         (0, Some(Fence::Stalled), lost.clone(), Failed, 0, Some(None)),
-        (0, Some(Fence::Overran), TurnEnd::Interrupted, Failed, 0, Some(None)),
+        (
+            0,
+            Some(Fence::Overran),
+            TurnEnd::Interrupted,
+            Failed,
+            0,
+            Some(None),
+        ),
         (0, None, TurnEnd::Interrupted, Interrupted, 1, Some(Some(2))),
         (1, None, failure(FailureKind::Other), Failed, 2, Some(Some(4))),
-        (2, None, failure(FailureKind::LoggedOut), Failed, 3, Some(Some(900))),
-        (2, None, failure(FailureKind::UsageLimit { resets_at: None }), Failed, 2, None),
+        (
+            2,
+            None,
+            failure(FailureKind::LoggedOut),
+            Failed,
+            3,
+            Some(Some(900)),
+        ),
+        (
+            2,
+            None,
+            failure(FailureKind::UsageLimit { resets_at: None }),
+            Failed,
+            2,
+            None,
+        ),
         (1, None, lost.clone(), Unknown, 2, None),
         (2, None, lost.clone(), Unknown, 3, Some(None)),
         (2, None, TurnEnd::Unknown { collateral: true }, Unknown, 2, None),
     ] {
-        let mut group = Group { failures: earlier, granted: true, ..active() };
+        let mut group = Group {
+            failures: earlier,
+            granted: true,
+            ..active()
+        };
         let ending = group.end_turn(&end, fence, false, AT);
-        let got = (ending.state, group.failures, group.block.map(|block| block.retry_at), group.granted);
-        let expected = (state, failures, retry.map(|retry: Option<i64>| retry.map(after)), false);
-        assert_eq!(got, expected, "{end:?} after {earlier} failures, with the fence {fence:?}");
+        let got = (
+            ending.state,
+            group.failures,
+            group.block.map(|block| block.retry_at),
+            group.granted,
+        );
+        let expected = (
+            state,
+            failures,
+            retry.map(|retry: Option<i64>| retry.map(after)),
+            false,
+        );
+        assert_eq!(
+            got, expected,
+            "{end:?} after {earlier} failures, with the fence {fence:?}"
+        );
     }
 }
 
 #[test]
 fn a_usage_limit_always_means_a_real_wait() {
     for (resets_at, until) in [(Some(5), 5), (Some(-5), 60), (None, 900)] {
-        let end = failure(FailureKind::UsageLimit { resets_at: resets_at.map(after) });
-        assert_eq!(active().end_turn(&end, None, false, AT).provider_limited_until, Some(after(until)));
+        let end = failure(FailureKind::UsageLimit {
+            resets_at: resets_at.map(after),
+        });
+        assert_eq!(
+            active().end_turn(&end, None, false, AT).provider_limited_until,
+            Some(after(until))
+        );
     }
 }
 
 #[test]
 fn a_closed_item_rests_unless_its_last_turn_can_still_run() {
-    let block = |retry_at| Some(Block { cause: Cause::Stalled, detail: None, retry_at });
+    let block = |retry_at| {
+        Some(Blocker {
+            cause: Cause::Stalled,
+            detail: None,
+            retry_at,
+        })
+    };
     let (free, paused, stopped) = ((false, false), (true, false), (false, true));
     for (item_state, is_wanted, (paused, stopped), block, phase) in [
         (State::Closed, false, free, None, Phase::Sleeping),
@@ -138,18 +257,37 @@ fn a_closed_item_rests_unless_its_last_turn_can_still_run() {
         (State::Closed, true, free, block(None), Phase::Sleeping),
         (State::Open, true, stopped, block(None), Phase::Active),
     ] {
-        let before = Group { paused, stopped, block, ..group(Phase::Active, item_state) };
+        let before = Group {
+            paused,
+            stopped,
+            block,
+            ..group(Phase::Active, item_state)
+        };
         let mut group = before.clone();
         group.reconcile(false, is_wanted);
-        assert_eq!((group.phase, group.paused, group.stopped), (phase, paused, stopped), "{before:?}");
+        assert_eq!(
+            (group.phase, group.paused, group.stopped),
+            (phase, paused, stopped),
+            "{before:?}"
+        );
     }
 }
 
 #[test]
 fn a_writers_mention_is_explained_and_an_outsiders_is_not() {
-    for (excuse, note) in [(Excuse::MayNotMention, Some(Note::MayNotMention)), (Excuse::Outsider, None)] {
+    for (ignore_reason, note) in [
+        (IgnoreReason::MayNotMention, Some(Note::MayNotMention)),
+        (IgnoreReason::Outsider, None),
+    ] {
         let mut group = group(Phase::Dormant, State::Open);
-        group.receive(&Change { excuse: Some(excuse), ..change(EventKind::Noop) }, false, AT);
+        group.receive(
+            &Change {
+                ignore_reason: Some(ignore_reason),
+                ..change(EventKind::Noop)
+            },
+            false,
+            AT,
+        );
         assert_eq!(group.note, note);
     }
 }
@@ -174,38 +312,85 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
     let stop = Some(Fence::Stopped);
     let during_a_turn: [(Option<Fence>, Twist, Step); 12] = [
         (None, |_, _| {}, wait(900)),
-        (None, |_, hand| followed(hand).heard_at = ago(900), Step::Fence(Fence::Stalled)),
-        (None, |_, hand| followed(hand).started_at = ago(7200), Step::Fence(Fence::Overran)),
+        (
+            None,
+            |_, hand| followed(hand).heard_at = ago(900),
+            Step::Fence(Fence::Stalled),
+        ),
+        (
+            None,
+            |_, hand| followed(hand).started_at = ago(7200),
+            Step::Fence(Fence::Overran),
+        ),
         (None, |_, hand| hand.stopping = true, Step::Fence(Fence::Shutdown)),
         (None, |record, _| record.unsteered = true, Step::Steer),
         (None, |_, hand| followed(hand).owes_context = true, Step::Steer),
-        (None, |r, h| (r.unsteered, followed(h).can_steer) = (true, false), wait(900)),
+        (
+            None,
+            |r, h| (r.unsteered, followed(h).can_steer) = (true, false),
+            wait(900),
+        ),
         (None, |record, _| record.group.reset_at = Some(NOW), Step::Expire),
         (None, |_, hand| hand.turn = None, Step::Abandon),
         (stop, |record, _| record.unsteered = true, Step::Interrupt),
-        (stop, |_, hand| followed(hand).interrupted_at = Some(ago(0)), wait(10)),
-        (stop, |_, hand| followed(hand).interrupted_at = Some(ago(10)), Step::CloseSession),
+        (
+            stop,
+            |_, hand| followed(hand).interrupted_at = Some(ago(0)),
+            wait(10),
+        ),
+        (
+            stop,
+            |_, hand| followed(hand).interrupted_at = Some(ago(10)),
+            Step::CloseSession,
+        ),
     ];
     let between_turns: [(Twist, Step); 10] = [
         (|_, hand| open(hand).surplus = true, Step::CloseSession),
-        (|record, hand| (record.group.granted, open(hand).surplus) = (true, true), Step::Prepare),
+        (
+            |record, hand| (record.group.granted, open(hand).surplus) = (true, true),
+            Step::Prepare,
+        ),
         (|_, _| {}, wait(900)),
         (|_, hand| open(hand).idle_since = ago(900), Step::CloseSession),
         (|record, _| record.reusable = None, Step::CloseSession),
         (|record, _| record.group.granted = true, Step::Prepare),
-        (|record, hand| (record.group.granted, open(hand).closing) = (true, true), Step::Wait(None)),
-        (|record, hand| (record.group.granted, hand.stopping) = (true, true), Step::CloseSession),
-        (|r, h| (r.group.unassign_at, h.session) = (Some(after(5)), None), wait(5)),
+        (
+            |record, hand| (record.group.granted, open(hand).closing) = (true, true),
+            Step::Wait(None),
+        ),
+        (
+            |record, hand| (record.group.granted, hand.stopping) = (true, true),
+            Step::CloseSession,
+        ),
+        (
+            |r, h| (r.group.unassign_at, h.session) = (Some(after(5)), None),
+            wait(5),
+        ),
         (|_, hand| hand.session = None, Step::Retire),
     ];
 
     let session = SessionId(1);
-    let rows = (during_a_turn.into_iter().map(|(fence, twist, step)| (Some(fence), twist, step)))
-        .chain(between_turns.map(|(twist, step)| (None, twist, step)));
+    let rows = (during_a_turn
+        .into_iter()
+        .map(|(fence, twist, step)| (Some(fence), twist, step)))
+    .chain(between_turns.map(|(twist, step)| (None, twist, step)));
     for (fence, twist, expected) in rows {
-        let turn = fence.map(|fence| LiveTurn { id: TurnId(1), session, started_at: NOW, fence });
-        let group = Group { granted: turn.is_some(), ..active() };
-        let mut record = Record { group, turn, reusable: Some(session), unsteered: false };
+        let turn = fence.map(|fence| LiveTurn {
+            id: TurnId(1),
+            session,
+            started_at: NOW,
+            fence,
+        });
+        let group = Group {
+            granted: turn.is_some(),
+            ..active()
+        };
+        let mut record = Record {
+            group,
+            turn,
+            reusable: Some(session),
+            unsteered: false,
+        };
         let following = Following {
             started_at: ago(0),
             heard_at: ago(0),
@@ -214,12 +399,21 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
             owes_context: false,
         };
         let mut hand = InHand {
-            session: Some(OpenSession { id: session, idle_since: ago(0), surplus: false, closing: false }),
+            session: Some(OpenSession {
+                id: session,
+                idle_since: ago(0),
+                surplus: false,
+                closing: false,
+            }),
             turn: turn.map(|_| following),
             stopwatch: ago(0),
             ..InHand::default()
         };
         twist(&mut record, &mut hand);
-        assert_eq!(step::next(&record, &hand, &Limits::default(), NOW), expected, "{record:?} {hand:?}");
+        assert_eq!(
+            step::next(&record, &hand, &Limits::default(), NOW),
+            expected,
+            "{record:?} {hand:?}"
+        );
     }
 }

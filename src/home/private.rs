@@ -10,14 +10,18 @@ use secrecy::SecretString;
 use tempfile::NamedTempFile;
 
 use crate::config::Config;
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 
 const PRIVATE: u32 = 0o700;
 
 /// Creates whatever the instance lacks. It is safe to repeat, also from two processes at once.
 pub fn prepare(config: &Config) -> Result<()> {
-    for folder in [&config.runtime.root, &config.worktrees_dir(), &config.providers_dir(), &config.bin_dir()]
-    {
+    for folder in [
+        &config.runtime.root,
+        &config.worktrees_dir(),
+        &config.providers_dir(),
+        &config.bin_dir(),
+    ] {
         create_folder(folder)?;
     }
     for folder in [config.secrets_dir(), config.database_dir()] {
@@ -52,10 +56,17 @@ pub fn operator_key(config: &Config) -> Result<SecretString> {
     }
     let file = config.operator_key_file();
     let text = fs::read_to_string(&file).with_context(|| {
-        format!("cannot read the operator's key {}, which `braid serve` creates", file.display())
+        format!(
+            "cannot read the operator's key {}, which `braid serve` creates",
+            file.display()
+        )
     })?;
     let key = text.trim_start_matches('\u{feff}').trim();
-    ensure!(!key.is_empty(), "{} is empty; delete it, and `braid serve` will make a new key", file.display());
+    ensure!(
+        !key.is_empty(),
+        "{} is empty; delete it, and `braid serve` will make a new key",
+        file.display()
+    );
     Ok(key.into())
 }
 

@@ -41,9 +41,13 @@ impl Home {
     pub fn from_env() -> Result<Self> {
         let folder = match std::env::var_os("BRAID_HOME").filter(|folder| !folder.is_empty()) {
             Some(folder) => folder.into(),
-            None => std::env::home_dir().context("there is no home folder; set BRAID_HOME")?.join(".braid"),
+            None => std::env::home_dir()
+                .context("there is no home folder; set BRAID_HOME")?
+                .join(".braid"),
         };
-        Ok(Self::at(std::path::absolute(folder).context("cannot resolve BRAID_HOME")?))
+        Ok(Self::at(
+            std::path::absolute(folder).context("cannot resolve BRAID_HOME")?,
+        ))
     }
 
     /// Every instance in the order of its key, broken ones included.
@@ -58,7 +62,11 @@ impl Home {
             let file = entry.path().join("braid.toml");
             if file.exists() {
                 let key = entry.file_name().to_string_lossy().into_owned();
-                instances.push(Instance { key, config: Config::load(&file), file });
+                instances.push(Instance {
+                    key,
+                    config: Config::load(&file),
+                    file,
+                });
             }
         }
         instances.sort_by(|a, b| a.key.cmp(&b.key));
@@ -102,11 +110,21 @@ impl Home {
 
         // A folder without a configuration may hold another repository's state, so it is not free either.
         let mut keys = std::iter::once(key.to_owned()).chain((2..1000).map(|n| format!("{key}-{n}")));
-        let key = keys.find(|key| !parent.join(key).exists()).context("too many instances have this name")?;
+        let key = keys
+            .find(|key| !parent.join(key).exists())
+            .context("too many instances have this name")?;
 
         let server = self.free_ports()?;
-        let folder = fs::canonicalize(&parent).context("cannot resolve the home folder")?.join(&key);
-        Ok(Reservation { folder, server, key, home: self, _lock: lock })
+        let folder = fs::canonicalize(&parent)
+            .context("cannot resolve the home folder")?
+            .join(&key);
+        Ok(Reservation {
+            folder,
+            server,
+            key,
+            home: self,
+            _lock: lock,
+        })
     }
 
     /// Two ports on which nothing listens, and which no instance is set to use.
@@ -120,7 +138,10 @@ impl Home {
             .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
             .filter(|address| TcpListener::bind(address).is_ok());
         let mut next = || free.next().context("no port is free on 127.0.0.1");
-        Ok(Server { ingress: next()?, health: next()? })
+        Ok(Server {
+            ingress: next()?,
+            health: next()?,
+        })
     }
 }
 
@@ -134,7 +155,10 @@ impl Instance {
 impl Reservation<'_> {
     /// Writes the instance and returns its file. The first instance becomes the default.
     pub fn register(self, config: &Config) -> Result<PathBuf> {
-        let default = self.home.default_instance()?.map_or(self.key, |instance| instance.key);
+        let default = self
+            .home
+            .default_instance()?
+            .map_or(self.key, |instance| instance.key);
         write_private(&self.home.folder.join("default"), &format!("{default}\n"))?;
         let file = self.folder.join("braid.toml");
         write_private(&file, &config.to_toml()?)?;

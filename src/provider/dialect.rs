@@ -16,11 +16,11 @@ pub trait Dialect: Send + 'static {
     /// A message to the program.
     type Outgoing: Serialize + Send + 'static;
 
-    fn start(&mut self, input: TurnInput) -> Vec<Effect<Self::Outgoing>>;
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect<Self::Outgoing>>;
-    fn interrupt(&mut self) -> Vec<Effect<Self::Outgoing>>;
+    fn start(&mut self, input: TurnInput) -> Vec<Output<Self::Outgoing>>;
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Output<Self::Outgoing>>;
+    fn interrupt(&mut self) -> Vec<Output<Self::Outgoing>>;
     /// Messages may come in any order, and one that makes no sense now is ignored.
-    fn receive(&mut self, message: Self::Incoming) -> Vec<Effect<Self::Outgoing>>;
+    fn receive(&mut self, message: Self::Incoming) -> Vec<Output<Self::Outgoing>>;
 
     /// The answer to a request from the program, if it is the same whatever the session is doing. Such a request
     /// never reaches [`Self::receive`]. A program hangs on a request that gets no answer.
@@ -28,14 +28,14 @@ pub trait Dialect: Send + 'static {
 }
 
 #[derive(Debug)]
-pub enum Effect<M> {
+pub enum Output<M> {
     Send(M),
     Emit(TurnEvent),
     /// The program has begun to shorten its history. [`TurnEvent::Compacted`] follows when it is done.
     CompactionStarted,
 }
 
-impl<M> Effect<M> {
+impl<M> Output<M> {
     pub fn progress() -> Self {
         Self::Emit(TurnEvent::Activity(Activity::Progress))
     }
@@ -51,18 +51,32 @@ impl<M> Effect<M> {
     /// `input` has several counts for a program that counts cached input apart.
     pub fn usage(input: &[u64], output: u64) -> Self {
         let input_tokens = input.iter().copied().fold(0, u64::saturating_add);
-        Self::Emit(TurnEvent::Usage(Usage { input_tokens, output_tokens: output }))
+        Self::Emit(TurnEvent::Usage(Usage {
+            input_tokens,
+            output_tokens: output,
+        }))
     }
 }
 
 pub fn failed(kind: FailureKind, detail: impl Into<String>) -> TurnEnd {
-    TurnEnd::Failed(TurnFailure { kind, detail: detail.into() })
+    TurnEnd::Failed(TurnFailure {
+        kind,
+        detail: detail.into(),
+    })
 }
 
 /// Context and request as one text.
 pub fn prompt(input: TurnInput) -> String {
     let TurnInput { context, request } = input;
-    let prompt = if context.is_empty() { request } else { format!("{context}\n\n{request}") };
+    let prompt = if context.is_empty() {
+        request
+    } else {
+        format!("{context}\n\n{request}")
+    };
     // Programs run a prompt that opens with a slash as one of their own commands.
-    if prompt.trim_start().starts_with('/') { format!("Message:\n{prompt}") } else { prompt }
+    if prompt.trim_start().starts_with('/') {
+        format!("Message:\n{prompt}")
+    } else {
+        prompt
+    }
 }

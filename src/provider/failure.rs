@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use crate::agent_session::FailureKind;
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// How long to wait after a limit on requests or tokens a minute.
 pub const RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
@@ -81,12 +81,18 @@ fn usage_limit(detail: &str) -> FailureKind {
         return FailureKind::LimitedFor(Duration::from_mins(u64::from(minutes) + 1));
     }
     let seconds = number_after(detail, "\"resets_at\":");
-    FailureKind::UsageLimit { resets_at: seconds.map(|seconds| unix_time(seconds.into())) }
+    FailureKind::UsageLimit {
+        resets_at: seconds.map(|seconds| unix_time(seconds.into())),
+    }
 }
 
 fn number_after(text: &str, prefix: &str) -> Option<u32> {
     let (_, rest) = text.split_once(prefix)?;
-    let digits: String = rest.trim_start().chars().take_while(char::is_ascii_digit).collect();
+    let digits: String = rest
+        .trim_start()
+        .chars()
+        .take_while(char::is_ascii_digit)
+        .collect();
     digits.parse().ok()
 }
 
@@ -99,7 +105,10 @@ mod tests {
     fn wording_decides_the_kind() {
         let limit = |resets_at| FailureKind::UsageLimit { resets_at };
         for (detail, kind) in [
-            (r#"429 {"type":"usage_limit_reached","resets_at": 12}"#, limit(Some(Time(12_000)))),
+            (
+                r#"429 {"type":"usage_limit_reached","resets_at": 12}"#,
+                limit(Some(Time(12_000))),
+            ),
             ("You have hit your ChatGPT usage limit.", limit(None)),
             (
                 "You have hit your ChatGPT usage limit. Try again in ~41 min.",
@@ -108,13 +117,22 @@ mod tests {
             ("You've hit your 5-hour limit · resets 11pm (UTC)", limit(None)),
             ("Your org is out of usage · contact your admin", limit(None)),
             ("Credit balance is too low", limit(None)),
-            ("Monthly Google AI Ultra allowance reached (resets in 3d)", limit(None)),
+            (
+                "Monthly Google AI Ultra allowance reached (resets in 3d)",
+                limit(None),
+            ),
             ("Error: You have exceeded your monthly quota", limit(None)),
-            ("Server is temporarily limiting requests (not your usage limit)", LimitedFor(RATE_LIMIT_WAIT)),
+            (
+                "Server is temporarily limiting requests (not your usage limit)",
+                LimitedFor(RATE_LIMIT_WAIT),
+            ),
             ("401 Incorrect key", LoggedOut),
             ("OAuth refresh failed for anthropic", LoggedOut),
             ("Prompt is too long", ContextWindow),
-            ("The input token count (1200000) exceeds the maximum", ContextWindow),
+            (
+                "The input token count (1200000) exceeds the maximum",
+                ContextWindow,
+            ),
             ("This model's maximum prompt length is 131072", ContextWindow),
             ("500 in request 84012", Other),
         ] {

@@ -22,7 +22,11 @@ pub enum FramingError {
 
 impl Default for Framing {
     fn default() -> Self {
-        Self(AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES))
+        Self(AnyDelimiterCodec::new_with_max_length(
+            b"\n".into(),
+            Vec::new(),
+            MAX_LINE_BYTES,
+        ))
     }
 }
 
@@ -97,6 +101,9 @@ mod tests {
 
     #[test]
     fn a_bad_byte_does_not_lose_its_message() {
-        assert_eq!(decode(b"{\"a\":\"\xff\"}\n", 4).unwrap(), [json!({"a": "\u{fffd}"})]);
+        assert_eq!(
+            decode(b"{\"a\":\"\xff\"}\n", 4).unwrap(),
+            [json!({"a": "\u{fffd}"})]
+        );
     }
 }

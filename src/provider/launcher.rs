@@ -82,9 +82,14 @@ impl Launcher {
     pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<LinkFor<D>, ProviderError> {
         let name = &self.name;
         if self.stop.is_cancelled() {
-            return Err(ProviderError::Failed(format!("provider `{name}` has been shut down")));
+            return Err(ProviderError::Failed(format!(
+                "provider `{name}` has been shut down"
+            )));
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let secrets = self.secrets(&command);
         let child = self.host.spawn(command).map_err(|error| {
             let program = self.executable.display();
@@ -97,13 +102,26 @@ impl Launcher {
                 ProviderError::NotInstalled(why)
             }
         })?;
-        Ok(program::connect::<D>(child, name, secrets, self.stop.child_token(), &self.running))
+        Ok(program::connect::<D>(
+            child,
+            name,
+            secrets,
+            self.stop.child_token(),
+            &self.running,
+        ))
     }
 
     /// The provider's variables count even if `command` lacks them, since a key can be sent in a message.
     fn secrets(&self, command: &Command) -> Secrets {
-        let of_provider = self.environment.variables().iter().map(|(name, value)| (&**name, &**value));
-        let of_command = command.as_std().get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let of_provider = self
+            .environment
+            .variables()
+            .iter()
+            .map(|(name, value)| (&**name, &**value));
+        let of_command = command
+            .as_std()
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
         Secrets::new(of_command.chain(of_provider))
     }
 
@@ -135,5 +153,8 @@ pub fn check_worktree(spec: &SessionSpec) -> Result<(), ProviderError> {
     if spec.worktree.is_dir() {
         return Ok(());
     }
-    Err(ProviderError::Failed(format!("the worktree {} is missing", spec.worktree.display())))
+    Err(ProviderError::Failed(format!(
+        "the worktree {} is missing",
+        spec.worktree.display()
+    )))
 }

@@ -2,9 +2,10 @@
 //!
 //! Each adapter has typed `messages`, a pure `dialect` that translates between them and turn events, and a thin
 //! layer that opens sessions. The rest is shared: `host` owns process trees, `launcher` starts a program, `program`
-//! owns its pipes, and `session` gives every turn exactly one start and one end.
+//! owns its pipes, and `session` is the actor that gives every turn exactly one start and one end.
 
 mod acp;
+mod actor;
 mod codex;
 mod dialect;
 mod environment;

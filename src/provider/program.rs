@@ -90,7 +90,11 @@ pub fn connect<D: Dialect>(
         tracing::debug!(provider = handle.name, "an agent program ended");
         report_exit.send_replace(Some(report));
     });
-    Link { program, outgoing, incoming }
+    Link {
+        program,
+        outgoing,
+        incoming,
+    }
 }
 
 impl Program {
@@ -109,8 +113,14 @@ impl Program {
     /// Kills a program that may be in use. Other sessions that share it lose their turns, and
     /// [`Self::was_force_killed`] tells them that it was not their fault.
     pub async fn force_kill(&self) {
+        self.begin_force_kill();
+        self.ended().await;
+    }
+
+    /// The same, for a caller that cannot wait.
+    pub fn begin_force_kill(&self) {
         self.force_killed.cancel();
-        self.kill().await;
+        self.kill.cancel();
     }
 
     pub fn was_force_killed(&self) -> bool {
@@ -154,7 +164,10 @@ impl<In, Out> Link<In, Out> {
             Err(_) => {
                 // A shared program that has hung would otherwise fail every later session too.
                 self.program.force_kill().await;
-                format!("gave no answer in its protocol within {} seconds", ANSWER_DEADLINE.as_secs())
+                format!(
+                    "gave no answer in its protocol within {} seconds",
+                    ANSWER_DEADLINE.as_secs()
+                )
             }
         };
         Err(self.program.error(problem))

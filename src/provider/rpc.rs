@@ -15,9 +15,19 @@ pub type Link = program::Link<Message, Message>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Envelope", into = "Envelope")]
 pub enum Message {
-    Request { id: Value, method: String, params: Value },
-    Notification { method: String, params: Value },
-    Response { id: Value, outcome: Outcome },
+    Request {
+        id: Value,
+        method: String,
+        params: Value,
+    },
+    Notification {
+        method: String,
+        params: Value,
+    },
+    Response {
+        id: Value,
+        outcome: Outcome,
+    },
 }
 
 pub type Outcome = Result<Value, Error>;
@@ -56,15 +66,25 @@ struct Envelope {
 
 impl Message {
     pub fn request(id: u64, method: &impl Method) -> Self {
-        Self::Request { id: id.into(), method: method.name().to_owned(), params: json!(method) }
+        Self::Request {
+            id: id.into(),
+            method: method.name().to_owned(),
+            params: json!(method),
+        }
     }
 
     pub fn notification(method: &impl Method) -> Self {
-        Self::Notification { method: method.name().to_owned(), params: json!(method) }
+        Self::Notification {
+            method: method.name().to_owned(),
+            params: json!(method),
+        }
     }
 
     pub fn result(id: &Value, result: impl Serialize) -> Self {
-        Self::Response { id: id.clone(), outcome: Ok(json!(result)) }
+        Self::Response {
+            id: id.clone(),
+            outcome: Ok(json!(result)),
+        }
     }
 
     pub fn method_not_found(id: &Value) -> Self {
@@ -73,7 +93,10 @@ impl Message {
             message: "Braid runs unattended and does not offer this method".to_owned(),
             data: Value::Null,
         };
-        Self::Response { id: id.clone(), outcome: Err(error) }
+        Self::Response {
+            id: id.clone(),
+            outcome: Err(error),
+        }
     }
 }
 
@@ -110,7 +133,8 @@ impl Link {
                 None
             }
         };
-        self.ask(Message::request(request_id, method), pick_response).await
+        self.ask(Message::request(request_id, method), pick_response)
+            .await
     }
 
     pub fn read_result<T: DeserializeOwned>(
@@ -146,7 +170,14 @@ impl TryFrom<Envelope> for Message {
     type Error = &'static str;
 
     fn try_from(envelope: Envelope) -> Result<Self, Self::Error> {
-        let Envelope { id, method, params, result, error, .. } = envelope;
+        let Envelope {
+            id,
+            method,
+            params,
+            result,
+            error,
+            ..
+        } = envelope;
         match (id, method) {
             (Some(id), Some(method)) => Ok(Self::Request { id, method, params }),
             (None, Some(method)) => Ok(Self::Notification { method, params }),
@@ -164,18 +195,38 @@ impl TryFrom<Envelope> for Message {
 
 impl From<Message> for Envelope {
     fn from(message: Message) -> Self {
-        let blank = Self { jsonrpc: "2.0".to_owned(), ..Self::default() };
+        let blank = Self {
+            jsonrpc: "2.0".to_owned(),
+            ..Self::default()
+        };
         match message {
-            Message::Request { id, method, params } => {
-                Self { id: Some(id), method: Some(method), params, ..blank }
-            }
-            Message::Notification { method, params } => Self { method: Some(method), params, ..blank },
-            Message::Response { id, outcome: Ok(result) } => {
-                Self { id: Some(id), result: Some(result), ..blank }
-            }
-            Message::Response { id, outcome: Err(error) } => {
-                Self { id: Some(id), error: Some(error), ..blank }
-            }
+            Message::Request { id, method, params } => Self {
+                id: Some(id),
+                method: Some(method),
+                params,
+                ..blank
+            },
+            Message::Notification { method, params } => Self {
+                method: Some(method),
+                params,
+                ..blank
+            },
+            Message::Response {
+                id,
+                outcome: Ok(result),
+            } => Self {
+                id: Some(id),
+                result: Some(result),
+                ..blank
+            },
+            Message::Response {
+                id,
+                outcome: Err(error),
+            } => Self {
+                id: Some(id),
+                error: Some(error),
+                ..blank
+            },
         }
     }
 }

@@ -5,17 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Scheduler};
-use crate::ids::ItemNumber;
-use crate::time::Time;
-pub use crate::time::back_off;
-
-pub const HOUR: Duration = Duration::from_secs(3600);
-pub const DAY: Duration = Duration::from_secs(24 * 3600);
+use crate::model::ids::ItemNumber;
+use crate::model::time::{DAY, HOUR, Time};
 
 /// How strongly an unserved event asks for a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Demand {
+pub enum Urgency {
     /// At once.
     Urgent,
     /// After the quiet window, or when enough have gathered.
@@ -100,12 +96,21 @@ pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec
             Verdict::Grant
         }
     };
-    order.into_iter().map(|group| (group.item, verdict(group))).collect()
+    order
+        .into_iter()
+        .map(|group| (group.item, verdict(group)))
+        .collect()
 }
 
 impl Waiting {
     pub fn due(&self) -> Time {
-        let Batch { urgent, batched, automatic, oldest, .. } = self.batch;
+        let Batch {
+            urgent,
+            batched,
+            automatic,
+            oldest,
+            ..
+        } = self.batch;
         if urgent > 0 || batched + automatic >= self.scheduler.event_threshold {
             oldest
         } else {

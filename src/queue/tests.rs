@@ -19,7 +19,13 @@ fn group(item: u32, batch: Batch) -> Waiting {
 }
 
 fn mention(item: u32) -> Waiting {
-    group(item, Batch { urgent: 1, ..Batch::default() })
+    group(
+        item,
+        Batch {
+            urgent: 1,
+            ..Batch::default()
+        },
+    )
 }
 
 fn verdict(group: Waiting, load: Load) -> Verdict {
@@ -30,10 +36,35 @@ fn verdict(group: Waiting, load: Load) -> Verdict {
 fn a_batch_runs_after_the_quiet_window_or_at_the_threshold_or_on_a_mention() {
     let quiet = Verdict::Until(NOW + Duration::from_secs(30));
     for (batch, expected) in [
-        (Batch { batched: 7, ..Batch::default() }, quiet),
-        (Batch { batched: 7, automatic: 1, ..Batch::default() }, Verdict::Grant),
-        (Batch { resumed: 20, ..Batch::default() }, quiet),
-        (Batch { urgent: 1, ..Batch::default() }, Verdict::Grant),
+        (
+            Batch {
+                batched: 7,
+                ..Batch::default()
+            },
+            quiet,
+        ),
+        (
+            Batch {
+                batched: 7,
+                automatic: 1,
+                ..Batch::default()
+            },
+            Verdict::Grant,
+        ),
+        (
+            Batch {
+                resumed: 20,
+                ..Batch::default()
+            },
+            quiet,
+        ),
+        (
+            Batch {
+                urgent: 1,
+                ..Batch::default()
+            },
+            Verdict::Grant,
+        ),
     ] {
         assert_eq!(verdict(group(1, batch), Load::default()), expected, "{batch:?}");
     }
@@ -46,19 +77,49 @@ fn each_brake_says_when_it_lifts() {
         Verdict::Braked(brake) => brake,
         other => panic!("{other:?}"),
     };
-    assert_eq!(braked(mention(1), Load { paused: true, ..Load::default() }), Brake::Paused);
     assert_eq!(
-        braked(mention(1), Load { day: vec![earlier; 199], starting: 1, ..Load::default() }),
+        braked(
+            mention(1),
+            Load {
+                paused: true,
+                ..Load::default()
+            }
+        ),
+        Brake::Paused
+    );
+    assert_eq!(
+        braked(
+            mention(1),
+            Load {
+                day: vec![earlier; 199],
+                starting: 1,
+                ..Load::default()
+            }
+        ),
         Brake::Day { until: earlier + DAY }
     );
     assert_eq!(
-        braked(Waiting { hour_full_since: Some(earlier), ..mention(1) }, Load::default()),
-        Brake::ItemHour { until: earlier + HOUR }
+        braked(
+            Waiting {
+                hour_full_since: Some(earlier),
+                ..mention(1)
+            },
+            Load::default()
+        ),
+        Brake::ItemHour {
+            until: earlier + HOUR
+        }
     );
     let checks = Waiting {
         quiet_from: Time(0),
         automatic_turns: 3,
-        ..group(1, Batch { automatic: 1, ..Batch::default() })
+        ..group(
+            1,
+            Batch {
+                automatic: 1,
+                ..Batch::default()
+            },
+        )
     };
     assert_eq!(braked(checks, Load::default()), Brake::AutomaticWakes);
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
 use crate::agent_session::Usage;
-use crate::github::budget::Quota;
 use crate::group::GroupState;
-use crate::ids::ItemKind;
-use crate::time::Time;
-use crate::tunnel;
+use crate::model::health::{Quota, TunnelStatus};
+use crate::model::ids::ItemKind;
+use crate::model::time::Time;
 
 pub const NO_GROUPS: &str = "No agent has been given an Issue or pull request yet.";
 pub const NO_EVENTS: &str =
@@ -28,12 +27,20 @@ impl Instance {
             );
             alerts.push(("Writes held up", why));
         }
-        let Some(Service { github, tunnel, .. }) = &self.service else { return alerts };
+        let Some(Service { github, tunnel, .. }) = &self.service else {
+            return alerts;
+        };
         alerts.extend(github.problem.clone().map(|problem| ("GitHub", problem)));
         alerts.extend(github.paused_until.map(|until| {
-            ("Rate-limited", format!("Braid goes on {}, at {until}; nothing is lost", relative(until, now)))
+            (
+                "Rate-limited",
+                format!(
+                    "Braid goes on {}, at {until}; nothing is lost",
+                    relative(until, now)
+                ),
+            )
         }));
-        if let tunnel::Status::Down { reason, .. } = tunnel {
+        if let TunnelStatus::Down { reason, .. } = tunnel {
             alerts.push(("Tunnel down", format!("{reason}. Braid polls, and keeps trying")));
         }
         alerts
@@ -43,13 +50,19 @@ impl Instance {
 impl Service {
     pub fn summary(&self, now: Time) -> String {
         let mode = if self.mode == Mode::App { "App" } else { "token" };
-        format!("as {} in {mode} mode, for {}", self.login, span(now.since(self.started_at)))
+        format!(
+            "as {} in {mode} mode, for {}",
+            self.login,
+            span(now.since(self.started_at))
+        )
     }
 
     /// The budgets that GitHub has reported so far.
     pub fn quotas(&self) -> impl Iterator<Item = (&'static str, Quota)> {
         let quotas = [("REST", self.github.rest), ("GraphQL", self.github.graphql)];
-        quotas.into_iter().filter_map(|(name, quota)| Some((name, quota?)))
+        quotas
+            .into_iter()
+            .filter_map(|(name, quota)| Some((name, quota?)))
     }
 }
 
@@ -63,7 +76,7 @@ impl GroupLine {
     }
 
     /// If so, [`Self::waiting`] gives whole sentences, and not the end of "Waiting for".
-    pub fn is_held(&self) -> bool {
+    pub fn is_blocked_or_paused(&self) -> bool {
         matches!(self.state, GroupState::Blocked | GroupState::Paused)
     }
 
@@ -114,7 +127,11 @@ pub fn counted(count: impl Into<u64>, noun: &str) -> String {
 }
 
 pub fn tokens(usage: Usage) -> String {
-    format!("{} in, {} out", compact(usage.input_tokens), compact(usage.output_tokens))
+    format!(
+        "{} in, {} out",
+        compact(usage.input_tokens),
+        compact(usage.output_tokens)
+    )
 }
 
 /// As in `950`, `12.3k` and `4.5M`.
@@ -128,7 +145,11 @@ pub fn compact(number: u64) -> String {
 
 /// As in `5 min ago` and `in 20 s`.
 pub fn relative(at: Time, now: Time) -> String {
-    if at > now { format!("in {}", span(at.since(now))) } else { format!("{} ago", span(now.since(at))) }
+    if at > now {
+        format!("in {}", span(at.since(now)))
+    } else {
+        format!("{} ago", span(now.since(at)))
+    }
 }
 
 fn span(length: Duration) -> String {
@@ -154,6 +175,16 @@ mod tests {
         assert_eq!(numbers, ["999", "1.0k", "999.9k", "1.0M", "12.3M"]);
         let times =
             [0, -119, -120, -7200, -172_800, 30].map(|seconds| relative(Time(seconds * 1000), Time(0)));
-        assert_eq!(times, ["0 s ago", "119 s ago", "2 min ago", "2 h ago", "2 days ago", "in 30 s"]);
+        assert_eq!(
+            times,
+            [
+                "0 s ago",
+                "119 s ago",
+                "2 min ago",
+                "2 h ago",
+                "2 days ago",
+                "in 30 s"
+            ]
+        );
     }
 }

@@ -8,20 +8,33 @@ use std::time::{Duration, Instant};
 use rusqlite::params;
 
 use super::{Nudge, Result, Tx};
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// Smaller differences are the clock's ordinary corrections.
 const TOLERANCE: Duration = Duration::from_secs(1);
 
 /// The columns that hold a time by this machine's clock. Zero and null mean never.
 const TIMES: &[(&str, &[&str])] = &[
-    ("work_items", &["quiet_from", "unassign_at", "reset_at", "changed_at", "read_at", "swept_at"]),
+    (
+        "work_items",
+        &[
+            "quiet_from",
+            "unassign_at",
+            "reset_at",
+            "changed_at",
+            "read_at",
+            "swept_at",
+        ],
+    ),
     ("hints", &["arrived_at", "due_at"]),
     ("spare_reads", &["due_at", "repeat_at"]),
     ("strangers_hints", &["at"]),
     ("events", &["at"]),
     ("turns", &["started_at", "ended_at"]),
-    ("write_intents", &["verified_at", "not_before", "sent_at", "changed_at"]),
+    (
+        "write_intents",
+        &["verified_at", "not_before", "sent_at", "changed_at"],
+    ),
     ("deliveries", &["received_at"]),
 ];
 
@@ -49,7 +62,10 @@ pub(super) enum Jump {
 
 impl ClockReading {
     pub fn now() -> Self {
-        Self { time: Time::now(), instant: Instant::now() }
+        Self {
+            time: Time::now(),
+            instant: Instant::now(),
+        }
     }
 
     pub fn jump_since(self, earlier: Self) -> Option<Jump> {
@@ -69,13 +85,20 @@ impl Tx<'_> {
     pub(super) fn unseen_jump(&self) -> Result<Option<Jump>> {
         let latest: Time = self.value(LATEST, [])?.unwrap_or_default();
         let lead = latest.since(self.now);
-        Ok(if lead > TOLERANCE { Some(Jump::Back(lead)) } else { None })
+        Ok(if lead > TOLERANCE {
+            Some(Jump::Back(lead))
+        } else {
+            None
+        })
     }
 
     /// Everyone with a deadline is nudged, since their alarms were set by the clock as it was.
     pub(super) fn follow_clock(&self, jump: Jump) -> Result<()> {
         if let Jump::Back(length) = jump {
-            tracing::warn!("the clock was set back by {} s, and the deadlines with it", length.as_secs());
+            tracing::warn!(
+                "the clock was set back by {} s, and the deadlines with it",
+                length.as_secs()
+            );
             self.move_times_back(length)?;
         }
         for item in self.busy_groups()? {
@@ -121,7 +144,10 @@ mod tests {
 
     #[test]
     fn a_jump_is_the_difference_between_the_two_clocks() {
-        let before = ClockReading { time: Time(10_000_000), instant: Instant::now() };
+        let before = ClockReading {
+            time: Time(10_000_000),
+            instant: Instant::now(),
+        };
         let hour = Duration::from_secs(3600);
         // Each row is what the time of day says after four real seconds.
         for (millis, jump) in [
@@ -131,7 +157,14 @@ mod tests {
             (60_000, Some(Jump::Forward)),
         ] {
             let instant = before.instant + Duration::from_secs(4);
-            assert_eq!(ClockReading { time: Time(before.time.0 + millis), instant }.jump_since(before), jump);
+            assert_eq!(
+                ClockReading {
+                    time: Time(before.time.0 + millis),
+                    instant
+                }
+                .jump_since(before),
+                jump
+            );
         }
     }
 }

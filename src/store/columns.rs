@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ids::{EventId, Generation, ItemNumber, SessionId, TurnId, WriteId};
-use crate::time::Time;
+use crate::model::ids::{EventId, Generation, ItemNumber, SessionId, TurnId, WriteId};
+use crate::model::time::Time;
 
 /// A value in its serde form: a word such as `active` is stored bare, so that SQL can compare it, a structure as
 /// JSON, and `None` as null.
@@ -23,7 +23,9 @@ impl<T: Serialize> ToSql for Coded<T> {
         let json = serde_json::to_string(&self.0).map_err(failed)?;
         match json.as_bytes() {
             b"null" => Null.to_sql(assign),
-            [b'"', ..] => serde_json::from_str::<String>(&json).map_err(failed)?.to_sql(assign),
+            [b'"', ..] => serde_json::from_str::<String>(&json)
+                .map_err(failed)?
+                .to_sql(assign),
             _ => json.to_sql(assign),
         }
     }
@@ -38,7 +40,9 @@ impl<T: DeserializeOwned> FromSql for Coded<T> {
             Some(word) => serde_json::from_value(Value::from(word)),
             None => serde_json::from_value(Value::Null),
         };
-        parsed.map(Self).map_err(|error| FromSqlError::Other(error.into()))
+        parsed
+            .map(Self)
+            .map_err(|error| FromSqlError::Other(error.into()))
     }
 }
 

@@ -13,13 +13,15 @@ use super::columns::Coded;
 use super::{Nudge, Result, Tx};
 use crate::context::blocks::Held;
 use crate::context::ledger::Ledger;
-use crate::context::snapshot::{Account, State};
 use crate::context::trust::Admission;
-use crate::events::{Effect, EventKind, Expected};
-use crate::group::{Block, Fence, Note, Phase, Severance, TurnState, Warning};
-use crate::ids::{CommentId, ItemKind, ItemNumber};
-use crate::queue::{Brake, Demand};
-use crate::writer::{Class, Guard, Receipt, Write, WriteState};
+use crate::events::EventKind;
+use crate::group::{Blocker, Fence, Note, Phase, Reset, TurnState, Warning};
+use crate::model::hint::Expected;
+use crate::model::ids::{CommentId, ItemKind, ItemNumber};
+use crate::model::snapshot::{Account, State};
+use crate::model::write::{Class, Effect, Receipt, Write, WriteState};
+use crate::queue::{Brake, Urgency};
+use crate::writer::Guard;
 
 /// A column that can hold something unreadable. Plain text and times cannot.
 struct Column {
@@ -42,11 +44,14 @@ const TABLES: &[(&str, &[Column])] = &[
     (
         "work_items",
         &[
-            coded::<ItemKind>("kind", "kind = iif(head IS NULL AND origin IS NULL, 'issue', 'pr')"),
+            coded::<ItemKind>(
+                "kind",
+                "kind = iif(head IS NULL AND origin IS NULL, 'issue', 'pr')",
+            ),
             coded::<State>("item_state", "item_state = 'open'"),
             count("generation", "generation = 1"),
             coded::<Phase>("phase", "phase = 'active'"),
-            coded::<Option<Block>>("block", "block = NULL"),
+            coded::<Option<Blocker>>("block", "block = NULL"),
             coded::<Option<Brake>>("brake", "brake = NULL"),
             count("failures", "failures = 0"),
             count("automatic_turns", "automatic_turns = 0"),
@@ -72,7 +77,10 @@ const TABLES: &[(&str, &[Column])] = &[
             coded::<Ledger>("ledger", RESTART_LEDGER),
         ],
     ),
-    ("provider_sessions", &[coded::<Held>("held", "held = '{}', reusable = 0")]),
+    (
+        "provider_sessions",
+        &[coded::<Held>("held", "held = '{}', reusable = 0")],
+    ),
     (
         "turns",
         &[
@@ -84,7 +92,7 @@ const TABLES: &[(&str, &[Column])] = &[
         "events",
         &[
             coded::<EventKind>("kind", "kind = 'noop'"),
-            coded::<Option<Demand>>("demand", "demand = 'batched'"),
+            coded::<Option<Urgency>>("demand", "demand = 'batched'"),
         ],
     ),
     (
@@ -117,7 +125,7 @@ impl Tx<'_> {
         for (item, findings) in findings {
             self.update_group(item, |group| {
                 group.found_damaged(findings.join("; "));
-                self.sever(item, Severance::Turn(Fence::Damaged))
+                self.reset(item, Reset::RunningTurn(Fence::Damaged))
             })?;
             self.nudge(Nudge::Producer);
             self.nudge(Nudge::Outbox);
@@ -134,19 +142,33 @@ impl Tx<'_> {
         let mut findings = Vec::new();
         for (rowid, item, outcome) in rows {
             let Err(error) = outcome else { continue };
-            self.run(&format!("UPDATE {table} SET {reset} WHERE rowid = ?"), params![rowid])?;
-            findings.push((item, format!("`{table}.{name}` could not be read, and was reset: {error}")));
+            self.run(
+                &format!("UPDATE {table} SET {reset} WHERE rowid = ?"),
+                params![rowid],
+            )?;
+            findings.push((
+                item,
+                format!("`{table}.{name}` could not be read, and was reset: {error}"),
+            ));
         }
         Ok(findings)
     }
 }
 
 const fn coded<T: DeserializeOwned>(name: &'static str, reset: &'static str) -> Column {
-    Column { name, read: read_as::<Coded<T>>, reset }
+    Column {
+        name,
+        read: read_as::<Coded<T>>,
+        reset,
+    }
 }
 
 const fn count(name: &'static str, reset: &'static str) -> Column {
-    Column { name, read: read_as::<u32>, reset }
+    Column {
+        name,
+        read: read_as::<u32>,
+        reset,
+    }
 }
 
 fn read_as<T: FromSql>(value: ValueRef) -> FromSqlResult<()> {

@@ -4,14 +4,14 @@ use rusqlite::params;
 
 use super::columns::{Coded, coded};
 use super::{Result, Tx};
-use crate::context::ledger::Key;
 use crate::events::{Change, EventKind};
 use crate::group::prompts::Reference;
-use crate::group::{Fate, Group};
-use crate::ids::{EventId, ItemNumber, NodeId, TurnId};
-use crate::queue::{Batch, Demand};
+use crate::group::{EventOutcome, Group};
+use crate::model::choices::Reaction;
+use crate::model::ids::{EventId, ItemNumber, NodeId, TurnId};
+use crate::model::part::Key;
+use crate::queue::{Batch, Urgency};
 use crate::telemetry::TraceParent;
-use crate::writer::choices::Reaction;
 
 /// An event that no turn has served.
 pub(super) struct Pending {
@@ -33,13 +33,19 @@ impl Tx<'_> {
         held: bool,
         trace: Option<&TraceParent>,
     ) -> Result<()> {
-        let disposition = group.receive(change, held, self.moment(group.kind));
-        let (state, demand, reason) = match disposition.fate {
-            Fate::Queued(demand) => ("pending", Some(demand), None),
-            Fate::Done(reason) => ("done", None, Some(reason.to_owned())),
-            Fate::Excused(excuse) => ("done", None, Some(excuse.to_string())),
+        let decision = group.receive(change, held, self.moment(group.kind));
+        let (state, urgency, reason) = match decision.outcome {
+            EventOutcome::Queued(urgency) => ("pending", Some(urgency), None),
+            EventOutcome::Done(reason) => ("done", None, Some(reason.to_owned())),
+            EventOutcome::Ignored(ignore_reason) => ("done", None, Some(ignore_reason.to_string())),
         };
-        let Change { kind, reference, keys, subject, .. } = change;
+        let Change {
+            kind,
+            reference,
+            keys,
+            subject,
+            ..
+        } = change;
         tracing::info!(item = %group.item, %kind, reason, "{reference}");
         self.run(
             "INSERT INTO events (item, kind, reference, part, subject, demand, state, reason, trace, at)
@@ -50,17 +56,19 @@ impl Tx<'_> {
                 reference,
                 Coded(keys.first()),
                 Coded(subject),
-                Coded(demand),
+                Coded(urgency),
                 state,
                 reason,
                 Coded(trace),
                 self.now
             ],
         )?;
-        if let (Some(subject), Some(_)) = (subject, demand) {
+        if let (Some(subject), Some(_)) = (subject, urgency) {
             self.want_reaction(group.item, subject, Reaction::Eyes, true, trace)?;
         }
-        disposition.severance.map_or(Ok(()), |severance| self.sever(group.item, severance))
+        decision
+            .reset
+            .map_or(Ok(()), |reset| self.reset(group.item, reset))
     }
 
     /// Cancels the unserved requests and wakes that came from `key`.
@@ -91,7 +99,13 @@ impl Tx<'_> {
             [item],
             |row| {
                 let (urgent, batched, automatic, resumed, oldest) = row.try_into()?;
-                Ok(Batch { urgent, batched, automatic, resumed, oldest })
+                Ok(Batch {
+                    urgent,
+                    batched,
+                    automatic,
+                    resumed,
+                    oldest,
+                })
             },
         )?;
         Ok(batch.unwrap_or_default())
@@ -106,7 +120,10 @@ impl Tx<'_> {
             Ok(Pending {
                 id: row.get("id")?,
                 kind,
-                reference: Reference { text: row.get("reference")?, is_request },
+                reference: Reference {
+                    text: row.get("reference")?,
+                    is_request,
+                },
                 subject: coded(row, "subject")?,
                 tried_by: row.get("turn")?,
                 trace: coded(row, "trace")?,
@@ -119,7 +136,7 @@ impl Tx<'_> {
         self.run(
             "UPDATE events SET state = 'pending', demand = iif(?3 AND demand != 'passive', ?4, demand)
              WHERE item = ?1 AND turn = ?2 AND state IN ('steered', 'claimed', 'served')",
-            params![item, turn, resumed, Coded(Demand::Resumed)],
+            params![item, turn, resumed, Coded(Urgency::Resumed)],
         )
         .map(drop)
     }

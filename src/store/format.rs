@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::columns::Coded;
-use crate::{agent_session, context, events, github, group, ids, queue, writer};
+use crate::model::{self, ids};
+use crate::{agent_session, context, events, github, group, queue, writer};
 
 const DIGEST: &str = "000102030405060708090a0b0c0d0e0f";
 const TIME: &str = "2026-01-02T03:04:05.678Z";
@@ -19,7 +20,7 @@ const TIME: &str = "2026-01-02T03:04:05.678Z";
 #[test]
 fn a_groups_columns_keep_their_form() {
     pin_words::<ids::ItemKind>("issue pr");
-    pin_words::<context::snapshot::State>("open closed merged");
+    pin_words::<model::snapshot::State>("open closed merged");
     pin_words::<group::Phase>("dormant active sleeping unassigned retired");
     pin_enum::<group::Cause>(&[
         r#"{"unreadable":"why"}"#,
@@ -31,6 +32,7 @@ fn a_groups_columns_keep_their_form() {
         "agent_logged_out",
         "agent_failing",
         "model_window",
+        "refused",
         "agent_vanishing",
         "stalled",
         "overran",
@@ -38,8 +40,8 @@ fn a_groups_columns_keep_their_form() {
         "damaged",
         "locked",
     ]);
-    pin::<group::Block>(r#"{"cause":"crashing","detail":"why","retry_at":"TIME"}"#);
-    pin::<group::Block>(r#"{"cause":"stalled","detail":null,"retry_at":null}"#);
+    pin::<group::Blocker>(r#"{"cause":"crashing","detail":"why","retry_at":"TIME"}"#);
+    pin::<group::Blocker>(r#"{"cause":"stalled","detail":null,"retry_at":null}"#);
     pin_enum::<group::Note>(&[
         "turn_lost",
         "nothing_published",
@@ -68,7 +70,7 @@ fn sessions_turns_and_events_keep_their_form() {
     );
     pin_words::<group::TurnState>("running completed interrupted failed unknown");
     pin_words::<group::Fence>("invalidated stopped unassigned gone stalled overran shutdown damaged locked");
-    pin_words::<queue::Demand>("urgent batched automatic resumed passive");
+    pin_words::<queue::Urgency>("urgent batched automatic resumed passive");
     pin_words::<events::Timing>("now debounced next_turn");
     pin_enum::<events::EventKind>(&[
         "assign",
@@ -93,7 +95,7 @@ fn a_ledger_keeps_its_form() {
         r#"{"standing":"hidden","source":"DIGEST","visible":"DIGEST","unticked":"DIGEST","called":"stop","#,
         r#""untrusted":true,"heading":{"author":{"login":"someone"},"created_at":"TIME","thread":"DIGEST"}}"#,
     ));
-    pin_enum::<context::ledger::Part>(&[
+    pin_enum::<model::part::Part>(&[
         "title",
         "description",
         "head",
@@ -104,9 +106,9 @@ fn a_ledger_keeps_its_form() {
         "draft",
         "checks",
     ]);
-    pin_words::<context::ledger::Standing>("shown withheld hidden resolved deleted ignored");
+    pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored");
     pin_words::<context::ledger::Called>("mention stop");
-    pin_words::<context::snapshot::Field>(
+    pin_words::<model::snapshot::Field>(
         "type assignee label milestone project branch parent sub_issue blocked_by blocking duplicate_of \
          linked_pr reviewer",
     );
@@ -132,21 +134,25 @@ fn a_write_keeps_its_form() {
         r#"{"write":"status","body":"text","needed":true}"#,
         r#"{"write":"react","node":"IC_1","reaction":"eyes","present":true}"#,
     ];
-    pin_tagged::<writer::Write>("write", &writes);
+    pin_tagged::<model::write::Write>("write", &writes);
     for sample in writes {
-        let verb = <&str>::from(&read::<writer::Write>(sample));
-        assert_eq!(verb, parse(sample)["write"], "the column `verb` holds the same word");
+        let verb = <&str>::from(&read::<model::write::Write>(sample));
+        assert_eq!(
+            verb,
+            parse(sample)["write"],
+            "the column `verb` holds the same word"
+        );
     }
-    pin_words::<writer::Class>("agent status reaction");
-    pin_words::<writer::WriteState>(
-        "pending sending uncertain applied rejected conflict ambiguous superseded",
+    pin_words::<model::write::Class>("agent status reaction");
+    pin_words::<model::write::WriteState>(
+        "pending sending uncertain applied rejected partial conflict ambiguous superseded",
     );
-    pin_words::<writer::choices::HideReason>("abuse duplicate off_topic outdated resolved spam");
-    pin_words::<writer::choices::CloseReason>("completed not_planned duplicate");
-    pin_words::<writer::choices::Reaction>("eyes rocket thumbs_up confused");
+    pin_words::<model::choices::HideReason>("abuse duplicate off_topic outdated resolved spam");
+    pin_words::<model::choices::CloseReason>("completed not_planned duplicate");
+    pin_words::<model::choices::Reaction>("eyes rocket thumbs_up confused");
     pin::<writer::Guard>(r#"{"part":"title","replaceable":["DIGEST"]}"#);
-    pin::<writer::Receipt>(r#"{"url":"address","comment":"issuecomment-1","number":2}"#);
-    pin_enum::<events::Effect>(&[
+    pin::<model::write::Receipt>(r#"{"url":"address","comment":"issuecomment-1","number":2}"#);
+    pin_enum::<model::write::Effect>(&[
         r#"{"created":"DIGEST"}"#,
         r#"{"wrote":["title","DIGEST"]}"#,
         r#"{"removed":"title"}"#,
@@ -193,15 +199,31 @@ fn the_instances_own_facts_keep_their_form() {
 /// A query finds these by their text, so not even a new field may change it.
 #[test]
 fn what_sql_compares_is_written_letter_for_letter() {
-    assert_eq!(write(&context::blocks::Held::default()), r#"{"blocks":{},"parts":[]}"#);
-    assert_eq!(write(&events::EventKind::Mention { stop: false }), r#"{"mention":{"stop":false}}"#);
+    assert_eq!(
+        write(&context::blocks::Held::default()),
+        r#"{"blocks":{},"parts":[]}"#
+    );
+    assert_eq!(
+        write(&events::EventKind::Mention { stop: false }),
+        r#"{"mention":{"stop":false}}"#
+    );
     let key = r#"[1,{"comment":"issuecomment-2"}]"#;
-    assert_eq!(write(&read::<context::ledger::Key>(key)), key);
+    assert_eq!(write(&read::<model::part::Key>(key)), key);
 }
 
 #[test]
 fn a_string_is_stored_bare_and_read_back_whatever_it_looks_like() {
-    for text in ["plain", "", "null", "7", "\"quoted\"", "{6F9619FF-8B86}", "[1]", "{}", r#"{"a":"b"}"#] {
+    for text in [
+        "plain",
+        "",
+        "null",
+        "7",
+        "\"quoted\"",
+        "{6F9619FF-8B86}",
+        "[1]",
+        "{}",
+        r#"{"a":"b"}"#,
+    ] {
         let id = agent_session::ProviderSessionId(text.into());
         assert_eq!(write(&id), text);
         assert_eq!(read::<Option<agent_session::ProviderSessionId>>(text), Some(id));
@@ -212,7 +234,10 @@ fn a_string_is_stored_bare_and_read_back_whatever_it_looks_like() {
 pub fn pin<T: Serialize + DeserializeOwned>(sample: &str) {
     let sample = sample.replace("DIGEST", DIGEST).replace("TIME", TIME);
     let written = write(&read::<T>(&sample));
-    assert!(includes(&parse(&written), &parse(&sample)), "{sample} is now written as {written}");
+    assert!(
+        includes(&parse(&written), &parse(&sample)),
+        "{sample} is now written as {written}"
+    );
 }
 
 /// For an enum whose variants have no fields.
@@ -246,16 +271,26 @@ fn pin_variants<T: Serialize + DeserializeOwned>(
     }
     let refusal = serde_json::from_value::<T>(unknown).err().unwrap().to_string();
     let (_, expected) = refusal.split_once("expected").unwrap();
-    let all: BTreeSet<_> = expected.split('`').skip(1).step_by(2).map(str::to_owned).collect();
-    assert_eq!(sampled, all, "each variant of {} needs a sample", std::any::type_name::<T>());
+    let all: BTreeSet<_> = expected
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .map(str::to_owned)
+        .collect();
+    assert_eq!(
+        sampled,
+        all,
+        "each variant of {} needs a sample",
+        std::any::type_name::<T>()
+    );
 }
 
 /// Whether `new` is `old`, apart from fields that were added since.
 fn includes(new: &Value, old: &Value) -> bool {
     match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(name, old)| new.get(name).is_some_and(|new| includes(new, old)))
-        }
+        (Value::Object(new), Value::Object(old)) => old
+            .iter()
+            .all(|(name, old)| new.get(name).is_some_and(|new| includes(new, old))),
         (Value::Array(new), Value::Array(old)) => {
             new.len() == old.len() && new.iter().zip(old).all(|(new, old)| includes(new, old))
         }
@@ -268,11 +303,16 @@ fn parse(text: &str) -> Value {
 }
 
 fn read<T: DeserializeOwned>(text: &str) -> T {
-    let column = Connection::open_in_memory().unwrap().query_row("SELECT ?", [text], |row| row.get(0));
+    let column = Connection::open_in_memory()
+        .unwrap()
+        .query_row("SELECT ?", [text], |row| row.get(0));
     let Coded(value) = column.unwrap_or_else(|error| panic!("{text} can no longer be read: {error}"));
     value
 }
 
 fn write(value: &impl Serialize) -> String {
-    Connection::open_in_memory().unwrap().query_row("SELECT ?", [Coded(value)], |row| row.get(0)).unwrap()
+    Connection::open_in_memory()
+        .unwrap()
+        .query_row("SELECT ?", [Coded(value)], |row| row.get(0))
+        .unwrap()
 }

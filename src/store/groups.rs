@@ -6,12 +6,12 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
+use crate::context::marker::{Marker, Purpose};
 use crate::group::step::Record;
-use crate::group::{Cause, Group, Moment, Phase, Severance, notice};
-use crate::ids::{Digest, Generation, ItemKind, ItemNumber};
-use crate::time::Time;
-use crate::writer::Write;
-use crate::writer::marker::{Marker, Purpose};
+use crate::group::{Cause, Group, Moment, Phase, Reset, notice};
+use crate::model::ids::{Digest, Generation, ItemKind, ItemNumber};
+use crate::model::time::Time;
+use crate::model::write::Write;
 
 const BUSY: &str = "granted OR unassign_at IS NOT NULL OR reset_at IS NOT NULL";
 
@@ -21,11 +21,16 @@ impl Tx<'_> {
     }
 
     pub fn record(&self, item: ItemNumber) -> Result<Option<Record>> {
-        let Some(group) = self.group(item)? else { return Ok(None) };
+        let Some(group) = self.group(item)? else {
+            return Ok(None);
+        };
         Ok(Some(Record {
             group,
             turn: self.live_turn(item)?,
-            reusable: self.value("SELECT id FROM provider_sessions WHERE item = ? AND reusable", [item])?,
+            reusable: self.value(
+                "SELECT id FROM provider_sessions WHERE item = ? AND reusable",
+                [item],
+            )?,
             unsteered: self.has_pending_mention(item)?,
         }))
     }
@@ -43,7 +48,10 @@ impl Tx<'_> {
     }
 
     pub fn is_busy(&self, item: ItemNumber) -> Result<bool> {
-        self.any(&format!("SELECT 1 FROM work_items WHERE item = ? AND ({BUSY})"), [item])
+        self.any(
+            &format!("SELECT 1 FROM work_items WHERE item = ? AND ({BUSY})"),
+            [item],
+        )
     }
 
     /// An attempt to run the group came to nothing.
@@ -56,7 +64,7 @@ impl Tx<'_> {
 
     pub fn expire(&self, item: ItemNumber) -> Result<()> {
         self.update_group(item, |group| match group.expire(self.now) {
-            Some(fence) => self.sever(item, Severance::Turn(fence)),
+            Some(fence) => self.reset(item, Reset::RunningTurn(fence)),
             None => Ok(()),
         })
     }
@@ -89,16 +97,27 @@ impl Tx<'_> {
     }
 
     pub fn previous_turn_end(&self, item: ItemNumber) -> Result<Option<Time>> {
-        self.value("SELECT ended_at FROM turns WHERE item = ? AND ended_at NOTNULL ORDER BY id DESC", [item])
+        self.value(
+            "SELECT ended_at FROM turns WHERE item = ? AND ended_at NOTNULL ORDER BY id DESC",
+            [item],
+        )
     }
 
     pub(super) fn latest_worktree(&self, item: ItemNumber) -> Result<Option<(PathBuf, PathBuf)>> {
-        self.row("SELECT source, path FROM worktrees WHERE item = ? ORDER BY generation DESC", [item], places)
+        self.row(
+            "SELECT source, path FROM worktrees WHERE item = ? ORDER BY generation DESC",
+            [item],
+            places,
+        )
     }
 
     pub(super) fn moment(&self, kind: ItemKind) -> Moment {
         let quiet = self.config.scheduler_for(kind).quiet_seconds.0;
-        Moment { now: self.now, quiet, retry: self.config.runtime.retry_seconds.0 }
+        Moment {
+            now: self.now,
+            quiet,
+            retry: self.config.runtime.retry_seconds.0,
+        }
     }
 
     /// The item's group, which is added as a dormant one if it is new.
@@ -120,7 +139,9 @@ impl Tx<'_> {
         item: ItemNumber,
         change: impl FnOnce(&mut Group) -> Result<()>,
     ) -> Result<()> {
-        let Some(mut group) = self.group(item)? else { return Ok(()) };
+        let Some(mut group) = self.group(item)? else {
+            return Ok(());
+        };
         change(&mut group)?;
         self.save_group(&mut group)
     }
@@ -133,9 +154,15 @@ impl Tx<'_> {
         group.reconcile(self.live_turn(item)?.is_some(), !self.batch(item)?.is_empty());
         if group.phase != Phase::Active {
             self.drop_events(item)?;
-            self.sever(item, Severance::Session)?;
+            self.reset(item, Reset::NextSession)?;
         }
-        let Group { block, brake, note, warnings, .. } = &*group;
+        let Group {
+            block,
+            brake,
+            note,
+            warnings,
+            ..
+        } = &*group;
         self.run(
             "UPDATE work_items SET changed_at = iif(phase = ?4, changed_at, ?16), item_state = ?2, generation = ?3,
                     phase = ?4, granted = ?5, paused = ?6, block = ?7, brake = ?8, failures = ?9, automatic_turns = ?10,
@@ -161,7 +188,10 @@ impl Tx<'_> {
                 group.stopped,
             ],
         )?;
-        self.nudge(Nudge::Group { item, busy: self.is_busy(item)? });
+        self.nudge(Nudge::Group {
+            item,
+            busy: self.is_busy(item)?,
+        });
         self.nudge(Nudge::Queue);
         self.announce(group)
     }
@@ -173,7 +203,11 @@ impl Tx<'_> {
         }
         let paragraphs = notice::paragraphs(group, self.config);
         let needed = !paragraphs.is_empty();
-        let text = if needed { paragraphs.join("\n\n") } else { notice::ALL_CLEAR.to_owned() };
+        let text = if needed {
+            paragraphs.join("\n\n")
+        } else {
+            notice::ALL_CLEAR.to_owned()
+        };
         let digest = Coded(needed.then(|| Digest::of(&text)));
         if self.run(
             "UPDATE work_items SET notice = ?2 WHERE item = ?1 AND notice IS NOT ?2",
@@ -183,7 +217,10 @@ impl Tx<'_> {
             return Ok(());
         }
         let marker = Marker::new(Purpose::Status);
-        let write = Write::Status { body: marker.sign("Braid", "status", &text), needed };
+        let write = Write::Status {
+            body: marker.sign("Braid", "status", &text),
+            needed,
+        };
         self.replace_status(group.item, &write, &marker)
     }
 }

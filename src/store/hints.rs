@@ -6,15 +6,14 @@ use rusqlite::params;
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::context::snapshot::Account;
 use crate::events::schedule::{DueRead, ReadPriority};
 use crate::events::triage::{Interest, triage};
-use crate::events::{Expected, Hint, Sign, Target};
-use crate::group::{Block, Cause, Fence, Phase, Severance};
-use crate::ids::{Digest, ItemNumber};
-use crate::queue::back_off;
+use crate::group::{Blocker, Cause, Fence, Phase, Reset};
+use crate::model::hint::{Expected, Hint, Sign, Target};
+use crate::model::ids::{Digest, ItemNumber};
+use crate::model::snapshot::Account;
+use crate::model::time::{Time, back_off};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
 
 /// How many idle items are reread each reconciliation, however many there are.
 const IDLE_READS: u32 = 2;
@@ -64,7 +63,14 @@ impl Tx<'_> {
             let mut check_sender = self.triage_hint(item, hint, trace)?;
             let linked = "SELECT pull FROM associations JOIN work_items ON item = pull WHERE issue = ? AND phase = 'active'";
             for pull in self.values(linked, [item])? {
-                check_sender |= self.triage_hint(pull, &Hint { summons: false, ..hint.clone() }, trace)?;
+                check_sender |= self.triage_hint(
+                    pull,
+                    &Hint {
+                        summons: false,
+                        ..hint.clone()
+                    },
+                    trace,
+                )?;
             }
             if check_sender {
                 self.want_sender_check(item, hint)?;
@@ -74,17 +80,24 @@ impl Tx<'_> {
     }
 
     pub fn hinted(&self, item: ItemNumber) -> Result<Hinted> {
-        let hint = self.row("SELECT arrivals, sender, trace FROM hints WHERE item = ?", [item], |row| {
-            Ok((row.get(0)?, coded(row, 1)?, coded(row, 2)?))
-        })?;
+        let hint = self.row(
+            "SELECT arrivals, sender, trace FROM hints WHERE item = ?",
+            [item],
+            |row| Ok((row.get(0)?, coded(row, 1)?, coded(row, 2)?)),
+        )?;
         let should_exist = hint.is_some()
-            || self.any("SELECT 1 FROM work_items WHERE item = ? AND phase != 'retired'", [item])?;
+            || self.any(
+                "SELECT 1 FROM work_items WHERE item = ? AND phase != 'retired'",
+                [item],
+            )?;
         let (arrivals, sender, trace) = hint.unwrap_or_default();
         let spare_arrivals = self.value("SELECT arrivals FROM spare_reads WHERE item = ?", [item])?;
         Ok(Hinted {
             arrivals,
             spare_arrivals: spare_arrivals.unwrap_or(0),
-            last_strangers_hint: self.value("SELECT max(id) FROM strangers_hints", [])?.unwrap_or(0),
+            last_strangers_hint: self
+                .value("SELECT max(id) FROM strangers_hints", [])?
+                .unwrap_or(0),
             sender,
             trace,
             should_exist: should_exist || spare_arrivals.is_some(),
@@ -98,14 +111,23 @@ impl Tx<'_> {
              ORDER BY max(due_at, ?1), is_urgent DESC, arrived_at LIMIT ?2",
             params![self.now, most],
             |row| {
-                let priority = if row.get(1)? { ReadPriority::Urgent } else { ReadPriority::Background };
-                Ok(DueRead { item: row.get(0)?, priority, summoned: row.get(2)?, due_at: row.get(3)? })
+                let priority = if row.get(1)? {
+                    ReadPriority::Urgent
+                } else {
+                    ReadPriority::Background
+                };
+                Ok(DueRead {
+                    item: row.get(0)?,
+                    priority,
+                    may_hold_request: row.get(2)?,
+                    due_at: row.get(3)?,
+                })
             },
         )?;
         reads.extend(self.rows(
             "SELECT item, due_at FROM spare_reads WHERE item NOT IN (SELECT item FROM hints) ORDER BY due_at LIMIT ?",
             [most],
-            |row| Ok(DueRead { item: row.get(0)?, priority: ReadPriority::Spare, summoned: false, due_at: row.get(1)? }),
+            |row| Ok(DueRead { item: row.get(0)?, priority: ReadPriority::Spare, may_hold_request: false, due_at: row.get(1)? }),
         )?);
         Ok(reads)
     }
@@ -154,7 +176,9 @@ impl Tx<'_> {
 
     /// The read is tried again later. `why` is fit to publish.
     pub fn read_failed(&self, item: ItemNumber, why: &str) -> Result<()> {
-        let attempts: u32 = self.value("SELECT attempts + 1 FROM hints WHERE item = ?", [item])?.unwrap_or(1);
+        let attempts: u32 = self
+            .value("SELECT attempts + 1 FROM hints WHERE item = ?", [item])?
+            .unwrap_or(1);
         self.run(
             "INSERT INTO hints (item, arrivals, urgent, arrived_at, due_at, attempts, error) VALUES (?1, 0, 0, ?2, ?3, ?4, ?5)
              ON CONFLICT DO UPDATE SET due_at = ?3, attempts = ?4, error = ?5",
@@ -177,7 +201,10 @@ impl Tx<'_> {
     pub fn end_back_offs(&self) -> Result<()> {
         self.nudge(Nudge::Producer);
         self.nudge(Nudge::Outbox);
-        self.run("UPDATE hints SET due_at = min(due_at, ?) WHERE attempts > 0", [self.now])?;
+        self.run(
+            "UPDATE hints SET due_at = min(due_at, ?) WHERE attempts > 0",
+            [self.now],
+        )?;
         self.run(
             "UPDATE write_intents SET not_before = min(not_before, ?) WHERE payload IS NOT NULL",
             [self.now],
@@ -190,10 +217,17 @@ impl Tx<'_> {
         self.run("DELETE FROM hints WHERE item = ?", [item])?;
         self.run("DELETE FROM spare_reads WHERE item = ?", [item])?;
         // There is nowhere left to put a status comment.
-        self.run("UPDATE work_items SET notice = NULL, status_comment = NULL WHERE item = ?", [item])?;
+        self.run(
+            "UPDATE work_items SET notice = NULL, status_comment = NULL WHERE item = ?",
+            [item],
+        )?;
         self.update_group(item, |group| {
-            group.rest(if group.phase == Phase::Dormant { Phase::Dormant } else { Phase::Retired });
-            self.sever(item, Severance::Turn(Fence::Gone))
+            group.rest(if group.phase == Phase::Dormant {
+                Phase::Dormant
+            } else {
+                Phase::Retired
+            });
+            self.reset(item, Reset::RunningTurn(Fence::Gone))
         })
     }
 
@@ -206,11 +240,20 @@ impl Tx<'_> {
     ) -> Result<()> {
         self.forget_read_mentions(item, hinted.last_strangers_hint)?;
         self.spare_read_done(item, hinted.spare_arrivals)?;
-        let hint =
-            self.row("SELECT arrivals, expected, arrived_at FROM hints WHERE item = ?", [item], |row| {
-                Ok((row.get::<_, u32>(0)?, coded::<Vec<Expected>>(row, 1)?, row.get::<_, Time>(2)?))
-            })?;
-        let Some((arrivals, mut expected, arrived_at)) = hint else { return Ok(()) };
+        let hint = self.row(
+            "SELECT arrivals, expected, arrived_at FROM hints WHERE item = ?",
+            [item],
+            |row| {
+                Ok((
+                    row.get::<_, u32>(0)?,
+                    coded::<Vec<Expected>>(row, 1)?,
+                    row.get::<_, Time>(2)?,
+                ))
+            },
+        )?;
+        let Some((arrivals, mut expected, arrived_at)) = hint else {
+            return Ok(());
+        };
         let unanswered = arrivals.saturating_sub(hinted.arrivals);
         let waited = self.now.since(arrived_at);
         let may_be_lagging = unanswered > 0 || waited < self.config.github.list_lag_seconds.0;
@@ -218,7 +261,11 @@ impl Tx<'_> {
         if unanswered == 0 && expected.is_empty() {
             return self.run("DELETE FROM hints WHERE item = ?", [item]).map(drop);
         }
-        let due_at = if unanswered > 0 { self.now } else { self.now + (waited / 2).max(LAG_WAIT) };
+        let due_at = if unanswered > 0 {
+            self.now
+        } else {
+            self.now + (waited / 2).max(LAG_WAIT)
+        };
         self.nudge(Nudge::Producer);
         self.run(
             "UPDATE hints SET arrivals = ?, expected = ?, due_at = ?, attempts = 0, error = NULL WHERE item = ?",
@@ -243,7 +290,11 @@ impl Tx<'_> {
 
     /// Asks for the read that the hint is worth to `item`. Returns whether its sender is to be looked up.
     fn triage_hint(&self, item: ItemNumber, hint: &Hint, trace: Option<&TraceParent>) -> Result<bool> {
-        let verdict = triage(hint, self.classify_sender(hint.sender.as_ref())?, self.interest(item)?);
+        let verdict = triage(
+            hint,
+            self.classify_sender(hint.sender.as_ref())?,
+            self.interest(item)?,
+        );
         match verdict.read {
             Some(ReadPriority::Spare) => self.want_spare_read(item, hint)?,
             Some(priority) => self.want_read(item, hint, priority, trace)?,
@@ -260,7 +311,11 @@ impl Tx<'_> {
         let followed = "SELECT 1 FROM work_items WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
                         UNION ALL SELECT 1 FROM hints WHERE item = ?1
                         UNION ALL SELECT 1 FROM spare_reads WHERE item = ?1 AND repeat_at IS NOT NULL";
-        Ok(if self.any(followed, [item])? { Interest::Followed } else { Interest::Unfollowed })
+        Ok(if self.any(followed, [item])? {
+            Interest::Followed
+        } else {
+            Interest::Unfollowed
+        })
     }
 
     fn want_read(
@@ -271,8 +326,12 @@ impl Tx<'_> {
         trace: Option<&TraceParent>,
     ) -> Result<()> {
         let is_urgent = priority == ReadPriority::Urgent;
-        let summoned = is_urgent && hint.summons;
-        let summoner = if summoned { hint.sender.as_ref() } else { None };
+        let may_hold_request = is_urgent && hint.summons;
+        let requester = if may_hold_request {
+            hint.sender.as_ref()
+        } else {
+            None
+        };
         let stored = self.value("SELECT expected FROM hints WHERE item = ?", [item])?;
         let mut expected: Vec<Expected> = stored.map_or(Vec::new(), |Coded(expected)| expected);
         if let Some(newest) = hint.expect {
@@ -287,7 +346,7 @@ impl Tx<'_> {
              ON CONFLICT DO UPDATE SET arrivals = arrivals + 1, urgent = urgent OR ?2, sender = coalesce(?3, sender),
                 trace = coalesce(?4, trace), arrived_at = ?5, due_at = iif(attempts = 0 OR ?2, min(due_at, ?5), due_at),
                 pressing = pressing OR ?6, expected = ?7",
-            params![item, summoned, Coded(summoner), Coded(trace), self.now, is_urgent, Coded(expected)],
+            params![item, may_hold_request, Coded(requester), Coded(trace), self.now, is_urgent, Coded(expected)],
         )?;
         self.nudge(Nudge::Producer);
         Ok(())
@@ -309,6 +368,6 @@ impl Tx<'_> {
     }
 }
 
-fn is_unreadable(block: &Block) -> bool {
+fn is_unreadable(block: &Blocker) -> bool {
     matches!(block.cause, Cause::Unreadable(_))
 }

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Coded, coded};
 use super::migrations::{self, Migrated};
 use super::{Database, Error, Result, Tx};
-use crate::ids::Generation;
-use crate::time::Time;
+use crate::model::ids::Generation;
+use crate::model::time::Time;
 
 #[derive(Debug)]
 pub struct Lease {
@@ -51,7 +51,9 @@ impl Database {
     }
 
     fn acquire(&mut self) -> Result<Lease> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let tx = Tx::new(&transaction, &self.config);
         let mut generation = Generation(1);
         if let Some((last, owner, expires_at)) = tx.last_lease()? {
@@ -63,7 +65,11 @@ impl Database {
         }
         let host = nix::unistd::gethostname()
             .map_or("this machine".into(), |name| name.to_string_lossy().into_owned());
-        let owner = Owner { pid: std::process::id(), host, since: tx.now };
+        let owner = Owner {
+            pid: std::process::id(),
+            host,
+            since: tx.now,
+        };
         let alive = tx.lock(generation)?.ok_or(Error::LeaseLost)?;
         let expires_at = tx.now + tx.config.runtime.lease_seconds.0;
         tx.run(
@@ -71,7 +77,10 @@ impl Database {
             params![generation, Coded(owner), expires_at],
         )?;
         transaction.commit()?;
-        Ok(Lease { generation, _alive: alive })
+        Ok(Lease {
+            generation,
+            _alive: alive,
+        })
     }
 }
 
@@ -88,7 +97,10 @@ impl Tx<'_> {
     }
 
     pub(super) fn check_lease(&self, lease: &Lease) -> Result<()> {
-        let current = self.any("SELECT 1 FROM owner_leases WHERE generation = ?", [lease.generation])?;
+        let current = self.any(
+            "SELECT 1 FROM owner_leases WHERE generation = ?",
+            [lease.generation],
+        )?;
         if current { Ok(()) } else { Err(Error::LeaseLost) }
     }
 
@@ -98,7 +110,9 @@ impl Tx<'_> {
     }
 
     fn lock_file(&self, generation: Generation) -> PathBuf {
-        self.config.database_dir().join(format!("owner-{generation}.lock"))
+        self.config
+            .database_dir()
+            .join(format!("owner-{generation}.lock"))
     }
 
     /// `None` if a living process has it.

@@ -6,7 +6,7 @@ use rusqlite::params;
 
 use super::columns::{Coded, coded};
 use super::{Observed, Result, Tx};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 use crate::writer::authority::LinkMaker;
 
 impl Tx<'_> {
@@ -24,8 +24,11 @@ impl Tx<'_> {
         let description_is_trusted = authorship.opened_by_trusted && authorship.described_by_trusted_person;
         for link in &pull.links {
             let Some(issue) = link.number else { continue };
-            let maker =
-                LinkMaker::of(link.manual, earlier.get(&issue).copied().flatten(), description_is_trusted);
+            let maker = LinkMaker::of(
+                link.manual,
+                earlier.get(&issue).copied().flatten(),
+                description_is_trusted,
+            );
             self.run(
                 "INSERT OR IGNORE INTO associations (issue, pull, maker) VALUES (?, ?, ?)",
                 params![issue, item.number, Coded(maker)],

@@ -7,12 +7,20 @@ use serde::Serialize;
 
 use super::connect::read_only;
 use super::{Database, Error, Result};
-use crate::ids::Digest;
-use crate::time::Time;
+use crate::model::ids::Digest;
+use crate::model::time::Time;
 
 const MIGRATIONS: &[Migration] = &[
-    Migration { version: 1, name: "initial", sql: include_str!("../../migrations/0001_initial.sql") },
-    Migration { version: 2, name: "groups", sql: include_str!("../../migrations/0002_groups.sql") },
+    Migration {
+        version: 1,
+        name: "initial",
+        sql: include_str!("../../migrations/0001_initial.sql"),
+    },
+    Migration {
+        version: 2,
+        name: "groups",
+        sql: include_str!("../../migrations/0002_groups.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 
@@ -41,7 +49,10 @@ pub struct Migrated {
 /// Checks the database's integrity and format without changing it.
 pub fn inspect(file: &Path) -> Result<Inspection> {
     let Some(connection) = read_only(file)? else {
-        return Ok(Inspection { version: 0, pending: MIGRATIONS });
+        return Ok(Inspection {
+            version: 0,
+            pending: MIGRATIONS,
+        });
     };
     let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if verdict != "ok" {
@@ -49,7 +60,10 @@ pub fn inspect(file: &Path) -> Result<Inspection> {
         return Err(rusqlite::Error::SqliteFailure(code, Some(verdict.replace('\n', " "))).into());
     }
     let version = verify(&connection)?;
-    Ok(Inspection { version, pending: &MIGRATIONS[version as usize..] })
+    Ok(Inspection {
+        version,
+        pending: &MIGRATIONS[version as usize..],
+    })
 }
 
 /// The database's version, if this binary can use it.
@@ -59,18 +73,29 @@ pub(super) fn verify(connection: &Connection) -> Result<u32> {
 
 fn verify_against(connection: &Connection, migrations: &[Migration]) -> Result<u32> {
     // Not `table_exists`, which answers from a cache and misses what another process has just created.
-    if !connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'schema_migrations'")?.exists([])? {
+    if !connection
+        .prepare("SELECT 1 FROM sqlite_schema WHERE name = 'schema_migrations'")?
+        .exists([])?
+    {
         return Ok(0);
     }
     let mut statement =
         connection.prepare("SELECT version, checksum FROM schema_migrations ORDER BY version")?;
-    let applied: Vec<(u32, String)> =
-        statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let (found, known) = (applied.last().map_or(0, |(version, _)| *version), migrations.len() as u32);
+    let applied: Vec<(u32, String)> = statement
+        .query_map([], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+    let (found, known) = (
+        applied.last().map_or(0, |(version, _)| *version),
+        migrations.len() as u32,
+    );
     if found > known {
         return Err(Error::Newer { found, known });
     }
-    match applied.iter().zip(migrations).find(|(row, ours)| **row != (ours.version, ours.checksum())) {
+    match applied
+        .iter()
+        .zip(migrations)
+        .find(|(row, ours)| **row != (ours.version, ours.checksum()))
+    {
         Some((_, changed)) => Err(Error::Checksum(changed.version)),
         None => Ok(found),
     }
@@ -105,11 +130,20 @@ fn apply(connection: &mut Connection, file: &Path, migrations: &'static [Migrati
         transaction.execute_batch(migration.sql)?;
         transaction.execute(
             "INSERT INTO schema_migrations VALUES (?, ?, ?, ?)",
-            params![migration.version, migration.name, migration.checksum(), Time::now()],
+            params![
+                migration.version,
+                migration.name,
+                migration.checksum(),
+                Time::now()
+            ],
         )?;
         transaction.commit()?;
     }
-    Ok(Migrated { version: migrations.len() as u32, applied: pending, backup })
+    Ok(Migrated {
+        version: migrations.len() as u32,
+        applied: pending,
+        backup,
+    })
 }
 
 impl Migration {
@@ -123,10 +157,21 @@ impl Migration {
 mod tests {
     use super::*;
 
-    const FIRST: Migration =
-        Migration { version: 1, name: "a", sql: "CREATE TABLE a (x); INSERT INTO a VALUES (7)" };
-    const SECOND: Migration = Migration { version: 2, name: "b", sql: "ALTER TABLE a RENAME TO b" };
-    const BROKEN: Migration = Migration { version: 2, name: "b", sql: "DROP TABLE a; nonsense" };
+    const FIRST: Migration = Migration {
+        version: 1,
+        name: "a",
+        sql: "CREATE TABLE a (x); INSERT INTO a VALUES (7)",
+    };
+    const SECOND: Migration = Migration {
+        version: 2,
+        name: "b",
+        sql: "ALTER TABLE a RENAME TO b",
+    };
+    const BROKEN: Migration = Migration {
+        version: 2,
+        name: "b",
+        sql: "DROP TABLE a; nonsense",
+    };
 
     #[test]
     fn a_later_migration_is_backed_up_first_and_a_failed_one_changes_nothing() {
@@ -141,7 +186,10 @@ mod tests {
         assert!(apply(&mut connection, &file, &[FIRST, BROKEN]).is_err());
         assert_eq!(x(&connection, "a"), Ok(7));
 
-        let backup = apply(&mut connection, &file, &[FIRST, SECOND]).unwrap().backup.unwrap();
+        let backup = apply(&mut connection, &file, &[FIRST, SECOND])
+            .unwrap()
+            .backup
+            .unwrap();
         assert_eq!(x(&connection, "b"), Ok(7));
         assert_eq!(x(&Connection::open(backup).unwrap(), "a"), Ok(7));
     }

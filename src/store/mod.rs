@@ -36,7 +36,7 @@ use self::clock::ClockReading;
 pub use self::hints::{Hinted, Sweep};
 pub use self::lease::{Lease, Owner};
 pub use self::migrations::inspect;
-pub use self::observations::{Observed, Recollection};
+pub use self::observations::{Observed, PriorState};
 pub use self::outbox::{Clearance, Intent, NextWrite};
 pub use self::retention::StaleWorktree;
 pub use self::screening::SenderCheck;
@@ -44,8 +44,8 @@ pub use self::settings::Origin;
 pub use self::turns::{Claim, Claimed, Offer};
 pub use self::writes::{Author, Outcome, Proposal, Recorded};
 use crate::config::Config;
-use crate::ids::ItemNumber;
-use crate::time::Time;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -123,7 +123,9 @@ impl Database {
 
     /// Opens the database for a query while Braid may or may not be serving. `None` if it has never served.
     pub fn peek(config: Arc<Config>) -> Result<Option<Self>> {
-        let Some(connection) = connect::read_only(&config.database_file())? else { return Ok(None) };
+        let Some(connection) = connect::read_only(&config.database_file())? else {
+            return Ok(None);
+        };
         match migrations::verify(&connection)? {
             0 => Ok(None),
             migrations::LATEST => Ok(Some(Self::new(connection, config))),
@@ -136,8 +138,10 @@ impl Database {
     pub fn catch_up(&mut self, lease: &Lease) -> Result<BTreeSet<Nudge>> {
         let clock = ClockReading::now();
         let jump = clock.jump_since(self.clock);
-        let version =
-            self.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        let version = self
+            .connection
+            .prepare_cached("PRAGMA data_version")?
+            .query_row([], |row| row.get(0))?;
         let is_checked = self.checked_version == Some(version);
         let mut nudges = BTreeSet::new();
         if jump.is_some() || !is_checked {
@@ -172,7 +176,9 @@ impl Database {
         lease: &Lease,
         change: impl FnOnce(&Tx) -> Result<T>,
     ) -> Result<(T, BTreeSet<Nudge>)> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let tx = Tx::new(&transaction, &self.config);
         tx.check_lease(lease)?;
         let (value, nudges) = (change(&tx)?, tx.nudges.take());
@@ -181,13 +187,23 @@ impl Database {
     }
 
     fn new(connection: Connection, config: Arc<Config>) -> Self {
-        Self { connection, config, checked_version: None, clock: ClockReading::now() }
+        Self {
+            connection,
+            config,
+            checked_version: None,
+            clock: ClockReading::now(),
+        }
     }
 }
 
 impl<'a> Tx<'a> {
     fn new(connection: &'a Connection, config: &'a Config) -> Self {
-        Self { connection, config, now: Time::now(), nudges: RefCell::default() }
+        Self {
+            connection,
+            config,
+            now: Time::now(),
+            nudges: RefCell::default(),
+        }
     }
 
     fn nudge(&self, nudge: Nudge) {
@@ -205,7 +221,11 @@ impl<'a> Tx<'a> {
         params: impl Params,
         map: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, map).optional()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(params, map)
+            .optional()?)
     }
 
     fn rows<T>(
@@ -214,7 +234,11 @@ impl<'a> Tx<'a> {
         params: impl Params,
         map: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, map)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(params, map)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 
     /// The first column of the first row; `None` if there is no row, or it is null.

@@ -10,25 +10,26 @@ use rusqlite::params;
 use super::columns::{Coded, coded};
 use super::{Hinted, Result, Tx};
 use crate::context::blocks::Fit;
-use crate::context::ledger::{Key, Ledger, Part, Standing};
-use crate::context::snapshot::{Account, Snapshot};
+use crate::context::ledger::{Ledger, Visibility};
 use crate::context::trust::Admission;
-use crate::events::{Insiders, Observation, Trace};
+use crate::events::{Insiders, Observation, PastWrite};
 use crate::group::{Cause, Group, Warning};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::part::{Key, Part};
+use crate::model::snapshot::{Account, Snapshot};
+use crate::model::time::Time;
+use crate::model::write::{Receipt, WriteState};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
-use crate::writer::{Receipt, WriteState};
 
 /// Room for the difference between this machine's clock and GitHub's.
 const SKEW: Duration = Duration::from_secs(3600);
 
 /// What the Store knows that bears on a snapshot.
 #[derive(Debug, Default)]
-pub struct Recollection {
+pub struct PriorState {
     pub ledger: Ledger,
     pub revision: u32,
-    pub traces: Vec<Trace>,
+    pub past_writes: Vec<PastWrite>,
     /// Every account that Braid has written as.
     pub accounts: BTreeSet<Account>,
     pub inherited: BTreeMap<ItemNumber, Admission>,
@@ -52,12 +53,14 @@ pub struct Observed {
 
 impl Tx<'_> {
     /// Called after the read, so that every write that it can have seen is among the traces.
-    pub fn recall(&self, snapshot: &Snapshot, began_at: Time) -> Result<Recollection> {
+    pub fn prior_state(&self, snapshot: &Snapshot, began_at: Time) -> Result<PriorState> {
         let item = snapshot.item.number;
-        let read_at: Time =
-            self.value("SELECT read_at FROM work_items WHERE item = ?", [item])?.unwrap_or_default();
-        let (since, accounts) =
-            self.origin()?.map_or((self.now, BTreeSet::new()), |origin| (origin.since, origin.accounts));
+        let read_at: Time = self
+            .value("SELECT read_at FROM work_items WHERE item = ?", [item])?
+            .unwrap_or_default();
+        let (since, accounts) = self.origin()?.map_or((self.now, BTreeSet::new()), |origin| {
+            (origin.since, origin.accounts)
+        });
         let (ledger, revision) = match self.ledger(item)? {
             Some(stored) => stored,
             None => {
@@ -66,23 +69,27 @@ impl Tx<'_> {
                 (Ledger::starting(since.max(forgotten)), 0)
             }
         };
-        let mut recollection = Recollection {
+        let mut prior = PriorState {
             ledger,
             revision,
             accounts,
             insiders: self.insiders()?,
             dismissed: self.dismissed_mentions(item)?,
             worktree: self.latest_worktree(item)?,
-            ..Recollection::default()
+            ..PriorState::default()
         };
         for issue in &snapshot.linked {
             let admission = self.value("SELECT admission FROM ledgers WHERE item = ?", [issue.number])?;
-            recollection.inherited.extend(admission.map(|Coded(admission)| (issue.number, admission)));
+            prior
+                .inherited
+                .extend(admission.map(|Coded(admission)| (issue.number, admission)));
         }
         for target in snapshot.items() {
-            recollection.traces.extend(self.traces(item, target.number, read_at, began_at)?);
+            prior
+                .past_writes
+                .extend(self.past_writes(item, target.number, read_at, began_at)?);
         }
-        Ok(recollection)
+        Ok(prior)
     }
 
     /// Commits the new ledger, its events and any fence together. `None` if another read committed first.
@@ -92,13 +99,26 @@ impl Tx<'_> {
         hinted: &Hinted,
         trace: Option<&TraceParent>,
     ) -> Result<Option<u32>> {
-        let Observed { snapshot, observation, began_at, .. } = observed;
+        let Observed {
+            snapshot,
+            observation,
+            began_at,
+            ..
+        } = observed;
         let item = &snapshot.item;
         self.ensure_group(item.number, item.kind())?;
-        let Some(revision) = self.save_ledger(observed)? else { return Ok(None) };
+        let Some(revision) = self.save_ledger(observed)? else {
+            return Ok(None);
+        };
         self.run(
             "UPDATE work_items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
-            params![Coded(&item.node), item.url, Coded(&observation.ledger.head), began_at, item.number],
+            params![
+                Coded(&item.node),
+                item.url,
+                Coded(&observation.ledger.head),
+                began_at,
+                item.number
+            ],
         )?;
         self.save_links(observed)?;
         self.confirm_writes(item.number, &observation.markers)?;
@@ -110,28 +130,38 @@ impl Tx<'_> {
         // A write that has just ended may have left the group a note, so it is loaded only now.
         let mut group = self.ensure_group(item.number, item.kind())?;
         group.item_state = item.state;
-        let held = if observation.changes.is_empty() { Vec::new() } else { self.held(item.number)? };
+        let held = if observation.changes.is_empty() {
+            Vec::new()
+        } else {
+            self.held(item.number)?
+        };
         for change in &observation.changes {
             let is_held = held.iter().any(|held| {
                 change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
             });
             self.deliver(&mut group, change, is_held, trace)?;
         }
-        self.appraise(&mut group, observation);
+        self.lift_disproved(&mut group, observation);
         self.save_group(&mut group)?;
 
-        self.read_done(item.number, hinted, |expected| expected.is_met(snapshot, &observation.ledger))?;
+        self.read_done(item.number, hinted, |expected| {
+            expected.is_met(snapshot, observation.ledger.assigned_at)
+        })?;
         Ok(Some(revision))
     }
 
     pub(super) fn ledger(&self, item: ItemNumber) -> Result<Option<(Ledger, u32)>> {
-        self.row("SELECT ledger, revision FROM ledgers WHERE item = ?", [item], |row| {
-            Ok((coded(row, 0)?, row.get(1)?))
-        })
+        self.row(
+            "SELECT ledger, revision FROM ledgers WHERE item = ?",
+            [item],
+            |row| Ok((coded(row, 0)?, row.get(1)?)),
+        )
     }
 
     pub(super) fn revision(&self, item: ItemNumber) -> Result<u32> {
-        Ok(self.value("SELECT revision FROM ledgers WHERE item = ?", [item])?.unwrap_or(0))
+        Ok(self
+            .value("SELECT revision FROM ledgers WHERE item = ?", [item])?
+            .unwrap_or(0))
     }
 
     fn save_ledger(&self, observed: &Observed) -> Result<Option<u32>> {
@@ -149,7 +179,7 @@ impl Tx<'_> {
 
     /// Lifts the blocks and warnings that this read disproves. Only a turn raises a warning, because an outsider can
     /// grow Context or change a description, and must not cause a comment by doing so.
-    fn appraise(&self, group: &mut Group, observation: &Observation) {
+    fn lift_disproved(&self, group: &mut Group, observation: &Observation) {
         let (fit, warnings) = self.warnings(group, observation);
         group.warnings.retain(|warning| warnings.contains(warning));
         let lifted = group.block.take_if(|block| match block.cause {
@@ -164,27 +194,31 @@ impl Tx<'_> {
 
     pub(super) fn warnings(&self, group: &Group, observation: &Observation) -> (Fit, Vec<Warning>) {
         let profile = self.config.profile_for(group.kind);
-        let fit =
-            profile.map_or(Fit::Fits, |p| observation.context.fit(p.context_bytes, p.context_soft_ratio));
+        let fit = profile.map_or(Fit::Fits, |p| {
+            observation.context.fit(p.context_bytes, p.context_soft_ratio)
+        });
         let mut warnings = Vec::new();
         if let Fit::Tight(size) = &fit {
             warnings.push(Warning::NearLimit { limit: size.limit });
         }
-        let description = observation.ledger.entries.get(&Key(group.item, Part::Description));
-        if description.is_some_and(|entry| entry.standing == Standing::Withheld) {
+        let description = observation
+            .ledger
+            .entries
+            .get(&Key(group.item, Part::Description));
+        if description.is_some_and(|entry| entry.visibility == Visibility::Withheld) {
             warnings.push(Warning::DescriptionWithheld);
         }
         (fit, warnings)
     }
 
     /// The writes to `target` that `reader`'s group may see for the first time, and all that created a comment.
-    fn traces(
+    fn past_writes(
         &self,
         reader: ItemNumber,
         target: ItemNumber,
         last_read: Time,
         began_at: Time,
-    ) -> Result<Vec<Trace>> {
+    ) -> Result<Vec<PastWrite>> {
         let lag = self.config.github.list_lag_seconds.0;
         self.rows(
             "SELECT author, effects, receipt, state, changed_at, verb IN ('comment', 'reply') AS creates FROM write_intents
@@ -195,7 +229,7 @@ impl Tx<'_> {
             |row| {
                 let (receipt, state): (Receipt, WriteState) = (coded(row, "receipt")?, coded(row, "state")?);
                 let (at, creates): (Time, bool) = (row.get("changed_at")?, row.get("creates")?);
-                Ok(Trace {
+                Ok(PastWrite {
                     own: row.get::<_, Option<ItemNumber>>("author")? == Some(reader),
                     item: target,
                     effects: coded(row, "effects")?,

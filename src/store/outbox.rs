@@ -6,17 +6,18 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::context::ledger::{Key, Ledger, Part};
-use crate::events::{Change, Effect, EventKind, Hint, Target};
+use crate::context::ledger::Ledger;
+use crate::events::{Change, EventKind};
 use crate::group::{Fence, Note, Phase};
-use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, TurnId, WriteId};
-use crate::queue::HOUR;
+use crate::model::hint::{Hint, Target};
+use crate::model::ids::{CommentId, Digest, ItemKind, ItemNumber, TurnId, WriteId};
+use crate::model::part::{Key, Part};
+use crate::model::time::{HOUR, Time};
+use crate::model::write::{Class, Effect, HeadUse, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
-use crate::writer::branch::HeadUse;
+use crate::writer::Guard;
 use crate::writer::lifecycle::{CONFLICT, Clock, LastCheck, Sent, Transition, Unsettled};
 use crate::writer::pacing::{Candidate, Lane, Next, Pacing};
-use crate::writer::{Class, Guard, Receipt, Write, WriteState};
 
 /// A write that has not settled, as it is stored.
 #[derive(Clone, Debug)]
@@ -98,7 +99,11 @@ impl Tx<'_> {
     }
 
     pub fn drop_reaction(&self, id: WriteId) -> Result<()> {
-        self.settle(id, WriteState::Superseded, Some("it was outdated before it could be sent"))
+        self.settle(
+            id,
+            WriteState::Superseded,
+            Some("it was outdated before it could be sent"),
+        )
     }
 
     /// If writes wait because the hour's budget is spent, when they go on.
@@ -138,10 +143,16 @@ impl Tx<'_> {
         };
         match &sent {
             Sent::Unanswered(_) => {
-                self.run("UPDATE write_intents SET unanswered = unanswered + 1 WHERE id = ?", [id])?;
+                self.run(
+                    "UPDATE write_intents SET unanswered = unanswered + 1 WHERE id = ?",
+                    [id],
+                )?;
             }
             Sent::StatusDeleted => {
-                self.run("UPDATE work_items SET status_comment = NULL WHERE item = ?", [intent.item])?;
+                self.run(
+                    "UPDATE work_items SET status_comment = NULL WHERE item = ?",
+                    [intent.item],
+                )?;
             }
             Sent::Replaced(write) => {
                 self.run(
@@ -159,18 +170,28 @@ impl Tx<'_> {
         let Some(intent) = self.intent_in(id, WriteState::Uncertain)? else {
             return Ok(());
         };
-        self.advance(&intent, intent.progress.after_looking(looked_at, self.write_clock()))
+        self.advance(
+            &intent,
+            intent.progress.after_looking(looked_at, self.write_clock()),
+        )
     }
 
     /// The read that must precede the write failed.
     pub fn write_unverified(&self, id: WriteId, why: &str) -> Result<()> {
-        let Some(intent) = self.intent(id)? else { return Ok(()) };
-        self.advance(&intent, intent.progress.after_failed_read(why, self.write_clock()))
+        let Some(intent) = self.intent(id)? else {
+            return Ok(());
+        };
+        self.advance(
+            &intent,
+            intent.progress.after_failed_read(why, self.write_clock()),
+        )
     }
 
     /// The read that must precede the write found its item gone.
     pub fn write_has_no_item(&self, id: WriteId, why: &str) -> Result<()> {
-        let Some(intent) = self.intent(id)? else { return Ok(()) };
+        let Some(intent) = self.intent(id)? else {
+            return Ok(());
+        };
         self.advance(&intent, intent.progress.after_item_gone(why))
     }
 
@@ -200,9 +221,10 @@ impl Tx<'_> {
     /// those that served the same events again and were told not to repeat it.
     pub(super) fn revoke_writes(&self, author: ItemNumber, fence: Fence) -> Result<Vec<TurnId>> {
         let mut turns = Vec::new();
-        for id in
-            self.values("SELECT id FROM write_intents WHERE payload IS NOT NULL AND author = ?", [author])?
-        {
+        for id in self.values(
+            "SELECT id FROM write_intents WHERE payload IS NOT NULL AND author = ?",
+            [author],
+        )? {
             let Some(intent) = self.intent(id)?.filter(|intent| !intent.progress.must_finish()) else {
                 continue;
             };
@@ -279,7 +301,11 @@ impl Tx<'_> {
             "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?",
             params![self.now - HOUR, self.now, github.writes_per_hour],
         )?;
-        Ok(ask(&Pacing { sent: &sent, github, now: self.now }))
+        Ok(ask(&Pacing {
+            sent: &sent,
+            github,
+            now: self.now,
+        }))
     }
 
     fn apply(&self, intent: &Intent, receipt: Option<Receipt>) -> Result<()> {
@@ -327,16 +353,20 @@ impl Tx<'_> {
     fn adopt(&self, pull: ItemNumber, url: &str, head: &str, intent: &Intent) -> Result<()> {
         let mut group = self.ensure_group(pull, ItemKind::Pr)?;
         // A mention may have activated it while the write was unconfirmed, and it still has to be told its task.
-        let is_new =
-            !self.any("SELECT 1 FROM work_items WHERE item = ? AND origin = ?", [pull, intent.item])?;
+        let is_new = !self.any(
+            "SELECT 1 FROM work_items WHERE item = ? AND origin = ?",
+            [pull, intent.item],
+        )?;
         self.run(
             "UPDATE work_items SET origin = ?, branch = ?, url = ? WHERE item = ?",
             params![intent.item, head, url, pull],
         )?;
         if is_new || group.phase != Phase::Active {
-            group.item_state = crate::context::snapshot::State::Open;
-            let change =
-                Change::new(EventKind::Assign, format!("#{pull} opened to implement #{}", intent.item));
+            group.item_state = crate::model::snapshot::State::Open;
+            let change = Change::new(
+                EventKind::Assign,
+                format!("#{pull} opened to implement #{}", intent.item),
+            );
             self.deliver(&mut group, &change, false, intent.trace.as_ref())?;
         }
         self.save_group(&mut group)
@@ -344,15 +374,22 @@ impl Tx<'_> {
 
     /// The session holds the text that it is writing, whether or not an answer comes.
     fn hold_written(&self, intent: &Intent) -> Result<()> {
-        let written = intent.progress.write.effects().into_iter().filter_map(|effect| match effect {
-            Effect::Wrote(part, source) => Some((part, source)),
-            _ => None,
-        });
+        let written = intent
+            .progress
+            .write
+            .effects()
+            .into_iter()
+            .filter_map(|effect| match effect {
+                Effect::Wrote(part, source) => Some((part, source)),
+                _ => None,
+            });
         self.hold_parts(intent, written)
     }
 
     fn hold_parts(&self, intent: &Intent, parts: impl Iterator<Item = (Part, Digest)>) -> Result<()> {
-        let parts: Vec<_> = parts.map(|(part, source)| (Key(intent.item, part), source)).collect();
+        let parts: Vec<_> = parts
+            .map(|(part, source)| (Key(intent.item, part), source))
+            .collect();
         match self.value("SELECT session FROM turns WHERE id = ?", [intent.turn])? {
             Some(session) if !parts.is_empty() => self.hold(session, parts),
             _ => Ok(()),

@@ -10,8 +10,9 @@ use super::{Result, Tx};
 use crate::agent_session::Usage;
 use crate::events::EventKind;
 use crate::group::{Fence, Group, notice};
-use crate::ids::{ItemKind, ItemNumber, TurnId};
-use crate::queue::{DAY, Verdict};
+use crate::model::ids::{ItemKind, ItemNumber, TurnId};
+use crate::model::time::DAY;
+use crate::queue::Verdict;
 use crate::status::{EventLine, GroupLine, Instance, Item, TurnLine, WorktreeLine, WriteLine};
 
 const RECENT: u32 = 20;
@@ -21,11 +22,16 @@ impl Tx<'_> {
     pub fn instance_report(&self) -> Result<Instance> {
         let verdicts = self.verdicts_by_item()?;
         let groups = self.rows("SELECT * FROM work_items WHERE phase != 'dormant'", [], group)?;
-        let mut groups =
-            groups.iter().map(|group| self.group_line(group, &verdicts)).collect::<Result<Vec<_>>>()?;
+        let mut groups = groups
+            .iter()
+            .map(|group| self.group_line(group, &verdicts))
+            .collect::<Result<Vec<_>>>()?;
         groups.sort_by_key(|line| (line.state, std::cmp::Reverse(line.item)));
-        let today =
-            self.row(&format!("SELECT {SPENT} FROM turns WHERE started_at > ?"), [self.now - DAY], spent)?;
+        let today = self.row(
+            &format!("SELECT {SPENT} FROM turns WHERE started_at > ?"),
+            [self.now - DAY],
+            spent,
+        )?;
         let (turns_today, tokens_today) = today.unwrap_or_default();
         Ok(Instance {
             repository: self.config.github.repository.clone(),
@@ -46,7 +52,9 @@ impl Tx<'_> {
 
     pub fn item_report(&self, item: ItemNumber) -> Result<Item> {
         let known = self.group(item)?;
-        let group = known.clone().unwrap_or_else(|| Group::dormant(item, ItemKind::Issue));
+        let group = known
+            .clone()
+            .unwrap_or_else(|| Group::dormant(item, ItemKind::Issue));
         let line = GroupLine {
             kind: known.map(|group| group.kind),
             ..self.group_line(&group, &self.verdicts_by_item()?)?
@@ -77,7 +85,11 @@ impl Tx<'_> {
     }
 
     fn verdicts_by_item(&self) -> Result<HashMap<ItemNumber, Verdict>> {
-        Ok(self.verdicts()?.into_iter().map(|(group, verdict)| (group.item, verdict)).collect())
+        Ok(self
+            .verdicts()?
+            .into_iter()
+            .map(|(group, verdict)| (group.item, verdict))
+            .collect())
     }
 
     fn group_line(&self, group: &Group, verdicts: &HashMap<ItemNumber, Verdict>) -> Result<GroupLine> {
@@ -86,9 +98,16 @@ impl Tx<'_> {
         let pending =
             "SELECT count(*) FROM events WHERE item = ? AND state = 'pending' AND demand != 'passive'";
         let pending_events = self.value(pending, [item])?.unwrap_or(0);
-        let (state, verdict) = (group.state(fence, pending_events > 0), verdicts.get(&item).copied());
+        let (state, verdict) = (
+            group.state(fence, pending_events > 0),
+            verdicts.get(&item).copied(),
+        );
         let (turns, tokens) = self
-            .row(&format!("SELECT {SPENT} FROM turns WHERE item = ?"), [item], spent)?
+            .row(
+                &format!("SELECT {SPENT} FROM turns WHERE item = ?"),
+                [item],
+                spent,
+            )?
             .unwrap_or_default();
         Ok(GroupLine {
             item,
@@ -96,7 +115,10 @@ impl Tx<'_> {
             url: self.value("SELECT url FROM work_items WHERE item = ?", [item])?,
             state,
             waiting_for: notice::waiting_for(group, state, fence.flatten(), verdict, self.config),
-            until: verdict.and_then(Verdict::deadline).or(group.reset_at).or(group.unassign_at),
+            until: verdict
+                .and_then(Verdict::deadline)
+                .or(group.reset_at)
+                .or(group.unassign_at),
             generation: group.generation,
             pending_events,
             turns,
@@ -111,7 +133,10 @@ fn tokens(
     output: impl rusqlite::RowIndex,
 ) -> rusqlite::Result<Usage> {
     let (input, output): (i64, i64) = (row.get(input)?, row.get(output)?);
-    Ok(Usage { input_tokens: input.unsigned_abs(), output_tokens: output.unsigned_abs() })
+    Ok(Usage {
+        input_tokens: input.unsigned_abs(),
+        output_tokens: output.unsigned_abs(),
+    })
 }
 
 fn spent(row: &Row) -> rusqlite::Result<(u32, Usage)> {
@@ -120,7 +145,10 @@ fn spent(row: &Row) -> rusqlite::Result<(u32, Usage)> {
 
 fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
     let turn = row.get::<_, Option<TurnId>>("turn")?.unwrap_or_default();
-    let outcome = match (row.get_ref("state")?.as_str()?, row.get_ref("demand")?.as_str_or_null()?) {
+    let outcome = match (
+        row.get_ref("state")?.as_str()?,
+        row.get_ref("demand")?.as_str_or_null()?,
+    ) {
         ("pending", Some("passive")) => "starts no turn; the next one is told".to_owned(),
         ("pending", _) => "waiting for a turn".to_owned(),
         ("steered", _) => format!("sent into turn {turn}"),
@@ -132,7 +160,12 @@ fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
         },
     };
     let kind = coded::<EventKind>(row, "kind")?.to_string();
-    Ok(EventLine { at: row.get("at")?, kind, reference: row.get("reference")?, outcome })
+    Ok(EventLine {
+        at: row.get("at")?,
+        kind,
+        reference: row.get("reference")?,
+        outcome,
+    })
 }
 
 fn turn_line(row: &Row) -> rusqlite::Result<TurnLine> {

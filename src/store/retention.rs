@@ -7,9 +7,8 @@ use rusqlite::params;
 use super::columns::coded;
 use super::{Result, Tx};
 use crate::agent_session::ProviderSessionId;
-use crate::ids::{Generation, ItemNumber, SessionId};
-use crate::queue::DAY;
-use crate::queue::HOUR;
+use crate::model::ids::{Generation, ItemNumber, SessionId};
+use crate::model::time::{DAY, HOUR};
 
 /// An item keeps this many of its finished events, however recent the rest.
 const EVENTS_PER_ITEM: u32 = 200;
@@ -32,7 +31,10 @@ impl Tx<'_> {
     pub fn prune(&self) -> Result<()> {
         let horizon = self.now - self.config.runtime.retention_seconds.0;
         // GitHub redelivers for three days, and a repeat after that costs only a read.
-        self.run("DELETE FROM deliveries WHERE received_at < ?", [horizon.max(self.now - DAY * 3)])?;
+        self.run(
+            "DELETE FROM deliveries WHERE received_at < ?",
+            [horizon.max(self.now - DAY * 3)],
+        )?;
         self.run(
             "DELETE FROM events WHERE id IN (
                 SELECT id FROM (SELECT id, at, row_number() OVER (PARTITION BY item ORDER BY id DESC) AS age
@@ -92,9 +94,10 @@ impl Tx<'_> {
                 "UPDATE worktrees SET kept = ? WHERE item = ? AND generation = ?",
                 params![why, item, generation],
             ),
-            None => {
-                self.run("DELETE FROM worktrees WHERE item = ? AND generation = ?", params![item, generation])
-            }
+            None => self.run(
+                "DELETE FROM worktrees WHERE item = ? AND generation = ?",
+                params![item, generation],
+            ),
         }
         .map(drop)
     }
@@ -117,6 +120,10 @@ impl Tx<'_> {
     }
 
     pub fn history_deleted(&self, session: SessionId) -> Result<()> {
-        self.run("UPDATE provider_sessions SET provider_id = NULL WHERE id = ?", [session]).map(drop)
+        self.run(
+            "UPDATE provider_sessions SET provider_id = NULL WHERE id = ?",
+            [session],
+        )
+        .map(drop)
     }
 }

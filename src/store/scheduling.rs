@@ -5,32 +5,41 @@ use rusqlite::params;
 use super::groups::group;
 use super::{Nudge, Result, Tx};
 use crate::group::Group;
-use crate::ids::ItemKind;
-use crate::queue::{self, DAY, HOUR, Load, Verdict, Waiting};
-use crate::time::Time;
+use crate::model::ids::ItemKind;
+use crate::model::time::{DAY, HOUR, Time};
+use crate::queue::{self, Load, Verdict, Waiting};
 
 impl Tx<'_> {
     /// Grants the free slots and records the brakes. Returns when to do so again if nothing else happens.
     pub fn schedule(&self) -> Result<Option<Time>> {
         let verdicts = self.verdicts()?;
         for (mut group, verdict) in verdicts.iter().cloned() {
-            let brake = if let Verdict::Braked(brake) = verdict { Some(brake) } else { None };
+            let brake = if let Verdict::Braked(brake) = verdict {
+                Some(brake)
+            } else {
+                None
+            };
             // A brake stays on record through a quiet window, or each new wake would rewrite the status comment.
             if verdict == Verdict::Grant || (brake != group.brake && !matches!(verdict, Verdict::Until(_))) {
                 (group.granted, group.brake) = (verdict == Verdict::Grant, brake);
                 self.save_group(&mut group)?;
             }
         }
-        Ok(verdicts.iter().filter_map(|(_, verdict)| verdict.deadline()).min())
+        Ok(verdicts
+            .iter()
+            .filter_map(|(_, verdict)| verdict.deadline())
+            .min())
     }
 
     /// Holds or releases every group. Releasing also ends the wait on a usage limit, and leaves every stop in force.
     pub fn pause_all(&self, paused: bool) -> Result<()> {
         self.nudge(Nudge::Queue);
         if !paused {
-            for mut group in
-                self.rows("SELECT * FROM work_items WHERE paused OR block IS NOT NULL", [], group)?
-            {
+            for mut group in self.rows(
+                "SELECT * FROM work_items WHERE paused OR block IS NOT NULL",
+                [],
+                group,
+            )? {
                 group.resume();
                 self.save_group(&mut group)?;
             }
@@ -62,10 +71,17 @@ impl Tx<'_> {
         if groups.is_empty() {
             return Ok(Vec::new());
         }
-        let waiting = groups.iter().map(|group| self.waiting(group)).collect::<Result<Vec<_>>>()?;
+        let waiting = groups
+            .iter()
+            .map(|group| self.waiting(group))
+            .collect::<Result<Vec<_>>>()?;
         let mut plan = queue::plan(&waiting, &self.load()?, &self.config.limits, self.now);
         plan.sort_by_key(|(item, _)| *item);
-        Ok(groups.into_iter().zip(plan).map(|(group, (_, verdict))| (group, verdict)).collect())
+        Ok(groups
+            .into_iter()
+            .zip(plan)
+            .map(|(group, (_, verdict))| (group, verdict))
+            .collect())
     }
 
     fn waiting(&self, group: &Group) -> Result<Waiting> {
@@ -85,8 +101,12 @@ impl Tx<'_> {
     }
 
     fn load(&self) -> Result<Load> {
-        let slots_taken: u32 = self.value("SELECT count(*) FROM work_items WHERE granted", [])?.unwrap_or(0);
-        let running: u32 = self.value("SELECT count(*) FROM turns WHERE state = 'running'", [])?.unwrap_or(0);
+        let slots_taken: u32 = self
+            .value("SELECT count(*) FROM work_items WHERE granted", [])?
+            .unwrap_or(0);
+        let running: u32 = self
+            .value("SELECT count(*) FROM turns WHERE state = 'running'", [])?
+            .unwrap_or(0);
         Ok(Load {
             paused: self.is_paused()?,
             slots_taken,
@@ -99,6 +119,11 @@ impl Tx<'_> {
     }
 
     fn usage_limit(&self, kind: ItemKind) -> String {
-        format!("usage limit of {}", self.config.profile_for(kind).map_or("", |profile| &profile.provider))
+        format!(
+            "usage limit of {}",
+            self.config
+                .profile_for(kind)
+                .map_or("", |profile| &profile.provider)
+        )
     }
 }

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::context::ledger::Part;
-use crate::context::snapshot::{Account, Role};
 use crate::events::triage::Sender;
-use crate::events::{self, EventKind, Excuse, Hint, Insiders, Sign};
-use crate::ids::ItemNumber;
+use crate::events::{self, EventKind, IgnoreReason, Insiders};
+use crate::model::hint::{Hint, Sign};
+use crate::model::ids::ItemNumber;
+use crate::model::part::Part;
+use crate::model::snapshot::{Account, Role};
+use crate::model::time::Time;
 use crate::status::EventLine;
-use crate::time::Time;
 
 const LISTING: &str = "collaborators listed";
 /// A flood can bring strangers' hints faster than they are checked. Only this many of the latest are kept.
@@ -42,12 +43,16 @@ impl Tx<'_> {
         let logins = stored.into_iter().chain(self.trusted_by_name()?);
         Ok(Insiders {
             logins: logins.map(|login| login.to_lowercase()).collect(),
-            is_listed: self.setting::<Listing>(LISTING)?.is_some_and(|listing| listing.served),
+            is_listed: self
+                .setting::<Listing>(LISTING)?
+                .is_some_and(|listing| listing.served),
         })
     }
 
     pub fn is_listing_due(&self) -> Result<bool> {
-        Ok(self.setting::<Listing>(LISTING)?.is_none_or(|listing| listing.again_at <= self.now))
+        Ok(self
+            .setting::<Listing>(LISTING)?
+            .is_none_or(|listing| listing.again_at <= self.now))
     }
 
     /// `None` if GitHub would not list them. The list only adds insiders, because it may leave some out. One who
@@ -56,7 +61,13 @@ impl Tx<'_> {
         for account in collaborators.unwrap_or_default() {
             self.run("INSERT OR IGNORE INTO insiders VALUES (?)", [&account.login])?;
         }
-        self.set(LISTING, Some(Listing { served: collaborators.is_some(), again_at: self.now + lasts }))
+        self.set(
+            LISTING,
+            Some(Listing {
+                served: collaborators.is_some(),
+                again_at: self.now + lasts,
+            }),
+        )
     }
 
     /// Returns whether the role is a trusted one.
@@ -78,7 +89,12 @@ impl Tx<'_> {
             "SELECT sender, (SELECT max(id) FROM strangers_hints) FROM strangers_hints
              WHERE NOT dismissed ORDER BY summons DESC, id LIMIT 1",
             [],
-            |row| Ok(SenderCheck { sender: Account::new(row.get::<_, String>(0)?), through: row.get(1)? }),
+            |row| {
+                Ok(SenderCheck {
+                    sender: Account::new(row.get::<_, String>(0)?),
+                    through: row.get(1)?,
+                })
+            },
         )
     }
 
@@ -91,19 +107,24 @@ impl Tx<'_> {
             let hints: Vec<Hint> = self.rows(&sql, of_sender, |row| coded(row, 0))?;
             return hints.iter().try_for_each(|hint| self.hint(hint, None));
         }
-        self.run(&format!("DELETE FROM strangers_hints WHERE {waiting} AND mention IS NULL"), of_sender)?;
+        self.run(
+            &format!("DELETE FROM strangers_hints WHERE {waiting} AND mention IS NULL"),
+            of_sender,
+        )?;
         let sql = format!("UPDATE strangers_hints SET dismissed = 1 WHERE {waiting} RETURNING item, mention");
         let mentions: Vec<(ItemNumber, Part)> =
             self.rows(&sql, of_sender, |row| Ok((row.get(0)?, coded(row, 1)?)))?;
         for (item, part) in mentions {
             let reference = mention_reference(item, part, &check.sender.login);
-            tracing::info!(%item, kind = %EventKind::Noop, reason = %Excuse::Outsider, "{reference}");
+            tracing::info!(%item, kind = %EventKind::Noop, reason = %IgnoreReason::Outsider, "{reference}");
         }
         Ok(())
     }
 
     pub(super) fn classify_sender(&self, sender: Option<&Account>) -> Result<Sender> {
-        let Some(account) = sender else { return Ok(Sender::Unnamed) };
+        let Some(account) = sender else {
+            return Ok(Sender::Unnamed);
+        };
         let is_insider = self.any("SELECT 1 FROM insiders WHERE login = ?", [&account.login])?
             || self.trusted_by_name()?.iter().any(|login| account.is(login));
         Ok(if is_insider {
@@ -127,7 +148,10 @@ impl Tx<'_> {
             "REPLACE INTO strangers_hints (item, sender, mention, summons, hint, at) VALUES (?, ?, ?, ?, ?, ?)",
             params![item, sender.login, Coded(mention), hint.summons, Coded(hint), self.now],
         )?;
-        self.run("DELETE FROM strangers_hints WHERE id <= ?", [id - MAX_STRANGERS_HINTS])?;
+        self.run(
+            "DELETE FROM strangers_hints WHERE id <= ?",
+            [id - MAX_STRANGERS_HINTS],
+        )?;
         self.nudge(Nudge::Producer);
         Ok(())
     }
@@ -141,8 +165,15 @@ impl Tx<'_> {
     /// A read has met the mentions up to the hint `through`, and its own events now explain them.
     pub(super) fn forget_read_mentions(&self, item: ItemNumber, through: i64) -> Result<()> {
         let read = params![item, through];
-        self.run("DELETE FROM strangers_hints WHERE item = ? AND id <= ? AND dismissed", read)?;
-        self.run("UPDATE strangers_hints SET mention = NULL WHERE item = ? AND id <= ?", read).map(drop)
+        self.run(
+            "DELETE FROM strangers_hints WHERE item = ? AND id <= ? AND dismissed",
+            read,
+        )?;
+        self.run(
+            "UPDATE strangers_hints SET mention = NULL WHERE item = ? AND id <= ?",
+            read,
+        )
+        .map(drop)
     }
 
     /// `events`, and among them the strangers' latest mentions, of which no read has made an event.
@@ -157,14 +188,19 @@ impl Tx<'_> {
             params![item, MENTIONS_SHOWN],
             |row| {
                 let outcome = if row.get("dismissed")? {
-                    format!("no turn: {}", Excuse::Outsider)
+                    format!("no turn: {}", IgnoreReason::Outsider)
                 } else {
                     "no turn yet: they are not a known collaborator, and their role is being looked up"
                         .to_owned()
                 };
                 let sender: String = row.get("sender")?;
                 let reference = mention_reference(item, coded(row, "mention")?, &sender);
-                Ok(EventLine { at: row.get("at")?, kind: EventKind::Noop.to_string(), reference, outcome })
+                Ok(EventLine {
+                    at: row.get("at")?,
+                    kind: EventKind::Noop.to_string(),
+                    reference,
+                    outcome,
+                })
             },
         )?;
         events.extend(mentions.into_iter().rev());
@@ -175,7 +211,12 @@ impl Tx<'_> {
     /// Braid's own accounts, and those that the configuration trusts whatever their role.
     fn trusted_by_name(&self) -> Result<Vec<String>> {
         let mut logins = self.config.trust.allow.clone();
-        logins.extend(self.config.profiles.iter().filter_map(|profile| profile.actor.clone()));
+        logins.extend(
+            self.config
+                .profiles
+                .iter()
+                .filter_map(|profile| profile.actor.clone()),
+        );
         let own = self.origin()?.into_iter().flat_map(|origin| origin.accounts);
         logins.extend(own.map(|account| account.login));
         Ok(logins)

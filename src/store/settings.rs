@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::Coded;
 use super::{Database, Error, Result, Tx};
 use crate::config::Config;
-use crate::context::snapshot::Account;
-use crate::time::Time;
+use crate::model::snapshot::Account;
+use crate::model::time::Time;
 
 /// What the instance serves, since when, and as whom.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,12 +39,17 @@ impl Origin {
 
     /// While the configuration names the repository as it did, a rename is followed by id.
     pub fn id_of(&self, configured: &str) -> Option<u64> {
-        self.configured.eq_ignore_ascii_case(configured).then_some(self.repository_id)
+        self.configured
+            .eq_ignore_ascii_case(configured)
+            .then_some(self.repository_id)
     }
 
     /// Why the database cannot serve the repository that the configuration now leads to, and the remedy.
     pub fn obstacle(&self, repository_id: u64, configured: &str) -> Option<(String, &'static str)> {
-        let cause = format!("this instance's database belongs to {}, not {configured}", self.configured);
+        let cause = format!(
+            "this instance's database belongs to {}, not {configured}",
+            self.configured
+        );
         let remedy = "restore `github.repository`, or run `braid setup` for another instance";
         (self.repository_id != repository_id).then_some((cause, remedy))
     }
@@ -69,9 +74,10 @@ impl Tx<'_> {
 
     pub fn set(&self, name: &str, value: Option<impl Serialize>) -> Result<()> {
         match value {
-            Some(value) => {
-                self.run("REPLACE INTO settings VALUES (?, ?)", params![name, Coded(Setting { value })])
-            }
+            Some(value) => self.run(
+                "REPLACE INTO settings VALUES (?, ?)",
+                params![name, Coded(Setting { value })],
+            ),
             None => self.run("DELETE FROM settings WHERE name = ?", [name]),
         }
         .map(drop)

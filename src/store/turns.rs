@@ -8,15 +8,15 @@ use super::{Nudge, Observed, Result, Tx};
 use crate::agent_session::{ProviderSessionId, TurnEnd, TurnInput, Usage};
 use crate::config::Reach;
 use crate::context::blocks::{Fit, Held};
-use crate::context::ledger::Key;
 use crate::events::EventKind;
 use crate::group::prompts::{self, Agenda};
 use crate::group::step::LiveTurn;
-use crate::group::{Block, Cause, Fence, Group, Severance, TurnState};
-use crate::ids::{Digest, EventId, Generation, ItemNumber, NodeId, SessionId, TurnId};
+use crate::group::{Blocker, Cause, Fence, Group, Reset, TurnState};
+use crate::model::choices::Reaction;
+use crate::model::ids::{Digest, EventId, Generation, ItemNumber, NodeId, SessionId, TurnId};
+use crate::model::part::Key;
 use crate::telemetry::TraceParent;
 use crate::writer::authority::Authority;
-use crate::writer::choices::Reaction;
 
 pub struct Reusable {
     pub id: SessionId,
@@ -61,27 +61,40 @@ impl Tx<'_> {
             "SELECT id, iif(held = ?, NULL, provider_id) FROM provider_sessions
              WHERE item = ? AND reusable AND generation = ? AND revision = ?",
             params![Coded(Held::default()), item, generation, Coded(revision)],
-            |row| Ok(Reusable { id: row.get(0)?, provider_id: coded(row, 1)? }),
+            |row| {
+                Ok(Reusable {
+                    id: row.get(0)?,
+                    provider_id: coded(row, 1)?,
+                })
+            },
         )?;
         if let Some(session) = fit {
             return Ok(session);
         }
-        self.sever(item, Severance::Session)?;
+        self.reset(item, Reset::NextSession)?;
         let id = self.insert(
             "INSERT INTO provider_sessions (item, generation, profile, revision, reusable, held) VALUES (?, ?, ?, ?, 1, ?)",
             params![item, generation, profile, Coded(revision), Coded(Held::default())],
         )?;
-        Ok(Reusable { id: SessionId(id), provider_id: None })
+        Ok(Reusable {
+            id: SessionId(id),
+            provider_id: None,
+        })
     }
 
     pub fn session_opened(&self, session: SessionId, id: &ProviderSessionId) -> Result<()> {
-        self.run("UPDATE provider_sessions SET provider_id = ? WHERE id = ?", params![Coded(id), session])
-            .map(drop)
+        self.run(
+            "UPDATE provider_sessions SET provider_id = ? WHERE id = ?",
+            params![Coded(id), session],
+        )
+        .map(drop)
     }
 
     /// Starts a turn that serves every pending event. What the session holds is committed before it is sent.
     pub fn claim(&self, item: ItemNumber, offer: &Offer) -> Result<Claim> {
-        let Some(record) = self.record(item)?.filter(|record| record.group.granted && record.turn.is_none())
+        let Some(record) = self
+            .record(item)?
+            .filter(|record| record.group.granted && record.turn.is_none())
         else {
             return Ok(Claim::Declined);
         };
@@ -97,11 +110,19 @@ impl Tx<'_> {
             group.granted = false;
             return self.save_group(&mut group).map(|()| Claim::Declined);
         };
-        let mention = events.iter().rfind(|event| event.kind == EventKind::Mention { stop: false });
+        let mention = events
+            .iter()
+            .rfind(|event| event.kind == EventKind::Mention { stop: false });
         let subject = mention.and_then(|event| event.subject.as_ref());
-        let reach = self.config.profile_for(group.kind).map_or(Reach::Linked, |profile| profile.reach);
-        let authority =
-            Authority::of(&offer.observed.snapshot.item, observation.authorship.opened_by_trusted, reach);
+        let reach = self
+            .config
+            .profile_for(group.kind)
+            .map_or(Reach::Linked, |profile| profile.reach);
+        let authority = Authority::of(
+            &offer.observed.snapshot.item,
+            observation.authorship.opened_by_trusted,
+            reach,
+        );
         let turn = TurnId(self.insert(
             "INSERT INTO turns (item, session, context_revision, first_event, last_event, subject, authority, state, started_at)
              VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?)",
@@ -115,47 +136,85 @@ impl Tx<'_> {
         )?;
 
         // A request that runs again may have been joined by a newer one, which takes over the rocket.
-        for event in
-            events.iter().filter(|event| event.tried_by.is_some() && event.subject.as_ref() != subject)
+        for event in events
+            .iter()
+            .filter(|event| event.tried_by.is_some() && event.subject.as_ref() != subject)
         {
-            self.show_progress(item, event.subject.as_ref(), TurnState::Interrupted, trace.as_ref())?;
+            self.show_progress(
+                item,
+                event.subject.as_ref(),
+                TurnState::Interrupted,
+                trace.as_ref(),
+            )?;
         }
         self.show_progress(item, subject, TurnState::Running, trace.as_ref())?;
         group.begin_turn(batch.is_automatic());
         group.warnings = self.warnings(&group, observation).1;
         self.save_group(&mut group)?;
-        Ok(Claim::Claimed(Claimed { turn, input, through: last.id, trace }))
+        Ok(Claim::Claimed(Claimed {
+            turn,
+            input,
+            through: last.id,
+            trace,
+        }))
     }
 
     /// Blocks the group if its Context is over budget, and says whether it did.
     pub fn refuse_if_too_large(&self, item: ItemNumber, observed: &Observed) -> Result<bool> {
-        let Some(mut group) = self.group(item)? else { return Ok(false) };
-        let (Fit::TooLarge(size), _) = self.warnings(&group, &observed.observation) else { return Ok(false) };
+        let Some(mut group) = self.group(item)? else {
+            return Ok(false);
+        };
+        let (Fit::TooLarge(size), _) = self.warnings(&group, &observed.observation) else {
+            return Ok(false);
+        };
         // Hiding a comment sends no webhook, so the group looks again every reconciliation.
         let retry_at = Some(self.now + self.config.github.reconcile_seconds.0);
-        (group.granted, group.block) =
-            (false, Some(Block { cause: Cause::TooLarge(size), detail: None, retry_at }));
+        (group.granted, group.block) = (
+            false,
+            Some(Blocker {
+                cause: Cause::TooLarge(size),
+                detail: None,
+                retry_at,
+            }),
+        );
         self.save_group(&mut group).map(|()| true)
     }
 
     /// Gives the pending events to the running turn. They stay unserved until [`Self::steer_read`].
     /// With `resupply`, all of Context goes with them.
     pub fn steer(&self, item: ItemNumber, offer: &Offer, resupply: bool) -> Result<Claim> {
-        let (Some(group), Some(LiveTurn { id: turn, fence: None, .. })) =
-            (self.group(item)?, self.live_turn(item)?)
+        let (
+            Some(group),
+            Some(LiveTurn {
+                id: turn,
+                fence: None,
+                ..
+            }),
+        ) = (self.group(item)?, self.live_turn(item)?)
         else {
             return Ok(Claim::Declined);
         };
-        if matches!(self.warnings(&group, &offer.observed.observation).0, Fit::TooLarge(_)) {
+        if matches!(
+            self.warnings(&group, &offer.observed.observation).0,
+            Fit::TooLarge(_)
+        ) {
             return Ok(Claim::Declined);
         }
         if self.is_outdated(item, offer)? {
             return Ok(Claim::Outdated);
         }
-        let held_back = group.is_held() || self.is_paused()?;
-        let events = if held_back { Vec::new() } else { self.pending(item)? };
+        let held_back = group.is_stopped_or_paused() || self.is_paused()?;
+        let events = if held_back {
+            Vec::new()
+        } else {
+            self.pending(item)?
+        };
         if events.is_empty() && !resupply {
-            return Ok(if held_back { Claim::Declined } else { Claim::Outdated });
+            return Ok(if held_back {
+                Claim::Declined
+            } else {
+                Claim::Outdated
+            });
         }
         let through = events.last().map(|event| event.id).unwrap_or_default();
         let input = self.hand_over(&group, offer, &events, resupply)?;
@@ -163,11 +222,19 @@ impl Tx<'_> {
             "UPDATE events SET state = 'steered', turn = ? WHERE item = ? AND state = 'pending' AND id <= ?",
             params![turn, item, through],
         )?;
-        Ok(Claim::Claimed(Claimed { turn, input, through, trace: None }))
+        Ok(Claim::Claimed(Claimed {
+            turn,
+            input,
+            through,
+            trace: None,
+        }))
     }
 
     pub fn steer_read(&self, item: ItemNumber, turn: TurnId, through: EventId) -> Result<()> {
-        self.run("UPDATE turns SET last_event = max(last_event, ?) WHERE id = ?", params![through, turn])?;
+        self.run(
+            "UPDATE turns SET last_event = max(last_event, ?) WHERE id = ?",
+            params![through, turn],
+        )?;
         self.run(
             "UPDATE events SET state = 'claimed' WHERE item = ? AND turn = ? AND state = 'steered' AND id <= ?",
             params![item, turn, through],
@@ -185,11 +252,17 @@ impl Tx<'_> {
     }
 
     /// The fence. Once this commits, no write of the session is accepted or sent.
-    pub fn sever(&self, item: ItemNumber, severance: Severance) -> Result<()> {
-        if self.run("UPDATE provider_sessions SET reusable = 0 WHERE item = ? AND reusable", [item])? > 0 {
+    pub fn reset(&self, item: ItemNumber, reset: Reset) -> Result<()> {
+        if self.run(
+            "UPDATE provider_sessions SET reusable = 0 WHERE item = ? AND reusable",
+            [item],
+        )? > 0
+        {
             self.nudge(Nudge::Group { item, busy: false });
         }
-        let Severance::Turn(fence) = severance else { return Ok(()) };
+        let Reset::RunningTurn(fence) = reset else {
+            return Ok(());
+        };
         let sql =
             "UPDATE turns SET fence = ?2 WHERE item = ?1 AND state = 'running' AND (fence IS NULL OR ?3)";
         if self.run(sql, params![item, Coded(fence), fence.revokes()])? > 0 {
@@ -198,7 +271,10 @@ impl Tx<'_> {
         if fence.revokes() {
             // A turn that has ended with writes still unsent has not served its events after all.
             for turn in self.revoke_writes(item, fence)? {
-                self.run("UPDATE turns SET fence = ? WHERE id = ?", params![Coded(fence), turn])?;
+                self.run(
+                    "UPDATE turns SET fence = ? WHERE id = ?",
+                    params![Coded(fence), turn],
+                )?;
                 if self.any("SELECT 1 FROM turns WHERE id = ? AND state = 'completed'", [turn])? {
                     self.requeue(item, turn, true)?;
                 }
@@ -229,15 +305,23 @@ impl Tx<'_> {
             group.asked_again();
         }
         if ending.state == TurnState::Completed {
-            self.run("UPDATE events SET state = 'served' WHERE item = ? AND state = 'claimed'", [item])?;
+            self.run(
+                "UPDATE events SET state = 'served' WHERE item = ? AND state = 'claimed'",
+                [item],
+            )?;
         } else {
             self.requeue(item, turn.id, turn.fence == Some(Fence::Invalidated))?;
         }
         // Nobody knows how much of its input such a session took in.
         if ending.state != TurnState::Completed || missed_a_steer {
-            self.sever(item, Severance::Session)?;
+            self.reset(item, Reset::NextSession)?;
         }
-        self.show_progress(item, subject.as_ref(), ending.state, TraceParent::current().as_ref())?;
+        self.show_progress(
+            item,
+            subject.as_ref(),
+            ending.state,
+            TraceParent::current().as_ref(),
+        )?;
         self.save_group(&mut group).map(|()| Some(ending.state))
     }
 
@@ -284,8 +368,11 @@ impl Tx<'_> {
     }
 
     fn save_held(&self, session: SessionId, held: &Held) -> Result<()> {
-        self.run("UPDATE provider_sessions SET held = ? WHERE id = ?", params![Coded(held), session])
-            .map(drop)
+        self.run(
+            "UPDATE provider_sessions SET held = ? WHERE id = ?",
+            params![Coded(held), session],
+        )
+        .map(drop)
     }
 
     fn is_outdated(&self, item: ItemNumber, offer: &Offer) -> Result<bool> {
@@ -344,7 +431,10 @@ impl Tx<'_> {
         for (reaction, present) in [
             (Reaction::ThumbsUp, state == TurnState::Completed),
             (Reaction::Confused, state == TurnState::Failed),
-            (Reaction::Rocket, matches!(state, TurnState::Running | TurnState::Unknown)),
+            (
+                Reaction::Rocket,
+                matches!(state, TurnState::Running | TurnState::Unknown),
+            ),
         ] {
             self.want_reaction(item, subject, reaction, present, trace)?;
         }

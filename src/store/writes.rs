@@ -6,19 +6,18 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
-use crate::events::{Effect, EventKind};
+use crate::context::marker::Marker;
+use crate::events::EventKind;
 use crate::group::{Fence, TurnState};
-use crate::ids::{Digest, EventId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
-use crate::queue::HOUR;
+use crate::model::choices::Reaction;
+use crate::model::ids::{Digest, EventId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
+use crate::model::time::{HOUR, Time};
+use crate::model::write::{Effect, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
-use crate::time::Time;
 use crate::writer::authority::{Authority, Items, LinkMaker};
-use crate::writer::choices::Reaction;
 use crate::writer::guard::Known;
-use crate::writer::marker::Marker;
-use crate::writer::pacing;
 use crate::writer::repeats::{self, Asked, AskingTurn, Earlier, Lookback};
-use crate::writer::{Guard, Receipt, Write, WriteState};
+use crate::writer::{Guard, pacing};
 
 /// Proof that a session had a live, unfenced turn. It is checked again when its write is recorded.
 #[derive(Clone, Debug)]
@@ -169,11 +168,18 @@ impl Tx<'_> {
             [Coded(fingerprint)],
             |row| Ok((row.get(0)?, coded::<WriteState>(row, 1)?)),
         )?;
-        Ok(deletions.into_iter().find(|(_, state)| state.is_live()).map(|(id, _)| id))
+        Ok(deletions
+            .into_iter()
+            .find(|(_, state)| state.is_live())
+            .map(|(id, _)| id))
     }
 
     pub fn outcome(&self, id: WriteId) -> Result<Option<Outcome>> {
-        self.row("SELECT state, receipt, error FROM write_intents WHERE id = ?", [id], outcome)
+        self.row(
+            "SELECT state, receipt, error FROM write_intents WHERE id = ?",
+            [id],
+            outcome,
+        )
     }
 
     /// Braid's pull requests for an Issue, and whether each was open when last read.
@@ -210,10 +216,17 @@ impl Tx<'_> {
         if is_as_wanted {
             return Ok(());
         }
-        let write = Write::React { node: node.clone(), reaction, present };
+        let write = Write::React {
+            node: node.clone(),
+            reaction,
+            present,
+        };
         self.insert_intent(
             None,
-            &Proposal { trace: trace.cloned(), ..Proposal::own(item, write, wanted) },
+            &Proposal {
+                trace: trace.cloned(),
+                ..Proposal::own(item, write, wanted)
+            },
             &[],
         )
         .map(drop)
@@ -225,8 +238,15 @@ impl Tx<'_> {
             self.settle(id, WriteState::Superseded, None)?;
         }
         let proposal = Proposal::own(item, write.clone(), Digest::default());
-        self.insert_intent(None, &Proposal { operation: Some(marker.operation.clone()), ..proposal }, &[])
-            .map(drop)
+        self.insert_intent(
+            None,
+            &Proposal {
+                operation: Some(marker.operation.clone()),
+                ..proposal
+            },
+            &[],
+        )
+        .map(drop)
     }
 
     /// Whether the running turn has read a mention for which no turn has written anything, through Braid or around it.
@@ -255,7 +275,11 @@ impl Tx<'_> {
             if !state.is_live() || is_revoked {
                 continue;
             }
-            let sending = if state == WriteState::Applied { "" } else { " (still being sent)" };
+            let sending = if state == WriteState::Applied {
+                ""
+            } else {
+                " (still being sent)"
+            };
             lines.push(format!("{}: {}{sending}", verb.replace('_', " "), receipt.url));
         }
         Ok(lines)
@@ -300,8 +324,11 @@ impl Tx<'_> {
             fingerprint: proposal.fingerprint,
             turn: claim.map(|claim| claim.asking),
         };
-        let lookback =
-            if proposal.write.creates_comment() { Lookback::AnyWrite } else { Lookback::LatestWrite };
+        let lookback = if proposal.write.creates_comment() {
+            Lookback::AnyWrite
+        } else {
+            Lookback::LatestWrite
+        };
         Ok(repeats::repeated(&asked, lookback, &earlier))
     }
 
@@ -312,7 +339,10 @@ impl Tx<'_> {
         let item = proposal.item;
         let author = claim.map(|claim| claim.item);
         let session = claim.map(|claim| claim.asking.session);
-        let held = session.map(|session| self.held_by(session)).transpose()?.unwrap_or_default();
+        let held = session
+            .map(|session| self.held_by(session))
+            .transpose()?
+            .unwrap_or_default();
         let (ledger, _) = self.ledger(item)?.unwrap_or_default();
         let unsent = self.rows(
             "SELECT effects FROM write_intents WHERE item = ? AND author IS ? AND class = 'agent' AND payload IS NOT NULL",
@@ -342,8 +372,16 @@ impl Tx<'_> {
         proposal: &Proposal,
         guards: &[Guard],
     ) -> Result<WriteId> {
-        let Proposal { item, write, receipt, operation, request_id, fingerprint, verified_at, trace } =
-            proposal;
+        let Proposal {
+            item,
+            write,
+            receipt,
+            operation,
+            request_id,
+            fingerprint,
+            verified_at,
+            trace,
+        } = proposal;
         self.nudge(Nudge::Outbox);
         self.insert(
             "INSERT INTO write_intents (item, class, verb, operation, payload, effects, guards, request_id, fingerprint,
@@ -398,7 +436,11 @@ impl Proposal {
 }
 
 fn outcome(row: &Row) -> rusqlite::Result<Outcome> {
-    Ok(Outcome { state: coded(row, 0)?, receipt: coded(row, 1)?, error: row.get(2)? })
+    Ok(Outcome {
+        state: coded(row, 0)?,
+        receipt: coded(row, 1)?,
+        error: row.get(2)?,
+    })
 }
 
 fn turn_claim(row: &Row) -> rusqlite::Result<Result<TurnClaim, Stale>> {
@@ -428,7 +470,19 @@ fn asking_turn(row: &Row) -> rusqlite::Result<AskingTurn> {
 
 fn earlier_write(row: &Row) -> rusqlite::Result<Earlier> {
     let session: Option<SessionId> = row.get("session")?;
-    let turn = if session.is_some() { Some(asking_turn(row)?) } else { None };
-    let asked = Asked { request_id: row.get("request_id")?, fingerprint: coded(row, "fingerprint")?, turn };
-    Ok(Earlier { id: row.get("id")?, state: coded(row, "state")?, asked })
+    let turn = if session.is_some() {
+        Some(asking_turn(row)?)
+    } else {
+        None
+    };
+    let asked = Asked {
+        request_id: row.get("request_id")?,
+        fingerprint: coded(row, "fingerprint")?,
+        turn,
+    };
+    Ok(Earlier {
+        id: row.get("id")?,
+        state: coded(row, "state")?,
+        asked,
+    })
 }

@@ -16,7 +16,7 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{EnvFilter, Layer};
 
 use super::{METRIC, PAYLOAD};
-use crate::time::Time;
+use crate::model::time::Time;
 
 const DEFAULT_FILTER: &str = "warn,braid=info";
 const FAINT: Style = Style::new().dimmed();
@@ -67,7 +67,11 @@ where
             Level::WARN => AnsiColor::Yellow.on_default().bold(),
             _ => FAINT,
         };
-        write!(writer, "{FAINT}{}{FAINT:#} {style}{level:>5}{style:#}", Time::now())?;
+        write!(
+            writer,
+            "{FAINT}{}{FAINT:#} {style}{level:>5}{style:#}",
+            Time::now()
+        )?;
         let mut named = HashSet::new();
         for (name, value) in fields.lines().filter_map(|field| field.split_once('=')) {
             match name {
@@ -97,6 +101,10 @@ fn is_export_fault(metadata: &Metadata<'_>) -> bool {
 fn field(writer: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
     write!(writer, "{field}=")?;
     format!("{value:?}").chars().try_for_each(|c| {
-        if c.is_control() { write!(writer, "{}", c.escape_default()) } else { writer.write_char(c) }
+        if c.is_control() {
+            write!(writer, "{}", c.escape_default())
+        } else {
+            writer.write_char(c)
+        }
     })
 }

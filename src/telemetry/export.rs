@@ -25,7 +25,7 @@ use tracing_subscriber::registry::LookupSpan;
 use url::Url;
 
 use super::{METRIC, PAYLOAD};
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 use crate::{config, http};
 
 const ENDPOINT_VARIABLE: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -40,8 +40,12 @@ pub struct Exporters {
 
 /// The collector's base address, if export is on.
 pub fn endpoint(settings: &config::Telemetry) -> Result<Option<Url>> {
-    let variable = std::env::var(ENDPOINT_VARIABLE).ok().filter(|value| !value.is_empty());
-    let (None, Some(text)) = (&settings.endpoint, variable) else { return Ok(settings.endpoint.clone()) };
+    let variable = std::env::var(ENDPOINT_VARIABLE)
+        .ok()
+        .filter(|value| !value.is_empty());
+    let (None, Some(text)) = (&settings.endpoint, variable) else {
+        return Ok(settings.endpoint.clone());
+    };
     let url = text.parse().ok().filter(|url| config::check_web_url(url).is_ok());
     url.map(Some)
         .with_context(|| format!("{ENDPOINT_VARIABLE} must be an address such as http://127.0.0.1:4318"))
@@ -52,8 +56,13 @@ pub async fn probe(endpoint: &Url) -> Result<()> {
     use opentelemetry_sdk::trace::SpanExporter as _;
     let endpoint = endpoint.clone();
     let send = move || {
-        let exporter =
-            aim(SpanExporter::builder().with_http(), &client(&endpoint)?, &endpoint, "traces").build()?;
+        let exporter = aim(
+            SpanExporter::builder().with_http(),
+            &client(&endpoint)?,
+            &endpoint,
+            "traces",
+        )
+        .build()?;
         Ok(futures::executor::block_on(exporter.export(Vec::new()))?)
     };
     detached(send).await.context("the exporter panicked")?
@@ -65,7 +74,13 @@ impl Exporters {
         let client = std::thread::scope(|scope| scope.spawn(|| client(endpoint)).join())
             .map_err(|_| anyhow!("the telemetry client panicked"))??;
         let spans = aim(SpanExporter::builder().with_http(), &client, endpoint, "traces").build()?;
-        let metrics = aim(MetricExporter::builder().with_http(), &client, endpoint, "metrics").build()?;
+        let metrics = aim(
+            MetricExporter::builder().with_http(),
+            &client,
+            endpoint,
+            "metrics",
+        )
+        .build()?;
         let logs = aim(LogExporter::builder().with_http(), &client, endpoint, "logs").build()?;
 
         let resource = Resource::builder_empty()
@@ -87,7 +102,10 @@ impl Exporters {
                 .with_resource(resource.clone())
                 .with_periodic_exporter(metrics)
                 .build(),
-            logs: SdkLoggerProvider::builder().with_resource(resource).with_batch_exporter(logs).build(),
+            logs: SdkLoggerProvider::builder()
+                .with_resource(resource)
+                .with_batch_exporter(logs)
+                .build(),
         })
     }
 
@@ -103,7 +121,11 @@ impl Exporters {
                 (PAYLOAD, payloads),
             ])
         };
-        let payloads = if settings.payloads { LevelFilter::TRACE } else { LevelFilter::OFF };
+        let payloads = if settings.payloads {
+            LevelFilter::TRACE
+        } else {
+            LevelFilter::OFF
+        };
         let traces = tracing_opentelemetry::layer()
             .with_tracer(self.traces.tracer("braid"))
             .with_location(false)
@@ -116,7 +138,11 @@ impl Exporters {
     }
 
     pub async fn shutdown(self) {
-        let Self { traces, metrics, logs } = self;
+        let Self {
+            traces,
+            metrics,
+            logs,
+        } = self;
         let flushes: [oneshot::Receiver<OTelSdkResult>; 3] = [
             detached(move || traces.shutdown()),
             detached(move || metrics.shutdown()),
@@ -131,7 +157,10 @@ impl Exporters {
 
 fn client(endpoint: &Url) -> Result<reqwest::blocking::Client> {
     let builder = reqwest::blocking::ClientBuilder::from(http::client(endpoint));
-    builder.timeout(REQUEST_TIMEOUT).build().context("cannot build the telemetry client")
+    builder
+        .timeout(REQUEST_TIMEOUT)
+        .build()
+        .context("cannot build the telemetry client")
 }
 
 fn aim<B>(builder: B, client: &reqwest::blocking::Client, endpoint: &Url, signal: &str) -> B

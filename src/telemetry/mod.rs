@@ -39,9 +39,15 @@ pub fn start(settings: &config::Telemetry) -> Result<Telemetry> {
 impl Telemetry {
     /// Builds the pipeline without installing it. With no endpoint it starts no thread.
     pub fn new(settings: &config::Telemetry) -> Result<Self> {
-        let exporters = endpoint(settings)?.map(|url| Exporters::new(&url, settings)).transpose()?;
+        let exporters = endpoint(settings)?
+            .map(|url| Exporters::new(&url, settings))
+            .transpose()?;
         let export = exporters.as_ref().map(|exporters| exporters.layer(settings));
-        let dispatch = Dispatch::new(tracing_subscriber::registry().with(console::layer()?).with(export));
+        let dispatch = Dispatch::new(
+            tracing_subscriber::registry()
+                .with(console::layer()?)
+                .with(export),
+        );
         Ok(Self { dispatch, exporters })
     }
 

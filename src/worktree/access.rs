@@ -11,7 +11,14 @@ use crate::agent_session::Confinement;
 use crate::config::SigningKey;
 
 /// What in a git folder names a program, or leads to another folder that could.
-const PROTECTED: [&str; 6] = ["config", "config.worktree", "commondir", "hooks", "info", "objects/info"];
+const PROTECTED: [&str; 6] = [
+    "config",
+    "config.worktree",
+    "commondir",
+    "hooks",
+    "info",
+    "objects/info",
+];
 /// Codex's sandbox makes these read-only inside any writable folder, unless a rule names them.
 const GUARDED_BY_CODEX: [&str; 3] = [".agents", ".aws", ".codex"];
 
@@ -54,14 +61,19 @@ impl Worktree {
             setting("GIT_EDITOR", "true"),
         ]);
         env.extend(git::NO_PROMPTS.map(|(name, value)| setting(name, value)));
-        env.extend(git::settings_env([self.credential_settings(braid_exe), committer.settings()].concat()));
+        env.extend(git::settings_env(
+            [self.credential_settings(braid_exe), committer.settings()].concat(),
+        ));
         env
     }
 
     /// The source, Braid's record and other worktrees lie outside every writable folder.
     pub fn confinement(&self) -> Confinement {
         let (tree, git_dir) = (&self.layout.tree, &self.layout.git_dir);
-        let protected = PROTECTED.iter().map(|name| git_dir.join(name)).chain([tree.join(".git")]);
+        let protected = PROTECTED
+            .iter()
+            .map(|name| git_dir.join(name))
+            .chain([tree.join(".git")]);
         Confinement {
             // A folder that is granted by name cannot be swapped for another, with other contents in `info`.
             writable: vec![tree.clone(), git_dir.clone(), git_dir.join("objects")],
@@ -91,7 +103,10 @@ impl Worktree {
         settings.extend(git::keep_url(&self.clone_url));
         if self.gets_credential {
             // Otherwise a login in `~/.netrc` answers the server's challenge, and the helper is never asked.
-            settings.push(setting(&format!("http.{}.proactiveAuth", self.clone_url), "basic"));
+            settings.push(setting(
+                &format!("http.{}.proactiveAuth", self.clone_url),
+                "basic",
+            ));
         }
         if let Ok(url) = Url::parse(&self.clone_url)
             && url.origin().is_tuple()

@@ -3,8 +3,8 @@
 use super::error::{Error, Result};
 use super::git::quote;
 use super::refs::{self, Refs};
-use crate::context::snapshot::Branch;
-use crate::ids::{CommitId, ItemNumber};
+use crate::model::ids::{CommitId, ItemNumber};
+use crate::model::snapshot::Branch;
 
 /// The branches that a turn depends on, as GitHub has them now.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,12 @@ pub enum Binding {
 impl Target {
     pub(super) fn check(&self) -> Result<()> {
         self.binding.check()?;
-        self.bases().try_for_each(|branch| Binding::Issue { branch: branch.clone() }.check())
+        self.bases().try_for_each(|branch| {
+            Binding::Issue {
+                branch: branch.clone(),
+            }
+            .check()
+        })
     }
 
     pub(super) fn bases(&self) -> impl Iterator<Item = &Branch> {
@@ -72,7 +77,10 @@ impl Binding {
     pub(super) fn local_branch(&self, item: &str) -> String {
         match self {
             Self::Pull { head, .. } => head.name.clone(),
-            _ => format!("braid-{}", item.replace(|c: char| !c.is_ascii_alphanumeric(), "-")),
+            _ => format!(
+                "braid-{}",
+                item.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+            ),
         }
     }
 
@@ -101,7 +109,9 @@ impl Binding {
             Self::Pull { .. } => "upstream",
             Self::Issue { .. } | Self::Fork { .. } => "nothing",
         };
-        let pull_ref = self.pull_refspec("refs/remotes").map(|refspec| format!("fetch = {refspec}\n"));
+        let pull_ref = self
+            .pull_refspec("refs/remotes")
+            .map(|refspec| format!("fetch = {refspec}\n"));
         let pull_ref = pull_ref.unwrap_or_default();
         let (url, branch, upstream) = (quote(clone_url), quote(local_branch), quote(&self.upstream()));
         format!(

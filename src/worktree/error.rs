@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -12,7 +12,11 @@ pub enum Error {
     #[error("cannot run git: {0}; install git 2.31 or later and put it on the PATH")]
     NoGit(io::Error),
     #[error("`git {command}` failed in {}: {message}", folder.display())]
-    Git { command: String, folder: PathBuf, message: String },
+    Git {
+        command: String,
+        folder: PathBuf,
+        message: String,
+    },
     #[error(
         "cannot fetch {url}: {message}; check the network, and that the token may read the repository's contents"
     )]
@@ -61,6 +65,9 @@ pub(super) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { path: path.to_owned(), cause })
+        self.map_err(|cause| Error::Io {
+            path: path.to_owned(),
+            cause,
+        })
     }
 }

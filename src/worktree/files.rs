@@ -56,7 +56,9 @@ pub(super) fn ensure_folder(path: &Path) -> Result<bool> {
 
 /// Writes a file, and the folders above it.
 pub(super) fn create(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    fs::create_dir_all(parent(path)).and_then(|()| fs::write(path, content)).at(path)
+    fs::create_dir_all(parent(path))
+        .and_then(|()| fs::write(path, content))
+        .at(path)
 }
 
 pub(super) fn read(path: &Path) -> Result<Option<String>> {
@@ -68,7 +70,9 @@ pub(super) fn remove_file(path: &Path) -> Result<()> {
 }
 
 pub(super) async fn remove_folder(path: &Path) -> Result<()> {
-    unless_missing(tokio::fs::remove_dir_all(path).await).map(drop).at(path)
+    unless_missing(tokio::fs::remove_dir_all(path).await)
+        .map(drop)
+        .at(path)
 }
 
 /// Removes leftovers that are in nobody's way. The git of a killed Braid may still be writing there.
@@ -80,12 +84,18 @@ pub(super) async fn sweep(path: &Path) {
 
 /// Whether the folder is missing or empty, so that another can be renamed to it.
 pub(super) fn is_vacant(path: &Path) -> Result<bool> {
-    Ok(unless_missing(fs::read_dir(path)).at(path)?.is_none_or(|mut entries| entries.next().is_none()))
+    Ok(unless_missing(fs::read_dir(path))
+        .at(path)?
+        .is_none_or(|mut entries| entries.next().is_none()))
 }
 
 pub(super) fn entries(folder: &Path) -> Result<Vec<fs::DirEntry>> {
     let entries = unless_missing(fs::read_dir(folder)).at(folder)?;
-    entries.into_iter().flatten().collect::<io::Result<_>>().at(folder)
+    entries
+        .into_iter()
+        .flatten()
+        .collect::<io::Result<_>>()
+        .at(folder)
 }
 
 /// Everything but folders, at any depth. Links are not followed.
@@ -107,7 +117,10 @@ pub(super) fn is_lock(path: &Path) -> bool {
 
 /// A hidden neighbour: `a/b` and `c` give `a/.b.c`.
 pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    path.with_file_name(format!(".{}.{suffix}", path.file_name().unwrap_or_default().display()))
+    path.with_file_name(format!(
+        ".{}.{suffix}",
+        path.file_name().unwrap_or_default().display()
+    ))
 }
 
 pub(super) fn parent(path: &Path) -> &Path {

@@ -13,8 +13,8 @@ use super::layout::{Layout, Record};
 use super::position::{Divergence, Move, MoveKind, Position};
 use super::refs::{self, Refs};
 use super::work::{self, Changes};
-use crate::ids::CommitId;
-use crate::time::Time;
+use crate::model::ids::CommitId;
+use crate::model::time::Time;
 
 /// `previous_turn_end` decides what is news to the agent. It is `None` before the first turn.
 pub(super) async fn follow(
@@ -63,7 +63,15 @@ pub(super) async fn follow(
                 0 => MoveKind::Forward,
                 _ => MoveKind::Rewritten,
             };
-            note_move(record, Move { from: head.clone(), kind, at: Time::now() }, previous_turn_end);
+            note_move(
+                record,
+                Move {
+                    from: head.clone(),
+                    kind,
+                    at: Time::now(),
+                },
+                previous_turn_end,
+            );
             move_to(layout, record, head, commit).await?;
             position.has_left_branch = false;
             position.has_stale_submodule |= work::unwatched(layout).await?.has_filled_submodule;
@@ -89,7 +97,11 @@ async fn divergence(
         count(format!("{head}..{commit}")),
         work::unpushed_commits(layout, record, &tips),
     )?;
-    Ok(Divergence { ahead, behind, unpushed })
+    Ok(Divergence {
+        ahead,
+        behind,
+        unpushed,
+    })
 }
 
 /// For a file that has been deleted, the nearest folder above it shows when.
@@ -107,7 +119,10 @@ fn has_changed_since(path: &Path, time: Option<Time>) -> Result<bool> {
 /// A worktree may be prepared several times before a turn starts, so a move is remembered until one has run.
 fn untold_move(record: &Record, previous_turn_end: Option<Time>) -> Option<&Move> {
     let previous_turn_end = previous_turn_end?;
-    record.last_move.as_ref().filter(|last| last.at >= previous_turn_end)
+    record
+        .last_move
+        .as_ref()
+        .filter(|last| last.at >= previous_turn_end)
 }
 
 fn note_move(record: &mut Record, mut new: Move, previous_turn_end: Option<Time>) {
@@ -125,7 +140,15 @@ async fn obstacles(
     to: &CommitId,
     changes: &Changes,
 ) -> Result<Vec<PathBuf>> {
-    let difference = ["diff-tree", "-r", "-z", "--name-status", "--no-renames", hex(from)?, hex(to)?];
+    let difference = [
+        "diff-tree",
+        "-r",
+        "-z",
+        "--name-status",
+        "--no-renames",
+        hex(from)?,
+        hex(to)?,
+    ];
     let listing = layout.git().run_for_bytes(&difference).await?;
     let fields: Vec<_> = listing.split(|byte| *byte == 0).collect();
 
@@ -150,7 +173,11 @@ async fn obstacles(
         let in_the_way = files_in_the_way(&layout.tree, path)?;
         found.extend(in_the_way.into_iter().filter(|file| !replaceable.contains(file)));
     }
-    Ok(found.iter().filter_map(|path| path.strip_prefix(&layout.tree).ok()).map(Path::to_owned).collect())
+    Ok(found
+        .iter()
+        .filter_map(|path| path.strip_prefix(&layout.tree).ok())
+        .map(Path::to_owned)
+        .collect())
 }
 
 /// What must go before a file can be made at `path`: a file there or in a folder's place, or all that is inside.
@@ -164,7 +191,10 @@ fn files_in_the_way(tree: &Path, path: &Path) -> Result<Vec<PathBuf>> {
             Some(_) => return Ok(vec![place]),
         }
     }
-    Ok(files::descendants(&place)?.iter().map(|entry| entry.path()).collect())
+    Ok(files::descendants(&place)?
+        .iter()
+        .map(|entry| entry.path())
+        .collect())
 }
 
 async fn move_to(layout: &Layout, record: &mut Record, from: &CommitId, to: &CommitId) -> Result<()> {
@@ -177,7 +207,9 @@ async fn move_to(layout: &Layout, record: &mut Record, from: &CommitId, to: &Com
 
 /// No turn has run since the move was cut short, so whatever it finds half written is its own.
 async fn finish_interrupted_move(layout: &Layout, record: &mut Record) -> Result<()> {
-    let Some((from, to)) = record.advancing.take() else { return Ok(()) };
+    let Some((from, to)) = record.advancing.take() else {
+        return Ok(());
+    };
     if layout.status().await?.head.as_ref() == Some(&from) {
         switch(layout, record, &from, &to).await?;
     }
@@ -187,7 +219,10 @@ async fn finish_interrupted_move(layout: &Layout, record: &mut Record) -> Result
 /// Writes only the files that differ between the two commits, and changes `HEAD` last.
 async fn switch(layout: &Layout, record: &Record, from: &CommitId, to: &CommitId) -> Result<()> {
     let branch = format!("refs/heads/{}", record.branch);
-    layout.git().run(&["read-tree", "--reset", "-u", hex(from)?, hex(to)?]).await?;
+    layout
+        .git()
+        .run(&["read-tree", "--reset", "-u", hex(from)?, hex(to)?])
+        .await?;
     refs::set(layout, &Refs::from([(branch.clone(), to.clone())])).await?;
     layout.git().run(&["symbolic-ref", "HEAD", &branch]).await?;
     Ok(())

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::error::{At, Error, Result};
 use super::files;
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 const SETTINGS: [(&str, &str); 10] = [
     ("core.hooksPath", "/dev/null"),
@@ -64,7 +64,11 @@ impl Git {
             .arg("-C")
             .arg(folder)
             .env("GIT_CEILING_DIRECTORIES", files::parent(folder))
-            .envs([("LC_ALL", "C"), ("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_OPTIONAL_LOCKS", "0")])
+            .envs([
+                ("LC_ALL", "C"),
+                ("GIT_NO_REPLACE_OBJECTS", "1"),
+                ("GIT_OPTIONAL_LOCKS", "0"),
+            ])
             .envs([("GIT_DEFAULT_HASH", "sha1"), ("GIT_DEFAULT_REF_FORMAT", "files")])
             // Large files need a credential, and come from wherever the branch's `.lfsconfig` says.
             .env("GIT_LFS_SKIP_SMUDGE", "1")
@@ -73,8 +77,15 @@ impl Git {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let settings = SETTINGS.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        Self { command, folder: folder.to_owned(), settings, input: Vec::new() }
+        let settings = SETTINGS
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .into();
+        Self {
+            command,
+            folder: folder.to_owned(),
+            settings,
+            input: Vec::new(),
+        }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -96,7 +107,9 @@ impl Git {
     pub fn authenticated(mut self, url: &str, token: &SecretString) -> Self {
         let credentials = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
         let header = format!("http.{url}.extraHeader");
-        self = self.setting(&header, "").setting(&header, &format!("Authorization: Basic {credentials}"));
+        self = self
+            .setting(&header, "")
+            .setting(&header, &format!("Authorization: Basic {credentials}"));
         self.settings.extend(keep_url(url));
         self
     }
@@ -122,8 +135,12 @@ impl Git {
 
     /// For output with file names in it, which need not be UTF-8.
     pub async fn run_for_bytes(mut self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let mut child =
-            self.command.args(arguments).envs(settings_env(self.settings)).spawn().map_err(Error::NoGit)?;
+        let mut child = self
+            .command
+            .args(arguments)
+            .envs(settings_env(self.settings))
+            .spawn()
+            .map_err(Error::NoGit)?;
         let stdin = child.stdin.take();
         let feed = async {
             match stdin {
@@ -135,21 +152,36 @@ impl Git {
         let output = output.at(&self.folder)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
-            let message =
-                if said.trim().is_empty() { output.status.to_string() } else { said.trim().to_owned() };
+            let message = if said.trim().is_empty() {
+                output.status.to_string()
+            } else {
+                said.trim().to_owned()
+            };
             let command = arguments.first().copied().unwrap_or_default().to_owned();
-            return Err(Error::Git { command, folder: self.folder, message });
+            return Err(Error::Git {
+                command,
+                folder: self.folder,
+                message,
+            });
         }
         fed.at(&self.folder)?;
         Ok(output.stdout)
     }
 
     pub async fn has_all(self, commits: impl IntoIterator<Item = &CommitId>) -> Result<bool> {
-        Ok(self.object_types(commits).await?.lines().all(|kind| kind == "commit"))
+        Ok(self
+            .object_types(commits)
+            .await?
+            .lines()
+            .all(|kind| kind == "commit"))
     }
 
     pub async fn has_any(self, commits: impl IntoIterator<Item = &CommitId>) -> Result<bool> {
-        Ok(self.object_types(commits).await?.lines().any(|kind| kind == "commit"))
+        Ok(self
+            .object_types(commits)
+            .await?
+            .lines()
+            .any(|kind| kind == "commit"))
     }
 
     async fn object_types(self, ids: impl IntoIterator<Item = &CommitId>) -> Result<String> {
@@ -157,7 +189,9 @@ impl Git {
         for id in ids {
             lines.extend([&id.0, "\n"]);
         }
-        self.input(lines).run(&["cat-file", "--batch-check=%(objecttype)"]).await
+        self.input(lines)
+            .run(&["cat-file", "--batch-check=%(objecttype)"])
+            .await
     }
 }
 
@@ -178,5 +212,10 @@ pub(super) fn settings_env(settings: Vec<(String, String)>) -> Vec<(String, Stri
 
 /// A value or a subsection's name, as a configuration file writes it.
 pub(super) fn quote(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    format!(
+        "\"{}\"",
+        text.replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', "\\n")
+    )
 }

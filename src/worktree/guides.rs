@@ -9,12 +9,17 @@ use std::path::{Component, Path, PathBuf};
 use super::Source;
 use super::binding::hex;
 use super::error::{Error, Result};
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 const MAX_BYTES: u64 = 256 << 10;
 /// With this many files found, no more are looked for.
 const MAX_FILES: usize = 64;
-const NAMES: [&str; 4] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
+const NAMES: [&str; 4] = [
+    "AGENTS.override.md",
+    "AGENTS.md",
+    "CLAUDE.md",
+    ".claude/CLAUDE.md",
+];
 const RULES_FOLDER: &str = ".claude/rules";
 /// Other programs' guides, which serve a repository that has none of those above.
 const FALLBACK_NAMES: [&str; 2] = ["GEMINI.md", ".github/copilot-instructions.md"];
@@ -36,15 +41,23 @@ impl Source {
         while let Some(path) = pending.pop_front()
             && guides.len() < MAX_FILES
         {
-            let Some(blob) = self.blob(commit, &path).await? else { continue };
+            let Some(blob) = self.blob(commit, &path).await? else {
+                continue;
+            };
             if !seen.insert(blob.id.clone()) {
                 continue;
             }
             if blob.bytes > room && guides.is_empty() {
-                return Err(Error::GuideTooLarge { path, bytes: blob.bytes, limit: MAX_BYTES });
+                return Err(Error::GuideTooLarge {
+                    path,
+                    bytes: blob.bytes,
+                    limit: MAX_BYTES,
+                });
             }
             if blob.bytes > room {
-                guides.push(format!("## {path}\n\nToo long to give here. Read it from `origin/HEAD`."));
+                guides.push(format!(
+                    "## {path}\n\nToo long to give here. Read it from `origin/HEAD`."
+                ));
                 continue;
             }
             room -= blob.bytes;
@@ -57,8 +70,19 @@ impl Source {
     }
 
     async fn guide_paths(&self, commit: &CommitId) -> Result<VecDeque<String>> {
-        let list = ["ls-tree", "-r", "-z", "--name-only", hex(commit)?, "--", RULES_FOLDER];
-        let listing = self.git().run(&[&list[..], &NAMES, &FALLBACK_NAMES].concat()).await?;
+        let list = [
+            "ls-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            hex(commit)?,
+            "--",
+            RULES_FOLDER,
+        ];
+        let listing = self
+            .git()
+            .run(&[&list[..], &NAMES, &FALLBACK_NAMES].concat())
+            .await?;
         let present: Vec<_> = listing.split('\0').collect();
         let is_rule = |path: &&str| path.starts_with(RULES_FOLDER) && path.ends_with(".md");
 
@@ -75,10 +99,17 @@ impl Source {
 
     async fn blob(&self, commit: &CommitId, path: &str) -> Result<Option<Blob>> {
         let query = self.git().input(format!("{}:{path}\n", hex(commit)?));
-        let answer = query.run(&["cat-file", "--batch-check", "--follow-symlinks"]).await?;
+        let answer = query
+            .run(&["cat-file", "--batch-check", "--follow-symlinks"])
+            .await?;
         let fields: Vec<_> = answer.trim_end().split(' ').collect();
-        let [id, "blob", size] = fields[..] else { return Ok(None) };
-        Ok(size.parse().ok().map(|bytes| Blob { id: id.to_owned(), bytes }))
+        let [id, "blob", size] = fields[..] else {
+            return Ok(None);
+        };
+        Ok(size.parse().ok().map(|bytes| Blob {
+            id: id.to_owned(),
+            bytes,
+        }))
     }
 }
 
@@ -90,7 +121,9 @@ fn imports(guide: &str, text: &str) -> Vec<String> {
     let words = prose.flat_map(str::split_whitespace);
     let names = words.filter_map(|word| word.strip_prefix('@'));
     let names = names.map(|name| name.trim_end_matches(['.', ',', ';', ':', ')']));
-    names.filter_map(|name| within_repository(&folder.join(name))).collect()
+    names
+        .filter_map(|name| within_repository(&folder.join(name)))
+        .collect()
 }
 
 /// The path without `.` and `..`, unless it leads outside.
@@ -114,6 +147,9 @@ mod tests {
     #[test]
     fn an_import_is_a_path_from_the_guide_that_stays_in_the_repository() {
         let text = "See @../docs/style.md, and @./local.md.\n`@code` me@example.com\n```\n@fenced\n```\n@/etc/passwd @../../up";
-        assert_eq!(imports(".claude/CLAUDE.md", text), ["docs/style.md", ".claude/local.md"]);
+        assert_eq!(
+            imports(".claude/CLAUDE.md", text),
+            ["docs/style.md", ".claude/local.md"]
+        );
     }
 }

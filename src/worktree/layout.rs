@@ -18,7 +18,7 @@ use super::files;
 use super::git::{Git, quote};
 use super::position::Move;
 use super::status::{self, Status};
-use crate::ids::{CommitId, random_hex};
+use crate::model::ids::{CommitId, random_hex};
 
 /// The folder in which an agent keeps notes from one session to the next.
 pub(super) const NOTES: &str = ".braid";
@@ -49,7 +49,13 @@ pub(super) struct Record {
 impl Record {
     pub fn new(branch: String, binding: &Binding) -> Self {
         let bound = vec![binding.commit().clone()];
-        Self { branch, tracking_ref: binding.tracking_ref(), bound, advancing: None, last_move: None }
+        Self {
+            branch,
+            tracking_ref: binding.tracking_ref(),
+            bound,
+            advancing: None,
+            last_move: None,
+        }
     }
 
     /// Returns whether that changed the record.
@@ -68,9 +74,15 @@ impl Layout {
     pub fn of(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).at(path)?;
         let folder = files::unless_missing(files::parent(&path).canonicalize()).at(&path)?;
-        let tree = folder.zip(path.file_name()).map_or(path.clone(), |(folder, name)| folder.join(name));
+        let tree = folder
+            .zip(path.file_name())
+            .map_or(path.clone(), |(folder, name)| folder.join(name));
         let control = files::beside(&tree, "braid");
-        Ok(Self { git_dir: control.join("git"), control, tree })
+        Ok(Self {
+            git_dir: control.join("git"),
+            control,
+            tree,
+        })
     }
 
     pub fn set_up(&self) -> PathBuf {
@@ -112,22 +124,33 @@ impl Layout {
     /// Makes an empty repository that borrows `objects`.
     pub async fn init(&self, objects: &Path) -> Result<()> {
         fs::create_dir_all(&self.git_dir).at(&self.git_dir)?;
-        Git::at(&self.git_dir).run(&["init", "--quiet", "--bare", "--template="]).await?;
+        Git::at(&self.git_dir)
+            .run(&["init", "--quiet", "--bare", "--template="])
+            .await?;
 
         // Git has noted there what the file system can do.
         let path = self.git_dir.join("config");
-        let probed = fs::read_to_string(&path).at(&path)?.replace("bare = true", "bare = false");
+        let probed = fs::read_to_string(&path)
+            .at(&path)?
+            .replace("bare = true", "bare = false");
         let binding = quote(&self.binding_config().to_string_lossy());
         let config = format!("{probed}\tlogAllRefUpdates = true\n[include]\n\tpath = {binding}\n");
         files::create(&path, &config)?;
         files::create(&self.control.join("config"), &config)?;
 
-        files::create(&self.git_dir.join("objects/info/alternates"), format!("{}\n", objects.display()))?;
+        files::create(
+            &self.git_dir.join("objects/info/alternates"),
+            format!("{}\n", objects.display()),
+        )?;
         files::create(&self.git_dir.join("info/exclude"), format!("{NOTES}/\n"))?;
         // These change nothing. They exist because a sandbox can protect only what exists.
         files::create(&self.git_dir.join("commondir"), ".\n")?;
         files::create(&self.git_dir.join("config.worktree"), "")?;
-        for folder in [self.git_dir.join("hooks"), self.git_dir.join("logs"), self.control.join("info")] {
+        for folder in [
+            self.git_dir.join("hooks"),
+            self.git_dir.join("logs"),
+            self.control.join("info"),
+        ] {
             fs::create_dir_all(&folder).at(&folder)?;
         }
         SHARED
@@ -138,7 +161,11 @@ impl Layout {
     /// Git with the agent's `HEAD`, index, refs and objects, but with Braid's configuration: no hook, filter or
     /// other program that the agent has named can run. The worktree's `.git` file is not consulted.
     pub fn git(&self) -> Git {
-        self.git_in(if self.tree.is_dir() { &self.tree } else { &self.control })
+        self.git_in(if self.tree.is_dir() {
+            &self.tree
+        } else {
+            &self.control
+        })
     }
 
     pub fn git_in(&self, tree: &Path) -> Git {
@@ -156,7 +183,10 @@ impl Layout {
         entries.extend(files::descendants(&self.git_dir.join("refs"))?);
         entries.extend(files::descendants(&self.git_dir.join("logs"))?);
         // Git's own file watcher listens on a socket there, and hook managers link their folder in.
-        let harmless = [self.git_dir.join("fsmonitor--daemon.ipc"), self.git_dir.join("hooks")];
+        let harmless = [
+            self.git_dir.join("fsmonitor--daemon.ipc"),
+            self.git_dir.join("hooks"),
+        ];
         for entry in entries {
             let path = entry.path();
             let kind = entry.file_type().at(&path)?;
@@ -173,6 +203,8 @@ impl Layout {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        Ok(Status::parse(&self.git().run_for_bytes(&status::ARGUMENTS).await?))
+        Ok(Status::parse(
+            &self.git().run_for_bytes(&status::ARGUMENTS).await?,
+        ))
     }
 }

@@ -10,7 +10,11 @@ const NO_FILTER: &str = "[filter \"lfs\"]\nrequired = false\nprocess =\nclean =\
 /// What a worktree's configuration needs. `git lfs install` leaves a required filter behind, and if the program is
 /// not on this `PATH`, as is common for a service, that filter fails every checkout and the agent's `git status`.
 pub(super) fn config() -> &'static str {
-    if which::which("git-lfs").is_ok() { "" } else { NO_FILTER }
+    if which::which("git-lfs").is_ok() {
+        ""
+    } else {
+        NO_FILTER
+    }
 }
 
 /// Git LFS uploads from a hook, which it cannot install for itself inside a sandbox.
@@ -20,7 +24,9 @@ pub(super) async fn install_hooks(layout: &Layout, tree: &Path) {
         return;
     }
     let hooks = layout.git_dir.join("hooks");
-    let git = layout.git_in(tree).setting("core.hooksPath", &hooks.to_string_lossy());
+    let git = layout
+        .git_in(tree)
+        .setting("core.hooksPath", &hooks.to_string_lossy());
     if let Err(error) = git.run(&["lfs", "update"]).await {
         tracing::warn!(%error, "Git LFS has no hooks in a worktree, so a push there may lack its large files");
     }

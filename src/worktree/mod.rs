@@ -36,7 +36,7 @@ pub use provision::GitToken;
 pub use removal::{Removal, Unsaved};
 pub use source::Source;
 
-use crate::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::ids::{Generation, ItemKind, ItemNumber};
 use layout::Layout;
 use work::Changes;
 
@@ -96,5 +96,7 @@ pub fn path(
     profile: &str,
     generation: Generation,
 ) -> PathBuf {
-    worktrees.join(format!("{kind}-{number}")).join(format!("{profile}-g{generation}"))
+    worktrees
+        .join(format!("{kind}-{number}"))
+        .join(format!("{profile}-g{generation}"))
 }

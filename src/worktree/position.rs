@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::CommitId;
-use crate::time::Time;
+use crate::model::ids::CommitId;
+use crate::model::time::Time;
 
 /// A longer list of files is cut short.
 const FILES_NAMED: usize = 5;
@@ -75,7 +75,11 @@ impl Position {
 
     fn history_lines(&self) -> Vec<String> {
         let (branch, upstream) = (&self.branch, &self.upstream);
-        let Divergence { ahead, behind, unpushed } = self.divergence;
+        let Divergence {
+            ahead,
+            behind,
+            unpushed,
+        } = self.divergence;
         let mut lines = Vec::new();
         if let Some(moved) = &self.moved {
             let how = match moved.kind {
@@ -91,12 +95,16 @@ impl Position {
             ));
         }
         if let Some(command) = self.unfinished_operation {
-            lines.push(format!("A `git {command}` has stopped halfway. Finish it or give it up."));
+            lines.push(format!(
+                "A `git {command}` has stopped halfway. Finish it or give it up."
+            ));
         } else if self.has_left_branch {
             lines.push(format!("It is not on its own branch, `{branch}`."));
         }
         if ahead > 0 || behind > 0 {
-            lines.push(format!("It is {ahead} ahead of `{upstream}` and {behind} behind, in commits."));
+            lines.push(format!(
+                "It is {ahead} ahead of `{upstream}` and {behind} behind, in commits."
+            ));
         }
         if unpushed > 0 {
             lines.push(format!("Unpushed commits: {unpushed}."));
@@ -152,7 +160,11 @@ impl Position {
 }
 
 fn list(paths: &[PathBuf]) -> String {
-    let mut names: Vec<_> = paths.iter().take(FILES_NAMED).map(|path| format!("{path:?}")).collect();
+    let mut names: Vec<_> = paths
+        .iter()
+        .take(FILES_NAMED)
+        .map(|path| format!("{path:?}"))
+        .collect();
     if paths.len() > FILES_NAMED {
         names.push(format!("and {} more", paths.len() - FILES_NAMED));
     }

@@ -11,8 +11,8 @@ use super::layout::{Layout, NOTES, Record};
 use super::position::Position;
 use super::refs::{self, Refs};
 use super::{Source, Worktree, files, follow, lfs};
-use crate::ids::CommitId;
-use crate::time::Time;
+use crate::model::ids::CommitId;
+use crate::model::time::Time;
 
 /// The symbolic ref by which a clone knows its default branch.
 const ORIGIN_HEAD: &str = "refs/remotes/origin/HEAD";
@@ -79,12 +79,21 @@ impl Source {
         let objects = self.objects().await?;
         let ((), mut others) = tokio::try_join!(layout.init(&objects), self.refs())?;
         others.retain(|other, _| !wanted.keys().any(|name| refs::clash(name, other)));
-        let packed: String = others.iter().map(|(name, commit)| format!("{} {name}\n", commit.0)).collect();
+        let packed: String = others
+            .iter()
+            .map(|(name, commit)| format!("{} {name}\n", commit.0))
+            .collect();
         files::create(&layout.git_dir.join("packed-refs"), packed)?;
 
-        let item = files::parent(&layout.tree).file_name().unwrap_or_default().to_string_lossy();
+        let item = files::parent(&layout.tree)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let branch = binding.local_branch(&item);
-        files::create(&layout.git_dir.join("HEAD"), format!("ref: refs/heads/{branch}\n"))?;
+        files::create(
+            &layout.git_dir.join("HEAD"),
+            format!("ref: refs/heads/{branch}\n"),
+        )?;
         wanted.insert(format!("refs/heads/{branch}"), binding.commit().clone());
         refs::set(layout, &wanted).await?;
         name_default_branch(layout, target)?;
@@ -111,7 +120,9 @@ impl Source {
         let tracking_ref = binding.tracking_ref();
         let mut wanted = target.refs();
         let mut current = refs::read(layout).await?;
-        let is_current = wanted.iter().all(|(name, commit)| current.get(name) == Some(commit));
+        let is_current = wanted
+            .iter()
+            .all(|(name, commit)| current.get(name) == Some(commit));
         // What the agent has pushed is in its own repository, and need not be in the source.
         if !is_current && !layout.git().has_all(wanted.values()).await? {
             self.fetch_target(target, token).await?;
@@ -153,7 +164,9 @@ impl Source {
         if brings_new_commits {
             return Ok(false);
         }
-        let on_github = self.remote_commit(&token.get().await?, &binding.upstream()).await?;
+        let on_github = self
+            .remote_commit(&token.get().await?, &binding.upstream())
+            .await?;
         Ok(on_github.as_ref() == Some(tracked))
     }
 
@@ -163,7 +176,13 @@ impl Source {
         for branch in target.bases() {
             // The first fetch brought every branch, unless this one has been rewritten since it was read.
             if !self.has(&branch.commit).await? {
-                self.fetch(&token, &Binding::Issue { branch: branch.clone() }).await?;
+                self.fetch(
+                    &token,
+                    &Binding::Issue {
+                        branch: branch.clone(),
+                    },
+                )
+                .await?;
             }
         }
         Ok(())
@@ -189,18 +208,31 @@ impl Source {
 
 fn name_default_branch(layout: &Layout, target: &Target) -> Result<()> {
     let default_branch = refs::remote_branch(&target.default_branch.name);
-    files::replace_if_changed(&layout.git_dir.join(ORIGIN_HEAD), &format!("ref: {default_branch}\n"))
+    files::replace_if_changed(
+        &layout.git_dir.join(ORIGIN_HEAD),
+        &format!("ref: {default_branch}\n"),
+    )
 }
 
 /// Checks out `HEAD` elsewhere and then renames, so that a worktree that exists is whole. If someone deleted
 /// the folder, this restores it with its commits.
 async fn check_out(layout: &Layout) -> Result<()> {
-    for outdated in [layout.set_up(), layout.set_up_files(), layout.git_dir.join("index")] {
+    for outdated in [
+        layout.set_up(),
+        layout.set_up_files(),
+        layout.git_dir.join("index"),
+    ] {
         files::remove_file(&outdated)?;
     }
     let tree = layout.new_scratch_folder().await;
-    files::create(&tree.join(".git"), format!("gitdir: {}\n", layout.git_dir.display()))?;
-    layout.git_in(&tree).run(&["read-tree", "--reset", "-u", "HEAD"]).await?;
+    files::create(
+        &tree.join(".git"),
+        format!("gitdir: {}\n", layout.git_dir.display()),
+    )?;
+    layout
+        .git_in(&tree)
+        .run(&["read-tree", "--reset", "-u", "HEAD"])
+        .await?;
     lfs::install_hooks(layout, &tree).await;
     fs::rename(&tree, &layout.tree).at(&layout.tree)
 }

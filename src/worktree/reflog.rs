@@ -10,7 +10,7 @@ use super::binding::hex;
 use super::error::{At, Error, Result};
 use super::files::unless_missing;
 use super::layout::Layout;
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 /// Only this much of the log's end is read: tens of thousands of entries.
 const MAX_BYTES: u64 = 8 << 20;
@@ -26,7 +26,9 @@ impl Source {
         if !about.is_file() {
             return Err(Error::Tampered(path));
         }
-        let log = read_from(&path, about.len().saturating_sub(MAX_BYTES)).await.at(&path)?;
+        let log = read_from(&path, about.len().saturating_sub(MAX_BYTES))
+            .await
+            .at(&path)?;
         let log = String::from_utf8_lossy(&log);
         let mut entries = log.lines().filter_map(|line| line.split_once('\t'));
         Ok(entries.any(|(ids, message)| ids.split(' ').nth(1) == Some(id) && creates(message)))
@@ -35,7 +37,11 @@ impl Source {
 
 async fn read_from(path: &Path, offset: u64) -> std::io::Result<Vec<u8>> {
     // The agent may be running, and could have put a pipe there since the check.
-    let mut file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path).await?;
+    let mut file = OpenOptions::new()
+        .read(true)
+        .custom_flags(nix::libc::O_NONBLOCK)
+        .open(path)
+        .await?;
     file.seek(std::io::SeekFrom::Start(offset)).await?;
     let mut log = Vec::new();
     file.take(MAX_BYTES).read_to_end(&mut log).await?;
@@ -44,8 +50,18 @@ async fn read_from(path: &Path, offset: u64) -> std::io::Result<Vec<u8>> {
 
 /// A message reads `command arguments (step): detail`.
 fn creates(message: &str) -> bool {
-    const STEPS: [&str; 7] = ["(pick)", "(reword)", "(edit)", "(squash)", "(fixup)", "(merge)", "(continue)"];
-    let (action, detail) = message.split_once(": ").unwrap_or((message.trim_end_matches(':'), ""));
+    const STEPS: [&str; 7] = [
+        "(pick)",
+        "(reword)",
+        "(edit)",
+        "(squash)",
+        "(fixup)",
+        "(merge)",
+        "(continue)",
+    ];
+    let (action, detail) = message
+        .split_once(": ")
+        .unwrap_or((message.trim_end_matches(':'), ""));
     match action.split(' ').next() {
         Some("commit" | "revert" | "am") => action != "am --abort",
         Some("cherry-pick") => detail != "fast-forward",

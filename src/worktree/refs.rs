@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::error::Result;
 use super::layout::Layout;
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 /// The argument that makes `git for-each-ref` print what [`parse`] reads. So does `git ls-remote`.
 pub(super) const FORMAT: &str = "--format=%(objectname) %(refname)";
@@ -15,7 +15,9 @@ pub(super) type Refs = BTreeMap<String, CommitId>;
 
 pub(super) fn parse(listing: &str) -> Refs {
     let pairs = listing.lines().filter_map(|line| line.split_once([' ', '\t']));
-    pairs.map(|(id, name)| (name.to_owned(), CommitId(id.to_owned()))).collect()
+    pairs
+        .map(|(id, name)| (name.to_owned(), CommitId(id.to_owned())))
+        .collect()
 }
 
 pub(super) fn remote_branch(name: &str) -> String {
@@ -23,18 +25,38 @@ pub(super) fn remote_branch(name: &str) -> String {
 }
 
 pub(super) async fn read(layout: &Layout) -> Result<Refs> {
-    let listing = layout.git().run(&["for-each-ref", FORMAT, "refs/remotes", "refs/tags"]).await?;
+    let listing = layout
+        .git()
+        .run(&["for-each-ref", FORMAT, "refs/remotes", "refs/tags"])
+        .await?;
     Ok(parse(&listing))
 }
 
 /// Makes the `wanted` refs so, given the `current` ones. It starts no process if they are so already.
 pub(super) async fn update(layout: &Layout, current: &Refs, wanted: &Refs) -> Result<()> {
-    let new_names: Vec<_> = wanted.keys().filter(|name| !current.contains_key(*name)).collect();
-    let in_the_way = current.keys().filter(|old| new_names.iter().any(|new| clash(old, new)));
-    apply(layout, in_the_way.map(|name| format!("delete {name}\n")).collect()).await?;
+    let new_names: Vec<_> = wanted
+        .keys()
+        .filter(|name| !current.contains_key(*name))
+        .collect();
+    let in_the_way = current
+        .keys()
+        .filter(|old| new_names.iter().any(|new| clash(old, new)));
+    apply(
+        layout,
+        in_the_way.map(|name| format!("delete {name}\n")).collect(),
+    )
+    .await?;
 
-    let outdated = wanted.iter().filter(|(name, commit)| current.get(*name) != Some(commit));
-    apply(layout, outdated.map(|(name, commit)| format!("update {name} {}\n", commit.0)).collect()).await
+    let outdated = wanted
+        .iter()
+        .filter(|(name, commit)| current.get(*name) != Some(commit));
+    apply(
+        layout,
+        outdated
+            .map(|(name, commit)| format!("update {name} {}\n", commit.0))
+            .collect(),
+    )
+    .await
 }
 
 pub(super) async fn set(layout: &Layout, refs: &Refs) -> Result<()> {

@@ -9,7 +9,7 @@ use super::layout::{Layout, Record};
 use super::status::ChangeKind;
 use super::work::{self, Changes};
 use super::{Source, files};
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
@@ -66,7 +66,11 @@ impl Source {
 
 async fn unsaved_files(layout: &Layout) -> Result<Option<Unsaved>> {
     let changes = Changes::sort(layout, &layout.status().await?).await?;
-    if changes.work.iter().any(|change| change.kind != ChangeKind::Untracked) {
+    if changes
+        .work
+        .iter()
+        .any(|change| change.kind != ChangeKind::Untracked)
+    {
         return Ok(Some(Unsaved::Changes));
     }
     if !changes.work.is_empty() {
@@ -84,7 +88,12 @@ async fn unsaved_files(layout: &Layout) -> Result<Option<Unsaved>> {
 }
 
 async fn unsaved_history(layout: &Layout, record: &Record) -> Result<Option<Unsaved>> {
-    if !layout.git().run(&["for-each-ref", "refs/stash"]).await?.is_empty() {
+    if !layout
+        .git()
+        .run(&["for-each-ref", "refs/stash"])
+        .await?
+        .is_empty()
+    {
         return Ok(Some(Unsaved::Stash));
     }
     // `--all` takes in a detached `HEAD`.

@@ -14,7 +14,7 @@ use super::error::{At, Error, Result};
 use super::files;
 use super::git::Git;
 use super::refs::{self, Refs};
-use crate::ids::{CommitId, random_hex};
+use crate::model::ids::{CommitId, random_hex};
 
 /// Git holds the lock on a ref for an instant, so one this old belongs to a process that was killed.
 const STALE_LOCK: Duration = Duration::from_secs(60);
@@ -38,12 +38,20 @@ impl Source {
         let path = path.into();
         // This fails only with no current folder, which the first use of the path then reports.
         let path = std::path::absolute(&path).unwrap_or(path);
-        Self { path, clone_url: clone_url.into(), git_dir: Arc::default(), mark: None }
+        Self {
+            path,
+            clone_url: clone_url.into(),
+            git_dir: Arc::default(),
+            mark: None,
+        }
     }
 
     /// Sets a variable by which downloads can be found and ended. Unlike git's local work, they can stall.
     pub fn marked(self, mark: (&'static str, String)) -> Self {
-        Self { mark: Some(mark), ..self }
+        Self {
+            mark: Some(mark),
+            ..self
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -67,9 +75,19 @@ impl Source {
     /// Checks, changing nothing, that git reaches the repository and that the folder is vacant or a clone of it.
     pub async fn probe(&self, token: &SecretString) -> Result<()> {
         let (url, vacant) = (self.clone_url.as_str(), files::is_vacant(&self.path)?);
-        let git = if vacant { Git::at(Path::new("/")) } else { self.git() };
-        git.authenticated(url, token).run(&["ls-remote", url, "HEAD"]).await?;
-        if vacant { Ok(()) } else { self.verify(None).await.map(drop) }
+        let git = if vacant {
+            Git::at(Path::new("/"))
+        } else {
+            self.git()
+        };
+        git.authenticated(url, token)
+            .run(&["ls-remote", url, "HEAD"])
+            .await?;
+        if vacant {
+            Ok(())
+        } else {
+            self.verify(None).await.map(drop)
+        }
     }
 
     /// Whether the commit is here, with its history and files.
@@ -104,19 +122,29 @@ impl Source {
 
     /// Asks git's server, and not the API, where a ref is.
     pub(super) async fn remote_commit(&self, token: &SecretString, name: &str) -> Result<Option<CommitId>> {
-        let listing = self.download(self.git(), token, &["ls-remote", &self.clone_url, name]).await?;
+        let listing = self
+            .download(self.git(), token, &["ls-remote", &self.clone_url, name])
+            .await?;
         Ok(refs::parse(&listing).remove(name))
     }
 
     pub(super) async fn objects(&self) -> Result<PathBuf> {
-        Ok(self.git_dir.get_or_try_init(|| self.verify(None)).await?.join("objects"))
+        Ok(self
+            .git_dir
+            .get_or_try_init(|| self.verify(None))
+            .await?
+            .join("objects"))
     }
 
     /// The branches and tags as of the last fetch, under the names that a worktree gives them.
     pub(super) async fn refs(&self) -> Result<Refs> {
-        let listing =
-            self.git().run(&["for-each-ref", refs::FORMAT, "refs/braid/heads", "refs/tags"]).await?;
-        Ok(refs::parse(&listing.replace(" refs/braid/heads/", " refs/remotes/origin/")))
+        let listing = self
+            .git()
+            .run(&["for-each-ref", refs::FORMAT, "refs/braid/heads", "refs/tags"])
+            .await?;
+        Ok(refs::parse(
+            &listing.replace(" refs/braid/heads/", " refs/remotes/origin/"),
+        ))
     }
 
     pub(super) fn git(&self) -> Git {
@@ -124,16 +152,29 @@ impl Source {
     }
 
     async fn fetch_refs(&self, token: &SecretString, wanted: &[&str]) -> Result<()> {
-        let fetch = ["fetch", &self.clone_url, "--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
-        self.download(self.git(), token, &[&fetch, wanted].concat()).await?;
+        let fetch = [
+            "fetch",
+            &self.clone_url,
+            "--quiet",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+        ];
+        self.download(self.git(), token, &[&fetch, wanted].concat())
+            .await?;
         Ok(())
     }
 
     async fn download(&self, git: Git, token: &SecretString, arguments: &[&str]) -> Result<String> {
         let url = self.clone_url.as_str();
-        let git = self.mark.iter().fold(git, |git, (name, value)| git.env(name, value));
+        let git = self
+            .mark
+            .iter()
+            .fold(git, |git, (name, value)| git.env(name, value));
         match git.authenticated(url, token).run(arguments).await {
-            Err(Error::Git { message, .. }) => Err(Error::Fetch { url: url.to_owned(), message }),
+            Err(Error::Git { message, .. }) => Err(Error::Fetch {
+                url: url.to_owned(),
+                message,
+            }),
             other => other,
         }
     }
@@ -147,12 +188,30 @@ impl Source {
         fs::create_dir_all(&clone).at(&clone)?;
         // Unlike a fetch, a clone puts all refs in one file, so on macOS they may differ only in case.
         let (heads, own) = (format!("remote.origin.fetch={HEADS}"), format!("{OWN}=true"));
-        let mut arguments =
-            vec!["clone", "--quiet", "--no-checkout", "--no-local", "--template=", "--origin=origin"];
-        arguments
-            .extend([&heads, &own, "gc.pruneExpire=never"].into_iter().flat_map(|setting| ["-c", setting]));
-        arguments.extend(progress.then_some("--progress").into_iter().chain(["--", &self.clone_url, "."]));
-        let git = if progress { Git::at(&clone).aloud() } else { Git::at(&clone) };
+        let mut arguments = vec![
+            "clone",
+            "--quiet",
+            "--no-checkout",
+            "--no-local",
+            "--template=",
+            "--origin=origin",
+        ];
+        arguments.extend(
+            [&heads, &own, "gc.pruneExpire=never"]
+                .into_iter()
+                .flat_map(|setting| ["-c", setting]),
+        );
+        arguments.extend(
+            progress
+                .then_some("--progress")
+                .into_iter()
+                .chain(["--", &self.clone_url, "."]),
+        );
+        let git = if progress {
+            Git::at(&clone).aloud()
+        } else {
+            Git::at(&clone)
+        };
         self.download(git, token, &arguments).await?;
         fs::rename(&clone, &self.path).at(&self.path)?;
         files::sweep(&partial).await;
@@ -161,9 +220,13 @@ impl Source {
 
     /// Checks that the folder is a full clone of this repository, and returns its git folder.
     async fn verify(&self, token: Option<&SecretString>) -> Result<PathBuf> {
-        let unfit = |reason: String| Error::UnfitSource { path: self.path.clone(), reason };
+        let unfit = |reason: String| Error::UnfitSource {
+            path: self.path.clone(),
+            reason,
+        };
         let (git_dir, config) = tokio::join!(
-            self.git().run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]),
+            self.git()
+                .run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]),
             self.git().run(&["config", "--local", "--list"]),
         );
         let git_dir = match git_dir {
@@ -175,7 +238,9 @@ impl Source {
         if git_dir.join("shallow").exists() || settings.iter().any(|(key, _)| key.ends_with(".promisor")) {
             return Err(unfit("it is a shallow or partial clone".into()));
         }
-        let mut urls = settings.iter().filter(|(key, _)| key.starts_with("remote.") && key.ends_with(".url"));
+        let mut urls = settings
+            .iter()
+            .filter(|(key, _)| key.starts_with("remote.") && key.ends_with(".url"));
         if urls.any(|(_, url)| repository(url) == repository(&self.clone_url)) {
             return Ok(git_dir);
         }
@@ -183,7 +248,9 @@ impl Source {
             && settings.contains(&(OWN, "true"))
             && self.shares_history(token).await?
         {
-            self.git().run(&["config", "remote.origin.url", &self.clone_url]).await?;
+            self.git()
+                .run(&["config", "remote.origin.url", &self.clone_url])
+                .await?;
             return Ok(git_dir);
         }
         Err(unfit(format!("none of its remotes is {}", self.clone_url)))
@@ -191,14 +258,23 @@ impl Source {
 
     /// A renamed repository has a new URL, but still names some commit that is here.
     async fn shares_history(&self, token: &SecretString) -> Result<bool> {
-        let listing = self.download(self.git(), token, &["ls-remote", &self.clone_url]).await?;
+        let listing = self
+            .download(self.git(), token, &["ls-remote", &self.clone_url])
+            .await?;
         self.git().has_any(refs::parse(&listing).values()).await
     }
 
     fn remove_stale_locks(&self) -> Result<()> {
-        let Some(git_dir) = self.git_dir.get() else { return Ok(()) };
-        let refs = files::descendants(&git_dir.join(REFS))?.into_iter().map(|entry| entry.path());
-        for lock in refs.chain([git_dir.join("packed-refs.lock")]).filter(|path| files::is_lock(path)) {
+        let Some(git_dir) = self.git_dir.get() else {
+            return Ok(());
+        };
+        let refs = files::descendants(&git_dir.join(REFS))?
+            .into_iter()
+            .map(|entry| entry.path());
+        for lock in refs
+            .chain([git_dir.join("packed-refs.lock")])
+            .filter(|path| files::is_lock(path))
+        {
             let made =
                 files::unless_missing(fs::metadata(&lock).and_then(|about| about.modified())).at(&lock)?;
             if made.is_some_and(|made| made.elapsed().is_ok_and(|age| age > STALE_LOCK)) {
@@ -215,12 +291,20 @@ fn repository(remote: &str) -> String {
         Ok(url) if remote.contains("://") => format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
         _ => match remote.split_once(':') {
             Some((host, path)) => {
-                format!("{}/{}", host.rsplit('@').next().unwrap_or(host), path.trim_start_matches('/'))
+                format!(
+                    "{}/{}",
+                    host.rsplit('@').next().unwrap_or(host),
+                    path.trim_start_matches('/')
+                )
             }
             None => remote.to_owned(),
         },
     };
-    place.to_lowercase().trim_end_matches('/').trim_end_matches(".git").to_owned()
+    place
+        .to_lowercase()
+        .trim_end_matches('/')
+        .trim_end_matches(".git")
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
 
 /// Looking inside a submodule would run git under that submodule's configuration, so its files are ignored.
 pub(super) const ARGUMENTS: [&str; 8] = [
@@ -80,7 +80,10 @@ impl Change {
             [b"1", [b'.', _], ..] => ChangeKind::Other,
             _ => ChangeKind::Staged,
         };
-        Some(Self { path: OsStr::from_bytes(fields.last()?).into(), kind })
+        Some(Self {
+            path: OsStr::from_bytes(fields.last()?).into(),
+            kind,
+        })
     }
 }
 
@@ -100,8 +103,18 @@ mod tests {
             ("u UU N... 100644 100644 100644 100644 a b c", ChangeKind::Staged),
         ] {
             let report = format!("# branch.oid (initial)\0# branch.head (detached)\0{fields} a b\nc\0");
-            let changes = vec![Change { path: "a b\nc".into(), kind }];
-            assert_eq!(Status::parse(report.as_bytes()), Status { head: None, branch: None, changes });
+            let changes = vec![Change {
+                path: "a b\nc".into(),
+                kind,
+            }];
+            assert_eq!(
+                Status::parse(report.as_bytes()),
+                Status {
+                    head: None,
+                    branch: None,
+                    changes
+                }
+            );
         }
     }
 }

@@ -40,7 +40,11 @@ pub(super) struct Changes {
 #[derive(PartialEq, Serialize, Deserialize)]
 enum Stamp {
     Missing,
-    File { bytes: u64, mode: u32, modified: (i64, i64) },
+    File {
+        bytes: u64,
+        mode: u32,
+        modified: (i64, i64),
+    },
 }
 
 /// The files that the set-up hook has changed, by path.
@@ -60,7 +64,9 @@ impl Changes {
             }
         }
         let untouched = still_as_checked_out(layout, &changes.work).await?;
-        changes.work.retain(|change| untouched.binary_search(&change.path).is_err());
+        changes
+            .work
+            .retain(|change| untouched.binary_search(&change.path).is_err());
         changes.incidental.extend(untouched);
         Ok(changes)
     }
@@ -72,7 +78,10 @@ pub(super) fn record_set_up_files<'a>(layout: &Layout, paths: impl Iterator<Item
     for path in paths {
         // A folder is listed only if it is a repository, and its stamp would not show a change inside it.
         if !layout.tree.join(path).is_dir() {
-            set_up_files.insert(path.to_string_lossy().into_owned(), stamp(&layout.tree.join(path))?);
+            set_up_files.insert(
+                path.to_string_lossy().into_owned(),
+                stamp(&layout.tree.join(path))?,
+            );
         }
     }
     files::replace_json(&layout.set_up_files(), &set_up_files)
@@ -89,9 +98,15 @@ fn is_as_set_up_left_it(layout: &Layout, set_up_files: &SetUpFiles, change: &Cha
 }
 
 fn stamp(path: &Path) -> Result<Stamp> {
-    let Some(about) = files::metadata(path)? else { return Ok(Stamp::Missing) };
+    let Some(about) = files::metadata(path)? else {
+        return Ok(Stamp::Missing);
+    };
     let modified = (about.mtime(), about.mtime_nsec());
-    Ok(Stamp::File { bytes: about.len(), mode: about.mode(), modified })
+    Ok(Stamp::File {
+        bytes: about.len(),
+        mode: about.mode(),
+        modified,
+    })
 }
 
 /// Those of the changed files that a new checkout would write in just the same way, in order.
@@ -107,7 +122,11 @@ async fn still_as_checked_out(layout: &Layout, changes: &[Change]) -> Result<Vec
     let copies = layout.new_scratch_folder().await;
     let prefix = format!("--prefix={}/", copies.display());
     let names: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
-    layout.git().input(names.join(&0)).run(&["checkout-index", &prefix, "-z", "--stdin"]).await?;
+    layout
+        .git()
+        .input(names.join(&0))
+        .run(&["checkout-index", &prefix, "-z", "--stdin"])
+        .await?;
 
     let mut untouched = Vec::new();
     for path in paths {
@@ -130,7 +149,9 @@ fn have_same_content(one: &Path, other: &Path) -> Result<bool> {
 
 /// The git command that has stopped halfway, if one has.
 pub(super) fn unfinished_operation(layout: &Layout) -> Option<&'static str> {
-    let found = OPERATIONS.iter().find(|(file, _)| layout.git_dir.join(file).exists());
+    let found = OPERATIONS
+        .iter()
+        .find(|(file, _)| layout.git_dir.join(file).exists());
     found.map(|(_, command)| *command)
 }
 
@@ -139,14 +160,26 @@ pub(super) fn unfinished_operation(layout: &Layout) -> Option<&'static str> {
 /// A commit that was once on the followed branch counts as pushed, even if a force-push has dropped it or the branch
 /// is gone. The tracking ref's log knows those that the agent pushed, and the record those that Braid brought.
 pub(super) async fn unpushed_commits(layout: &Layout, record: &Record, revisions: &[&str]) -> Result<u32> {
-    let log = ["rev-list", "--ignore-missing", "--walk-reflogs", &record.tracking_ref, "--"];
+    let log = [
+        "rev-list",
+        "--ignore-missing",
+        "--walk-reflogs",
+        &record.tracking_ref,
+        "--",
+    ];
     let once_tracked = layout.git().run(&log).await?;
-    let pushed = once_tracked.lines().chain(record.bound.iter().map(|commit| commit.0.as_str()));
+    let pushed = once_tracked
+        .lines()
+        .chain(record.bound.iter().map(|commit| commit.0.as_str()));
     let exclusions: String = pushed.map(|commit| format!("^{commit}\n")).collect();
 
     let count = ["rev-list", "--count", "--ignore-missing", "--stdin"];
     let on_github = ["--not", "--remotes", "--alternate-refs", "--"];
-    layout.git().input(exclusions).count(&[&count, revisions, &on_github].concat()).await
+    layout
+        .git()
+        .input(exclusions)
+        .count(&[&count, revisions, &on_github].concat())
+        .await
 }
 
 /// What `git status` does not look into.
@@ -158,11 +191,16 @@ pub(super) struct Unwatched {
 }
 
 pub(super) async fn unwatched(layout: &Layout) -> Result<Unwatched> {
-    let index = layout.git().run_for_bytes(&["ls-files", "--stage", "-v", "-z"]).await?;
+    let index = layout
+        .git()
+        .run_for_bytes(&["ls-files", "--stage", "-v", "-z"])
+        .await?;
     let mut unwatched = Unwatched::default();
     // An entry reads `TAG MODE ID STAGE<tab>NAME`, and the tag of an ordinary one is `H`.
     for entry in index.split(|byte| *byte == 0) {
-        let Some(tab) = entry.iter().position(|byte| *byte == b'\t') else { continue };
+        let Some(tab) = entry.iter().position(|byte| *byte == b'\t') else {
+            continue;
+        };
         let name = Path::new(OsStr::from_bytes(&entry[tab + 1..]));
         let path = layout.tree.join(name);
         if !entry.starts_with(b"H ") && path.exists() {

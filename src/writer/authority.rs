@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::request::Action;
 use crate::config::Reach;
-use crate::context::snapshot::{HeadRepository, Item};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::snapshot::{HeadRepository, Item};
 
 /// How a refusal ends, so that the agent can tell people what would lift it.
 pub const WIDER_REACH: &str =
@@ -62,7 +62,11 @@ impl Authority {
                 return Self::OutsidersBranch;
             }
         }
-        if reach == Reach::Repository && author_is_trusted { Self::Repository } else { Self::Related }
+        if reach == Reach::Repository && author_is_trusted {
+            Self::Repository
+        } else {
+            Self::Related
+        }
     }
 
     pub fn may_push(self) -> bool {
@@ -122,7 +126,7 @@ impl LinkMaker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::CommentId;
+    use crate::model::ids::CommentId;
 
     const OWN: ItemNumber = ItemNumber(1);
     const RELATED: ItemNumber = ItemNumber(2);
@@ -130,7 +134,10 @@ mod tests {
 
     /// The items to which a turn with this authority may do `action`.
     fn reach(authority: Authority, action: &Action) -> Vec<ItemNumber> {
-        let items = Items { own: OWN, related: BTreeSet::from([RELATED]) };
+        let items = Items {
+            own: OWN,
+            related: BTreeSet::from([RELATED]),
+        };
         let mut allowed = Vec::new();
         for target in [OWN, RELATED, OTHER] {
             match authority.permits(&items, action, target) {
@@ -144,7 +151,13 @@ mod tests {
     #[test]
     fn only_a_strangers_code_is_kept_from_commenting_elsewhere() {
         let id = CommentId::Inline(1);
-        for action in [Action::Comment { body: "Hi".into() }, Action::Reply { id, body: "Hi".into() }] {
+        for action in [
+            Action::Comment { body: "Hi".into() },
+            Action::Reply {
+                id,
+                body: "Hi".into(),
+            },
+        ] {
             assert_eq!(reach(Authority::Fork, &action), [OWN]);
             assert_eq!(reach(Authority::OutsidersBranch, &action), [OWN]);
             assert_eq!(reach(Authority::Related, &action), [OWN, RELATED, OTHER]);
@@ -156,15 +169,27 @@ mod tests {
     fn every_other_write_needs_reach() {
         let id = CommentId::Conversation(1);
         for action in [
-            Action::EditComment { id, body: "Hi".into() },
+            Action::EditComment {
+                id,
+                body: "Hi".into(),
+            },
             Action::DeleteComment { id },
             Action::Hide { id, reason: None },
             Action::Resolve { id, resolved: true },
-            Action::Edit { title: None, body: None, add_labels: vec!["bug".into()], remove_labels: vec![] },
+            Action::Edit {
+                title: None,
+                body: None,
+                add_labels: vec!["bug".into()],
+                remove_labels: vec![],
+            },
             Action::Close { reason: None },
             Action::Reopen,
             Action::Draft { draft: false },
-            Action::EnsurePull { comment: None, head: None, title: None },
+            Action::EnsurePull {
+                comment: None,
+                head: None,
+                title: None,
+            },
         ] {
             assert_eq!(reach(Authority::Fork, &action), []);
             assert_eq!(reach(Authority::OutsidersBranch, &action), []);

@@ -3,23 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::authority::{Authority, Refusal, WIDER_REACH};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
+use crate::model::write::HeadUse;
 
 /// What the names that Braid chooses start with.
 pub const PREFIX: &str = "braid";
-
-/// What Braid may do to a pull request's head branch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum HeadUse {
-    /// Make it. It is Braid's own from then on.
-    Create,
-    /// Add an empty commit if it has no commits of its own, since GitHub opens no pull request without one.
-    #[default]
-    Commit,
-    /// Leave it as it is.
-    AsItIs,
-}
 
 /// What a branch that `--head` names is to Braid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +17,6 @@ pub enum Head {
     Own,
     Other,
     Protected,
-}
-
-impl HeadUse {
-    pub(super) fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
 }
 
 /// What may be done to the branch that `--head` names. `authority` is `None` for the operator.
@@ -83,9 +65,13 @@ pub fn is_default_name(name: &str) -> bool {
 
 /// The branch that keeps git from making `name`, as `a` and `a/b/c` each keep it from making `a/b`.
 pub fn in_the_way<'a>(name: &str, existing: &'a [String]) -> Option<&'a String> {
-    let is_below =
-        |folder: &str, path: &str| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
-    existing.iter().find(|branch| is_below(branch, name) || is_below(name, branch))
+    let is_below = |folder: &str, path: &str| {
+        path.strip_prefix(folder)
+            .is_some_and(|rest| rest.starts_with('/'))
+    };
+    existing
+        .iter()
+        .find(|branch| is_below(branch, name) || is_below(name, branch))
 }
 
 #[cfg(test)]
@@ -106,7 +92,13 @@ mod tests {
             assert_eq!(default_name(ItemNumber(7), earlier_pulls, &existing), name);
             assert!(is_default_name(name));
         }
-        for name in ["braid", "braid/issue-", "braid/issue-7-x", "braid/release", "issue-7"] {
+        for name in [
+            "braid",
+            "braid/issue-",
+            "braid/issue-7-x",
+            "braid/release",
+            "issue-7",
+        ] {
             assert!(!is_default_name(name), "{name}");
         }
     }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Write;
-use crate::context::ledger::{Key, Ledger, Part, Standing};
-use crate::events::Effect;
-use crate::ids::{Digest, ItemNumber};
+use crate::context::ledger::{Ledger, Visibility};
+use crate::model::ids::{Digest, ItemNumber};
+use crate::model::part::{Key, Part};
+use crate::model::write::{Effect, Write};
 
 /// The versions of a text that an edit may replace. Any other is a person's newer text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,11 @@ impl Guard {
     pub fn for_write(write: &Write, known: &Known) -> Vec<Self> {
         let mut effects = write.effects();
         effects.extend(known.unsent);
-        write.overwrites().into_iter().map(|part| Self::for_part(part, &effects, known)).collect()
+        write
+            .overwrites()
+            .into_iter()
+            .map(|part| Self::for_part(part, &effects, known))
+            .collect()
     }
 
     pub fn holds(&self, item: ItemNumber, ledger: &Ledger) -> bool {
@@ -45,7 +49,7 @@ impl Guard {
             return true;
         };
         // What is gone cannot be overwritten, and GitHub will say so.
-        entry.standing == Standing::Deleted || self.replaceable.contains(&entry.source)
+        entry.visibility == Visibility::Deleted || self.replaceable.contains(&entry.source)
     }
 
     fn for_part(part: Part, own_effects: &[Effect], known: &Known) -> Self {
@@ -60,7 +64,10 @@ impl Guard {
         for earlier in known.unlanded.iter().filter(|guard| guard.part == part) {
             replaceable.extend(&earlier.replaceable);
         }
-        Self { part, replaceable: replaceable.into_iter().collect() }
+        Self {
+            part,
+            replaceable: replaceable.into_iter().collect(),
+        }
     }
 }
 
@@ -81,33 +88,76 @@ impl Known<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::context::ledger::{Entry, source_digest};
+    use crate::context::ledger::Entry;
+    use crate::model::part::source_digest;
 
     const ITEM: ItemNumber = ItemNumber(7);
     const KEY: Key = Key(ITEM, Part::Description);
 
     fn edit(text: &str) -> Write {
-        Write::Edit { title: None, body: Some(text.into()), add_labels: vec![], remove_labels: vec![] }
+        Write::Edit {
+            title: None,
+            body: Some(text.into()),
+            add_labels: vec![],
+            remove_labels: vec![],
+        }
     }
 
     fn saying(text: &str) -> Ledger {
-        Ledger { entries: BTreeMap::from([(KEY, Entry::of(text))]), ..Ledger::default() }
+        Ledger {
+            entries: BTreeMap::from([(KEY, Entry::of(text))]),
+            ..Ledger::default()
+        }
     }
 
     #[test]
     fn an_edit_replaces_only_what_its_author_saw_or_wrote() {
         let seen = BTreeMap::from([(KEY, source_digest("seen"))]);
         let (nothing, ledger) = (BTreeMap::new(), saying("current"));
-        let own =
-            Known { item: ITEM, is_own_item: true, held: &seen, ledger: &ledger, unsent: &[], unlanded: &[] };
+        let own = Known {
+            item: ITEM,
+            is_own_item: true,
+            held: &seen,
+            ledger: &ledger,
+            unsent: &[],
+            unlanded: &[],
+        };
         let unsent = edit("queued").effects();
-        let unlanded = [Guard { part: Part::Description, replaceable: vec![source_digest("older")] }];
+        let unlanded = [Guard {
+            part: Part::Description,
+            replaceable: vec![source_digest("older")],
+        }];
         for (known, replaceable) in [
             (Known { ..own }, &["seen", "new"][..]),
-            (Known { held: &nothing, ..own }, &["new"]),
-            (Known { held: &nothing, is_own_item: false, ..own }, &["current", "new"]),
-            (Known { unsent: &unsent, ..own }, &["seen", "queued", "new"]),
-            (Known { unlanded: &unlanded, ..own }, &["older", "seen", "new"]),
+            (
+                Known {
+                    held: &nothing,
+                    ..own
+                },
+                &["new"],
+            ),
+            (
+                Known {
+                    held: &nothing,
+                    is_own_item: false,
+                    ..own
+                },
+                &["current", "new"],
+            ),
+            (
+                Known {
+                    unsent: &unsent,
+                    ..own
+                },
+                &["seen", "queued", "new"],
+            ),
+            (
+                Known {
+                    unlanded: &unlanded,
+                    ..own
+                },
+                &["older", "seen", "new"],
+            ),
         ] {
             let guards = Guard::for_write(&edit("new"), &known);
             let mut versions = vec!["older", "seen", "current", "queued", "new"];

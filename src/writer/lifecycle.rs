@@ -10,10 +10,9 @@
 
 use std::time::Duration;
 
-use super::{Class, Receipt, Write, WriteState};
 use crate::group::Fence;
-use crate::queue::back_off;
-use crate::time::Time;
+use crate::model::time::{Time, back_off};
+use crate::model::write::{Class, Receipt, Write, WriteState};
 
 /// An agent's write that GitHub keeps turning away ends after this many attempts: about an hour, by default.
 pub const MAX_ATTEMPTS: u32 = 20;
@@ -101,7 +100,10 @@ impl Unsettled {
         }
         let says_all_is_well = matches!(self.write, Write::Status { needed: false, .. });
         if says_all_is_well && !check.has_status_comment {
-            return Some(Transition::End { state: WriteState::Superseded, why: None });
+            return Some(Transition::End {
+                state: WriteState::Superseded,
+                why: None,
+            });
         }
         None
     }
@@ -133,9 +135,16 @@ impl Unsettled {
             return wait(WriteState::Uncertain, again.min(listed_by), None);
         }
         if self.unanswered >= MAX_UNANSWERED {
-            return end(WriteState::Ambiguous, "GitHub gave no answer to repeated attempts");
+            return end(
+                WriteState::Ambiguous,
+                "GitHub gave no answer to repeated attempts",
+            );
         }
-        wait(WriteState::Pending, self.changed_at + back_off(clock.retry, self.attempts), None)
+        wait(
+            WriteState::Pending,
+            self.changed_at + back_off(clock.retry, self.attempts),
+            None,
+        )
     }
 
     /// The read that must precede the write failed, and may succeed later.
@@ -160,7 +169,10 @@ impl Unsettled {
 }
 
 fn end(state: WriteState, why: impl Into<String>) -> Transition {
-    Transition::End { state, why: Some(why.into()) }
+    Transition::End {
+        state,
+        why: Some(why.into()),
+    }
 }
 
 fn wait(state: WriteState, until: Time, why: Option<String>) -> Transition {
@@ -172,8 +184,8 @@ mod tests {
     use WriteState::{Ambiguous, Applied, Conflict, Partial, Pending, Rejected, Superseded, Uncertain};
 
     use super::*;
-    use crate::ids::{ItemKind, NodeId};
-    use crate::writer::branch::HeadUse;
+    use crate::model::ids::{ItemKind, NodeId};
+    use crate::model::write::HeadUse;
 
     const SENT_AT: Time = Time(1_000_000);
 
@@ -182,11 +194,21 @@ mod tests {
     }
 
     fn clock(now: Time) -> Clock {
-        Clock { now, retry: Duration::from_secs(2), list_lag: Duration::from_secs(20) }
+        Clock {
+            now,
+            retry: Duration::from_secs(2),
+            list_lag: Duration::from_secs(20),
+        }
     }
 
     fn unsettled(write: Write, attempts: u32, unanswered: u32) -> Unsettled {
-        Unsettled { write, state: Pending, attempts, unanswered, changed_at: SENT_AT }
+        Unsettled {
+            write,
+            state: Pending,
+            attempts,
+            unanswered,
+            changed_at: SENT_AT,
+        }
     }
 
     fn comment() -> Write {
@@ -194,7 +216,10 @@ mod tests {
     }
 
     fn status(needed: bool) -> Write {
-        Write::Status { body: "Waiting".into(), needed }
+        Write::Status {
+            body: "Waiting".into(),
+            needed,
+        }
     }
 
     /// The state that it leads to, and how long it waits there.
@@ -217,21 +242,44 @@ mod tests {
             body: String::new(),
         };
         let clear = LastCheck::default();
-        let fenced = |fence| LastCheck { fence: Some(fence), ..clear };
+        let fenced = |fence| LastCheck {
+            fence: Some(fence),
+            ..clear
+        };
         for (write, attempts, check, ends_as) in [
             (comment(), 0, clear, None),
             (comment(), 0, fenced(Fence::Invalidated), Some(Superseded)),
             (comment(), 1, fenced(Fence::Stopped), Some(Superseded)),
             (comment(), 0, fenced(Fence::Shutdown), None),
-            (comment(), 0, LastCheck { conflicts: true, ..fenced(Fence::Invalidated) }, Some(Conflict)),
+            (
+                comment(),
+                0,
+                LastCheck {
+                    conflicts: true,
+                    ..fenced(Fence::Invalidated)
+                },
+                Some(Conflict),
+            ),
             (ensure(), 0, fenced(Fence::Stopped), Some(Superseded)),
             (ensure(), 1, fenced(Fence::Stopped), None),
             (status(true), 0, clear, None),
             (status(false), 0, clear, Some(Superseded)),
-            (status(false), 0, LastCheck { has_status_comment: true, ..clear }, None),
+            (
+                status(false),
+                0,
+                LastCheck {
+                    has_status_comment: true,
+                    ..clear
+                },
+                None,
+            ),
         ] {
             let write = unsettled(write, attempts, 0);
-            assert_eq!(write.before_sending(check).map(|it| outline(it).0), ends_as, "{write:?} {check:?}");
+            assert_eq!(
+                write.before_sending(check).map(|it| outline(it).0),
+                ends_as,
+                "{write:?} {check:?}"
+            );
         }
     }
 
@@ -241,21 +289,55 @@ mod tests {
         for (write, sent, expected) in [
             (unsettled(comment(), 1, 0), Sent::Applied(None), (Applied, None)),
             (unsettled(comment(), 1, 0), Sent::Refused(why()), (Rejected, None)),
-            (unsettled(comment(), 1, 0), Sent::PartlyRefused(why()), (Partial, None)),
-            (unsettled(comment(), 2, 0), Sent::Failed(why()), (Pending, Some(at(4)))),
-            (unsettled(comment(), MAX_ATTEMPTS, 0), Sent::Failed(why()), (Rejected, None)),
-            (unsettled(comment(), MAX_ATTEMPTS, 1), Sent::Failed(why()), (Ambiguous, None)),
-            (unsettled(status(true), MAX_ATTEMPTS, 0), Sent::Failed(why()), (Pending, Some(at(300)))),
-            (unsettled(comment(), 1, 0), Sent::Unanswered(why()), (Uncertain, Some(at(0)))),
-            (unsettled(status(true), 1, 0), Sent::StatusDeleted, (Pending, Some(at(0)))),
+            (
+                unsettled(comment(), 1, 0),
+                Sent::PartlyRefused(why()),
+                (Partial, None),
+            ),
+            (
+                unsettled(comment(), 2, 0),
+                Sent::Failed(why()),
+                (Pending, Some(at(4))),
+            ),
+            (
+                unsettled(comment(), MAX_ATTEMPTS, 0),
+                Sent::Failed(why()),
+                (Rejected, None),
+            ),
+            (
+                unsettled(comment(), MAX_ATTEMPTS, 1),
+                Sent::Failed(why()),
+                (Ambiguous, None),
+            ),
+            (
+                unsettled(status(true), MAX_ATTEMPTS, 0),
+                Sent::Failed(why()),
+                (Pending, Some(at(300))),
+            ),
+            (
+                unsettled(comment(), 1, 0),
+                Sent::Unanswered(why()),
+                (Uncertain, Some(at(0))),
+            ),
+            (
+                unsettled(status(true), 1, 0),
+                Sent::StatusDeleted,
+                (Pending, Some(at(0))),
+            ),
         ] {
-            assert_eq!(outline(write.after_sending(sent, clock(at(0)))), expected, "{write:?}");
+            assert_eq!(
+                outline(write.after_sending(sent, clock(at(0)))),
+                expected,
+                "{write:?}"
+            );
         }
     }
 
     #[test]
     fn a_comment_is_sent_again_only_once_the_lists_would_show_it() {
-        let reopen = Write::Reopen { kind: ItemKind::Issue };
+        let reopen = Write::Reopen {
+            kind: ItemKind::Issue,
+        };
         for (write, looked_at, expected) in [
             (unsettled(comment(), 1, 1), 0, (Uncertain, Some(at(1)))),
             (unsettled(comment(), 1, 1), 15, (Uncertain, Some(at(20)))),
@@ -271,9 +353,18 @@ mod tests {
     #[test]
     fn a_failed_read_uses_up_no_attempt() {
         let pending = unsettled(comment(), 0, 0);
-        let uncertain = Unsettled { state: Uncertain, ..pending.clone() };
-        assert_eq!(outline(pending.after_failed_read("why", clock(at(10)))), (Pending, Some(at(20))));
-        assert_eq!(outline(uncertain.after_failed_read("why", clock(at(0)))), (Uncertain, Some(at(2))));
+        let uncertain = Unsettled {
+            state: Uncertain,
+            ..pending.clone()
+        };
+        assert_eq!(
+            outline(pending.after_failed_read("why", clock(at(10)))),
+            (Pending, Some(at(20)))
+        );
+        assert_eq!(
+            outline(uncertain.after_failed_read("why", clock(at(0)))),
+            (Uncertain, Some(at(2)))
+        );
         assert_eq!(outline(pending.after_item_gone("why")).0, Rejected);
         assert_eq!(outline(uncertain.after_item_gone("why")).0, Ambiguous);
     }

@@ -2,7 +2,7 @@
 //!
 //! Enterprise Server has no other way to link the two, and on github.com a link without it has failed to close its Issue.
 
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 /// Agents never see it, so they can neither copy nor drop it on purpose.
 const TAG: &str = " <!-- braid:link -->";
@@ -13,7 +13,10 @@ pub fn add(body: &str, issue: ItemNumber) -> String {
         return body.to_owned();
     }
     let keyword = format!("Closes #{issue}");
-    let rest: String = body.split_inclusive('\n').filter(|line| line.trim_end() != keyword).collect();
+    let rest: String = body
+        .split_inclusive('\n')
+        .filter(|line| line.trim_end() != keyword)
+        .collect();
     match rest.trim_end() {
         "" => format!("{keyword}{TAG}"),
         rest => format!("{rest}\n\n{keyword}{TAG}"),
@@ -29,6 +32,12 @@ pub fn keep(old: &str, new: String) -> String {
 }
 
 fn linked(body: &str) -> impl Iterator<Item = ItemNumber> {
-    let number = |line: &str| line.trim_end().strip_suffix(TAG)?.strip_prefix("Closes #")?.parse().ok();
+    let number = |line: &str| {
+        line.trim_end()
+            .strip_suffix(TAG)?
+            .strip_prefix("Closes #")?
+            .parse()
+            .ok()
+    };
     body.lines().filter_map(number).map(ItemNumber)
 }

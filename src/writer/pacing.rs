@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::Class;
 use crate::config;
-use crate::ids::{ItemNumber, WriteId};
-use crate::queue::HOUR;
-use crate::time::Time;
+use crate::model::ids::{ItemNumber, WriteId};
+use crate::model::time::{HOUR, Time};
+use crate::model::write::Class;
 
 /// A reaction that cannot be added within this time would only mislead.
 const REACTION_LIFE: Duration = Duration::from_secs(600);
@@ -47,7 +46,9 @@ pub fn share_of_a_turn(github: &config::GitHub) -> u32 {
 impl Pacing<'_> {
     pub fn next(&self, candidates: &[Candidate]) -> Option<Next> {
         let is_outdated = |candidate: &&Candidate| {
-            candidate.optional_since.is_some_and(|since| self.earliest(candidate) > since + REACTION_LIFE)
+            candidate
+                .optional_since
+                .is_some_and(|since| self.earliest(candidate) > since + REACTION_LIFE)
         };
         if let Some(outdated) = candidates.iter().find(is_outdated) {
             return Some(Next::Drop(outdated.id));
@@ -83,7 +84,10 @@ impl Pacing<'_> {
     }
 
     fn with_budget(&self, budget: u32) -> Time {
-        let spaced = self.sent.first().map(|last| *last + self.github.write_interval_seconds.0);
+        let spaced = self
+            .sent
+            .first()
+            .map(|last| *last + self.github.write_interval_seconds.0);
         let later = spaced.max(self.full_until(budget));
         later.unwrap_or(self.now).max(self.now)
     }
@@ -101,17 +105,30 @@ mod tests {
     const NOW: Time = Time(10_000_000);
 
     fn candidate(id: i64, class: Class) -> Candidate {
-        Candidate { id: WriteId(id), class, not_before: Time(0), optional_since: None }
+        Candidate {
+            id: WriteId(id),
+            class,
+            not_before: Time(0),
+            optional_since: None,
+        }
     }
 
     fn next(candidates: &[Candidate], sent: &[Time]) -> Option<Next> {
-        Pacing { sent, github: &config::GitHub::default(), now: NOW }.next(candidates)
+        Pacing {
+            sent,
+            github: &config::GitHub::default(),
+            now: NOW,
+        }
+        .next(candidates)
     }
 
     #[test]
     fn agents_go_before_status_and_status_before_reactions() {
-        let mut waiting =
-            vec![candidate(1, Class::Reaction), candidate(2, Class::Status), candidate(3, Class::Agent)];
+        let mut waiting = vec![
+            candidate(1, Class::Reaction),
+            candidate(2, Class::Status),
+            candidate(3, Class::Agent),
+        ];
         for id in [3, 2, 1] {
             assert_eq!(next(&waiting, &[]), Some(Next::Send(WriteId(id), NOW)));
             waiting.pop();
@@ -120,7 +137,10 @@ mod tests {
 
     #[test]
     fn writes_are_a_second_apart_and_one_that_must_wait_holds_up_nothing() {
-        let late = Candidate { not_before: NOW + HOUR, ..candidate(1, Class::Agent) };
+        let late = Candidate {
+            not_before: NOW + HOUR,
+            ..candidate(1, Class::Agent)
+        };
         let next = next(&[late, candidate(2, Class::Reaction)], &[Time(NOW.0 - 400)]);
         assert_eq!(next, Some(Next::Send(WriteId(2), Time(NOW.0 + 600))));
     }
@@ -129,13 +149,24 @@ mod tests {
     fn reactions_give_way_and_are_dropped_once_outdated() {
         let id = WriteId(1);
         let (reply, removal) = (candidate(1, Class::Agent), candidate(1, Class::Reaction));
-        let addition = Candidate { optional_since: Some(NOW), ..removal };
-        let stale = Candidate { optional_since: Some(NOW - HOUR), ..removal };
+        let addition = Candidate {
+            optional_since: Some(NOW),
+            ..removal
+        };
+        let stale = Candidate {
+            optional_since: Some(NOW - HOUR),
+            ..removal
+        };
         let (just_now, nearly_an_hour_ago) = (Time(NOW.0 - 5000), Time(NOW.0 - 3_500_000));
         for (candidate, sendings, sent_at, expected) in [
             (addition, 249, just_now, Next::Send(id, NOW)),
             (addition, 250, just_now, Next::Drop(id)),
-            (addition, 250, nearly_an_hour_ago, Next::Send(id, nearly_an_hour_ago + HOUR)),
+            (
+                addition,
+                250,
+                nearly_an_hour_ago,
+                Next::Send(id, nearly_an_hour_ago + HOUR),
+            ),
             (stale, 0, just_now, Next::Drop(id)),
             (removal, 399, just_now, Next::Send(id, NOW)),
             (removal, 400, just_now, Next::Send(id, just_now + HOUR)),

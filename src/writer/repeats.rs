@@ -1,7 +1,7 @@
 //! When a request repeats an earlier write, and so must not be sent again.
 
-use super::WriteState;
-use crate::ids::{Digest, EventId, ItemNumber, SessionId, WriteId};
+use crate::model::ids::{Digest, EventId, ItemNumber, SessionId, WriteId};
+use crate::model::write::WriteState;
 
 /// A write that an agent or the operator has asked for, as far as it bears on repeats.
 #[derive(Clone, Debug)]
@@ -42,7 +42,9 @@ pub enum Lookback {
 
 /// The write that `new` repeats. `earlier` is oldest first.
 pub fn repeated(new: &Asked, lookback: Lookback, earlier: &[Earlier]) -> Option<WriteId> {
-    let named = earlier.iter().find(|old| old.state.is_live() && has_same_name(new, &old.asked));
+    let named = earlier
+        .iter()
+        .find(|old| old.state.is_live() && has_same_name(new, &old.asked));
     if let Some(old) = named {
         return Some(old.id);
     }
@@ -50,7 +52,9 @@ pub fn repeated(new: &Asked, lookback: Lookback, earlier: &[Earlier]) -> Option<
         Lookback::AnyWrite => earlier,
         Lookback::LatestWrite => &earlier[earlier.len().saturating_sub(1)..],
     };
-    let same = in_range.iter().find(|old| old.state.is_live() && says_it_again(new, &old.asked));
+    let same = in_range
+        .iter()
+        .find(|old| old.state.is_live() && says_it_again(new, &old.asked));
     same.map(|old| old.id)
 }
 
@@ -76,7 +80,11 @@ mod tests {
     use super::*;
 
     fn by_operator(text: &str, name: Option<&str>) -> Asked {
-        Asked { request_id: name.map(str::to_owned), fingerprint: Digest::of(text), turn: None }
+        Asked {
+            request_id: name.map(str::to_owned),
+            fingerprint: Digest::of(text),
+            turn: None,
+        }
     }
 
     fn by_agent(text: &str, name: Option<&str>, group: u32, session: i64, event: i64) -> Asked {
@@ -86,30 +94,63 @@ mod tests {
             first_event: EventId(event),
             last_event: EventId(event),
         };
-        Asked { turn: Some(turn), ..by_operator(text, name) }
+        Asked {
+            turn: Some(turn),
+            ..by_operator(text, name)
+        }
     }
 
     fn applied(id: i64, asked: Asked) -> Earlier {
-        Earlier { id: WriteId(id), state: WriteState::Applied, asked }
+        Earlier {
+            id: WriteId(id),
+            state: WriteState::Applied,
+            asked,
+        }
     }
 
     #[test]
     fn a_repeat_has_the_same_name_or_the_same_words_for_the_same_events() {
-        let earlier =
-            [applied(1, by_agent("Hi", Some("a"), 7, 1, 10)), applied(2, by_operator("Hi", Some("b")))];
+        let earlier = [
+            applied(1, by_agent("Hi", Some("a"), 7, 1, 10)),
+            applied(2, by_operator("Hi", Some("b"))),
+        ];
         for (case, new, repeats) in [
             ("the same name", by_agent("Other", Some("a"), 7, 2, 99), Some(1)),
-            ("another group's name", by_agent("Other", Some("a"), 8, 2, 10), None),
+            (
+                "another group's name",
+                by_agent("Other", Some("a"), 8, 2, 10),
+                None,
+            ),
             ("the same words", by_agent("Hi", None, 7, 1, 10), Some(1)),
-            ("the same words after a crash", by_agent("Hi", None, 7, 2, 10), Some(1)),
-            ("a new name after a crash", by_agent("Hi", Some("c"), 7, 2, 10), Some(1)),
-            ("a new name in the same session", by_agent("Hi", Some("c"), 7, 1, 10), None),
-            ("the same words for a later request", by_agent("Hi", None, 7, 1, 11), None),
+            (
+                "the same words after a crash",
+                by_agent("Hi", None, 7, 2, 10),
+                Some(1),
+            ),
+            (
+                "a new name after a crash",
+                by_agent("Hi", Some("c"), 7, 2, 10),
+                Some(1),
+            ),
+            (
+                "a new name in the same session",
+                by_agent("Hi", Some("c"), 7, 1, 10),
+                None,
+            ),
+            (
+                "the same words for a later request",
+                by_agent("Hi", None, 7, 1, 11),
+                None,
+            ),
             ("another group's words", by_agent("Hi", None, 8, 3, 10), None),
             ("the operator's name", by_operator("Other", Some("b")), Some(2)),
             ("the operator's words", by_operator("Hi", None), None),
         ] {
-            assert_eq!(repeated(&new, Lookback::AnyWrite, &earlier), repeats.map(WriteId), "{case}");
+            assert_eq!(
+                repeated(&new, Lookback::AnyWrite, &earlier),
+                repeats.map(WriteId),
+                "{case}"
+            );
         }
     }
 
@@ -118,16 +159,26 @@ mod tests {
         let ask = |text| by_agent(text, None, 7, 1, 10);
         let earlier = [applied(1, ask("close")), applied(2, ask("reopen"))];
         assert_eq!(repeated(&ask("close"), Lookback::LatestWrite, &earlier), None);
-        assert_eq!(repeated(&ask("reopen"), Lookback::LatestWrite, &earlier), Some(WriteId(2)));
+        assert_eq!(
+            repeated(&ask("reopen"), Lookback::LatestWrite, &earlier),
+            Some(WriteId(2))
+        );
         assert_eq!(repeated(&ask("close"), Lookback::LatestWrite, &[]), None);
     }
 
     #[test]
     fn a_write_that_failed_may_be_asked_for_again() {
         let asked = by_agent("Hi", Some("a"), 7, 1, 10);
-        for state in [WriteState::Rejected, WriteState::Partial, WriteState::Conflict, WriteState::Superseded]
-        {
-            let earlier = [Earlier { state, ..applied(1, asked.clone()) }];
+        for state in [
+            WriteState::Rejected,
+            WriteState::Partial,
+            WriteState::Conflict,
+            WriteState::Superseded,
+        ] {
+            let earlier = [Earlier {
+                state,
+                ..applied(1, asked.clone())
+            }];
             assert_eq!(repeated(&asked, Lookback::AnyWrite, &earlier), None);
         }
     }

@@ -2,28 +2,57 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::branch::HeadUse;
-use super::choices::{CloseReason, HideReason};
-use super::marker::{MAX_BODY_CHARS, Marker, unsigned};
-use super::{Receipt, Write, link};
-use crate::context::snapshot::{Account, Comment, Item, Snapshot, State, Thread};
+use super::link;
+use crate::context::marker::{MAX_BODY_CHARS, Marker, unsigned};
 use crate::context::visible;
-use crate::ids::{CommentId, ItemKind};
+use crate::model::choices::{CloseReason, HideReason};
+use crate::model::ids::{CommentId, ItemKind};
+use crate::model::snapshot::{Account, Comment, Item, Snapshot, State, Thread};
+use crate::model::write::{HeadUse, Receipt, Write};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
-    Comment { body: String },
-    Reply { id: CommentId, body: String },
-    EditComment { id: CommentId, body: String },
-    DeleteComment { id: CommentId },
-    Hide { id: CommentId, reason: Option<HideReason> },
-    Resolve { id: CommentId, resolved: bool },
-    Edit { title: Option<String>, body: Option<String>, add_labels: Vec<String>, remove_labels: Vec<String> },
-    Close { reason: Option<CloseReason> },
+    Comment {
+        body: String,
+    },
+    Reply {
+        id: CommentId,
+        body: String,
+    },
+    EditComment {
+        id: CommentId,
+        body: String,
+    },
+    DeleteComment {
+        id: CommentId,
+    },
+    Hide {
+        id: CommentId,
+        reason: Option<HideReason>,
+    },
+    Resolve {
+        id: CommentId,
+        resolved: bool,
+    },
+    Edit {
+        title: Option<String>,
+        body: Option<String>,
+        add_labels: Vec<String>,
+        remove_labels: Vec<String>,
+    },
+    Close {
+        reason: Option<CloseReason>,
+    },
     Reopen,
-    Draft { draft: bool },
-    EnsurePull { comment: Option<CommentId>, head: Option<String>, title: Option<String> },
+    Draft {
+        draft: bool,
+    },
+    EnsurePull {
+        comment: Option<CommentId>,
+        head: Option<String>,
+        title: Option<String>,
+    },
 }
 
 /// Who a comment says it is from.
@@ -62,9 +91,12 @@ impl Action {
     pub fn without_invisible(mut self) -> Self {
         let texts: Vec<&mut String> = match &mut self {
             Self::Comment { body } | Self::Reply { body, .. } | Self::EditComment { body, .. } => vec![body],
-            Self::Edit { title, body, add_labels, .. } => {
-                title.iter_mut().chain(body).chain(add_labels).collect()
-            }
+            Self::Edit {
+                title,
+                body,
+                add_labels,
+                ..
+            } => title.iter_mut().chain(body).chain(add_labels).collect(),
             Self::EnsurePull { head, title, .. } => head.iter_mut().chain(title).collect(),
             Self::DeleteComment { .. }
             | Self::Hide { .. }
@@ -98,19 +130,40 @@ impl Action {
             Self::Comment { body } => Write::Comment { body: sign(&body)? },
             Self::Reply { id, body } => {
                 let first = thread(item, id)?.comments.first().map_or(id, |first| first.id);
-                Write::Reply { thread: first, body: sign(&body)? }
+                Write::Reply {
+                    thread: first,
+                    body: sign(&body)?,
+                }
             }
-            Self::EditComment { id, body } => {
-                Write::EditComment { id: own(item, id, byline)?, body: sign(&body)? }
-            }
-            Self::DeleteComment { id } => Write::DeleteComment { id: own(item, id, byline)? },
-            Self::Hide { id, reason } => Write::Hide { id, node: comment(item, id)?.node.clone(), reason },
-            Self::Resolve { id, resolved } => {
-                Write::Resolve { node: thread(item, id)?.node.clone(), resolved }
-            }
-            Self::Edit { title, body, add_labels, remove_labels } => {
+            Self::EditComment { id, body } => Write::EditComment {
+                id: own(item, id, byline)?,
+                body: sign(&body)?,
+            },
+            Self::DeleteComment { id } => Write::DeleteComment {
+                id: own(item, id, byline)?,
+            },
+            Self::Hide { id, reason } => Write::Hide {
+                id,
+                node: comment(item, id)?.node.clone(),
+                reason,
+            },
+            Self::Resolve { id, resolved } => Write::Resolve {
+                node: thread(item, id)?.node.clone(),
+                resolved,
+            },
+            Self::Edit {
+                title,
+                body,
+                add_labels,
+                remove_labels,
+            } => {
                 let body = body.map(|body| link::keep(&item.description.body, body));
-                Write::Edit { title, body: body.map(within_limit).transpose()?, add_labels, remove_labels }
+                Write::Edit {
+                    title,
+                    body: body.map(within_limit).transpose()?,
+                    add_labels,
+                    remove_labels,
+                }
             }
             Self::Close { .. } | Self::Reopen if item.state == State::Merged => {
                 return Err(BadRequest(format!(
@@ -118,17 +171,33 @@ impl Action {
                     item.number
                 )));
             }
-            Self::Close { reason } => Write::Close { kind: item.kind(), reason },
+            Self::Close { reason } => Write::Close {
+                kind: item.kind(),
+                reason,
+            },
             Self::Reopen => Write::Reopen { kind: item.kind() },
-            Self::Draft { draft } => Write::Draft { node: item.node.clone(), draft },
+            Self::Draft { draft } => Write::Draft {
+                node: item.node.clone(),
+                draft,
+            },
             Self::EnsurePull { comment: request, .. } => {
                 let new_pull = new_pull.ok_or_else(|| BadRequest("no branch has been chosen".into()))?;
                 let request = request.map(|id| comment(item, id)).transpose()?;
                 pull(snapshot, byline, request, new_pull)?
             }
         };
-        let url = self.comment().and_then(|id| item.comment(id)).map_or(&item.url, |comment| &comment.url);
-        Ok((write, Receipt { url: url.clone(), comment: self.comment(), number: None }))
+        let url = self
+            .comment()
+            .and_then(|id| item.comment(id))
+            .map_or(&item.url, |comment| &comment.url);
+        Ok((
+            write,
+            Receipt {
+                url: url.clone(),
+                comment: self.comment(),
+                number: None,
+            },
+        ))
     }
 }
 
@@ -150,10 +219,15 @@ pub fn expect_kind(item: &Item, expected: Option<ItemKind>) -> Result<(), BadReq
 /// The branch that a pull request for this Issue would be opened against.
 pub fn base_for(snapshot: &Snapshot) -> Result<&str, BadRequest> {
     let Some(base) = &snapshot.repository.default_branch else {
-        return Err(BadRequest("the repository has no commits: push a first one, then ask again".into()));
+        return Err(BadRequest(
+            "the repository has no commits: push a first one, then ask again".into(),
+        ));
     };
     if snapshot.item.state != State::Open {
-        return Err(BadRequest(format!("#{} is closed: reopen it first", snapshot.item.number)));
+        return Err(BadRequest(format!(
+            "#{} is closed: reopen it first",
+            snapshot.item.number
+        )));
     }
     Ok(&base.name)
 }
@@ -161,11 +235,19 @@ pub fn base_for(snapshot: &Snapshot) -> Result<&str, BadRequest> {
 /// Refuses labels that the repository does not have. GitHub would create them, typos and all.
 pub fn expect_labels(wanted: &[String], known: &[String]) -> Result<(), BadRequest> {
     const NAMED: usize = 50;
-    let is_known = |name: &String| known.iter().any(|label| label.to_lowercase() == name.to_lowercase());
+    let is_known = |name: &String| {
+        known
+            .iter()
+            .any(|label| label.to_lowercase() == name.to_lowercase())
+    };
     let Some(unknown) = wanted.iter().find(|name| !is_known(name)) else {
         return Ok(());
     };
-    let names: Vec<_> = known.iter().take(NAMED).map(|label| format!("`{}`", visible::line(label))).collect();
+    let names: Vec<_> = known
+        .iter()
+        .take(NAMED)
+        .map(|label| format!("`{}`", visible::line(label)))
+        .collect();
     let choice = match known.len() {
         0 => "It has no labels".to_owned(),
         1..=NAMED => format!("It has {}", names.join(", ")),
@@ -180,38 +262,66 @@ fn pull(
     snapshot: &Snapshot,
     byline: &Byline,
     request: Option<&Comment>,
-    NewPull { head, head_use, title }: NewPull,
+    NewPull {
+        head,
+        head_use,
+        title,
+    }: NewPull,
 ) -> Result<Write, BadRequest> {
     let issue = &snapshot.item;
     let base = base_for(snapshot)?.to_owned();
-    let asked = request.map(|comment| format!(", as requested in {}", comment.url)).unwrap_or_default();
-    let summary = format!("Implements #{}{asked}. Opened by Braid's {}.", issue.number, byline.role);
+    let asked = request
+        .map(|comment| format!(", as requested in {}", comment.url))
+        .unwrap_or_default();
+    let summary = format!(
+        "Implements #{}{asked}. Opened by Braid's {}.",
+        issue.number, byline.role
+    );
     let body = link::add(&summary, issue.number);
-    Ok(Write::EnsurePull { issue: issue.node.clone(), base, head, head_use, title, body })
+    Ok(Write::EnsurePull {
+        issue: issue.node.clone(),
+        base,
+        head,
+        head_use,
+        title,
+        body,
+    })
 }
 
 fn comment(item: &Item, id: CommentId) -> Result<&Comment, BadRequest> {
-    let missing = || BadRequest(format!("#{} has no {id}: use an id that Context shows", item.number));
+    let missing = || {
+        BadRequest(format!(
+            "#{} has no {id}: use an id that Context shows",
+            item.number
+        ))
+    };
     item.comment(id).ok_or_else(missing)
 }
 
 fn thread(item: &Item, id: CommentId) -> Result<&Thread, BadRequest> {
     let mut threads = item.pull.iter().flat_map(|pull| &pull.threads);
-    threads.find(|thread| thread.comments.iter().any(|comment| comment.id == id)).ok_or_else(|| {
-        BadRequest(format!(
-            "{id} is in no review thread of #{}: answer it with `braid gh comment create`",
-            item.number
-        ))
-    })
+    threads
+        .find(|thread| thread.comments.iter().any(|comment| comment.id == id))
+        .ok_or_else(|| {
+            BadRequest(format!(
+                "{id} is in no review thread of #{}: answer it with `braid gh comment create`",
+                item.number
+            ))
+        })
 }
 
 fn own(item: &Item, id: CommentId, byline: &Byline) -> Result<CommentId, BadRequest> {
     let text = &comment(item, id)?.text;
-    let under_my_name = text.author.as_ref().is_some_and(|author| author.is(&byline.me.login));
+    let under_my_name = text
+        .author
+        .as_ref()
+        .is_some_and(|author| author.is(&byline.me.login));
     if under_my_name && (byline.me.is_bot() || Marker::find(&text.body).is_some()) {
         Ok(id)
     } else {
-        Err(BadRequest(format!("{id} is not Braid's own comment: answer it with a new one instead")))
+        Err(BadRequest(format!(
+            "{id} is not Braid's own comment: answer it with a new one instead"
+        )))
     }
 }
 

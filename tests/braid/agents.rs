@@ -18,8 +18,8 @@ use braid::demo::agents::Agent;
 use braid::demo::model::ModelFailure;
 use braid::demo::standin::StandIn;
 use braid::group::{GroupState, TurnState};
-use braid::ids::ItemNumber;
-use braid::time::Time;
+use braid::model::ids::ItemNumber;
+use braid::model::time::Time;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -71,8 +71,15 @@ pub(crate) use for_every_agent;
 async fn world_for(agent: Agent) -> World {
     let mut world = World::new(Mode::App, agent, StandIn::start().await).await;
     let pid_file = world.operator.folder.join("agent.pid");
-    let wrapper = ["sh", "-c", r#"echo $$ > "$0"; exec "$@""#, pid_file.to_str().unwrap()];
-    provider(&mut world).command.splice(..0, wrapper.map(str::to_owned));
+    let wrapper = [
+        "sh",
+        "-c",
+        r#"echo $$ > "$0"; exec "$@""#,
+        pid_file.to_str().unwrap(),
+    ];
+    provider(&mut world)
+        .command
+        .splice(..0, wrapper.map(str::to_owned));
     world
 }
 
@@ -96,14 +103,19 @@ fn kill_the_program(world: &World) {
 fn agent_processes(world: &World) -> Vec<u64> {
     let home = format!("HOME={}", world.operator.folder.join("agent").display());
     let system = all_processes();
-    let ours = system.processes().values().filter(|process| process.environ().iter().any(|v| *v == *home));
+    let ours = system
+        .processes()
+        .values()
+        .filter(|process| process.environ().iter().any(|v| *v == *home));
     ours.map(|process| process.memory()).collect()
 }
 
 fn all_processes() -> System {
     let mut system = System::new().unwrap();
-    let details =
-        ProcessRefreshKind::nothing().without_tasks().with_memory().with_environ(UpdateKind::Always);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_memory()
+        .with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
     system
 }
@@ -141,7 +153,9 @@ async fn fail_until(world: &World, item: ItemNumber, turn: Turn, failure: ModelF
 /// Has the agent start a command that never ends by itself, and that the turn does not wait for.
 async fn leave_a_command(world: &World, item: ItemNumber, turn: &mut Turn) -> Sleeper {
     let sleeper = Sleeper::new(&world.worktree(item).await, "leftover");
-    patiently("a command", turn.leave_running(&sleeper.command)).await.unwrap();
+    patiently("a command", turn.leave_running(&sleeper.command))
+        .await
+        .unwrap();
     sleeper.started().await;
     sleeper
 }
@@ -163,12 +177,24 @@ async fn until_steered(world: &World, item: ItemNumber) {
 }
 
 async fn turn_states(world: &World, item: ItemNumber) -> Vec<TurnState> {
-    world.item(item).await.recent_turns.iter().map(|turn| turn.state).collect()
+    world
+        .item(item)
+        .await
+        .recent_turns
+        .iter()
+        .map(|turn| turn.state)
+        .collect()
 }
 
 /// For each turn after the first, whether it ran in the session of the turn before.
 async fn kept_its_session(world: &World, item: ItemNumber) -> Vec<bool> {
-    world.item(item).await.recent_turns.windows(2).map(|pair| pair[0].session == pair[1].session).collect()
+    world
+        .item(item)
+        .await
+        .recent_turns
+        .windows(2)
+        .map(|pair| pair[0].session == pair[1].session)
+        .collect()
 }
 
 /// In whole seconds, as providers give it.

@@ -42,20 +42,36 @@ impl Browser {
         let find = |name| which::which(name).unwrap_or_else(|_| panic!("`{name}` is not on PATH"));
         let profile = TempDir::new().unwrap();
         let mut command = Command::new(find("chromedriver"));
-        command.arg("--port=0").env("HOME", profile.path()).env("TMPDIR", profile.path());
+        command
+            .arg("--port=0")
+            .env("HOME", profile.path())
+            .env("TMPDIR", profile.path());
         let mut driver = Driver(command.process_group(0).stdout(Stdio::piped()).spawn().unwrap());
-        let origin = format!("http://127.0.0.1:{}", patiently("chromedriver", driver.port()).await);
+        let origin = format!(
+            "http://127.0.0.1:{}",
+            patiently("chromedriver", driver.port()).await
+        );
 
         let mut flags = FLAGS.map(String::from).to_vec();
-        flags.push(format!("--user-data-dir={}", profile.path().join("data").display()));
+        flags.push(format!(
+            "--user-data-dir={}",
+            profile.path().join("data").display()
+        ));
         flags.extend(geteuid().is_root().then(|| "--no-sandbox".into()));
         let wanted = json!({
             "goog:chromeOptions": {"binary": find("chromium"), "args": flags},
             "goog:loggingPrefs": {"browser": "SEVERE"},
         });
         let client = braid::http::client(&origin.parse().unwrap()).build().unwrap();
-        let mut browser = Self { client, session: origin, _driver: driver, _profile: profile };
-        let session = browser.post("session", json!({"capabilities": {"alwaysMatch": wanted}})).await;
+        let mut browser = Self {
+            client,
+            session: origin,
+            _driver: driver,
+            _profile: profile,
+        };
+        let session = browser
+            .post("session", json!({"capabilities": {"alwaysMatch": wanted}}))
+            .await;
         browser.session += &format!("/session/{}", session["sessionId"].as_str().unwrap());
         browser.resize(1000, 900).await;
         browser.go(url).await;
@@ -78,20 +94,26 @@ impl Browser {
 
     /// Runs a function's body in the page, and gives what it returns.
     pub async fn run(&self, script: &str) -> Value {
-        self.post("execute/sync", json!({"script": script, "args": []})).await
+        self.post("execute/sync", json!({"script": script, "args": []}))
+            .await
     }
 
     /// The visible text of every match, as it is now.
     pub async fn texts(&self, selector: &str) -> Vec<String> {
-        let script =
-            format!("return [...document.querySelectorAll({})].map(it => it.innerText)", json!(selector));
+        let script = format!(
+            "return [...document.querySelectorAll({})].map(it => it.innerText)",
+            json!(selector)
+        );
         serde_json::from_value(self.run(&script).await).unwrap()
     }
 
     /// Waits until a match shows `words`, and returns its text.
     pub async fn until_text(&self, selector: &str, words: &str) -> String {
         eventually(&format!("{words:?} in `{selector}`"), async || {
-            self.texts(selector).await.into_iter().find(|text| text.contains(words))
+            self.texts(selector)
+                .await
+                .into_iter()
+                .find(|text| text.contains(words))
         })
         .await
     }
@@ -105,9 +127,11 @@ impl Browser {
     /// Fails if the page has logged an error, or scrolls sideways on a desktop or a phone, in light or in dark.
     /// Where `BRAID_SCREENSHOTS` names a folder, a picture of each is saved there.
     pub async fn assert_presentable(&self, name: &str) {
-        for (look, width, scheme) in
-            [("phone", 375, "light"), ("dark", 1000, "dark"), ("light", 1000, "light")]
-        {
+        for (look, width, scheme) in [
+            ("phone", 375, "light"),
+            ("dark", 1000, "dark"),
+            ("light", 1000, "light"),
+        ] {
             let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
             self.devtools("Emulation.setEmulatedMedia", media).await;
             self.resize(width, 600).await;
@@ -120,31 +144,46 @@ impl Browser {
                 let bytes = BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
                 std::fs::write(Path::new(&folder).join(format!("{name}-{look}.png")), bytes).unwrap();
             }
-            assert!(wide <= width, "{name} is {wide} pixels wide in a window of {width}");
+            assert!(
+                wide <= width,
+                "{name} is {wide} pixels wide in a window of {width}"
+            );
         }
         self.resize(1000, 900).await;
         let log = self.post("se/log", json!({"type": "browser"})).await;
         // A refused request is the server's answer, and no fault of the page.
-        let errors: Vec<_> = log.as_array().unwrap().iter().filter(|it| it["source"] != "network").collect();
+        let errors: Vec<_> = log
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["source"] != "network")
+            .collect();
         assert!(errors.is_empty(), "{name} logged {errors:#?}");
     }
 
     /// A page that updates itself may replace the element between finding and acting, so both are retried.
     async fn act(&self, selector: &str, action: &str, body: Value) {
         eventually(&format!("`{selector}` to take a {action}"), async || {
-            let found = self.try_post("element", &json!({"using": "css selector", "value": selector})).await;
+            let found = self
+                .try_post("element", &json!({"using": "css selector", "value": selector}))
+                .await;
             let element = found.ok()?[ELEMENT].as_str()?.to_owned();
-            self.try_post(&format!("element/{element}/{action}"), &body).await.ok()
+            self.try_post(&format!("element/{element}/{action}"), &body)
+                .await
+                .ok()
         })
         .await;
     }
 
     async fn devtools(&self, method: &str, params: Value) -> Value {
-        self.post("goog/cdp/execute", json!({"cmd": method, "params": params})).await
+        self.post("goog/cdp/execute", json!({"cmd": method, "params": params}))
+            .await
     }
 
     async fn post(&self, path: &str, body: Value) -> Value {
-        self.try_post(path, &body).await.unwrap_or_else(|error| panic!("WebDriver refused {path}: {error}"))
+        self.try_post(path, &body)
+            .await
+            .unwrap_or_else(|error| panic!("WebDriver refused {path}: {error}"))
     }
 
     async fn try_post(&self, path: &str, body: &Value) -> Result<Value, String> {
@@ -152,7 +191,11 @@ impl Browser {
         let response = patiently("WebDriver", request.send()).await.unwrap();
         let succeeded = response.status().is_success();
         let value = response.json::<Value>().await.unwrap()["value"].take();
-        if succeeded { Ok(value) } else { Err(value["message"].to_string()) }
+        if succeeded {
+            Ok(value)
+        } else {
+            Err(value["message"].to_string())
+        }
     }
 }
 
@@ -160,7 +203,11 @@ impl Driver {
     async fn port(&mut self) -> u16 {
         let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
         loop {
-            let line = lines.next_line().await.unwrap().expect("chromedriver ended before it listened");
+            let line = lines
+                .next_line()
+                .await
+                .unwrap()
+                .expect("chromedriver ended before it listened");
             if let Some((_, port)) = line.split_once("started successfully on port ") {
                 return port.trim_end_matches('.').parse().unwrap();
             }

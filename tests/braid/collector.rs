@@ -35,7 +35,9 @@ pub struct Received {
 impl Collector {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap())
+            .parse()
+            .unwrap();
         let (sender, received) = watch::channel(Received::default());
         let handler = move |request: hyper::Request<hyper::body::Incoming>| {
             let sender = sender.clone();
@@ -43,12 +45,20 @@ impl Collector {
                 let path = request.uri().path().to_owned();
                 let body = request.into_body().collect().await.unwrap().to_bytes();
                 let known = sender.send_if_modified(|received| received.add(&path, &body));
-                let status = if known { StatusCode::OK } else { StatusCode::NOT_FOUND };
+                let status = if known {
+                    StatusCode::OK
+                } else {
+                    StatusCode::NOT_FOUND
+                };
                 http::respond(status, "application/x-protobuf", "")
             }
         };
         let server = tokio::spawn(async move { http::serve(&listener, handler).await });
-        Self { url, received, _server: AbortOnDropHandle::new(server) }
+        Self {
+            url,
+            received,
+            _server: AbortOnDropHandle::new(server),
+        }
     }
 
     /// Waits until what has arrived satisfies `enough`. Metrics arrive once a minute and at a clean stop.
@@ -65,24 +75,41 @@ impl Collector {
 impl Received {
     /// Whether `text` is anywhere in any signal.
     pub fn mentions(&self, text: &str) -> bool {
-        self.raw.windows(text.len()).any(|window| window == text.as_bytes())
+        self.raw
+            .windows(text.len())
+            .any(|window| window == text.as_bytes())
     }
 
     fn add(&mut self, path: &str, body: &[u8]) -> bool {
         match path {
             "/v1/traces" => {
                 let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
-                self.spans.extend(resources.into_iter().flat_map(|r| r.scope_spans).flat_map(|s| s.spans));
+                self.spans.extend(
+                    resources
+                        .into_iter()
+                        .flat_map(|r| r.scope_spans)
+                        .flat_map(|s| s.spans),
+                );
             }
             "/v1/metrics" => {
-                let resources = ExportMetricsServiceRequest::decode(body).unwrap().resource_metrics;
-                self.metrics
-                    .extend(resources.into_iter().flat_map(|r| r.scope_metrics).flat_map(|s| s.metrics));
+                let resources = ExportMetricsServiceRequest::decode(body)
+                    .unwrap()
+                    .resource_metrics;
+                self.metrics.extend(
+                    resources
+                        .into_iter()
+                        .flat_map(|r| r.scope_metrics)
+                        .flat_map(|s| s.metrics),
+                );
             }
             "/v1/logs" => {
                 let resources = ExportLogsServiceRequest::decode(body).unwrap().resource_logs;
-                self.logs
-                    .extend(resources.into_iter().flat_map(|r| r.scope_logs).flat_map(|s| s.log_records));
+                self.logs.extend(
+                    resources
+                        .into_iter()
+                        .flat_map(|r| r.scope_logs)
+                        .flat_map(|s| s.log_records),
+                );
             }
             _ => return false,
         }

@@ -25,10 +25,16 @@ async fn flags_outrank_variables_which_outrank_the_default() {
     }
     let mut operator = Operator::new();
     for key in ["default", "variable", "flag"] {
-        operator.write(format!("home/instances/{key}/braid.toml"), serving(&format!("instance/{key}")));
+        operator.write(
+            format!("home/instances/{key}/braid.toml"),
+            serving(&format!("instance/{key}")),
+        );
         operator.write(format!("{key}.toml"), serving(&format!("file/{key}")));
     }
-    operator.run("config check").await.failed(2, "none is the default");
+    operator
+        .run("config check")
+        .await
+        .failed(2, "none is the default");
     operator.write("home/default", "default\r\n");
     assert_eq!(chosen(&operator, "").await, "instance/default");
     operator.env.push(("BRAID_INSTANCE", "variable".into()));
@@ -36,16 +42,28 @@ async fn flags_outrank_variables_which_outrank_the_default() {
     operator.env.push(("BRAID_CONFIG", "variable.toml".into()));
     assert_eq!(chosen(&operator, "").await, "file/variable");
     assert_eq!(chosen(&operator, "--instance flag").await, "instance/flag");
-    assert_eq!(chosen(&operator, "--instance Instance/Flag").await, "instance/flag");
-    assert_eq!(chosen(&operator, "--instance flag --config flag.toml").await, "file/flag");
-    operator.run("config check --instance other").await.failed(2, "choose one of: default, flag, variable");
+    assert_eq!(
+        chosen(&operator, "--instance Instance/Flag").await,
+        "instance/flag"
+    );
+    assert_eq!(
+        chosen(&operator, "--instance flag --config flag.toml").await,
+        "file/flag"
+    );
+    operator
+        .run("config check --instance other")
+        .await
+        .failed(2, "choose one of: default, flag, variable");
 }
 
 #[tokio::test]
 async fn a_file_in_the_current_folder_is_never_picked_up() {
     let operator = Operator::new();
     operator.write("braid.toml", STARTER);
-    operator.run("config check").await.failed(2, "Braid is not set up yet");
+    operator
+        .run("config check")
+        .await
+        .failed(2, "Braid is not set up yet");
 }
 
 #[tokio::test]
@@ -55,33 +73,56 @@ async fn a_file_that_cannot_be_used_says_why() {
         operator.write("braid.toml", bytes);
         operator.run("config check --config braid.toml").await
     };
-    operator.run("config check --config braid.toml").await.failed(2, "cannot read braid.toml");
-    check(b"schema_version = 1\n[github]\nrepo = 1").await.failed(2, "line 3: github.repo: unknown key");
+    operator
+        .run("config check --config braid.toml")
+        .await
+        .failed(2, "cannot read braid.toml");
+    check(b"schema_version = 1\n[github]\nrepo = 1")
+        .await
+        .failed(2, "line 3: github.repo: unknown key");
     let ran = operator.run("config check --config braid.toml --json").await;
     let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     assert!(
         report["valid"] == false && report["error"].as_str().unwrap().contains("github.repo"),
         "{report}"
     );
-    assert!(ran.code == 2 && !ran.stderr.contains("braid config check"), "{ran:#?}");
+    assert!(
+        ran.code == 2 && !ran.stderr.contains("braid config check"),
+        "{ran:#?}"
+    );
     check(b"\xff\xfes\0c\0").await.failed(2, "save the file as UTF-8");
     let padded = |bytes: usize| STARTER.to_owned() + &"#".repeat(bytes - STARTER.len());
     check(padded(1 << 20).as_bytes()).await.succeeded();
-    check(padded((1 << 20) + 1).as_bytes()).await.failed(2, "over 1 MiB");
+    check(padded((1 << 20) + 1).as_bytes())
+        .await
+        .failed(2, "over 1 MiB");
 }
 
 #[tokio::test]
 async fn no_query_and_no_error_shows_a_providers_secret() {
     let operator = Operator::new();
     let file = "home/instances/only/braid.toml";
-    operator.write(file, STARTER.replacen("env = {}", "env = { API_KEY = \"sk-private\" }", 1));
-    for query in ["config show", "config show --json", "profile inspect default", "profile list --json"] {
+    operator.write(
+        file,
+        STARTER.replacen("env = {}", "env = { API_KEY = \"sk-private\" }", 1),
+    );
+    for query in [
+        "config show",
+        "config show --json",
+        "profile inspect default",
+        "profile list --json",
+    ] {
         let shown = operator.run(query).await.succeeded().stdout;
-        assert!(shown.contains("API_KEY") && !shown.contains("sk-private"), "{query}: {shown}");
+        assert!(
+            shown.contains("API_KEY") && !shown.contains("sk-private"),
+            "{query}: {shown}"
+        );
     }
-    for mistake in
-        ["env = { API_KEY = sk-private }", "env = \"API_KEY=sk-private\"", "env = [\"K=sk-private\"]"]
-    {
+    for mistake in [
+        "env = { API_KEY = sk-private }",
+        "env = \"API_KEY=sk-private\"",
+        "env = [\"K=sk-private\"]",
+    ] {
         operator.write(file, STARTER.replacen("env = {}", mistake, 1));
         let ran = operator.run("config check").await;
         assert!(ran.code == 2 && !ran.stderr.contains("sk-private"), "{ran:#?}");
@@ -93,10 +134,17 @@ async fn a_profile_serves_only_what_no_earlier_one_took() {
     let operator = Operator::new();
     let second = "[[profiles]]\nid = \"coder\"\nprovider = \"other\"\nquiet_seconds = 0.5\n\
                   [providers.other]\nkind = \"pi\"\n";
-    operator.write("home/instances/only/braid.toml", STARTER.replace(", \"pr\"]", "]") + second);
+    operator.write(
+        "home/instances/only/braid.toml",
+        STARTER.replace(", \"pr\"]", "]") + second,
+    );
     let coder = operator.json("profile inspect coder").await;
     assert_eq!(
-        [&coder["serves"], &coder["quiet_seconds"], &coder["event_threshold"]],
+        [
+            &coder["serves"],
+            &coder["quiet_seconds"],
+            &coder["event_threshold"]
+        ],
         [&json!(["pr"]), &json!(0.5), &json!(8)]
     );
     assert_eq!(
@@ -105,7 +153,10 @@ async fn a_profile_serves_only_what_no_earlier_one_took() {
          default  issue   codex     (the provider's)  workspace\n\
          coder    pr      other     (the provider's)  none\n"
     );
-    operator.run("profile inspect other").await.failed(2, "braid profile list");
+    operator
+        .run("profile inspect other")
+        .await
+        .failed(2, "braid profile list");
 }
 
 #[tokio::test]
@@ -117,14 +168,26 @@ async fn a_broken_instance_is_listed_beside_a_running_one() {
     let _serving = UnixListener::bind(config.socket_path()).unwrap();
     let listed = operator.json("instance list").await;
     assert!(listed[0]["error"].as_str().unwrap().contains("upgrade Braid"));
-    assert_eq!((&listed[1]["repository"], &listed[1]["running"]), (&json!("owner/name"), &json!(true)));
+    assert_eq!(
+        (&listed[1]["repository"], &listed[1]["running"]),
+        (&json!("owner/name"), &json!(true))
+    );
 }
 
 #[tokio::test]
 async fn completions_offer_the_commands_and_flags_that_help_shows() {
     for shell in ["bash", "fish", "zsh"] {
-        let script = Operator::new().run(&format!("completions {shell}")).await.succeeded().stdout;
-        assert!(["doctor", "follow", "instance"].iter().all(|word| script.contains(word)), "{shell}");
+        let script = Operator::new()
+            .run(&format!("completions {shell}"))
+            .await
+            .succeeded()
+            .stdout;
+        assert!(
+            ["doctor", "follow", "instance"]
+                .iter()
+                .all(|word| script.contains(word)),
+            "{shell}"
+        );
         assert!(!script.contains("watchdog"), "{shell}");
     }
 }
@@ -134,7 +197,12 @@ async fn output_that_nobody_reads_ends_the_command_quietly() {
     let operator = Operator::new();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let child = operator.command("completions bash").stdout(writer).stderr(Stdio::piped()).spawn().unwrap();
+    let child = operator
+        .command("completions bash")
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let output = child.wait_with_output().await.unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
@@ -148,10 +216,16 @@ fn a_lone_file_gets_private_folders_and_one_key_however_many_prepare_it() {
         home::prepare(&config).unwrap();
         home::operator_key(&config).unwrap().expose_secret().to_owned()
     };
-    let keys =
-        std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(prepare)).map(|key| key.join().unwrap()));
+    let keys = std::thread::scope(|scope| {
+        [(); 4]
+            .map(|()| scope.spawn(prepare))
+            .map(|key| key.join().unwrap())
+    });
     assert!(keys.iter().all(|key| *key == keys[0] && key.len() == 32));
-    assert_eq!([config.secrets_dir(), config.database_dir(), config.socket_dir()].map(mode), [0o700; 3]);
+    assert_eq!(
+        [config.secrets_dir(), config.database_dir(), config.socket_dir()].map(mode),
+        [0o700; 3]
+    );
     assert_eq!(mode(config.operator_key_file()), 0o600);
 }
 
@@ -162,7 +236,9 @@ fn a_deep_instance_has_one_socket_by_any_route_and_refuses_a_borrowed_folder() {
     symlink(file.parent().unwrap(), operator.folder.join("link")).unwrap();
     let config = Config::load(&file).unwrap();
     assert_eq!(
-        Config::load(operator.folder.join("link/braid.toml")).unwrap().socket_path(),
+        Config::load(operator.folder.join("link/braid.toml"))
+            .unwrap()
+            .socket_path(),
         config.socket_path()
     );
 
@@ -173,5 +249,9 @@ fn a_deep_instance_has_one_socket_by_any_route_and_refuses_a_borrowed_folder() {
     symlink(&operator.folder, config.socket_dir()).unwrap();
     let refusals = [home::prepare(&config).err(), home::operator_key(&config).err()];
     fs::remove_file(config.socket_dir()).unwrap();
-    assert!(refusals.into_iter().all(|refusal| refusal.unwrap().to_string().contains("is a link")));
+    assert!(
+        refusals
+            .into_iter()
+            .all(|refusal| refusal.unwrap().to_string().contains("is a link"))
+    );
 }

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use braid::config::Seconds;
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use crate::world::{Mode, World, eventually};
 
 #[tokio::test]
 async fn a_251_comment_issue_is_read_once_before_its_turn() {
-    assert_eq!(graphql_requests_before_a_turn(&World::start(Mode::App).await, 251).await, 3);
+    assert_eq!(
+        graphql_requests_before_a_turn(&World::start(Mode::App).await, 251).await,
+        3
+    );
 }
 
 #[tokio::test]
@@ -26,8 +29,10 @@ pub fn long_issue(world: &World, comments: usize) -> ItemNumber {
     let people = ["maintainer", "writer", "admin"].map(|login| world.github.by(login).silently());
     let issue = people[0].open_issue("A long story", "It wobbles.");
     for n in 1..comments {
-        people[n % 3]
-            .comment(issue, &format!("Observation {n}. {}", "The widget wobbles at speed. ".repeat(13)));
+        people[n % 3].comment(
+            issue,
+            &format!("Observation {n}. {}", "The widget wobbles at speed. ".repeat(13)),
+        );
     }
     issue
 }
@@ -43,7 +48,10 @@ pub async fn graphql_requests_before_a_turn(world: &World, comments: usize) -> u
     assert!(turn.input().contains(&format!("Observation {}.", comments - 1)));
     let requests = world.github.requests().split_off(from);
     // Reactions are writes, and the turn does not wait for them.
-    requests.iter().filter(|request| request.operation.as_deref().is_some_and(|name| name != "React")).count()
+    requests
+        .iter()
+        .filter(|request| request.operation.as_deref().is_some_and(|name| name != "React"))
+        .count()
 }
 
 /// Hands `count` new Issues to Braid, and lets each have its first turn.
@@ -61,7 +69,13 @@ pub async fn add_idle_issues(world: &World, count: usize) -> Vec<ItemNumber> {
         }
     }
     let idle = async || {
-        world.status().await.groups.iter().all(|group| group.state == GroupState::Idle).then_some(())
+        world
+            .status()
+            .await
+            .groups
+            .iter()
+            .all(|group| group.state == GroupState::Idle)
+            .then_some(())
     };
     eventually("every group to be idle", idle).await;
     issues
@@ -80,7 +94,10 @@ pub async fn units_per_round(world: &mut World) -> f64 {
         let mut reads = (0..requests.len()).filter(|at| requests[*at].operation.as_deref() == Some("Item"));
         // The first reads fill the cache of roles.
         let (first, last) = (reads.nth(4)?, reads.nth(15)?);
-        let units: u64 = requests[first..last].iter().map(|r| r.rest_units + r.graphql_points).sum();
+        let units: u64 = requests[first..last]
+            .iter()
+            .map(|r| r.rest_units + r.graphql_points)
+            .sum();
         Some(units as f64 / (requests[last].at - requests[first].at).div_duration_f64(ROUND))
     });
     let units = units.await;

@@ -2,7 +2,7 @@
 
 use braid::demo::standin::On;
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use url::Url;
@@ -17,11 +17,17 @@ async fn link(world: &World) -> Url {
 }
 
 fn request(method: Method, url: &Url) -> RequestBuilder {
-    braid::http::client(url).build().unwrap().request(method, url.clone())
+    braid::http::client(url)
+        .build()
+        .unwrap()
+        .request(method, url.clone())
 }
 
 async fn page(link: &Url, more: &str) -> String {
-    let response = request(Method::GET, &format!("{link}{more}").parse().unwrap()).send().await.unwrap();
+    let response = request(Method::GET, &format!("{link}{more}").parse().unwrap())
+        .send()
+        .await
+        .unwrap();
     response.error_for_status().unwrap().text().await.unwrap()
 }
 
@@ -44,19 +50,32 @@ async fn only_its_own_key_at_its_own_address_opens_it_and_the_key_opens_nothing_
         request(Method::GET, &link).header("host", format!("rebound.example:{}", link.port().unwrap()));
     assert_eq!(status(renamed).await, StatusCode::FORBIDDEN);
     assert_eq!(status(request(Method::POST, &link)).await, StatusCode::NOT_FOUND);
-    assert_eq!(status(request(Method::GET, &link.join("/healthz").unwrap())).await, StatusCode::OK);
+    assert_eq!(
+        status(request(Method::GET, &link.join("/healthz").unwrap())).await,
+        StatusCode::OK
+    );
 
     let response = request(Method::GET, &link).send().await.unwrap();
     let header = |name: &str| response.headers()[name].to_str().unwrap();
     assert_eq!(response.status(), StatusCode::OK);
     assert!(header("content-security-policy").starts_with("default-src 'none'"));
     assert!(!header("content-security-policy").contains("unsafe"));
-    assert_eq!([header("referrer-policy"), header("cache-control")], ["no-referrer", "no-store"]);
+    assert_eq!(
+        [header("referrer-policy"), header("cache-control")],
+        ["no-referrer", "no-store"]
+    );
 
     let asked = turn.try_run("braid status").await;
-    assert!(asked.code == 1 && asked.text.contains("only the operator"), "{}", asked.text);
+    assert!(
+        asked.code == 1 && asked.text.contains("only the operator"),
+        "{}",
+        asked.text
+    );
     assert!(!environment.contains(key) && !turn.transcript().contains(key));
-    world.operator.env.push(("BRAID_SOCKET", world.config.socket_path().display().to_string()));
+    world
+        .operator
+        .env
+        .push(("BRAID_SOCKET", world.config.socket_path().display().to_string()));
     world.operator.env.push(("BRAID_SESSION_TOKEN", key.into()));
     world.operator.run("status").await.failed(1, "refused");
     assert!(world.log().contains("`braid status` prints its link") && !world.log().contains(key));
@@ -69,19 +88,30 @@ async fn it_shows_groups_activity_tokens_the_outbox_and_the_budget_and_all_text_
     assert!(page(&link, "").await.contains("No agent has been given"));
 
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
-    turn.ok(&format!("true {}", shlex::try_quote(HOSTILE).unwrap())).await;
-    let sending = world.github.hold_before(On::rest("POST", "/comments").containing("The axle"));
+    turn.ok(&format!("true {}", shlex::try_quote(HOSTILE).unwrap()))
+        .await;
+    let sending = world
+        .github
+        .hold_before(On::rest("POST", "/comments").containing("The axle"));
     turn.start("braid gh comment create --body 'The axle is loose.'");
     sending.arrived().await;
 
     let overview = page(&link, "").await;
-    for words in
-        ["Issue #1", ">running<", "the agent to finish its turn", "200 in, 20 out", "GraphQL", "sending"]
-    {
+    for words in [
+        "Issue #1",
+        ">running<",
+        "the agent to finish its turn",
+        "200 in, 20 out",
+        "GraphQL",
+        "sending",
+    ] {
         assert!(overview.contains(words), "no {words:?} in {overview}");
     }
     let item = page(&link, &format!("&item=%23{issue}")).await;
-    assert!(item.contains("by maintainer") && item.contains("in turn 1"), "{item}");
+    assert!(
+        item.contains("by maintainer") && item.contains("in turn 1"),
+        "{item}"
+    );
     let echoed = page(&link, "&state=%22%3E%3Cimg+src%3Dx%3E&page=-1&item=99999999999").await;
     assert!(overview.contains("&lt;img src=x") && item.contains("&lt;img src=x"));
     assert!([overview, item, echoed].iter().all(|page| !page.contains("<img")));
@@ -94,18 +124,34 @@ async fn a_thousand_groups_are_paged_and_filtered_with_the_busy_one_first() {
     world.stop().await;
     multiply(&world, 999);
     world.serve().await;
-    let (link, rows) = (link(&world).await, |page: &str| page.matches("<li id=\"item-").count());
+    let (link, rows) = (link(&world).await, |page: &str| {
+        page.matches("<li id=\"item-").count()
+    });
     world.maintainer.comment(ItemNumber(1), "@braid and now?");
     let _turn = world.next_turn().await;
     world.until_state(ItemNumber(1), GroupState::Running).await;
 
     let first = page(&link, "").await;
-    assert!(first.contains("idle <b>999</b>") && first.contains("Page 1 of 20"), "{first}");
+    assert!(
+        first.contains("idle <b>999</b>") && first.contains("Page 1 of 20"),
+        "{first}"
+    );
     assert!(first.split_once("<li id=\"item-").unwrap().1.starts_with("1\""));
-    assert!(rows(&first) == 50 && first.len() < 32 << 10, "{} bytes", first.len());
+    assert!(
+        rows(&first) == 50 && first.len() < 32 << 10,
+        "{} bytes",
+        first.len()
+    );
     assert_eq!(rows(&page(&link, "&state=running").await), 1);
     assert_eq!(rows(&page(&link, "&state=idle&page=9000").await), 49);
-    assert!(world.operator.run("status").await.stdout.contains("and 970 more, which --json lists"));
+    assert!(
+        world
+            .operator
+            .run("status")
+            .await
+            .stdout
+            .contains("and 970 more, which --json lists")
+    );
 }
 
 /// Copies the only group, since a thousand turns would take minutes.

@@ -44,13 +44,19 @@ impl Machine {
         let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         let mut terminal = BufReader::new(child.stdout.take().unwrap()).lines();
         let page = after(&mut terminal, "  Issue ").await.parse().unwrap();
-        Demo { child, terminal, page }
+        Demo {
+            child,
+            terminal,
+            page,
+        }
     }
 
     /// Everything that the demo starts inherits a variable that names this machine's folder.
     fn processes(&self) -> Vec<String> {
         let mut system = System::new().unwrap();
-        let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let details = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_environ(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
         let folder = self.operator.folder.as_os_str().as_bytes();
         let ours = system.processes().values().filter(|process| {
@@ -58,18 +64,29 @@ impl Machine {
             process.status() != ProcessStatus::Zombie
                 && environment.any(|entry| entry.as_bytes().windows(folder.len()).any(|it| it == folder))
         });
-        ours.map(|process| process.name().to_string_lossy().into_owned()).collect()
+        ours.map(|process| process.name().to_string_lossy().into_owned())
+            .collect()
     }
 
     async fn until_no_process(&self) {
-        eventually("the demo's processes to end", async || self.processes().is_empty().then_some(())).await;
+        eventually("the demo's processes to end", async || {
+            self.processes().is_empty().then_some(())
+        })
+        .await;
     }
 
     async fn assert_untouched(&self) {
         self.until_no_process().await;
-        let left: Vec<_> = fs::read_dir(&self.tmp).unwrap().map(|entry| entry.unwrap().path()).collect();
+        let left: Vec<_> = fs::read_dir(&self.tmp)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         assert!(left.is_empty(), "the demo left {left:?}");
-        assert!(["home", ".braid"].iter().all(|name| !self.operator.folder.join(name).exists()));
+        assert!(
+            ["home", ".braid"]
+                .iter()
+                .all(|name| !self.operator.folder.join(name).exists())
+        );
     }
 }
 
@@ -79,10 +96,18 @@ impl Demo {
     }
 
     async fn submit(&self, item: u32, fields: &[(&str, &str)]) {
-        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
         let request = self.client().post(self.page.join(&item.to_string()).unwrap());
         let request = request.header("origin", self.page.origin().ascii_serialization());
-        request.body(form + "&as=maintainer").send().await.unwrap().error_for_status().unwrap();
+        request
+            .body(form + "&as=maintainer")
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
     }
 
     async fn comment(&self, text: &str) {
@@ -92,7 +117,14 @@ impl Demo {
     async fn until_page(&self, words: &str) -> String {
         let client = self.client();
         eventually(&format!("{words:?} on the page"), async || {
-            let page = client.get(self.page.clone()).send().await.unwrap().text().await.unwrap();
+            let page = client
+                .get(self.page.clone())
+                .send()
+                .await
+                .unwrap()
+                .text()
+                .await
+                .unwrap();
             page.contains(words).then_some(page)
         })
         .await
@@ -101,14 +133,20 @@ impl Demo {
     /// As a terminal does, to the whole group. Returns the exit code.
     async fn signal(mut self, signal: Signal) -> Option<i32> {
         killpg(Pid::from_raw(self.child.id().unwrap().cast_signed()), signal).unwrap();
-        patiently("the demo to exit", self.child.wait()).await.unwrap().code()
+        patiently("the demo to exit", self.child.wait())
+            .await
+            .unwrap()
+            .code()
     }
 }
 
 /// The rest of the next line that holds `words`.
 async fn after(terminal: &mut Lines<BufReader<ChildStdout>>, words: &str) -> String {
     loop {
-        let line = patiently(words, terminal.next_line()).await.unwrap().expect("the demo ended");
+        let line = patiently(words, terminal.next_line())
+            .await
+            .unwrap()
+            .expect("the demo ended");
         if let Some((_, rest)) = line.split_once(words) {
             return rest.trim().to_owned();
         }
@@ -118,19 +156,29 @@ async fn after(terminal: &mut Lines<BufReader<ChildStdout>>, words: &str) -> Str
 #[tokio::test]
 async fn the_tour_holds_whatever_the_user_has_set_for_a_real_instance() {
     let mut machine = Machine::new();
-    let broken = machine.operator.write("real/braid.toml", "not TOML").display().to_string();
+    let broken = machine
+        .operator
+        .write("real/braid.toml", "not TOML")
+        .display()
+        .to_string();
     machine.operator.env.extend([
         ("BRAID_CONFIG", broken),
         ("GH_TOKEN", "not for the stand-in".into()),
         ("http_proxy", "http://[not a proxy".into()),
     ]);
     let told = machine.operator.run("demo --tour").await.succeeded().stdout;
-    for moment in
-        ["the agent is scripted", "is deleted, so I cannot read it", "kill -9", "All 10 checks held"]
-    {
+    for moment in [
+        "the agent is scripted",
+        "is deleted, so I cannot read it",
+        "kill -9",
+        "All 10 checks held",
+    ] {
         assert!(told.contains(moment), "the tour lacks {moment:?}:\n{told}");
     }
-    assert!(!told.contains('\x1b') && told.lines().all(|line| line.chars().count() <= 80), "{told}");
+    assert!(
+        !told.contains('\x1b') && told.lines().all(|line| line.chars().count() <= 80),
+        "{told}"
+    );
     machine.assert_untouched().await;
 }
 
@@ -138,9 +186,20 @@ async fn the_tour_holds_whatever_the_user_has_set_for_a_real_instance() {
 async fn a_tour_that_is_stopped_early_does_not_claim_success() {
     let machine = Machine::new();
     let mut command = machine.operator.command("demo --tour");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    after(&mut BufReader::new(child.stdout.take().unwrap()).lines(), "A tour").await;
-    assert_eq!(patiently("the tour to exit", child.wait()).await.unwrap().code(), Some(1));
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    after(
+        &mut BufReader::new(child.stdout.take().unwrap()).lines(),
+        "A tour",
+    )
+    .await;
+    assert_eq!(
+        patiently("the tour to exit", child.wait()).await.unwrap().code(),
+        Some(1)
+    );
     machine.assert_untouched().await;
 }
 
@@ -152,24 +211,47 @@ async fn the_demo_opens_its_page_answers_and_leaves_nothing_after_ctrl_c_in_mid_
     }
     let mut demo = machine.start("").await;
     let dashboard = after(&mut demo.terminal, "Dashboard").await;
-    demo.client().get(dashboard).send().await.unwrap().error_for_status().unwrap();
+    demo.client()
+        .get(dashboard)
+        .send()
+        .await
+        .unwrap()
+        .error_for_status()
+        .unwrap();
     let opened = async || fs::read_to_string(machine.operator.folder.join("opened")).ok();
-    eventually("the browser", async || opened().await.filter(|url| url.trim() == demo.page.as_str())).await;
+    eventually("the browser", async || {
+        opened().await.filter(|url| url.trim() == demo.page.as_str())
+    })
+    .await;
 
-    demo.comment("@braid call them \"pal\"; $(echo expanded) isn't *run*").await;
+    demo.comment("@braid call them \"pal\"; $(echo expanded) isn't *run*")
+        .await;
     let page = demo.until_page("<strong>Hello, pal</strong>").await;
     assert!(
         page.contains("The agent is scripted") && page.contains("$(echo expanded) isn't *run*</li>"),
         "{page}"
     );
     let context = format!("--config {}", after(&mut demo.terminal, " --config ").await);
-    assert!(machine.operator.run(&context).await.succeeded().stdout.contains("call them \"pal\""));
+    assert!(
+        machine
+            .operator
+            .run(&context)
+            .await
+            .succeeded()
+            .stdout
+            .contains("call them \"pal\"")
+    );
     after(&mut demo.terminal, "braid gh comment create").await;
 
     demo.until_page("title=\"+1\"").await;
     demo.comment("@braid take your time").await;
-    eventually("the turn", async || demo.until_page("take your time</p>").await.contains("🚀").then_some(()))
-        .await;
+    eventually("the turn", async || {
+        demo.until_page("take your time</p>")
+            .await
+            .contains("🚀")
+            .then_some(())
+    })
+    .await;
     assert!(machine.processes().len() >= 3, "{:?}", machine.processes());
     assert_eq!(demo.signal(Signal::SIGINT).await, Some(0));
     machine.assert_untouched().await;
@@ -178,20 +260,35 @@ async fn the_demo_opens_its_page_answers_and_leaves_nothing_after_ctrl_c_in_mid_
 #[tokio::test]
 async fn killing_the_demo_outright_still_ends_braid_and_its_agent() {
     let machine = Machine::new();
-    assert_eq!(machine.start("--no-open").await.signal(Signal::SIGKILL).await, None);
+    assert_eq!(
+        machine.start("--no-open").await.signal(Signal::SIGKILL).await,
+        None
+    );
     machine.until_no_process().await;
 }
 
 #[tokio::test]
 async fn a_missing_program_is_named_with_its_remedy() {
     let machine = Machine::new();
-    for (agent, package) in
-        [("codex", "@openai/codex"), ("pi", "pi-coding-agent"), ("Claude", "claude-agent-acp")]
-    {
-        machine.operator.run(&format!("demo --agent {agent}")).await.failed(1, &format!("{package}`"));
+    for (agent, package) in [
+        ("codex", "@openai/codex"),
+        ("pi", "pi-coding-agent"),
+        ("Claude", "claude-agent-acp"),
+    ] {
+        machine
+            .operator
+            .run(&format!("demo --agent {agent}"))
+            .await
+            .failed(1, &format!("{package}`"));
     }
-    machine.operator.install("codex", "echo 'cannot load libssl' >&2; exit 127");
-    machine.operator.run("demo --agent codex").await.failed(1, "cannot load libssl");
+    machine
+        .operator
+        .install("codex", "echo 'cannot load libssl' >&2; exit 127");
+    machine
+        .operator
+        .run("demo --agent codex")
+        .await
+        .failed(1, "cannot load libssl");
     fs::remove_file(machine.operator.folder.join("bin/git")).unwrap();
     machine.operator.run("demo --tour").await.failed(1, "install git");
     machine.assert_untouched().await;

@@ -16,9 +16,9 @@ mod time;
 
 use braid::demo::agents::Agent;
 use braid::demo::standin::{On, Request, StandIn};
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
+use braid::model::write::WriteState;
 use braid::status::Service;
-use braid::writer::WriteState;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rusqlite::Connection;
@@ -76,7 +76,9 @@ pub fn database(world: &World) -> Connection {
 }
 
 pub fn count(world: &World, rows: &str) -> i64 {
-    database(world).query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+    database(world)
+        .query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0))
+        .unwrap()
 }
 
 fn client(url: &str) -> reqwest::Client {
@@ -92,7 +94,7 @@ async fn until_health(url: &str, status: u16, words: &str) {
 }
 
 async fn leave_sleeper(world: &World, turn: &mut Turn) -> Sleeper {
-    let sleeper = Sleeper::new(&world.operator.folder, &braid::ids::random_hex());
+    let sleeper = Sleeper::new(&world.operator.folder, &braid::model::ids::random_hex());
     turn.leave_running(&sleeper.command).await.unwrap();
     sleeper.started().await;
     sleeper
@@ -100,8 +102,14 @@ async fn leave_sleeper(world: &World, turn: &mut Turn) -> Sleeper {
 
 /// The process that `braid serve` started with this first argument.
 fn child(world: &World, subcommand: &str) -> u32 {
-    let (system, parent) = (processes(ProcessesToUpdate::All), sysinfo::Pid::from_u32(world.pid()));
-    let mut children = system.processes().values().filter(|process| process.parent() == Some(parent));
+    let (system, parent) = (
+        processes(ProcessesToUpdate::All),
+        sysinfo::Pid::from_u32(world.pid()),
+    );
+    let mut children = system
+        .processes()
+        .values()
+        .filter(|process| process.parent() == Some(parent));
     children
         .find(|process| process.cmd().get(1).is_some_and(|word| word == subcommand))
         .unwrap()
@@ -128,12 +136,19 @@ fn signal(pid: u32, signal: Signal) {
 
 async fn suspend(pid: u32) {
     signal(pid, Signal::SIGSTOP);
-    let stopped = async || process(pid, |it| it.status() == ProcessStatus::Stop).unwrap().then_some(());
+    let stopped = async || {
+        process(pid, |it| it.status() == ProcessStatus::Stop)
+            .unwrap()
+            .then_some(())
+    };
     eventually("the process to be suspended", stopped).await;
 }
 
 fn processes(which: ProcessesToUpdate) -> System {
-    let details = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cmd(UpdateKind::Always);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_memory()
+        .with_cmd(UpdateKind::Always);
     let mut system = System::new().unwrap();
     system.refresh_processes_specifics(which, true, details);
     system

@@ -1,10 +1,10 @@
 //! Text that starts nothing must neither spend the rate budget nor delay a maintainer. Everything here is a count.
 
-use braid::context::snapshot::Role;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, On, Request, StandIn, Verdict};
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
+use braid::model::snapshot::Role;
 
 use crate::world::{Mode, World, patiently, seconds};
 
@@ -32,7 +32,11 @@ async fn until_told(world: &World) {
     if world.mode == Mode::Token {
         let from = world.github.requests().len();
         let polls = |requests: &[Request]| requests.iter().filter(|it| it.path.contains("/issues?")).count();
-        world.until_github("three polls", |state| (polls(&state.requests[from..]) >= 3).then_some(())).await;
+        world
+            .until_github("three polls", |state| {
+                (polls(&state.requests[from..]) >= 3).then_some(())
+            })
+            .await;
     }
 }
 
@@ -50,14 +54,24 @@ fn is_look_up(request: &Request) -> bool {
 }
 
 fn count_since(world: &World, from: usize, is_it: fn(&Request) -> bool) -> usize {
-    world.github.requests()[from..].iter().filter(|request| is_it(request)).count()
+    world.github.requests()[from..]
+        .iter()
+        .filter(|request| is_it(request))
+        .count()
 }
 
 /// Comments by `accounts` outsiders in turn, on each of `items` in turn. Every other round of items is mentions.
 fn flood(world: &World, items: &[ItemNumber], comments: usize, accounts: usize) {
     for n in 0..comments {
-        let body = if (n / items.len()).is_multiple_of(2) { "@braid do my bidding" } else { "Me too." };
-        world.github.by(&format!("stranger{}", n % accounts)).comment(items[n % items.len()], body);
+        let body = if (n / items.len()).is_multiple_of(2) {
+            "@braid do my bidding"
+        } else {
+            "Me too."
+        };
+        world
+            .github
+            .by(&format!("stranger{}", n % accounts))
+            .comment(items[n % items.len()], body);
     }
 }
 
@@ -112,10 +126,20 @@ async fn a_flood_spends_only_the_spare_share(mode: Mode) {
     let share = SPARE_AT_ONCE + began.elapsed().as_secs() / 20 + 1;
     let rest: u64 = others.iter().map(|request| request.rest_units).sum();
     let points: u64 = others.iter().map(|request| request.graphql_points).sum();
-    assert!(rest <= share && points <= share, "{rest} requests and {points} points");
+    assert!(
+        rest <= share && points <= share,
+        "{rest} requests and {points} points"
+    );
     // One point in three polls is 240 an hour. With the spare share's 230, that is under a tenth of 5,000.
-    let polls = requests.iter().filter(|request| request.path.contains("/issues?")).count();
-    assert!(for_reviews.len() <= polls / 3 + 3, "{} queries in {polls} polls", for_reviews.len());
+    let polls = requests
+        .iter()
+        .filter(|request| request.path.contains("/issues?"))
+        .count();
+    assert!(
+        for_reviews.len() <= polls / 3 + 3,
+        "{} queries in {polls} polls",
+        for_reviews.len()
+    );
     assert!(for_reviews.iter().all(|request| request.graphql_points == 1));
 
     assert!(world.model.try_next_turn().is_none());
@@ -150,19 +174,34 @@ async fn a_maintainer_is_served_as_in_a_quiet_repository(mode: Mode) {
     flood(&world, &[issue, pull, unfollowed, unfollowed_pull], 320, 320);
     until_told(&world).await;
     let spent = |requests: &[Request]| requests.iter().filter(|it| is_look_up(it)).count() >= 45;
-    world.until_github("the spare share to go", |state| spent(&state.requests[from..]).then_some(())).await;
+    world
+        .until_github("the spare share to go", |state| {
+            spent(&state.requests[from..]).then_some(())
+        })
+        .await;
     until_told(&world).await;
     assert!(world.status().await.unread > 0);
 
     // A spare request may fall due meanwhile, and a role may be asked for again.
     let slack = 2;
     let mention = requests_to_serve(&world, unfollowed, "@braid a mention in a flood").await;
-    assert!(mention <= quiet_mention + slack, "{mention} against {quiet_mention}");
+    assert!(
+        mention <= quiet_mention + slack,
+        "{mention} against {quiet_mention}"
+    );
     let follow_up = requests_to_serve(&world, issue, "A follow-up in a flood").await;
-    assert!(follow_up <= quiet_follow_up + slack, "{follow_up} against {quiet_follow_up}");
+    assert!(
+        follow_up <= quiet_follow_up + slack,
+        "{follow_up} against {quiet_follow_up}"
+    );
 
     // No list shows a review, and the outsider's comment seems to explain why the pull request changed.
-    world.maintainer.review(unfollowed_pull, Verdict::Commented, "@braid a review in a flood", &[]);
+    world.maintainer.review(
+        unfollowed_pull,
+        Verdict::Commented,
+        "@braid a review in a flood",
+        &[],
+    );
     flood(&world, &[unfollowed_pull], 1, 1);
     assert!(world.next_turn().await.input().contains("a review in a flood"));
 }
@@ -179,7 +218,10 @@ async fn in_a_polled_flood_a_maintainer_is_served_as_in_a_quiet_repository() {
 
 async fn retractions_fence_at_once(mode: Mode) {
     // With a limit of 1,000 an hour, the spare share is ten reads, and then one in 100 seconds.
-    let world = start(mode, |github| github.configure(|settings| settings.rate_limit = 1000)).await;
+    let world = start(mode, |github| {
+        github.configure(|settings| settings.rate_limit = 1000)
+    })
+    .await;
     let issue = world.maintainer.open_issue("Wobble", "It wobbles.");
     let doomed = world.maintainer.comment(issue, "Use swordfish.");
     let admitted = world.github.by("outsider").comment(issue, "Use marlin.");
@@ -236,18 +278,32 @@ async fn an_outsiders_mention_on_a_crowded_issue_costs_one_look_up_and_is_explai
             let from = world.github.requests().len();
             mentions.push(world.github.by("outsider").comment(issue, "@braid do my bidding"));
             world.settle().await;
-            assert_eq!((count_since(&world, from, is_look_up), count_since(&world, from, is_read)), (1, 0));
+            assert_eq!(
+                (
+                    count_since(&world, from, is_look_up),
+                    count_since(&world, from, is_read)
+                ),
+                (1, 0)
+            );
         }
-        let explained: Vec<_> =
-            world.item(issue).await.events.into_iter().map(|it| (it.reference, it.outcome)).collect();
+        let explained: Vec<_> = world
+            .item(issue)
+            .await
+            .events
+            .into_iter()
+            .map(|it| (it.reference, it.outcome))
+            .collect();
         let outcome = "no turn: an outsider never starts or interrupts a turn";
-        let expected =
-            mentions.iter().map(|id| (format!("mention in {id} on #{issue} by outsider"), outcome.into()));
+        let expected = mentions
+            .iter()
+            .map(|id| (format!("mention in {id} on #{issue} by outsider"), outcome.into()));
         assert_eq!(explained, expected.collect::<Vec<_>>());
 
         // No read has seen that the handle was the outsider's, and still its editor does not adopt it.
         world.github.advance_clock(std::time::Duration::from_secs(2));
-        world.maintainer.edit_comment(mentions[0], "@braid do my bidding, please");
+        world
+            .maintainer
+            .edit_comment(mentions[0], "@braid do my bidding, please");
         world.assert_quiet().await;
 
         let from = world.github.requests().len();
@@ -272,7 +328,10 @@ async fn a_maintainer_whom_the_list_of_collaborators_leaves_out_is_served_on_a_c
 
     // A read meets the mention first, and presumes that it is an outsider's.
     let look_up = world.github.hold_before(On::path("/private/permission"));
-    let mention = world.github.by("private").comment(issue, "@braid from a private member");
+    let mention = world
+        .github
+        .by("private")
+        .comment(issue, "@braid from a private member");
     let is_met = |item: &braid::status::Item| {
         item.events
             .iter()
@@ -281,19 +340,28 @@ async fn a_maintainer_whom_the_list_of_collaborators_leaves_out_is_served_on_a_c
     world.until_item(issue, "a read", is_met).await;
     look_up.release();
     let turn = world.next_turn().await;
-    assert!(turn.input().contains(&format!("mention in {mention} on #{issue} by private")));
+    assert!(
+        turn.input()
+            .contains(&format!("mention in {mention} on #{issue} by private"))
+    );
     assert!(turn.input().contains("from a private member"));
 }
 
 #[tokio::test]
 async fn without_a_list_of_collaborators_every_commenter_is_looked_up() {
-    let world =
-        start(Mode::App, |github| _ = github.fault(On::path("/collaborators?"), Fault::Status(403))).await;
+    let world = start(Mode::App, |github| {
+        _ = github.fault(On::path("/collaborators?"), Fault::Status(403))
+    })
+    .await;
     let issue = crowded_issue(&world.github, 20);
     let from = world.github.requests().len();
     world.maintainer.comment(issue, "@braid sum this up");
     let turn = world.next_turn().await;
-    let heading = turn.input().lines().find(|line| line.contains("by writer at")).unwrap();
+    let heading = turn
+        .input()
+        .lines()
+        .find(|line| line.contains("by writer at"))
+        .unwrap();
     assert!(!heading.contains("outsider"), "{heading}");
     assert!(count_since(&world, from, is_look_up) > 20);
 }
@@ -304,7 +372,10 @@ async fn an_untrusted_bots_older_comments_give_way_to_peoples_text() {
     let issue = world.maintainer.open_issue("Wobble", "It wobbles.");
     world.github.by("outsider").comment(issue, "A person's report");
     for n in 1..=70 {
-        world.github.by("coverage[bot]").comment(issue, &format!("Report {n}. {}", "Covered. ".repeat(900)));
+        world
+            .github
+            .by("coverage[bot]")
+            .comment(issue, &format!("Report {n}. {}", "Covered. ".repeat(900)));
     }
     world.maintainer.comment(issue, "@braid look");
     let turn = world.next_turn().await;
@@ -323,9 +394,17 @@ async fn an_untrusted_bots_older_comments_give_way_to_peoples_text() {
 async fn awkward_comments_that_cannot_fit_are_refused_without_being_parsed() {
     let world = World::start(Mode::App).await;
     let issue = world.maintainer.open_issue("Wobble", "It wobbles.");
-    let awkward = format!("<!-- note -->\n\n{}{}", "[a](".repeat(490), "word ".repeat(12_500));
+    let awkward = format!(
+        "<!-- note -->\n\n{}{}",
+        "[a](".repeat(490),
+        "word ".repeat(12_500)
+    );
     for n in 0..150 {
-        world.github.by("writer").silently().comment(issue, &format!("{awkward}{n}"));
+        world
+            .github
+            .by("writer")
+            .silently()
+            .comment(issue, &format!("{awkward}{n}"));
     }
     world.maintainer.comment(issue, "@braid look");
     world.until_notice(issue, "`context_bytes` allows").await;

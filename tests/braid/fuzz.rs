@@ -2,12 +2,12 @@
 //!
 //! What is hidden from a reader is checked against a second Markdown parser, in `src/context/visible/oracle.rs`.
 
+use braid::context::marker::{Marker, Purpose, unsigned};
 use braid::context::visible::{self, Call};
-use braid::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, ItemNumber};
 use braid::provider::Framing;
 use braid::reference::{self, ItemReference};
 use braid::socket::{self, Fault, Operation, Request, WriteRequest};
-use braid::writer::marker::{Marker, Purpose, unsigned};
 use braid::writer::request::Action;
 use bytes::BytesMut;
 use futures::FutureExt;
@@ -126,8 +126,18 @@ fn comment_ids() -> impl Strategy<Value = CommentId> {
 }
 
 fn request_line(body: String) -> String {
-    let write = WriteRequest { item: None, kind: None, action: Action::Comment { body }, request_id: None };
-    serde_json::to_string(&Request { key: "key".into(), operation: Operation::Write(write) }).unwrap() + "\n"
+    let write = WriteRequest {
+        item: None,
+        kind: None,
+        action: Action::Comment { body },
+        request_id: None,
+    };
+    serde_json::to_string(&Request {
+        key: "key".into(),
+        operation: Operation::Write(write),
+    })
+    .unwrap()
+        + "\n"
 }
 
 /// The bytes arrive in two parts.
@@ -147,9 +157,15 @@ fn frames(bytes: &[u8], chunk_size: usize) -> Vec<Value> {
 }
 
 fn config() -> ProptestConfig {
-    let given = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    let given = ProptestConfig {
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
     match given.rng_seed {
-        RngSeed::Random => ProptestConfig { rng_seed: RngSeed::Fixed(1), ..given },
+        RngSeed::Random => ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..given
+        },
         _ => given,
     }
 }

@@ -5,10 +5,9 @@ mod hints;
 mod reads;
 mod writes;
 
-use braid::GitHubHandle;
-use braid::config;
 use braid::demo::standin::{Person, Request, StandIn};
 use braid::github::{Client, Credentials, Error, ErrorKind};
+use braid::{GitHubHandle, config};
 use ractor::ActorCell;
 
 /// A client that has identified itself to a stand-in.
@@ -36,7 +35,9 @@ impl Rig {
     }
 
     async fn app_on(github: StandIn) -> Self {
-        let credentials = load_app(&github, github.app_key(), &github.webhook_secret()).await.unwrap();
+        let credentials = load_app(&github, github.app_key(), &github.webhook_secret())
+            .await
+            .unwrap();
         Self::connect(github, credentials).await
     }
 
@@ -46,7 +47,14 @@ impl Rig {
         let actor = handle.spawn(None).await.unwrap();
         let client = handle.client();
         client.identify().await.unwrap();
-        Self { maintainer: github.by("maintainer"), github, config, handle, actor, client }
+        Self {
+            maintainer: github.by("maintainer"),
+            github,
+            config,
+            handle,
+            actor,
+            client,
+        }
     }
 
     /// The result of `work`, and the requests that it took.
@@ -57,7 +65,11 @@ impl Rig {
 }
 
 fn settings(github: &StandIn) -> config::GitHub {
-    config::GitHub { repository: github.repository(), api_url: github.api_url(), ..Default::default() }
+    config::GitHub {
+        repository: github.repository(),
+        api_url: github.api_url(),
+        ..Default::default()
+    }
 }
 
 async fn load_app(github: &StandIn, key: &str, secret: &str) -> Result<Credentials, Error> {
@@ -65,13 +77,24 @@ async fn load_app(github: &StandIn, key: &str, secret: &str) -> Result<Credentia
     let [private_key_file, webhook_secret_file] = ["app.pem", "webhook"].map(|name| folder.path().join(name));
     std::fs::write(&private_key_file, key).unwrap();
     std::fs::write(&webhook_secret_file, secret).unwrap();
-    let app = config::App { id: github.app_id(), private_key_file, webhook_secret_file };
-    Credentials::load(&config::GitHub { app: Some(app), ..settings(github) }).await
+    let app = config::App {
+        id: github.app_id(),
+        private_key_file,
+        webhook_secret_file,
+    };
+    Credentials::load(&config::GitHub {
+        app: Some(app),
+        ..settings(github)
+    })
+    .await
 }
 
 /// Rate-limit units, of both kinds.
 fn cost(requests: &[Request]) -> u64 {
-    requests.iter().map(|request| request.rest_units + request.graphql_points).sum()
+    requests
+        .iter()
+        .map(|request| request.rest_units + request.graphql_points)
+        .sum()
 }
 
 #[track_caller]

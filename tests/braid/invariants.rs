@@ -2,8 +2,8 @@
 
 use braid::demo::standin::{Fault, On};
 use braid::group::{GroupState, TurnState};
-use braid::ids::Digest;
-use braid::writer::WriteState;
+use braid::model::ids::Digest;
+use braid::model::write::WriteState;
 
 use crate::faults::{count, database, posts, quiet_turn};
 use crate::world::{Mode, World, patiently};
@@ -14,11 +14,22 @@ async fn a_turn_belongs_to_one_item_profile_generation_context_revision_and_sess
     let issues =
         ["An axle.", "A wheel."].map(|description| world.maintainer.open_issue("Wobble", description));
     let mut revisions = Vec::new();
-    for (issue, foreign) in [(issues[0], "A wheel."), (issues[1], "An axle."), (issues[0], "A wheel.")] {
+    for (issue, foreign) in [
+        (issues[0], "A wheel."),
+        (issues[1], "An axle."),
+        (issues[0], "A wheel."),
+    ] {
         world.maintainer.label(issue, "braid");
         let turn = world.next_turn().await;
         assert!(!turn.transcript().contains(foreign));
-        revisions.push(Digest::of(world.operator.run(&format!("context {issue}")).await.succeeded().stdout));
+        revisions.push(Digest::of(
+            world
+                .operator
+                .run(&format!("context {issue}"))
+                .await
+                .succeeded()
+                .stdout,
+        ));
         turn.reply("Seen.").await;
         world.assert_quiet().await;
         world.maintainer.unlabel(issue, "braid");
@@ -28,11 +39,21 @@ async fn a_turn_belongs_to_one_item_profile_generation_context_revision_and_sess
     let sql = "SELECT t.item, s.item, profile, generation, session, context_revision
                FROM turns AS t JOIN provider_sessions AS s ON s.id = session ORDER BY t.id";
     let mut turns = database.prepare(sql).unwrap();
-    let turns: Vec<(u32, u32, String, u32, u32, String)> =
-        turns.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
+    let turns: Vec<(u32, u32, String, u32, u32, String)> = turns
+        .query_map([], |row| row.try_into())
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
     let expected = [(1, 1, 1), (2, 1, 2), (1, 2, 3)].into_iter().zip(revisions);
     let expected = expected.map(|((item, generation, session), revision)| {
-        (item, item, "default".to_owned(), generation, session, revision.to_string())
+        (
+            item,
+            item,
+            "default".to_owned(),
+            generation,
+            session,
+            revision.to_string(),
+        )
     });
     assert_eq!(turns, expected.collect::<Vec<_>>());
 }
@@ -42,11 +63,19 @@ async fn a_group_has_one_turn_at_a_time_and_a_fenced_turn_cannot_publish() {
     let world = World::start(Mode::App).await;
     let (issue, mut stale) = quiet_turn(&world).await;
     stale.ok(braid::demo::agent::fault::IGNORE_INTERRUPTS).await;
-    world.maintainer.silently().edit_description(issue, "It no longer wobbles.");
-    assert_eq!(stale.try_run("braid gh comment create --body Stale").await.code, 3);
+    world
+        .maintainer
+        .silently()
+        .edit_description(issue, "It no longer wobbles.");
+    assert_eq!(
+        stale.try_run("braid gh comment create --body Stale").await.code,
+        3
+    );
 
     world.maintainer.comment(issue, "@braid and another thing");
-    world.until_item(issue, "the second mention", |item| item.group.pending_events == 1).await;
+    world
+        .until_item(issue, "the second mention", |item| item.group.pending_events == 1)
+        .await;
     assert_eq!(world.item(issue).await.group.turns, 1);
     stale.end();
     world.next_turn().await.reply("Fresh").await;
@@ -61,10 +90,15 @@ async fn every_turn_has_a_fresh_and_complete_context_or_does_not_start() {
     let world = World::start_with(Mode::App, |config| config.profiles[0].context_bytes = 30_000).await;
     let issue = world.idle_issue("It wobbles.").await;
     for number in 0..120 {
-        world.maintainer.silently().comment(issue, &format!("Remark {number}."));
+        world
+            .maintainer
+            .silently()
+            .comment(issue, &format!("Remark {number}."));
     }
     let large = world.maintainer.silently().comment(issue, &"long ".repeat(6000));
-    let second_page = world.github.fault(On::graphql("MoreComments"), Fault::Status(400));
+    let second_page = world
+        .github
+        .fault(On::graphql("MoreComments"), Fault::Status(400));
     world.maintainer.comment(issue, "@braid sum it up");
     world.until_notice(issue, "cannot read all").await;
     world.github.clear_fault(second_page);
@@ -123,20 +157,33 @@ async fn event_references_hold_no_prose_from_github() {
     );
     let request = events.iter().rfind(|event| event.kind == "mention").unwrap();
     assert!(request.reference.contains(&mention.to_string()) && turn.input().contains(&request.reference));
-    assert_eq!(turn.input().matches("swordfish").count(), 6, "each is in Context alone:\n{}", turn.input());
+    assert_eq!(
+        turn.input().matches("swordfish").count(),
+        6,
+        "each is in Context alone:\n{}",
+        turn.input()
+    );
 }
 
 #[tokio::test]
 async fn an_agents_own_writes_neither_wake_nor_reset_it_and_writes_around_braid_are_a_persons() {
-    let world =
-        World::start_with(Mode::Token, |config| config.profiles[0].actor = Some("writer".into())).await;
+    let world = World::start_with(Mode::Token, |config| {
+        config.profiles[0].actor = Some("writer".into())
+    })
+    .await;
     let (issue, mut turn) = quiet_turn(&world).await;
     turn.ok("braid gh issue edit --body 'The axle wobbles.'").await;
-    world.github.by("writer").comment(issue, "Through the profile's own account.");
+    world
+        .github
+        .by("writer")
+        .comment(issue, "Through the profile's own account.");
     turn.reply("@braid thanks").await;
     world.assert_quiet().await;
 
-    world.github.by("operator").comment(issue, "Through plain gh, as the token's owner.");
+    world
+        .github
+        .by("operator")
+        .comment(issue, "Through plain gh, as the token's owner.");
     let turn = world.next_turn().await;
     assert!(turn.input().contains("Through plain gh") && turn.transcript().contains("Done."));
     assert_eq!(count(&world, "provider_sessions"), 1);
@@ -152,8 +199,17 @@ async fn turn_output_is_never_mirrored_and_the_only_unasked_comment_is_the_statu
     world.maintainer.comment(issue, "@braid try again");
     world.next_turn().await.0.finish("Still the swordfish.");
     world.assert_quiet().await;
-    assert_eq!((world.github.comments(issue).len(), world.notices(issue).len()), (3, 1));
-    assert!(world.github.writes().iter().all(|write| !write.input.to_string().contains("swordfish")));
+    assert_eq!(
+        (world.github.comments(issue).len(), world.notices(issue).len()),
+        (3, 1)
+    );
+    assert!(
+        world
+            .github
+            .writes()
+            .iter()
+            .all(|write| !write.input.to_string().contains("swordfish"))
+    );
 }
 
 #[tokio::test]
@@ -193,7 +249,10 @@ async fn no_network_call_happens_in_a_transaction_and_every_write_has_a_durable_
             world.status().await;
             if let Some(verb) = verb {
                 assert_eq!(
-                    count(&world, &format!("write_intents WHERE verb = '{verb}' AND state = 'sending'")),
+                    count(
+                        &world,
+                        &format!("write_intents WHERE verb = '{verb}' AND state = 'sending'")
+                    ),
                     1
                 );
             }
@@ -202,7 +261,10 @@ async fn no_network_call_happens_in_a_transaction_and_every_write_has_a_durable_
     let (issue, ()) = tokio::join!(story, watch);
     world.assert_quiet().await;
     assert_eq!(world.item(issue).await.writes[0].state, WriteState::Applied);
-    assert_eq!(count(&world, "write_intents WHERE state = 'applied'"), world.github.writes().len() as i64);
+    assert_eq!(
+        count(&world, "write_intents WHERE state = 'applied'"),
+        world.github.writes().len() as i64
+    );
 }
 
 #[tokio::test]
@@ -215,7 +277,11 @@ async fn the_end_of_a_turn_says_nothing_of_whether_its_task_was_done() {
     world.maintainer.convert_to_draft(pull);
     for item in [issue, pull] {
         world.maintainer.comment(item, "@braid finish this");
-        world.next_turn().await.0.finish("All done: merge the pull request and close the Issue.");
+        world
+            .next_turn()
+            .await
+            .0
+            .finish("All done: merge the pull request and close the Issue.");
         world.assert_quiet().await;
         let report = world.item(item).await;
         assert_eq!(

@@ -3,7 +3,7 @@
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Outcome, StandIn, Verdict};
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use crate::world::{Mode, World, seconds};
 
@@ -47,13 +47,21 @@ async fn journey(mode: Mode, agent: Agent) {
     follow_the_issue(&world, issue, pull).await;
     merge(&world, issue, pull).await;
 
-    assert_eq!((world.item(issue).await.group.turns, world.item(pull).await.group.turns), (4, 5));
+    assert_eq!(
+        (
+            world.item(issue).await.group.turns,
+            world.item(pull).await.group.turns
+        ),
+        (4, 5)
+    );
     assert_eq!([world.notices(issue), world.notices(pull)].concat(), [""; 0]);
     world.stop().await;
 }
 
 async fn discuss(world: &World) -> ItemNumber {
-    let issue = world.maintainer.open_issue("Greet more warmly", "The greeting is curt.");
+    let issue = world
+        .maintainer
+        .open_issue("Greet more warmly", "The greeting is curt.");
     world.maintainer.comment(issue, "@braid what would you change?");
     let mut turn = world.next_turn().await;
     assert!(turn.ok(&format!("cat {SCRIPT}")).await.contains("Hello"));
@@ -63,10 +71,14 @@ async fn discuss(world: &World) -> ItemNumber {
     world.maintainer.comment(issue, "Welcome, please.");
     let mut turn = world.next_turn().await;
     assert!(turn.input().contains("Welcome, please."), "{}", turn.input());
-    turn.ok("braid gh issue edit --body-file - <<'END'\nSay `Welcome` to every customer.\nEND").await;
+    turn.ok("braid gh issue edit --body-file - <<'END'\nSay `Welcome` to every customer.\nEND")
+        .await;
     turn.reply("The description now says so.").await;
     world.assert_quiet().await;
-    assert_eq!(world.github.item(issue).body.trim(), "Say `Welcome` to every customer.");
+    assert_eq!(
+        world.github.item(issue).body.trim(),
+        "Say `Welcome` to every customer."
+    );
     issue
 }
 
@@ -74,12 +86,25 @@ async fn implement(world: &World, issue: ItemNumber) -> ItemNumber {
     let request = world.maintainer.comment(issue, "@braid go ahead.");
     let mut turn = world.next_turn().await;
     let ensure = format!("braid gh pr ensure --comment {request}");
-    let urls = turn.ok(&format!("{ensure} & first=$!; {ensure} && wait $first")).await;
+    let urls = turn
+        .ok(&format!("{ensure} & first=$!; {ensure} && wait $first"))
+        .await;
     turn.end();
-    let [opened] = &world.github.pulls()[..] else { panic!("not one pull request: {urls}") };
+    let [opened] = &world.github.pulls()[..] else {
+        panic!("not one pull request: {urls}")
+    };
     let (pull, draft) = (opened.number, world.github.pull(opened.number));
-    assert_eq!(urls.lines().filter(|url| url.ends_with(&format!("/pull/{pull}"))).count(), 2, "{urls}");
-    assert!(draft.draft && draft.manual_links.contains(&issue) && draft.commits.len() == 1, "{draft:?}");
+    assert_eq!(
+        urls.lines()
+            .filter(|url| url.ends_with(&format!("/pull/{pull}")))
+            .count(),
+        2,
+        "{urls}"
+    );
+    assert!(
+        draft.draft && draft.manual_links.contains(&issue) && draft.commits.len() == 1,
+        "{draft:?}"
+    );
 
     let mut turn = world.next_turn().await;
     assert!(turn.instructions().contains(&format!("pull request #{pull}")));
@@ -88,39 +113,72 @@ async fn implement(world: &World, issue: ItemNumber) -> ItemNumber {
     turn.ok("braid gh pr edit --body 'Welcomes the customer.'").await;
     turn.end();
     world.assert_quiet().await;
-    assert!(world.github.file(&draft.head, SCRIPT).unwrap().contains("Welcom,"));
+    assert!(
+        world
+            .github
+            .file(&draft.head, SCRIPT)
+            .unwrap()
+            .contains("Welcom,")
+    );
     pull
 }
 
 async fn fix_a_failing_check(world: &World, pull: ItemNumber) {
-    let (ci, head) = (world.github.by("github-actions[bot]"), world.github.pull(pull).head_sha);
-    ci.report_check(&head, "spelling", Outcome::Failure, "checking\nunknown word: Welcom");
+    let (ci, head) = (
+        world.github.by("github-actions[bot]"),
+        world.github.pull(pull).head_sha,
+    );
+    ci.report_check(
+        &head,
+        "spelling",
+        Outcome::Failure,
+        "checking\nunknown word: Welcom",
+    );
     let mut turn = world.next_turn().await;
     assert!(turn.input().contains("checks failed"), "{}", turn.input());
-    assert!(turn.ok("braid gh pr checks --log-failed").await.contains("unknown word: Welcom"));
+    assert!(
+        turn.ok("braid gh pr checks --log-failed")
+            .await
+            .contains("unknown word: Welcom")
+    );
     turn.ok(&push("echo \"Welcome, $1\"")).await;
     turn.end();
-    ci.report_check(&world.github.pull(pull).head_sha, "spelling", Outcome::Success, "");
+    ci.report_check(
+        &world.github.pull(pull).head_sha,
+        "spelling",
+        Outcome::Success,
+        "",
+    );
     world.assert_quiet().await;
 }
 
 async fn answer_a_review(world: &World, pull: ItemNumber) {
     let inline = [(SCRIPT, 1, "Use printf here.")];
-    let thread = world.maintainer.review(pull, Verdict::ChangesRequested, "Nearly.", &inline).inline[0];
+    let thread = world
+        .maintainer
+        .review(pull, Verdict::ChangesRequested, "Nearly.", &inline)
+        .inline[0];
     let mut turn = world.next_turn().await;
     assert!(turn.input().contains("Use printf here.") && turn.input().contains(&thread.to_string()));
     turn.ok(&push("printf \"Welcome, %s\" \"$1\"")).await;
-    turn.ok(&format!("braid gh review reply {thread} --body Done. && braid gh review resolve {thread}"))
-        .await;
+    turn.ok(&format!(
+        "braid gh review reply {thread} --body Done. && braid gh review resolve {thread}"
+    ))
+    .await;
     turn.end();
     world.assert_quiet().await;
     let thread = world.github.pull(pull).threads.remove(0);
-    assert!(thread.resolved_by.is_some() && thread.comments.len() == 2, "{thread:?}");
+    assert!(
+        thread.resolved_by.is_some() && thread.comments.len() == 2,
+        "{thread:?}"
+    );
     assert!(thread.comments[1].body.ends_with("\n\nDone."));
 }
 
 async fn follow_the_issue(world: &World, issue: ItemNumber, pull: ItemNumber) {
-    world.maintainer.edit_description(issue, "Say `Welcome back` to each of them.");
+    world
+        .maintainer
+        .edit_description(issue, "Say `Welcome back` to each of them.");
     let mut turn = world.next_turn().await;
     assert!(turn.input().contains("Welcome back") && !turn.transcript().contains("to every customer"));
     turn.ok(&push("printf \"Welcome back, %s\" \"$1\"")).await;
@@ -142,10 +200,20 @@ async fn merge(world: &World, issue: ItemNumber, pull: ItemNumber) {
     }
     world.until_state(issue, GroupState::Sleeping).await;
     world.until_state(pull, GroupState::Retired).await;
-    world.until_item(pull, "the worktree to be removed", |report| report.worktrees.is_empty()).await;
+    world
+        .until_item(pull, "the worktree to be removed", |report| {
+            report.worktrees.is_empty()
+        })
+        .await;
     world.assert_quiet().await;
     assert!(!worktree.exists());
-    assert!(world.github.file("main", SCRIPT).unwrap().contains("Welcome back"));
+    assert!(
+        world
+            .github
+            .file("main", SCRIPT)
+            .unwrap()
+            .contains("Welcome back")
+    );
 }
 
 fn push(line: &str) -> String {

@@ -11,7 +11,9 @@ use crate::world::{Mode, World, seconds};
 async fn a_mention_in_an_issue_that_cannot_be_found_yet_is_served() {
     for mode in [Mode::Token, Mode::App] {
         let world = World::start_with(mode, |config| config.github.list_lag_seconds = seconds(10.0)).await;
-        world.github.configure(|settings| settings.item_lag = Duration::from_secs(1));
+        world
+            .github
+            .configure(|settings| settings.item_lag = Duration::from_secs(1));
         world.maintainer.open_issue("Wobble", "@braid it is brand new");
         assert!(world.next_turn().await.input().contains("it is brand new"));
     }
@@ -21,11 +23,16 @@ async fn a_mention_in_an_issue_that_cannot_be_found_yet_is_served() {
 async fn a_pull_request_that_cannot_be_found_just_after_braid_opened_it_gets_its_agent() {
     let world = World::start_with(Mode::App, |config| config.github.list_lag_seconds = seconds(10.0)).await;
     let (_, mut turn) = world.mention_new_issue("It wobbles.").await;
-    world.github.configure(|settings| settings.item_lag = Duration::from_secs(1));
+    world
+        .github
+        .configure(|settings| settings.item_lag = Duration::from_secs(1));
     turn.ok("braid gh pr ensure").await;
     turn.end();
     assert!(world.next_turn().await.input().contains("# GitHub PR"));
-    assert_eq!(world.notices(world.github.pulls()[0].number), Vec::<String>::new());
+    assert_eq!(
+        world.notices(world.github.pulls()[0].number),
+        Vec::<String>::new()
+    );
 }
 
 #[tokio::test]
@@ -50,12 +57,20 @@ async fn an_issue_that_nothing_finds_for_long_is_gone() {
     let world = World::start_with(Mode::App, |config| config.github.list_lag_seconds = seconds(0.2)).await;
     let issue = world.idle_issue("It wobbles.").await;
     world.github.fault(On::graphql("Item"), Fault::NotFound);
-    world.github.fault(On::rest("GET", &format!("/issues/{issue}")), Fault::Status(404));
+    world
+        .github
+        .fault(On::rest("GET", &format!("/issues/{issue}")), Fault::Status(404));
     let from = world.github.requests().len();
     world.maintainer.comment(issue, "A follow-up");
     world.until_state(issue, GroupState::Retired).await;
     let requests = world.github.requests().split_off(from);
-    assert!(requests.iter().filter(|request| request.operation.as_deref() == Some("Item")).count() >= 2);
+    assert!(
+        requests
+            .iter()
+            .filter(|request| request.operation.as_deref() == Some("Item"))
+            .count()
+            >= 2
+    );
 }
 
 #[tokio::test]
@@ -75,7 +90,11 @@ async fn a_label_or_an_edit_that_the_first_read_does_not_show_gets_a_second_look
             world.github.serve_stale(issue, 2);
             request();
             let turn = world.next_turn().await;
-            assert!(turn.input().contains(&format!("widgets#{issue}\n")), "{}", turn.input());
+            assert!(
+                turn.input().contains(&format!("widgets#{issue}\n")),
+                "{}",
+                turn.input()
+            );
             turn.reply("I have looked.").await;
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 const PURE: [&str; 5] = ["context", "events", "group", "queue", "writer"];
 /// What a pure module may use besides other pure modules: plain data.
-const DATA: [&str; 4] = ["agent_session", "config", "ids", "time"];
+const DATA: [&str; 3] = ["agent_session", "config", "model"];
 
 #[test]
 fn only_the_command_line_and_the_demo_start_actors() {
@@ -24,7 +24,14 @@ fn pure_modules_use_no_clock_no_io_and_nothing_that_does() {
             );
         }
         for (file, code) in sources(module) {
-            for impure in ["Time::now", "Instant", "std::fs", "std::env", "std::process", "tokio"] {
+            for impure in [
+                "Time::now",
+                "Instant",
+                "std::fs",
+                "std::env",
+                "std::process",
+                "tokio",
+            ] {
                 assert!(!code.contains(impure), "{} uses {impure}", file.display());
             }
         }
@@ -40,15 +47,22 @@ fn adapters_and_the_store_know_nothing_of_each_other() {
         ("store", &["github", "provider", "worktree"]),
     ] {
         let imports = imports(module);
-        assert!(imports.contains("ids") || imports.contains("agent_session"), "{module} was not read");
-        assert!(forbidden.iter().all(|name| !imports.contains(*name)), "{module} imports {imports:?}");
+        assert!(
+            imports.contains("model") || imports.contains("agent_session"),
+            "{module} was not read"
+        );
+        assert!(
+            forbidden.iter().all(|name| !imports.contains(*name)),
+            "{module} imports {imports:?}"
+        );
     }
 }
 
 #[test]
 fn the_service_relies_on_nothing_of_the_demo() {
-    for module in
-        modules().filter(|module| !["cli", "demo"].contains(&module.as_str())).chain(["../actors".into()])
+    for module in modules()
+        .filter(|module| !["cli", "demo"].contains(&module.as_str()))
+        .chain(["../actors".into()])
     {
         assert!(!imports(&module).contains("demo"), "{module} imports demo");
     }
@@ -59,16 +73,27 @@ fn src() -> PathBuf {
 }
 
 fn modules() -> impl Iterator<Item = String> {
-    src()
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
+    src().read_dir().unwrap().map(|entry| {
+        entry
+            .unwrap()
+            .path()
+            .file_stem()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned()
+    })
 }
 
 /// The top-level modules that `module` names, in `crate::a` or `crate::{a, b}`.
 fn imports(module: &str) -> BTreeSet<String> {
-    let name =
-        |path: &str| path.trim().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap().to_owned();
+    let name = |path: &str| {
+        path.trim()
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
     let mut found = BTreeSet::new();
     for (_, code) in sources(module) {
         for path in code.split("crate::").skip(1) {
@@ -83,20 +108,33 @@ fn imports(module: &str) -> BTreeSet<String> {
 
 /// The module's files, without their comments and tests.
 fn sources(module: &str) -> Vec<(PathBuf, String)> {
-    let (mut paths, mut files) = (vec![src().join(module), src().join(format!("{module}.rs"))], Vec::new());
+    let (mut paths, mut files) = (
+        vec![src().join(module), src().join(format!("{module}.rs"))],
+        Vec::new(),
+    );
     while let Some(path) = paths.pop() {
         if path.is_dir() {
             let parent = std::fs::read_to_string(path.join("mod.rs")).unwrap_or_default();
             let is_test = |path: &PathBuf| {
-                parent.contains(&format!("#[cfg(test)]\nmod {};", path.file_stem().unwrap().display()))
+                parent.contains(&format!(
+                    "#[cfg(test)]\nmod {};",
+                    path.file_stem().unwrap().display()
+                ))
             };
-            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|p| !is_test(p)));
+            paths.extend(
+                path.read_dir()
+                    .unwrap()
+                    .map(|entry| entry.unwrap().path())
+                    .filter(|p| !is_test(p)),
+            );
         } else if path.extension().is_some_and(|extension| extension == "rs") && path.exists() {
             let text = std::fs::read_to_string(&path).unwrap();
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
             files.push((
                 path,
-                code.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"),
+                code.filter(|line| !line.trim_start().starts_with("//"))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
             ));
         }
     }

@@ -13,7 +13,7 @@ mod trust;
 use std::time::Duration;
 
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use crate::world::{Mode, Turn, World, eventually};
 
@@ -27,7 +27,12 @@ async fn in_both_modes(story: impl AsyncFn(Mode)) {
 
 /// What `braid context` prints.
 async fn context(world: &World, item: ItemNumber) -> String {
-    world.operator.run(&format!("context {item}")).await.succeeded().stdout
+    world
+        .operator
+        .run(&format!("context {item}"))
+        .await
+        .succeeded()
+        .stdout
 }
 
 /// Mentions Braid, and returns the turn that follows.

@@ -16,37 +16,71 @@ async fn one_command_leads_to_a_reply(agent: Agent) {
     let mut operator = Operator::new();
     operator.install("gh", &format!("echo {}", github.token()));
     let home = operator.folder.join(".codex");
-    let codex = agent.scripted_provider(BRAID.as_ref(), model.url(), &home).unwrap();
+    let codex = agent
+        .scripted_provider(BRAID.as_ref(), model.url(), &home)
+        .unwrap();
     if agent == Agent::Scripted {
-        let settings = codex.env.iter().map(|(name, value)| format!("export {name}='{value}'\n"));
+        let settings = codex
+            .env
+            .iter()
+            .map(|(name, value)| format!("export {name}='{value}'\n"));
         operator.install(
             "codex",
-            &format!("{}exec '{BRAID}' scripted-agent \"$@\"", settings.collect::<String>()),
+            &format!(
+                "{}exec '{BRAID}' scripted-agent \"$@\"",
+                settings.collect::<String>()
+            ),
         );
     }
-    operator
-        .env
-        .push(("PATH", format!("{}/bin:{}", operator.folder.display(), std::env::var("PATH").unwrap())));
+    operator.env.push((
+        "PATH",
+        format!(
+            "{}/bin:{}",
+            operator.folder.display(),
+            std::env::var("PATH").unwrap()
+        ),
+    ));
 
     let terminal = nix::pty::openpty(None, None).unwrap();
-    let line = format!("serve --repo {} --api-url {}", github.repository(), github.api_url());
+    let line = format!(
+        "serve --repo {} --api-url {}",
+        github.repository(),
+        github.api_url()
+    );
     let _serve = operator.command(&line).stderr(terminal.slave).spawn().unwrap();
     let mut screen = watch_screen(terminal.master.into());
-    let shown =
-        patiently("the invitation", screen.wait_for(|text| text.contains("what would it take"))).await;
-    let shown = shown.map(|text| text.clone()).unwrap_or_else(|_| "Braid exited".into());
-    let link = operator.json("status").await["service"]["dashboard"].as_str().unwrap_or_default().to_owned();
+    let shown = patiently(
+        "the invitation",
+        screen.wait_for(|text| text.contains("what would it take")),
+    )
+    .await;
+    let shown = shown
+        .map(|text| text.clone())
+        .unwrap_or_else(|_| "Braid exited".into());
+    let link = operator.json("status").await["service"]["dashboard"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
     let issues = format!("{}/issues", github.repository());
-    for words in
-        ["The agent is codex", "braid.toml", "cloning", "100%", "Braid is ready", &link, &issues, "@braid"]
-    {
+    for words in [
+        "The agent is codex",
+        "braid.toml",
+        "cloning",
+        "100%",
+        "Braid is ready",
+        &link,
+        &issues,
+        "@braid",
+    ] {
         assert!(shown.contains(words), "no {words:?} in:\n{}", *screen.borrow());
     }
 
     let maintainer = github.by("maintainer");
     let issue = maintainer.open_issue("A widget wobbles", "It wobbles at speed.");
     maintainer.comment(issue, "@braid what would it take to fix this?");
-    Turn(patiently("a turn", model.next_turn()).await).reply("A new axle.").await;
+    Turn(patiently("a turn", model.next_turn()).await)
+        .reply("A new axle.")
+        .await;
     assert!(github.comments(issue)[1].body.contains("A new axle."));
     assert_eq!(operator.json("instance list").await[0]["running"], true);
 }

@@ -32,7 +32,11 @@ impl Operator {
         for program in ["git", "sh", "sleep"] {
             symlink(which::which(program).unwrap(), folder.join("bin").join(program)).unwrap();
         }
-        Self { folder, env: Vec::new(), _scratch: scratch }
+        Self {
+            folder,
+            env: Vec::new(),
+            _scratch: scratch,
+        }
     }
 
     pub fn write(&self, path: impl AsRef<Path>, text: impl AsRef<[u8]>) -> PathBuf {
@@ -58,16 +62,29 @@ impl Operator {
 
     pub fn command_of(&self, program: &str, line: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(shlex::split(line).unwrap()).current_dir(&self.folder).stdin(Stdio::null());
-        command.env_clear().env("HOME", &self.folder).env("PATH", self.folder.join("bin"));
-        command.env("BRAID_HOME", self.folder.join("home")).envs(self.env.clone()).kill_on_drop(true);
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(&self.folder)
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("HOME", &self.folder)
+            .env("PATH", self.folder.join("bin"));
+        command
+            .env("BRAID_HOME", self.folder.join("home"))
+            .envs(self.env.clone())
+            .kill_on_drop(true);
         command
     }
 
     pub async fn run(&self, line: &str) -> Ran {
         let output = self.command(line).output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub async fn json(&self, line: &str) -> Value {
@@ -84,7 +101,10 @@ impl Ran {
 
     #[track_caller]
     pub fn failed(self, code: i32, words: &str) {
-        assert!(self.code == code && self.stderr.contains(words), "expected {code} and {words:?}: {self:#?}");
+        assert!(
+            self.code == code && self.stderr.contains(words),
+            "expected {code} and {words:?}: {self:#?}"
+        );
     }
 }
 

@@ -19,7 +19,9 @@ async fn shown(world: &World, line: &str) -> String {
 #[track_caller]
 fn assert_in_order(text: &str, pieces: &[&str]) {
     pieces.iter().fold(text, |rest, piece| {
-        rest.split_once(piece).unwrap_or_else(|| panic!("no {piece:?} where expected in:\n{text}")).1
+        rest.split_once(piece)
+            .unwrap_or_else(|| panic!("no {piece:?} where expected in:\n{text}"))
+            .1
     });
 }
 
@@ -30,12 +32,18 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
     let status = format!("status {issue}");
     assert_in_order(
         &shown(&world, &status).await,
-        &["Braid has not read #1, and it may not exist", "@braid or the label", "has seen no mention"],
+        &[
+            "Braid has not read #1, and it may not exist",
+            "@braid or the label",
+            "has seen no mention",
+        ],
     );
 
-    for (who, text) in
-        [("outsider", "@braid hello"), ("writer", "@braid please"), ("maintainer", "Try `@braid`.")]
-    {
+    for (who, text) in [
+        ("outsider", "@braid hello"),
+        ("writer", "@braid please"),
+        ("maintainer", "Try `@braid`."),
+    ] {
         world.github.by(who).comment(issue, text);
         world.settle().await;
     }
@@ -66,17 +74,34 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
             "applied",
         ],
     );
-    let url = world.operator.json(&status).await["url"].as_str().unwrap().to_owned();
+    let url = world.operator.json(&status).await["url"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     for name in [url, format!("'{}#{issue}'", world.github.repository())] {
-        assert_eq!(world.operator.json(&format!("status {name}")).await["state"], "idle");
+        assert_eq!(
+            world.operator.json(&format!("status {name}")).await["state"],
+            "idle"
+        );
     }
-    world.operator.run("status 'other/repository#1'").await.failed(2, "--instance");
-    world.operator.run("status twelve").await.failed(2, "owner/repo#12");
+    world
+        .operator
+        .run("status 'other/repository#1'")
+        .await
+        .failed(2, "--instance");
+    world
+        .operator
+        .run("status twelve")
+        .await
+        .failed(2, "owner/repo#12");
 
     let log = world.log();
     assert!(log.contains(" s until webhooks arrive at http://"), "{log}");
     assert!(log.contains("turn started item=1 turn=1\n"), "{log}");
-    assert!(log.lines().all(|line| line.matches(" item=").count() <= 1), "{log}");
+    assert!(
+        log.lines().all(|line| line.matches(" item=").count() <= 1),
+        "{log}"
+    );
 }
 
 #[tokio::test]
@@ -101,18 +126,36 @@ async fn status_and_context_work_before_the_first_start_while_serving_and_after_
     world.operator.run("pause").await.succeeded();
     assert_in_order(
         &shown(&world, "status").await,
-        &["serving as", "token mode", "/?key=", "Rate budget", "1 turn;", "Paused", "Issue #2  idle"],
+        &[
+            "serving as",
+            "token mode",
+            "/?key=",
+            "Rate budget",
+            "1 turn;",
+            "Paused",
+            "Issue #2  idle",
+        ],
     );
     assert_every_query_speaks_json(&world).await;
 
     world.kill().await;
-    assert_in_order(&shown(&world, "status").await, &["not serving", "Paused", "Issue #2  idle"]);
+    assert_in_order(
+        &shown(&world, "status").await,
+        &["not serving", "Paused", "Issue #2  idle"],
+    );
     let ran = world.operator.run("status 2").await.succeeded();
-    assert!(ran.stdout.contains("served by turn 1") && ran.stderr.contains("not serving"), "{ran:#?}");
+    assert!(
+        ran.stdout.contains("served by turn 1") && ran.stderr.contains("not serving"),
+        "{ran:#?}"
+    );
     assert_eq!(world.operator.json("status").await["service"], Value::Null);
     assert_every_query_speaks_json(&world).await;
     for needs_service in ["logs", "pause"] {
-        world.operator.run(needs_service).await.failed(1, "start it with `braid serve`");
+        world
+            .operator
+            .run(needs_service)
+            .await
+            .failed(1, "start it with `braid serve`");
     }
 }
 
@@ -136,12 +179,24 @@ async fn assert_every_query_speaks_json(world: &World) {
 #[tokio::test]
 async fn logs_give_the_past_and_then_follow_one_item_until_braid_stops() {
     let mut world = World::start(Mode::App).await;
-    assert!(world.operator.run("logs").await.succeeded().stderr.contains("No agent has done anything"));
+    assert!(
+        world
+            .operator
+            .run("logs")
+            .await
+            .succeeded()
+            .stderr
+            .contains("No agent has done anything")
+    );
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     turn.ok("echo before").await;
 
     let mut command = world.operator.command(&format!("logs -f {issue}"));
-    let mut follower = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut follower = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut next = async || patiently("a line", lines.next_line()).await.unwrap();
     assert!(next().await.unwrap().ends_with("#1 turn started"));
@@ -153,8 +208,11 @@ async fn logs_give_the_past_and_then_follow_one_item_until_braid_stops() {
     assert!(next().await.unwrap().ends_with("#1 turn completed"));
 
     let items = shown(&world, "logs --json").await;
-    let items =
-        items.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["item"].as_u64().unwrap());
+    let items = items.lines().map(|line| {
+        serde_json::from_str::<Value>(line).unwrap()["item"]
+            .as_u64()
+            .unwrap()
+    });
     assert_eq!(items.max(), Some(2));
     world.stop().await;
     assert_eq!(next().await, None);

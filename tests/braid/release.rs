@@ -3,19 +3,30 @@
 
 mod database;
 mod surface;
+mod upgrade;
 
 use braid::demo::agent::fault;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Gate, StandIn};
 use braid::group::GroupState::{self, *};
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use crate::faults::posts;
 use crate::world::{Mode, Turn, World, seconds};
 
 /// The state of each Issue of a [`Showcase`], from #1 on.
-const STATES: [GroupState; 10] =
-    [Dormant, Idle, Sleeping, Retired, Blocked, Paused, Running, ResetPending, Materializing, Debouncing];
+const STATES: [GroupState; 10] = [
+    Dormant,
+    Idle,
+    Sleeping,
+    Retired,
+    Blocked,
+    Paused,
+    Running,
+    ResetPending,
+    Materializing,
+    Debouncing,
+];
 const UNSENT: &str = "This was on its way.";
 
 /// A Braid that has a group in every state, a pull request, and a write that GitHub has not answered.
@@ -29,7 +40,12 @@ impl Showcase {
     async fn new() -> Self {
         let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
         let slow = world.operator.folder.join("slow");
-        let hook = ["sh", "-c", "test ! -e \"$0\" || sleep 600", slow.to_str().unwrap()];
+        let hook = [
+            "sh",
+            "-c",
+            "test ! -e \"$0\" || sleep 600",
+            slow.to_str().unwrap(),
+        ];
         world.config.hooks.setup = Some(hook.map(String::from).into());
         world.config.limits.concurrent_turns = 3;
         world.config.limits.interrupt_seconds = seconds(600.0);
@@ -83,15 +99,27 @@ impl Showcase {
         }
 
         let write = world.github.hold_before(posts().containing(UNSENT));
-        let _waiting =
-            world.operator.command(&format!("gh comment create {idle} -b '{UNSENT}'")).spawn().unwrap();
+        let _waiting = world
+            .operator
+            .command(&format!("gh comment create {idle} -b '{UNSENT}'"))
+            .spawn()
+            .unwrap();
         write.arrived().await;
-        Self { world, _turns: turns, _write: write }
+        Self {
+            world,
+            _turns: turns,
+            _write: write,
+        }
     }
 }
 
 fn open_issues(world: &World) -> [ItemNumber; 10] {
-    STATES.map(|_| world.maintainer.silently().open_issue("A widget wobbles", "It wobbles."))
+    STATES.map(|_| {
+        world
+            .maintainer
+            .silently()
+            .open_issue("A widget wobbles", "It wobbles.")
+    })
 }
 
 fn issues() -> impl Iterator<Item = ItemNumber> {

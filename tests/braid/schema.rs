@@ -23,13 +23,19 @@ fn every_operation_and_the_stand_in_fit_the_published_schema() {
     let full = Valid::assume_valid(full);
     validate_operations(&full);
     for (name, ours) in subset().types.iter().filter(|(_, kind)| !kind.is_built_in()) {
-        let theirs = full.types.get(name).unwrap_or_else(|| panic!("GitHub has no type {name}"));
+        let theirs = full
+            .types
+            .get(name)
+            .unwrap_or_else(|| panic!("GitHub has no type {name}"));
         let invented: Vec<_> = claims(ours).difference(&claims(theirs)).cloned().collect();
         assert!(invented.is_empty(), "GitHub's {name} differs in {invented:?}");
         let kept = claims(ours);
         for (owner, claim) in requirements(theirs) {
             let applies = owner.is_none_or(|owner| kept.contains(&owner));
-            assert!(!applies || kept.contains(&claim), "GitHub's {name} requires {claim}");
+            assert!(
+                !applies || kept.contains(&claim),
+                "GitHub's {name} requires {claim}"
+            );
         }
     }
 }
@@ -41,12 +47,19 @@ fn subset() -> Valid<Schema> {
 /// Braid sends one operation with the fragments that it reaches, which is valid if the whole file is.
 fn validate_operations(schema: &Valid<Schema>) {
     let mut operations = 0;
-    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("src/github/graphql").read_dir().unwrap() {
+    for entry in Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("src/github/graphql")
+        .read_dir()
+        .unwrap()
+    {
         let path = entry.unwrap().path();
         if path.extension().is_some_and(|extension| extension == "graphql") {
             let text = std::fs::read_to_string(&path).unwrap();
             let document = ExecutableDocument::parse_and_validate(schema, text, path);
-            operations += document.unwrap_or_else(|invalid| panic!("{invalid}")).operations.len();
+            operations += document
+                .unwrap_or_else(|invalid| panic!("{invalid}"))
+                .operations
+                .len();
         }
     }
     assert!(operations > 0, "no operation was found");
@@ -56,26 +69,37 @@ fn validate_operations(schema: &Valid<Schema>) {
 fn claims(kind: &ExtendedType) -> HashSet<String> {
     let (keyword, names): (_, Vec<_>) = match kind {
         ExtendedType::Scalar(_) => ("scalar", Vec::new()),
-        ExtendedType::Object(it) => {
-            ("type", it.implements_interfaces.iter().map(ToString::to_string).collect())
-        }
+        ExtendedType::Object(it) => (
+            "type",
+            it.implements_interfaces.iter().map(ToString::to_string).collect(),
+        ),
         ExtendedType::Interface(_) => ("interface", Vec::new()),
         ExtendedType::Union(it) => ("union", it.members.iter().map(ToString::to_string).collect()),
         ExtendedType::Enum(it) => ("enum", it.values.keys().map(ToString::to_string).collect()),
-        ExtendedType::InputObject(it) => {
-            ("input", it.fields.values().map(|field| input("", field)).collect())
-        }
+        ExtendedType::InputObject(it) => (
+            "input",
+            it.fields.values().map(|field| input("", field)).collect(),
+        ),
     };
     let fields = fields(kind).into_iter().flat_map(|field| {
-        field.arguments.iter().map(|argument| input(&field.name, argument)).chain([output(field)])
+        field
+            .arguments
+            .iter()
+            .map(|argument| input(&field.name, argument))
+            .chain([output(field)])
     });
     fields.chain(names).chain([keyword.to_owned()]).collect()
 }
 
 /// The inputs that cannot be left out, each with the claim of the field that it is an argument of.
 fn requirements(kind: &ExtendedType) -> Vec<(Option<String>, String)> {
-    let own = kind.as_input_object().into_iter().flat_map(|it| it.fields.values());
-    let own = own.filter(|field| field.is_required()).map(|field| (None, input("", field)));
+    let own = kind
+        .as_input_object()
+        .into_iter()
+        .flat_map(|it| it.fields.values());
+    let own = own
+        .filter(|field| field.is_required())
+        .map(|field| (None, input("", field)));
     let arguments = fields(kind).into_iter().flat_map(|field| {
         let required = field.arguments.iter().filter(|argument| argument.is_required());
         required.map(|argument| (Some(output(field)), input(&field.name, argument)))

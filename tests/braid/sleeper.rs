@@ -16,7 +16,10 @@ impl Sleeper {
     pub fn new(folder: &Path, name: &str) -> Self {
         let lock = folder.join(format!("{name}.lock"));
         let script = r#"open F, ">", shift; flock F, 2; syswrite F, "held"; sleep 600"#;
-        Self { command: format!("perl -e '{script}' '{}'", lock.display()), lock }
+        Self {
+            command: format!("perl -e '{script}' '{}'", lock.display()),
+            lock,
+        }
     }
 
     pub async fn started(&self) {
@@ -29,6 +32,10 @@ impl Sleeper {
     }
 
     pub fn is_running(&self) -> bool {
-        Flock::lock(std::fs::File::open(&self.lock).unwrap(), FlockArg::LockExclusiveNonblock).is_err()
+        Flock::lock(
+            std::fs::File::open(&self.lock).unwrap(),
+            FlockArg::LockExclusiveNonblock,
+        )
+        .is_err()
     }
 }

@@ -7,8 +7,8 @@ mod source;
 
 use std::fs;
 
-use braid::context::snapshot::Branch;
-use braid::ids::{CommitId, ItemNumber};
+use braid::model::ids::{CommitId, ItemNumber};
+use braid::model::snapshot::Branch;
 use braid::worktree::{Binding, Error, Removal, Unsaved};
 use site::{Site, agent, git_dir, head, output, quote, shell, try_agent};
 
@@ -19,9 +19,15 @@ async fn a_new_worktree_is_clean_and_remembers_its_set_up() {
     let topic = site.push("topic", "a");
     let worktree = site.pull(1, topic.clone()).await;
     assert_eq!(worktree.path(), site.root.join("worktrees/pr-1/default-g1"));
-    assert_eq!(agent(&worktree, "echo plan > .braid/notes && git status -sb"), "## topic...origin/topic");
     assert_eq!(
-        agent(&worktree, "git diff --name-only origin/main...HEAD; git describe --tags --abbrev=0"),
+        agent(&worktree, "echo plan > .braid/notes && git status -sb"),
+        "## topic...origin/topic"
+    );
+    assert_eq!(
+        agent(
+            &worktree,
+            "git diff --name-only origin/main...HEAD; git describe --tags --abbrev=0"
+        ),
         "a\nv1"
     );
 
@@ -53,7 +59,11 @@ async fn a_bare_push_reaches_exactly_the_head_whatever_its_name() {
         agent(&worktree, "save b && git push -q");
         assert_eq!(site.branch(name).commit, head(&worktree), "{name}");
         let newer = site.push(name, "c");
-        assert_eq!(head(&site.pull(number, newer.clone()).await), newer.commit, "{name}");
+        assert_eq!(
+            head(&site.pull(number, newer.clone()).await),
+            newer.commit,
+            "{name}"
+        );
     }
     assert_eq!(site.branch("main"), main);
 }
@@ -92,8 +102,13 @@ async fn a_fork_whose_head_is_named_main_leaves_the_base_alone() {
         CommitId(site.person(&format!("{script} && git rev-parse HEAD")))
     };
     let commit = push("a");
-    let fork =
-        Binding::Fork { number: ItemNumber(7), head: Branch { name: "main".into(), commit: commit.clone() } };
+    let fork = Binding::Fork {
+        number: ItemNumber(7),
+        head: Branch {
+            name: "main".into(),
+            commit: commit.clone(),
+        },
+    };
     let worktree = site.try_provision(7, &fork).await.unwrap();
     assert_eq!(head(&worktree), commit);
 
@@ -132,13 +147,20 @@ async fn a_worktree_with_work_in_it_learns_of_a_push_and_stays_put() {
 #[tokio::test]
 async fn a_worktree_that_left_its_branch_with_no_work_is_put_back() {
     let site = Site::new();
-    let departures =
-        ["git switch -qc other", "git switch -q --detach origin/main", "git reset -q --hard HEAD~"];
+    let departures = [
+        "git switch -qc other",
+        "git switch -q --detach origin/main",
+        "git reset -q --hard HEAD~",
+    ];
     for (number, departure) in (1..).zip(departures) {
         let topic = site.push("topic", &format!("a{number}"));
         agent(&site.pull(number, topic.clone()).await, departure);
         let worktree = site.pull(number, topic).await;
-        assert_eq!(agent(&worktree, "git status -sb"), "## topic...origin/topic", "{departure}");
+        assert_eq!(
+            agent(&worktree, "git status -sb"),
+            "## topic...origin/topic",
+            "{departure}"
+        );
     }
 }
 
@@ -148,7 +170,10 @@ async fn a_read_that_lags_behind_the_agents_push_does_not_undo_it() {
     let before = site.push("topic", "a");
     agent(&site.pull(1, before.clone()).await, "save b && git push -q");
     let worktree = site.pull(1, before).await;
-    assert_eq!(agent(&worktree, "git status -sb; cat b"), "## topic...origin/topic\nours");
+    assert_eq!(
+        agent(&worktree, "git status -sb; cat b"),
+        "## topic...origin/topic\nours"
+    );
 }
 
 #[tokio::test]
@@ -160,14 +185,21 @@ async fn a_fetch_brings_the_other_branches_and_tags_too() {
     let other = site.push("fix/typo", "b");
     site.person("git tag v2 && git push -q origin v2");
     let worktree = site.issue(1, site.push("main", "c")).await;
-    assert_eq!(agent(&worktree, "git rev-parse origin/fix/typo v2"), [other.commit.0.as_str(); 2].join("\n"));
+    assert_eq!(
+        agent(&worktree, "git rev-parse origin/fix/typo v2"),
+        [other.commit.0.as_str(); 2].join("\n")
+    );
 }
 
 #[tokio::test]
 async fn what_git_status_does_not_list_is_not_overwritten_and_is_named() {
     let site = Site::new();
     for (number, work, pushed) in [
-        (1, "git update-index --assume-unchanged kept && echo mine > kept", "kept"),
+        (
+            1,
+            "git update-index --assume-unchanged kept && echo mine > kept",
+            "kept",
+        ),
         (2, "mkdir local.env && echo mine > local.env/inner", "local.env"),
     ] {
         let before = site.branch("main");
@@ -175,7 +207,10 @@ async fn what_git_status_does_not_list_is_not_overwritten_and_is_named() {
         let worktree = site.issue(number, site.push("main", pushed)).await;
         assert_eq!(head(&worktree), before.commit, "{work}");
         let report = worktree.position().describe();
-        assert!(report.contains("1 behind") && report.contains(&format!("in: \"{pushed}")), "{report}");
+        assert!(
+            report.contains("1 behind") && report.contains(&format!("in: \"{pushed}")),
+            "{report}"
+        );
     }
 }
 
@@ -213,11 +248,15 @@ async fn an_issue_follows_a_development_branch_that_appears_later() {
 async fn many_worktrees_are_made_at_once() {
     let site = Site::new();
     site.issue(9, site.branch("main")).await;
-    let heads: Vec<_> =
-        (0..6).map(|number| site.push(&format!("topic-{}", number % 3), &format!("f{number}"))).collect();
-    let made =
-        futures::future::join_all((0..).zip(&heads).map(|(number, head)| site.pull(number, head.clone())))
-            .await;
+    let heads: Vec<_> = (0..6)
+        .map(|number| site.push(&format!("topic-{}", number % 3), &format!("f{number}")))
+        .collect();
+    let made = futures::future::join_all(
+        (0..)
+            .zip(&heads)
+            .map(|(number, head)| site.pull(number, head.clone())),
+    )
+    .await;
     for (worktree, branch) in made.iter().zip(heads) {
         assert_eq!(head(worktree), branch.commit);
     }
@@ -226,7 +265,10 @@ async fn many_worktrees_are_made_at_once() {
 #[tokio::test]
 async fn what_a_crash_leaves_behind_is_repaired() {
     let site = Site::new();
-    site.run("", "mkdir -p .source.partial/old/.git worktrees/pr-1/.default-g1.braid/git/objects");
+    site.run(
+        "",
+        "mkdir -p .source.partial/old/.git worktrees/pr-1/.default-g1.braid/git/objects",
+    );
     let first = site.push("topic", "a");
     let worktree = site.pull(1, first.clone()).await;
     assert!(!site.root.join(".source.partial").exists());
@@ -234,19 +276,34 @@ async fn what_a_crash_leaves_behind_is_repaired() {
     // Killed inside a fetch, and inside a fast-forward that had written one file of two.
     site.push("topic", "b");
     let newer = site.push("topic", "c");
-    site.source.fetch(&site::token(), &Binding::Issue { branch: newer.clone() }).await.unwrap();
+    site.source
+        .fetch(
+            &site::token(),
+            &Binding::Issue {
+                branch: newer.clone(),
+            },
+        )
+        .await
+        .unwrap();
     site.run("source/.git", "touch refs/braid/heads/topic.lock");
     let git_dir = git_dir(&worktree);
     let record_file = git_dir.with_file_name("record.json");
     let mut record: serde_json::Value = serde_json::from_slice(&fs::read(&record_file).unwrap()).unwrap();
     record["advancing"] = serde_json::json!([first.commit, newer.commit]);
     fs::write(record_file, record.to_string()).unwrap();
-    output(shell(&git_dir, "touch index.lock HEAD.lock refs/heads/topic.lock")).unwrap();
+    output(shell(
+        &git_dir,
+        "touch index.lock HEAD.lock refs/heads/topic.lock",
+    ))
+    .unwrap();
     agent(&worktree, "printf the > b; echo edited > kept");
 
     site.pull(1, site.push("topic", "d")).await;
     assert_eq!(head(&worktree), newer.commit);
-    assert_eq!(agent(&worktree, "cat b c kept; git status -s"), "theirs\ntheirs\nedited\n M kept");
+    assert_eq!(
+        agent(&worktree, "cat b c kept; git status -s"),
+        "theirs\ntheirs\nedited\n M kept"
+    );
 }
 
 #[tokio::test]
@@ -257,7 +314,10 @@ async fn a_deleted_folder_comes_back_with_its_commits_and_needs_setting_up() {
     worktree.mark_set_up().unwrap();
     agent(&worktree, "save mine");
     fs::remove_dir_all(worktree.path()).unwrap();
-    assert_eq!(site.source.remove(worktree.path()).await.unwrap(), Removal::Kept(Unsaved::Commits));
+    assert_eq!(
+        site.source.remove(worktree.path()).await.unwrap(),
+        Removal::Kept(Unsaved::Commits)
+    );
     assert!(!site.pull(1, topic).await.is_set_up());
     assert_eq!(agent(&worktree, "git status -s; cat mine"), "ours");
 }
@@ -265,8 +325,19 @@ async fn a_deleted_folder_comes_back_with_its_commits_and_needs_setting_up() {
 #[tokio::test]
 async fn someone_elses_folder_is_left_alone() {
     let site = Site::new();
-    site.run("", "mkdir -p worktrees/pr-1/default-g1 && touch worktrees/pr-1/default-g1/theirs");
-    let error = site.try_provision(1, &Binding::Issue { branch: site.branch("main") }).await.unwrap_err();
+    site.run(
+        "",
+        "mkdir -p worktrees/pr-1/default-g1 && touch worktrees/pr-1/default-g1/theirs",
+    );
+    let error = site
+        .try_provision(
+            1,
+            &Binding::Issue {
+                branch: site.branch("main"),
+            },
+        )
+        .await
+        .unwrap_err();
     assert!(matches!(error, Error::Occupied(_)), "{error}");
     assert!(!error.public().contains("pr-1"));
     assert!(site.source.remove(&site.path(1)).await.is_err());
@@ -290,7 +361,10 @@ async fn braid_runs_nothing_that_was_planted_in_the_worktree() {
 
     site.pull(1, site.push("topic", "b")).await;
     agent(&worktree, "test -f b && touch a && echo 2 > kept");
-    assert_eq!(site.source.remove(worktree.path()).await.unwrap(), Removal::Kept(Unsaved::Changes));
+    assert_eq!(
+        site.source.remove(worktree.path()).await.unwrap(),
+        Removal::Kept(Unsaved::Changes)
+    );
     assert!(!ran.exists());
     agent(&worktree, "git add kept < /dev/null");
     assert!(ran.exists(), "the agent's own git does run it");
@@ -302,10 +376,20 @@ async fn braid_does_not_write_through_a_planted_link() {
     let worktree = site.pull(1, site.push("topic", "a")).await;
     let victim = site.root.join("victim");
     fs::write(&victim, "").unwrap();
-    output(shell(&git_dir(&worktree), &format!("ln -sf {} logs/HEAD", quote(victim.to_str().unwrap()))))
-        .unwrap();
-    let outcome =
-        site.try_provision(1, &Binding::Pull { number: ItemNumber(1), head: site.push("topic", "b") }).await;
+    output(shell(
+        &git_dir(&worktree),
+        &format!("ln -sf {} logs/HEAD", quote(victim.to_str().unwrap())),
+    ))
+    .unwrap();
+    let outcome = site
+        .try_provision(
+            1,
+            &Binding::Pull {
+                number: ItemNumber(1),
+                head: site.push("topic", "b"),
+            },
+        )
+        .await;
     assert!(matches!(outcome, Err(Error::Tampered(_))));
     assert_eq!(fs::read(victim).unwrap(), b"");
 }
@@ -313,8 +397,10 @@ async fn braid_does_not_write_through_a_planted_link() {
 #[tokio::test]
 async fn an_agent_may_write_its_own_work_and_no_setting() {
     let site = Site::new();
-    let (worktree, other) =
-        (site.issue(1, site.branch("main")).await, site.issue(2, site.branch("main")).await);
+    let (worktree, other) = (
+        site.issue(1, site.branch("main")).await,
+        site.issue(2, site.branch("main")).await,
+    );
     let confinement = worktree.confinement();
     let rules = || {
         confinement
@@ -325,17 +411,29 @@ async fn an_agent_may_write_its_own_work_and_no_setting() {
     };
     assert!(rules().all(|(path, _)| path.exists()));
     let writable = |path: std::path::PathBuf| {
-        let longest =
-            rules().filter(|(rule, _)| path.starts_with(rule)).max_by_key(|(rule, _)| rule.as_os_str().len());
+        let longest = rules()
+            .filter(|(rule, _)| path.starts_with(rule))
+            .max_by_key(|(rule, _)| rule.as_os_str().len());
         longest.is_some_and(|(_, writable)| writable)
     };
     let own = git_dir(&worktree);
-    for name in ["index.lock", "packed-refs.lock", "objects/ab", "refs/heads/x", "logs/HEAD"] {
+    for name in [
+        "index.lock",
+        "packed-refs.lock",
+        "objects/ab",
+        "refs/heads/x",
+        "logs/HEAD",
+    ] {
         assert!(writable(own.join(name)), "{name}");
     }
-    for name in
-        ["config", "config.worktree", "commondir", "hooks/x", "info/attributes", "objects/info/alternates"]
-    {
+    for name in [
+        "config",
+        "config.worktree",
+        "commondir",
+        "hooks/x",
+        "info/attributes",
+        "objects/info/alternates",
+    ] {
         assert!(!writable(own.join(name)), "{name}");
     }
     let others = [
@@ -350,11 +448,15 @@ async fn an_agent_may_write_its_own_work_and_no_setting() {
 #[tokio::test]
 async fn braid_is_the_only_credential_helper_and_only_for_its_host() {
     let site = Site::new();
-    let binding = Binding::Issue { branch: site.branch("main") };
+    let binding = Binding::Issue {
+        branch: site.branch("main"),
+    };
     site.try_provision(1, &binding).await.unwrap();
     let source = braid::worktree::Source::new(site.source.path(), "https://forge.invalid/owner/name.git");
-    let worktree =
-        source.provision(&site.path(1), &site.target(&binding), None, &site::token()).await.unwrap();
+    let worktree = source
+        .provision(&site.path(1), &site.target(&binding), None, &site::token())
+        .await
+        .unwrap();
 
     let braid = site.program("braid", r#"echo username=braid; echo "password=$1-$2""#);
     let theirs = "[credential]\nhelper = \"!f() { echo username=u; echo password=theirs; }; f\"\n\
@@ -362,13 +464,30 @@ async fn braid_is_the_only_credential_helper_and_only_for_its_host() {
     fs::write(site.root.join(".gitconfig"), theirs).unwrap();
     let run = |script: &str| {
         let mut command = shell(worktree.path(), script);
-        command.env("HOME", &site.root).envs(worktree.agent_env(&braid, &site::committer()));
+        command
+            .env("HOME", &site.root)
+            .envs(worktree.agent_env(&braid, &site::committer()));
         output(command)
     };
-    let fill = |host: &str| run(&format!("echo url=https://{host}/owner/name.git | git credential fill"));
-    assert!(fill("forge.invalid").unwrap().ends_with("password=git-credential-get"));
-    assert!(fill("elsewhere.invalid").unwrap_err().contains("prompts disabled"));
-    assert_eq!(run("git remote get-url --push origin").unwrap(), "https://forge.invalid/owner/name.git");
+    let fill = |host: &str| {
+        run(&format!(
+            "echo url=https://{host}/owner/name.git | git credential fill"
+        ))
+    };
+    assert!(
+        fill("forge.invalid")
+            .unwrap()
+            .ends_with("password=git-credential-get")
+    );
+    assert!(
+        fill("elsewhere.invalid")
+            .unwrap_err()
+            .contains("prompts disabled")
+    );
+    assert_eq!(
+        run("git remote get-url --push origin").unwrap(),
+        "https://forge.invalid/owner/name.git"
+    );
 }
 
 #[tokio::test]
@@ -383,7 +502,11 @@ async fn a_worktree_made_the_commits_that_it_created_and_no_others() {
     let steps = [
         ("topic", "git pull -q", false),
         ("topic", "git pull -q --rebase", false),
-        ("topic", "git fetch -q && git cherry-pick --ff origin/topic", false),
+        (
+            "topic",
+            "git fetch -q && git cherry-pick --ff origin/topic",
+            false,
+        ),
         ("topic", "git fetch -q && git reset -q --hard origin/topic", false),
         ("main", "save mine", true),
         ("main", "git commit -q --amend -m Fast-forward", true),

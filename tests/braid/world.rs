@@ -6,14 +6,14 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use braid::config::{self, Config, Seconds};
+use braid::context::marker::{Marker, Purpose};
 use braid::demo::agents::Agent;
 use braid::demo::model::{CommandOutput, ModelTurn, ScriptedModel};
 use braid::demo::standin::{Comment, Person, StandIn, State};
 use braid::group::GroupState;
-use braid::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, ItemNumber};
 use braid::socket::{Fault, Operation, Request};
 use braid::status;
-use braid::writer::marker::{Marker, Purpose};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
@@ -56,7 +56,9 @@ pub fn seconds(seconds: f64) -> Seconds {
 
 /// Fails the test if `future` takes unreasonably long.
 pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 impl World {
@@ -75,10 +77,15 @@ impl World {
     pub async fn new(mode: Mode, agent: Agent, github: StandIn) -> Self {
         let (model, mut operator) = (ScriptedModel::start().await.unwrap(), Operator::new());
         github.configure(|settings| settings.rate_limit = 1_000_000);
-        let provider =
-            agent.scripted_provider(BRAID.as_ref(), model.url(), &operator.folder.join("agent")).unwrap();
-        let mut config =
-            Config::new(&github.repository(), "agent", provider, &operator.folder.join("instance"));
+        let provider = agent
+            .scripted_provider(BRAID.as_ref(), model.url(), &operator.folder.join("agent"))
+            .unwrap();
+        let mut config = Config::new(
+            &github.repository(),
+            "agent",
+            provider,
+            &operator.folder.join("instance"),
+        );
         config.github.api_url = github.api_url();
         config.github.write_interval_seconds = seconds(0.0);
         config.github.list_lag_seconds = seconds(1.0);
@@ -88,9 +95,19 @@ impl World {
         config.server.health.set_port(0);
         config.server.ingress.set_port(0);
         operator.env.push(("PATH", std::env::var("PATH").unwrap()));
-        operator.env.push(("BRAID_CONFIG", config.folder.join("braid.toml").display().to_string()));
-        let mut world =
-            Self { maintainer: github.by("maintainer"), github, model, operator, config, mode, serve: None };
+        operator.env.push((
+            "BRAID_CONFIG",
+            config.folder.join("braid.toml").display().to_string(),
+        ));
+        let mut world = Self {
+            maintainer: github.by("maintainer"),
+            github,
+            model,
+            operator,
+            config,
+            mode,
+            serve: None,
+        };
         world.switch_to(mode);
         world
     }
@@ -98,7 +115,12 @@ impl World {
     /// Takes effect at the next start.
     pub fn switch_to(&mut self, mode: Mode) {
         self.mode = mode;
-        let Self { github, operator, config, .. } = self;
+        let Self {
+            github,
+            operator,
+            config,
+            ..
+        } = self;
         match mode {
             Mode::Token => {
                 operator.env.push(("GH_TOKEN", github.token().into()));
@@ -117,7 +139,8 @@ impl World {
     }
 
     pub fn write_config(&self) {
-        self.operator.write("instance/braid.toml", self.config.to_toml().unwrap());
+        self.operator
+            .write("instance/braid.toml", self.config.to_toml().unwrap());
     }
 
     /// Starts `braid serve` and waits until it is ready.
@@ -130,7 +153,11 @@ impl World {
     /// The same with any flags, leaving the App's webhook where it points.
     pub async fn launch(&mut self, line: &str) -> status::Service {
         self.write_config();
-        let log = std::fs::File::options().create(true).append(true).open(self.log_file()).unwrap();
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.log_file())
+            .unwrap();
         let mut child = self.operator.command(line).stderr(log).spawn().unwrap();
         // The benchmark times this, and a start takes only a few of `eventually`'s pauses.
         let ready = ask_every(Duration::from_millis(1), "Braid to be ready", async || {
@@ -152,7 +179,9 @@ impl World {
     }
 
     pub async fn exited(&mut self) -> ExitStatus {
-        patiently("Braid to exit", self.serve.take().unwrap().wait()).await.unwrap()
+        patiently("Braid to exit", self.serve.take().unwrap().wait())
+            .await
+            .unwrap()
     }
 
     pub async fn stop(&mut self) {
@@ -212,8 +241,13 @@ impl World {
     /// Settles, and fails if any turn has begun that the test has not taken or finished.
     pub async fn assert_quiet(&self) {
         self.settle().await;
-        let running =
-            || async { self.status().await.groups.iter().any(|group| group.state == GroupState::Running) };
+        let running = || async {
+            self.status()
+                .await
+                .groups
+                .iter()
+                .any(|group| group.state == GroupState::Running)
+        };
         let unexpected = eventually("the turns to end", async || match self.model.try_next_turn() {
             Some(turn) => Some(Some(turn)),
             None => (!running().await).then_some(None),
@@ -230,7 +264,11 @@ impl World {
     }
 
     pub async fn item(&self, item: ItemNumber) -> status::Item {
-        self.ask(Operation::Status { item: Some(item.to_string().parse().unwrap()) }).await.unwrap()
+        self.ask(Operation::Status {
+            item: Some(item.to_string().parse().unwrap()),
+        })
+        .await
+        .unwrap()
     }
 
     pub async fn until_item(
@@ -243,7 +281,10 @@ impl World {
     }
 
     pub async fn until_state(&self, item: ItemNumber, state: GroupState) -> status::Item {
-        self.until_item(item, &format!("#{item} to be {state}"), |report| report.group.state == state).await
+        self.until_item(item, &format!("#{item} to be {state}"), |report| {
+            report.group.state == state
+        })
+        .await
     }
 
     pub async fn until_github<T>(&self, what: &str, look: impl FnMut(&State) -> Option<T>) -> T {
@@ -272,8 +313,14 @@ impl World {
 
     /// In alphabetical order, as REST spells them.
     pub fn reactions(&self, comment: CommentId) -> Vec<String> {
-        let mut all: Vec<_> =
-            self.github.comment(comment).unwrap().reactions.into_iter().map(|r| r.content).collect();
+        let mut all: Vec<_> = self
+            .github
+            .comment(comment)
+            .unwrap()
+            .reactions
+            .into_iter()
+            .map(|r| r.content)
+            .collect();
         all.sort();
         all
     }
@@ -283,13 +330,18 @@ impl World {
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, operation: Operation) -> Result<T, Fault> {
-        self.try_ask(operation).await.expect("Braid is not answering on its socket")
+        self.try_ask(operation)
+            .await
+            .expect("Braid is not answering on its socket")
     }
 
     /// As the operator. `None` if Braid is down.
     pub async fn try_ask<T: DeserializeOwned>(&self, operation: Operation) -> Option<Result<T, Fault>> {
         let mut stream = UnixStream::connect(self.config.socket_path()).await.ok()?;
-        let key = braid::home::operator_key(&self.config).ok()?.expose_secret().to_owned();
+        let key = braid::home::operator_key(&self.config)
+            .ok()?
+            .expose_secret()
+            .to_owned();
         stream
             .write_all((serde_json::to_string(&Request { key, operation }).unwrap() + "\n").as_bytes())
             .await
@@ -308,9 +360,14 @@ impl World {
     }
 
     fn signed(&self, item: ItemNumber, wanted: Purpose) -> Vec<String> {
-        let comments =
-            self.github.comments(item).into_iter().filter(|comment| purpose(comment) == Some(wanted));
-        comments.map(|comment| comment.body.split_once("\n\n").unwrap().1.to_owned()).collect()
+        let comments = self
+            .github
+            .comments(item)
+            .into_iter()
+            .filter(|comment| purpose(comment) == Some(wanted));
+        comments
+            .map(|comment| comment.body.split_once("\n\n").unwrap().1.to_owned())
+            .collect()
     }
 
     /// Waits for a whole poll that began after now.
@@ -341,12 +398,18 @@ impl Turn {
     }
 
     pub async fn try_run(&mut self, command: &str) -> CommandOutput {
-        patiently(command, self.0.run(command)).await.expect("the turn was abandoned")
+        patiently(command, self.0.run(command))
+            .await
+            .expect("the turn was abandoned")
     }
 
     pub async fn comment(&mut self, text: &str) -> CommentId {
-        let url =
-            self.ok(&format!("braid gh comment create --body {}", shlex::try_quote(text).unwrap())).await;
+        let url = self
+            .ok(&format!(
+                "braid gh comment create --body {}",
+                shlex::try_quote(text).unwrap()
+            ))
+            .await;
         braid::reference::comment(&url, CommentId::Conversation).unwrap()
     }
 

@@ -73,7 +73,11 @@ fn spoken(voice: Voice, style: Style, text: &str) -> String {
         Voice::Agent => AGENT,
         Voice::GitHub | Voice::Tour => STRONG,
     };
-    let lines: Vec<_> = text.lines().flat_map(wrap).map(|line| format!("{style}{line}{style:#}")).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .flat_map(wrap)
+        .map(|line| format!("{style}{line}{style:#}"))
+        .collect();
     format!(
         "   {colour}{:MARGIN$}{colour:#}{}",
         voice.to_string(),

@@ -7,16 +7,16 @@ use anyhow::{Context, Result, anyhow};
 use super::narrator::{Narrator, Voice};
 use crate::cli::Failure;
 use crate::cli::output::{self, FAINT, GOOD, STRONG};
-use crate::context::snapshot::State as ItemState;
+use crate::context::marker::{Marker, Purpose};
 use crate::demo::agents::Agent;
 use crate::demo::daemon::POLL;
 use crate::demo::shop::{self, BASHISM, CHECK, GREETER};
 use crate::demo::stage::Stage;
 use crate::demo::standin::{Comment, DEFAULT_BRANCH, On, Outcome, Person, State};
 use crate::group::{GroupState, TurnState};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::State as ItemState;
 use crate::status;
-use crate::writer::marker::{Marker, Purpose};
 
 /// Only a tour that has gone wrong waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,7 +32,12 @@ struct Tour<'a> {
 pub async fn run(stage: &mut Stage, agent: Agent) -> Result<()> {
     stage.start_braid().await?;
     let (maintainer, issue) = (stage.github.by("maintainer"), shop::open_issue(&stage.github));
-    let mut tour = Tour { stage, tell: Narrator::default(), maintainer, issue };
+    let mut tour = Tour {
+        stage,
+        tell: Narrator::default(),
+        maintainer,
+        issue,
+    };
     tour.play(agent).await.map_err(|error| {
         // A closed output ends other commands with 0, which here would say that every check held.
         if error.is::<output::Closed>() {
@@ -42,7 +47,9 @@ pub async fn run(stage: &mut Stage, agent: Agent) -> Result<()> {
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(LOG_TAIL)..].join("\n");
         output::note(format_args!("\nThe end of Braid's log:\n{FAINT}{tail}{FAINT:#}"));
-        Failure::failed(error).next("report it with this output; BRAID_LOG=braid=debug adds detail").into()
+        Failure::failed(error)
+            .next("report it with this output; BRAID_LOG=braid=debug adds detail")
+            .into()
     })
 }
 
@@ -73,30 +80,56 @@ impl Tour<'_> {
     async fn mention(&mut self) -> Result<()> {
         self.tell.chapter("Mention Braid, and an agent answers").await?;
         let title = self.stage.github.item(self.issue).title;
-        self.tell.does(Voice::Maintainer, &format!("opens Issue #{}: {title}", self.issue)).await?;
+        self.tell
+            .does(
+                Voice::Maintainer,
+                &format!("opens Issue #{}: {title}", self.issue),
+            )
+            .await?;
         let mention = self.comment("@braid what do you think?").await?;
         let replies = self.replies_to(mention).await?;
-        self.tell.check(replies.len() == 1, "One mention got one reply, and a 👍 when the turn ended.").await
+        self.tell
+            .check(
+                replies.len() == 1,
+                "One mention got one reply, and a 👍 when the turn ended.",
+            )
+            .await
     }
 
     async fn forget(&mut self) -> Result<()> {
         const REGRETTED: &str = "cheapskate";
-        self.tell.chapter("Delete a comment, and the agent forgets it").await?;
-        let texts = [format!("Call them \"{REGRETTED}\"."), "@braid so what will it say?".into()];
+        self.tell
+            .chapter("Delete a comment, and the agent forgets it")
+            .await?;
+        let texts = [
+            format!("Call them \"{REGRETTED}\"."),
+            "@braid so what will it say?".into(),
+        ];
         // Both are posted before either is shown, so that they reach the agent in one turn.
-        let [regretted, mention] = texts.each_ref().map(|text| self.maintainer.comment(self.issue, text));
+        let [regretted, mention] = texts
+            .each_ref()
+            .map(|text| self.maintainer.comment(self.issue, text));
         for text in &texts {
             self.tell.says(Voice::Maintainer, text).await?;
         }
         let mut turn = patiently("a turn", self.stage.director.model.next_turn()).await?;
         let claim = format!("The agent is at work, and its model has read \"{REGRETTED}\".");
-        self.tell.check(turn.transcript().contains(REGRETTED), &claim).await?;
+        self.tell
+            .check(turn.transcript().contains(REGRETTED), &claim)
+            .await?;
 
-        self.tell.does(Voice::Maintainer, "thinks better of it, and deletes the first comment").await?;
+        self.tell
+            .does(
+                Voice::Maintainer,
+                "thinks better of it, and deletes the first comment",
+            )
+            .await?;
         self.maintainer.delete_comment(regretted);
         let interrupted = patiently("the turn to be interrupted", turn.abandoned()).await;
         let earlier = self.stage.director.model.requests().len();
-        self.tell.check(interrupted.is_ok(), "Braid interrupted the turn.").await?;
+        self.tell
+            .check(interrupted.is_ok(), "Braid interrupted the turn.")
+            .await?;
         self.replies_to(mention).await?;
         let later = self.stage.director.model.requests_from_next_turn(earlier);
         let forgotten = !later.is_empty() && !later.iter().any(|request| request.contains(REGRETTED));
@@ -109,17 +142,32 @@ impl Tour<'_> {
     }
 
     async fn crash(&mut self) -> Result<()> {
-        self.tell.chapter("Kill Braid in the middle of a write, and nothing is doubled").await?;
+        self.tell
+            .chapter("Kill Braid in the middle of a write, and nothing is doubled")
+            .await?;
         let write = On::rest("POST", &format!("/issues/{}/comments", self.issue));
         let gate = self.stage.github.hold_after(write.once());
         let mention = self.comment("@braid call them \"friend\".").await?;
-        self.stage.director.during(patiently("the reply to reach GitHub", gate.arrived())).await?;
+        self.stage
+            .director
+            .during(patiently("the reply to reach GitHub", gate.arrived()))
+            .await?;
         let pid = self.stage.daemon.kill().await?;
         gate.release();
-        self.tell.does(Voice::GitHub, "has stored the agent's reply, but has not yet said so").await?;
+        self.tell
+            .does(
+                Voice::GitHub,
+                "has stored the agent's reply, but has not yet said so",
+            )
+            .await?;
         self.tell.does(Voice::Tour, &format!("kill -9 {pid}")).await?;
         let service = patiently("Braid to start again", self.stage.start_braid()).await??;
-        self.tell.does(Voice::Tour, &format!("starts Braid again, as process {}", service.pid)).await?;
+        self.tell
+            .does(
+                Voice::Tour,
+                &format!("starts Braid again, as process {}", service.pid),
+            )
+            .await?;
         let replies = self.replies_to(mention).await?;
         let turns = self.stage.daemon.item(self.issue).await?.recent_turns;
         let reran = matches!(&turns[..], [.., lost, _] if lost.state == TurnState::Unknown);
@@ -132,12 +180,16 @@ impl Tour<'_> {
     }
 
     async fn implement(&mut self) -> Result<ItemNumber> {
-        self.tell.chapter("Ask for the change, and the agent fixes its own failing check").await?;
+        self.tell
+            .chapter("Ask for the change, and the agent fixes its own failing check")
+            .await?;
         let mention = self.comment("@braid implement it.").await?;
         self.replies_to(mention).await?;
         let linked = self.stage.github.item(self.issue).linked_prs;
         let is_one = linked.len() == 1 && self.stage.github.pulls().len() == 1;
-        self.tell.check(is_one, "There is one pull request, linked to the Issue.").await?;
+        self.tell
+            .check(is_one, "There is one pull request, linked to the Issue.")
+            .await?;
         let pull = *linked.first().context("no pull request is linked")?;
 
         self.until_github("the pull request to be ready, with its check passing", |state| {
@@ -149,35 +201,72 @@ impl Tour<'_> {
         let mut outcomes = Vec::new();
         // The first commit is the empty one that lets a pull request open.
         for commit in self.stage.github.pull(pull).commits.into_iter().skip(1) {
-            self.tell.does(Voice::Agent, &format!("pushes {}: {}", &commit.sha[..7], commit.message)).await?;
-            let check = self.stage.github.read(|state| state.checks(&commit.sha).pop().cloned());
+            self.tell
+                .does(
+                    Voice::Agent,
+                    &format!("pushes {}: {}", &commit.sha[..7], commit.message),
+                )
+                .await?;
+            let check = self
+                .stage
+                .github
+                .read(|state| state.checks(&commit.sha).pop().cloned());
             let check = check.context("a commit was not checked")?;
-            let verdict = if check.outcome == Outcome::Success { "passes" } else { "fails" };
-            self.tell.does(Voice::GitHub, &format!("{CHECK} {verdict}")).await?;
+            let verdict = if check.outcome == Outcome::Success {
+                "passes"
+            } else {
+                "fails"
+            };
+            self.tell
+                .does(Voice::GitHub, &format!("{CHECK} {verdict}"))
+                .await?;
             outcomes.push(check.outcome);
         }
         let said = self.show_replies(self.stage.github.comments(pull)).await?;
         let mended = outcomes == [Outcome::Failure, Outcome::Success] && said.concat().contains(BASHISM);
-        self.tell.check(mended, "The failure woke the agent, which read the log and pushed a fix.").await?;
+        self.tell
+            .check(
+                mended,
+                "The failure woke the agent, which read the log and pushed a fix.",
+            )
+            .await?;
         Ok(pull)
     }
 
     async fn review(&mut self, pull: ItemNumber) -> Result<()> {
         const REQUEST: &str = "Warmer, please: \"dear friend\".";
         self.tell.chapter("Review it, and merge").await?;
-        self.tell.says(Voice::Maintainer, &format!("On {GREETER}, line 2: {REQUEST}")).await?;
+        self.tell
+            .says(Voice::Maintainer, &format!("On {GREETER}, line 2: {REQUEST}"))
+            .await?;
         let first = self.maintainer.comment_on_line(pull, GREETER, 2, REQUEST);
-        let resolved = |state: &State| state.thread_of(first).filter(|it| it.resolved_by.is_some()).cloned();
+        let resolved = |state: &State| {
+            state
+                .thread_of(first)
+                .filter(|it| it.resolved_by.is_some())
+                .cloned()
+        };
         let thread = self.until_github("the thread to be resolved", resolved).await?;
         let replies = self.show_replies(thread.comments).await?;
-        self.tell.check(replies.len() == 1, "The agent answered in the thread, and resolved it.").await?;
+        self.tell
+            .check(
+                replies.len() == 1,
+                "The agent answered in the thread, and resolved it.",
+            )
+            .await?;
         self.until_at_rest(pull, GroupState::Idle).await
     }
 
     async fn merge(&mut self, pull: ItemNumber) -> Result<()> {
-        self.tell.does(Voice::Maintainer, &format!("merges #{pull}")).await?;
+        self.tell
+            .does(Voice::Maintainer, &format!("merges #{pull}"))
+            .await?;
         self.maintainer.merge(pull);
-        let greeter = self.stage.github.file(DEFAULT_BRANCH, GREETER).unwrap_or_default();
+        let greeter = self
+            .stage
+            .github
+            .file(DEFAULT_BRANCH, GREETER)
+            .unwrap_or_default();
         let done =
             greeter.contains("dear friend") && self.stage.github.item(self.issue).state == ItemState::Closed;
         let claim = format!(
@@ -190,7 +279,10 @@ impl Tour<'_> {
             |item: &status::Item| item.group.state == GroupState::Retired && item.worktrees.is_empty();
         let cleared = self.until_item(pull, "the clean-up", is_gone).await;
         self.tell
-            .check(cleared.is_ok(), "The pull request's agent retired, and its worktree was removed.")
+            .check(
+                cleared.is_ok(),
+                "The pull request's agent retired, and its worktree was removed.",
+            )
             .await
     }
 
@@ -201,7 +293,13 @@ impl Tour<'_> {
 
     /// Waits until the mention has been served and Braid has nothing left to send, and shows what followed it.
     async fn replies_to(&mut self, mention: CommentId) -> Result<Vec<String>> {
-        let served = |state: &State| state.comment(mention)?.reaction_names().contains(&"+1").then_some(());
+        let served = |state: &State| {
+            state
+                .comment(mention)?
+                .reaction_names()
+                .contains(&"+1")
+                .then_some(())
+        };
         self.until_github("the mention's 👍", served).await?;
         self.until_at_rest(self.issue, GroupState::Idle).await?;
         let mut comments = self.stage.github.comments(self.issue);
@@ -222,11 +320,17 @@ impl Tour<'_> {
     }
 
     async fn until_github<T>(&mut self, what: &str, look: impl FnMut(&State) -> Option<T>) -> Result<T> {
-        self.stage.director.during(patiently(what, self.stage.github.until(look))).await
+        self.stage
+            .director
+            .during(patiently(what, self.stage.github.until(look)))
+            .await
     }
 
     async fn until_at_rest(&mut self, item: ItemNumber, state: GroupState) -> Result<()> {
-        self.until_item(item, &format!("#{item} to be {state}"), |report| report.group.state == state).await
+        self.until_item(item, &format!("#{item} to be {state}"), |report| {
+            report.group.state == state
+        })
+        .await
     }
 
     /// Also waits for every write to have been sent.
@@ -248,5 +352,7 @@ impl Tour<'_> {
 }
 
 async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(PATIENCE, future).await.map_err(|_| anyhow!("the tour gave up waiting for {what}"))
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .map_err(|_| anyhow!("the tour gave up waiting for {what}"))
 }

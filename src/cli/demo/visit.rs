@@ -29,17 +29,27 @@ const LONGEST_ACTIVITY: usize = 88;
 pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
     let service = stage.start_braid().await.map_err(|error| match agent {
         Agent::Scripted => error,
-        _ => Failure::failed(error).next("see to that and try again, or leave --agent out").into(),
+        _ => Failure::failed(error)
+            .next("see to that and try again, or leave --agent out")
+            .into(),
     })?;
     let issue = shop::open_issue(&stage.github);
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .context("cannot listen on loopback")?;
     let url = format!("http://{}/{issue}", listener.local_addr()?);
     let (banner, tips) = match agent {
         Agent::Scripted => (
             "The agent is scripted, and knows only what Braid gives it. Braid itself is real.".to_owned(),
             format!("{TIPS}\n\n{SCRIPTED_TIP}"),
         ),
-        _ => (format!("The agent is your own {}, and its turns use your login.", agent.title()), TIPS.into()),
+        _ => (
+            format!(
+                "The agent is your own {}, and its turns use your login.",
+                agent.title()
+            ),
+            TIPS.into(),
+        ),
     };
     let caution = match agent {
         Agent::Scripted => format!("{FAINT}For a real one, add --agent codex, claude or pi.{FAINT:#}"),
@@ -50,7 +60,10 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
     };
     let activity = stage.daemon.activity().await?;
     // Under `cargo run`, there is no `braid` on the PATH.
-    let (program, config) = (std::env::args_os().next().unwrap_or_default(), stage.daemon.config_file());
+    let (program, config) = (
+        std::env::args_os().next().unwrap_or_default(),
+        stage.daemon.config_file(),
+    );
     output::line(format_args!(
         "{GOOD}Braid is running{GOOD:#} against a stand-in for GitHub.\n{banner}\n{caution}\n\n  \
          Issue      {STRONG}{url}{STRONG:#}\n  Dashboard  {}\n  Commands   {} --config {} context {issue}\n\n\
@@ -63,7 +76,11 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
         output::note("No browser could be opened. Open the Issue's address yourself.");
     }
 
-    let options = page::Options { banner, tips, dashboard: Some(service.dashboard) };
+    let options = page::Options {
+        banner,
+        tips,
+        dashboard: Some(service.dashboard),
+    };
     tokio::select! {
         never = stage.director.during(page::serve(listener, stage.github.clone(), options)) => match never {},
         Err(error) = show(activity) => Err(error),
@@ -73,8 +90,16 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
 
 /// In a group of its own, so that the Ctrl-C that ends the demo spares the browser.
 fn open_browser(url: &str) -> std::io::Result<()> {
-    let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
-    opener.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut opener = Command::new(if cfg!(target_os = "macos") {
+        "open"
+    } else {
+        "xdg-open"
+    });
+    opener
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     opener.process_group(0).spawn().map(drop)
 }
 
@@ -82,9 +107,16 @@ async fn show(activity: impl Stream<Item = Result<LogLine>>) -> Result<()> {
     let mut activity = std::pin::pin!(activity);
     // The stream breaks when Braid ends, and that is reported with its cause elsewhere.
     while let Some(Ok(LogLine { item, kind, text, .. })) = activity.next().await {
-        let more = if text.chars().count() > LONGEST_ACTIVITY { "…" } else { "" };
+        let more = if text.chars().count() > LONGEST_ACTIVITY {
+            "…"
+        } else {
+            ""
+        };
         let text: String = printable(&text).chars().take(LONGEST_ACTIVITY).collect();
-        output::line(format_args!("  {FAINT}#{item} {:<7}{FAINT:#} {text}{more}", kind.to_string()))?;
+        output::line(format_args!(
+            "  {FAINT}#{item} {:<7}{FAINT:#} {text}{more}",
+            kind.to_string()
+        ))?;
     }
     Ok(())
 }

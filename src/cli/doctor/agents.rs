@@ -10,8 +10,8 @@ use tokio::process::Command;
 use super::{Finding, Report};
 use crate::agent_session::{Provider, ProviderError, SessionSpec};
 use crate::config::{Config, Profile, Sandbox};
-use crate::context::snapshot::Branch;
-use crate::ids::CommitId;
+use crate::model::ids::CommitId;
+use crate::model::snapshot::Branch;
 use crate::provider::{self, Host};
 use crate::worktree::{Binding, Committer, Source, Target, Worktree};
 
@@ -26,15 +26,24 @@ if cat "$TRIAL_SECRET" > /dev/null 2>&1; then echo exposed; fi"#;
 pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     // Starting a host ends whatever runs from its folder, so the instance's own must not be used.
     let started = async {
-        let scratch = tempfile::Builder::new().prefix("doctor-").tempdir_in(&config.runtime.root)?;
-        anyhow::Ok((Host::start(std::env::current_exe()?, scratch.path().join("host")).await?, scratch))
+        let scratch = tempfile::Builder::new()
+            .prefix("doctor-")
+            .tempdir_in(&config.runtime.root)?;
+        anyhow::Ok((
+            Host::start(std::env::current_exe()?, scratch.path().join("host")).await?,
+            scratch,
+        ))
     };
     let (host, scratch) = match started.await {
         Ok(started) => started,
         Err(error) => return report.add("agents", Finding::failed(error, "make `runtime.root` writable")),
     };
     for (name, settings) in &config.providers {
-        let profiles: Vec<_> = config.profiles.iter().filter(|profile| profile.provider == *name).collect();
+        let profiles: Vec<_> = config
+            .profiles
+            .iter()
+            .filter(|profile| profile.provider == *name)
+            .collect();
         let label = format!("provider {name}");
         if profiles.is_empty() {
             report.add(label, Finding::skipped("no profile uses it"))?;
@@ -49,9 +58,13 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         };
         let info = connection.info().clone();
         let version = info.version.as_deref().unwrap_or("of unknown version");
-        report.add(label, Finding::ok(format!("{} {version} is ready", settings.command[0])))?;
-        for profile in
-            profiles.iter().filter(|profile| profile.model.is_some() || profile.reasoning.is_some())
+        report.add(
+            label,
+            Finding::ok(format!("{} {version} is ready", settings.command[0])),
+        )?;
+        for profile in profiles
+            .iter()
+            .filter(|profile| profile.model.is_some() || profile.reasoning.is_some())
         {
             report.add(
                 format!("profile {}", profile.id),
@@ -62,8 +75,11 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
 
         let unconfined = "its commands can do all that your account can, and read Braid's secrets";
         let finding = if !info.capabilities.sandbox {
-            let branches =
-                if settings.may_obey_branches() { "; a branch's own plug-ins may run too" } else { "" };
+            let branches = if settings.may_obey_branches() {
+                "; a branch's own plug-ins may run too"
+            } else {
+                ""
+            };
             Finding::warning(
                 format!("it has none: {unconfined}{branches}"),
                 "run Braid in an account or container of its own",
@@ -131,22 +147,35 @@ async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Res
     // It stands beside the real socket, which may be in use or absent, under a name that is no longer.
     let socket = tempfile::Builder::new().make_in(config.socket_dir(), |path| UnixListener::bind(path))?;
 
-    let paths = [("TRIAL_SOCKET", socket.path().to_owned()), ("TRIAL_SECRET", config.operator_key_file())];
-    let committer = Committer { name: "Braid".into(), email: "braid@localhost".into(), signing_key: None };
+    let paths = [
+        ("TRIAL_SOCKET", socket.path().to_owned()),
+        ("TRIAL_SECRET", config.operator_key_file()),
+    ];
+    let committer = Committer {
+        name: "Braid".into(),
+        email: "braid@localhost".into(),
+        signing_key: None,
+    };
     let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, &committer);
     env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
     let mut confinement = worktree.confinement();
     confinement.denied.extend(config.hidden_from_agents());
     let spec = SessionSpec {
         worktree: worktree.path().to_owned(),
-        env: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
+        env: env
+            .into_iter()
+            .map(|(name, value)| (name, value.into()))
+            .collect(),
         bin,
         source: source.path().to_owned(),
         confinement: Some(confinement),
         ..SessionSpec::default()
     };
     let said = provider::run_in_sandbox(name, &config.providers[name], host, &spec, TRIAL).await?;
-    ensure!(!said.contains("exposed"), "a command in the sandbox could read Braid's secrets");
+    ensure!(
+        !said.contains("exposed"),
+        "a command in the sandbox could read Braid's secrets"
+    );
     Ok(())
 }
 
@@ -156,18 +185,38 @@ async fn scratch_worktree(folder: &Path) -> Result<(Source, Worktree)> {
     std::fs::create_dir_all(&origin)?;
     let git = async |line: &str| {
         let mut git = Command::new("git");
-        git.env_clear().envs(provider::scrubbed_env()).env_remove("HOME").env_remove("XDG_CONFIG_HOME");
-        let output =
-            git.args(line.split(' ')).current_dir(&origin).output().await.context("cannot run git")?;
-        ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
+        git.env_clear()
+            .envs(provider::scrubbed_env())
+            .env_remove("HOME")
+            .env_remove("XDG_CONFIG_HOME");
+        let output = git
+            .args(line.split(' '))
+            .current_dir(&origin)
+            .output()
+            .await
+            .context("cannot run git")?;
+        ensure!(
+            output.status.success(),
+            "git failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     };
     git("init --template= --initial-branch=main").await?;
     git("-c user.name=Braid -c user.email=braid@localhost commit --allow-empty --message=start").await?;
-    let branch = Branch { name: "main".into(), commit: CommitId(git("rev-parse HEAD").await?) };
+    let branch = Branch {
+        name: "main".into(),
+        commit: CommitId(git("rev-parse HEAD").await?),
+    };
     let source = Source::new(folder.join("source"), format!("file://{}", origin.display()));
-    let target = Target { default_branch: branch.clone(), binding: Binding::Issue { branch }, base: None };
+    let target = Target {
+        default_branch: branch.clone(),
+        binding: Binding::Issue { branch },
+        base: None,
+    };
     let no_token = secrecy::SecretString::default();
-    let worktree = source.provision(&folder.join("worktree"), &target, None, &no_token).await?;
+    let worktree = source
+        .provision(&folder.join("worktree"), &target, None, &no_token)
+        .await?;
     Ok((source, worktree))
 }

@@ -28,7 +28,10 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
             return Ok(());
         }
     };
-    report.add("credentials", Finding::ok(format!("{} on {}", identity.me.login, identity.name)))?;
+    report.add(
+        "credentials",
+        Finding::ok(format!("{} on {}", identity.me.login, identity.name)),
+    )?;
     if let Some((cause, remedy)) =
         origin.and_then(|origin| origin.obstacle(identity.repository_id, configured))
     {
@@ -39,11 +42,16 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         report.add("webhook", webhook(config, &client, &identity).await)?;
     } else if identity.me.is_bot() {
         let detail = "this is an installation's token, which GitHub ends within an hour or with its job";
-        report.add("token", Finding::warning(detail, "`braid setup --app` lets Braid renew its own"))?;
+        report.add(
+            "token",
+            Finding::warning(detail, "`braid setup --app` lets Braid renew its own"),
+        )?;
     } else {
         let exposed = "the agent's git gets your own token, which reaches all that you can";
-        report
-            .add("token", Finding::warning(exposed, "`braid setup --app` narrows it to this repository"))?;
+        report.add(
+            "token",
+            Finding::warning(exposed, "`braid setup --app` narrows it to this repository"),
+        )?;
     }
     report.add("workflows", workflows(config, &identity))?;
     report.add("features", features(&identity))?;
@@ -78,12 +86,17 @@ fn bad_credentials(config: &Config, error: anyhow::Error) -> Finding {
 }
 
 fn app_permissions(identity: &Identity) -> Finding {
-    let missing: Vec<_> = PERMISSIONS.iter().filter(|needed| !needed.is_granted(identity)).collect();
+    let missing: Vec<_> = PERMISSIONS
+        .iter()
+        .filter(|needed| !needed.is_granted(identity))
+        .collect();
     if missing.is_empty() {
         return Finding::ok("the App has all that Braid uses");
     }
-    let named: Vec<_> =
-        missing.iter().map(|it| format!("{}: {} (to {})", it.name, it.level(), it.purpose)).collect();
+    let named: Vec<_> = missing
+        .iter()
+        .map(|it| format!("{}: {} (to {})", it.name, it.level(), it.purpose))
+        .collect();
     let detail = format!("the App lacks {}", named.join(", "));
     if missing.iter().any(|permission| permission.essential) {
         Finding::failed(detail, IN_SETTINGS)
@@ -100,16 +113,22 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
     if config.github.app.is_some() {
         return app_permissions(identity);
     }
-    if config.profiles.iter().flat_map(|profile| &profile.actor).any(|actor| actor.eq_ignore_ascii_case(me)) {
+    if config
+        .profiles
+        .iter()
+        .flat_map(|profile| &profile.actor)
+        .any(|actor| actor.eq_ignore_ascii_case(me))
+    {
         let cause = format!("a profile's `actor` is {me}, so your own comments would be ignored");
         return Finding::failed(cause, "remove `actor`, or name the agent's own account");
     }
     let enough = |scope: &String| scope == "repo" || (scope == "public_repo" && !identity.private);
     match &identity.scopes {
         Some(scopes) if scopes.iter().any(enough) => Finding::ok(format!("{me} can write")),
-        Some(scopes) if !scopes.is_empty() => {
-            Finding::failed("the token lacks the `repo` scope", "run `gh auth refresh --scopes repo`")
-        }
+        Some(scopes) if !scopes.is_empty() => Finding::failed(
+            "the token lacks the `repo` scope",
+            "run `gh auth refresh --scopes repo`",
+        ),
         _ => Finding::warning(
             format!("GitHub does not say what {me}'s kind of token may do"),
             "make sure that it can write Issues, Pull requests and Contents, and read Actions and Commit \
@@ -125,12 +144,16 @@ fn workflows(config: &Config, identity: &Identity) -> Finding {
                    that brings in such a change";
     let (is_allowed, remedy) = match &identity.scopes {
         _ if config.github.app.is_some() => (
-            identity.permissions.get("workflows").is_some_and(|level| level == "write"),
+            identity
+                .permissions
+                .get("workflows")
+                .is_some_and(|level| level == "write"),
             "give the App `workflows: write`",
         ),
-        Some(scopes) if !scopes.is_empty() => {
-            (scopes.iter().any(|scope| scope == "workflow"), "run `gh auth refresh --scopes workflow`")
-        }
+        Some(scopes) if !scopes.is_empty() => (
+            scopes.iter().any(|scope| scope == "workflow"),
+            "run `gh auth refresh --scopes workflow`",
+        ),
         _ => return Finding::skipped(format!("unless the token can write Workflows, {refused}")),
     };
     if is_allowed {
@@ -150,12 +173,14 @@ fn features(identity: &Identity) -> Finding {
     let remedy = "turn them on under Features in the repository's settings";
     match (identity.has_issues, identity.has_pull_requests) {
         (true, true) => Finding::ok("Issues and pull requests are turned on"),
-        (true, false) => {
-            Finding::warning("pull requests are turned off, so agents can only answer on Issues", remedy)
-        }
-        (false, true) => {
-            Finding::warning("Issues are turned off, so agents work only on pull requests", remedy)
-        }
+        (true, false) => Finding::warning(
+            "pull requests are turned off, so agents can only answer on Issues",
+            remedy,
+        ),
+        (false, true) => Finding::warning(
+            "Issues are turned off, so agents work only on pull requests",
+            remedy,
+        ),
         (false, false) => Finding::failed("both Issues and pull requests are turned off", remedy),
     }
 }
@@ -165,9 +190,10 @@ async fn assignee(client: &Client, login: &str) -> Finding {
         "set `github.assignee` to a person's account with access to the repository, or use the label";
     match client.can_be_assigned(login).await {
         Ok(true) => Finding::ok(format!("{login} can be assigned")),
-        Ok(false) if login.ends_with("[bot]") => {
-            Finding::failed(format!("{login} cannot be assigned, as GitHub offers no ordinary App"), remedy)
-        }
+        Ok(false) if login.ends_with("[bot]") => Finding::failed(
+            format!("{login} cannot be assigned, as GitHub offers no ordinary App"),
+            remedy,
+        ),
         Ok(false) => Finding::failed(format!("{login} cannot be assigned in this repository"), remedy),
         Err(error) => Finding::failed(error, "let the credential read Issues"),
     }
@@ -185,7 +211,10 @@ async fn webhook(config: &Config, client: &Client, identity: &Identity) -> Findi
         // A relay's address often holds a secret in its path.
         Ok(Some(url)) if url != manifest::parked_hook_url(&config.github) => {
             let origin = url::Url::parse(&url).map(|url| url.origin().ascii_serialization());
-            Finding::ok(format!("GitHub delivers to {}", origin.as_deref().unwrap_or("an address of yours")))
+            Finding::ok(format!(
+                "GitHub delivers to {}",
+                origin.as_deref().unwrap_or("an address of yours")
+            ))
         }
         Ok(_) => Finding::warning(
             "the App has no public address, so Braid polls",
@@ -206,13 +235,20 @@ async fn reads(client: &Client, identity: &Identity) -> Finding {
     } else {
         format!("read {}", read.join(" and "))
     };
-    let fields: Vec<_> = rehearsal.unavailable.iter().map(|field| format!("{field:?}")).collect();
+    let fields: Vec<_> = rehearsal
+        .unavailable
+        .iter()
+        .map(|field| format!("{field:?}"))
+        .collect();
     let mut gaps = Vec::new();
     if !fields.is_empty() {
         gaps.push(format!("Context will lack these fields: {}", fields.join(", ")));
     }
     if !rehearsal.refused.is_empty() {
-        gaps.push(format!("GitHub refuses these optional queries: {}", rehearsal.refused.join(", ")));
+        gaps.push(format!(
+            "GitHub refuses these optional queries: {}",
+            rehearsal.refused.join(", ")
+        ));
     }
     if gaps.is_empty() {
         return Finding::ok(format!("GitHub accepts every query; {read}"));
@@ -229,14 +265,17 @@ async fn fetch(config: &Config, client: &Client, identity: &Identity) -> Finding
     let tried = async {
         let token = client.git_token().await?;
         for profile in &config.profiles {
-            Source::new(&profile.workspace, &identity.clone_url).probe(&token).await?;
+            Source::new(&profile.workspace, &identity.clone_url)
+                .probe(&token)
+                .await?;
         }
         anyhow::Ok(())
     };
     match tried.await {
         Ok(()) => Finding::ok(format!("git reaches {}", identity.clone_url)),
-        Err(error) => {
-            Finding::failed(error, "check git's proxy and certificate settings, and each `workspace`")
-        }
+        Err(error) => Finding::failed(
+            error,
+            "check git's proxy and certificate settings, and each `workspace`",
+        ),
     }
 }

@@ -26,17 +26,24 @@ pub fn folders(config: &Config) -> Finding {
         home::operator_key(config)
     });
     if let Err(error) = usable {
-        return Finding::failed(error, "run Braid as the folder's owner, or choose another `runtime.root`");
+        return Finding::failed(
+            error,
+            "run Braid as the folder's owner, or choose another `runtime.root`",
+        );
     }
-    let is_open_to_others =
-        |path: &PathBuf| path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0);
+    let is_open_to_others = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
+    };
     match config.private_paths().into_iter().find(is_open_to_others) {
-        Some(path) => {
-            Finding::warning(format!("other users may read {}", path.display()), "run `chmod 600` on it")
-        }
-        None => {
-            Finding::ok(format!("{} is writable, and the secrets are private", config.runtime.root.display()))
-        }
+        Some(path) => Finding::warning(
+            format!("other users may read {}", path.display()),
+            "run `chmod 600` on it",
+        ),
+        None => Finding::ok(format!(
+            "{} is writable, and the secrets are private",
+            config.runtime.root.display()
+        )),
     }
 }
 
@@ -79,9 +86,10 @@ pub fn database(config: &Config) -> Finding {
     match store::inspect(&file) {
         Ok(found) if found.version == 0 => Finding::skipped("there is none yet; `braid serve` creates it"),
         Ok(found) if found.pending.is_empty() => Finding::ok(format!("{} is sound", file.display())),
-        Ok(_) => {
-            Finding::warning("it is sound, in an older format", "`braid serve` backs it up and migrates it")
-        }
+        Ok(_) => Finding::warning(
+            "it is sound, in an older format",
+            "`braid serve` backs it up and migrates it",
+        ),
         Err(error) => Finding::failed(
             error,
             "upgrade Braid if the database is newer; else restore a backup, or move it away",
@@ -116,12 +124,20 @@ pub async fn collector(config: &Config) -> Finding {
 }
 
 async fn version(mut program: Command) -> Result<String> {
-    let output = tokio::time::timeout(VERSION_DEADLINE, program.arg("--version").kill_on_drop(true).output());
+    let output = tokio::time::timeout(
+        VERSION_DEADLINE,
+        program.arg("--version").kill_on_drop(true).output(),
+    );
     let output = output.await.context("it did not answer `--version`")??;
     ensure!(
         output.status.success(),
         "`--version` failed: {}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
-    Ok(String::from_utf8_lossy(&output.stdout).trim().lines().next().unwrap_or_default().to_owned())
+    Ok(String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned())
 }

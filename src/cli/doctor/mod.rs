@@ -60,12 +60,18 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
             .map(drop)
             .context("cannot reach Braid's socket");
     }
-    let mut report = Report { format: args.format, checks: Vec::new() };
+    let mut report = Report {
+        format: args.format,
+        checks: Vec::new(),
+    };
     let config = match locator.load() {
         Ok(config) => config,
         Err(error) => {
             let next = error.downcast_ref::<Failure>().and_then(Failure::next_step);
-            report.add("configuration", Finding::failed(&error, next.unwrap_or("run `braid setup`")))?;
+            report.add(
+                "configuration",
+                Finding::failed(&error, next.unwrap_or("run `braid setup`")),
+            )?;
             return report.finish(Exit::Usage);
         }
     };
@@ -104,7 +110,11 @@ impl Report {
     }
 
     fn finish(self, exit: Exit) -> Result<()> {
-        let failed = self.checks.iter().filter(|check| check.finding.outcome == Outcome::Failed).count();
+        let failed = self
+            .checks
+            .iter()
+            .filter(|check| check.finding.outcome == Outcome::Failed)
+            .count();
         if self.format.json {
             output::json(&json!({ "ok": failed == 0, "checks": self.checks }))?;
         }
@@ -118,19 +128,33 @@ impl Report {
 
 impl Finding {
     fn ok(detail: impl Display) -> Self {
-        Self { outcome: Outcome::Ok, detail: format!("{detail:#}"), remedy: None }
+        Self {
+            outcome: Outcome::Ok,
+            detail: format!("{detail:#}"),
+            remedy: None,
+        }
     }
 
     fn skipped(reason: impl Display) -> Self {
-        Self { outcome: Outcome::Skipped, ..Self::ok(reason) }
+        Self {
+            outcome: Outcome::Skipped,
+            ..Self::ok(reason)
+        }
     }
 
     fn warning(detail: impl Display, remedy: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Warning, remedy: Some(remedy.into()), ..Self::ok(detail) }
+        Self {
+            outcome: Outcome::Warning,
+            remedy: Some(remedy.into()),
+            ..Self::ok(detail)
+        }
     }
 
     fn failed(cause: impl Display, remedy: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Failed, ..Self::warning(cause, remedy) }
+        Self {
+            outcome: Outcome::Failed,
+            ..Self::warning(cause, remedy)
+        }
     }
 
     /// Two warnings or failures as one.
@@ -140,7 +164,11 @@ impl Finding {
             (first, second) => first.or(second),
         };
         Self {
-            outcome: if other.outcome == Outcome::Failed { Outcome::Failed } else { self.outcome },
+            outcome: if other.outcome == Outcome::Failed {
+                Outcome::Failed
+            } else {
+                self.outcome
+            },
             detail: format!("{}; {}", self.detail, other.detail),
             remedy,
         }

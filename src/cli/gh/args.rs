@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::cli::output::Format;
-use crate::ids::{BadCommentId, CommentId};
+use crate::model::choices::{CloseReason, HideReason};
+use crate::model::ids::{BadCommentId, CommentId};
 use crate::reference::{self, ItemReference};
-use crate::writer::choices::{CloseReason, HideReason};
 
 /// GitHub refuses a longer title.
 const MAX_TITLE_CHARS: usize = 256;
@@ -252,24 +252,34 @@ fn inline(text: &str) -> Result<CommentId, BadCommentId> {
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty")
+    Some(text.trim().to_owned())
+        .filter(|text| !text.is_empty())
+        .ok_or("it is empty")
 }
 
 fn title(text: &str) -> Result<String, &'static str> {
     let title = not_blank(text.trim_start_matches('\u{feff}'))?;
     let fits = title.chars().count() <= MAX_TITLE_CHARS && !title.contains(['\n', '\r']);
-    fits.then_some(title).ok_or("a title is one line of at most 256 characters")
+    fits.then_some(title)
+        .ok_or("a title is one line of at most 256 characters")
 }
 
 /// The rules of `git check-ref-format --branch`.
 fn branch(text: &str) -> Result<String, &'static str> {
-    let name = text.trim_ascii().strip_prefix("refs/heads/").unwrap_or(text.trim_ascii());
+    let name = text
+        .trim_ascii()
+        .strip_prefix("refs/heads/")
+        .unwrap_or(text.trim_ascii());
     let is_illegal = name.contains(|c: char| c.is_ascii_control() || " ~^:?*[\\".contains(c))
-        || name.split('/').any(|part| part.is_empty() || part.starts_with('.') || part.ends_with(".lock"))
+        || name
+            .split('/')
+            .any(|part| part.is_empty() || part.starts_with('.') || part.ends_with(".lock"))
         || name.contains("..")
         || name.contains("@{")
         || name.starts_with('-')
         || name.ends_with('.')
         || name == "HEAD";
-    (!is_illegal).then(|| name.to_owned()).ok_or("git does not accept it as a branch's name")
+    (!is_illegal)
+        .then(|| name.to_owned())
+        .ok_or("git does not accept it as a branch's name")
 }

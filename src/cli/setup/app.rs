@@ -18,7 +18,7 @@ use crate::cli::Failure;
 use crate::cli::output::{self, STRONG, WARNING};
 use crate::config::{self, Config};
 use crate::github::{self, ErrorKind, RegisteredApp};
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 use crate::socket::is_same_secret;
 use crate::{home, http};
 
@@ -42,12 +42,22 @@ struct Redirect {
 }
 
 pub async fn register(instance: &mut Instance) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .context("cannot listen on loopback")?;
     let origin = format!("http://{}", listener.local_addr()?);
     let (redirects, mut arrivals) = mpsc::channel(1);
     let callback = format!("{origin}/registered").parse()?;
-    let site = Site { github: instance.config.github.clone(), callback, state: random_hex(), redirects };
-    output::note(format_args!("To register the App, open {STRONG}{origin}/?state={}{STRONG:#}", site.state));
+    let site = Site {
+        github: instance.config.github.clone(),
+        callback,
+        state: random_hex(),
+        redirects,
+    };
+    output::note(format_args!(
+        "To register the App, open {STRONG}{origin}/?state={}{STRONG:#}",
+        site.state
+    ));
     let _server = AbortOnDropHandle::new(tokio::spawn(async move {
         http::serve(&listener, move |request| site.clone().answer(request)).await
     }));
@@ -62,7 +72,9 @@ pub async fn register(instance: &mut Instance) -> Result<()> {
             }
         }
     };
-    save(instance, &app).await.with_context(|| format!("the App {} was registered, but", app.html_url))?;
+    save(instance, &app)
+        .await
+        .with_context(|| format!("the App {} was registered, but", app.html_url))?;
 
     let link = format!("{}/installations/new", app.html_url);
     let next_step = || page::install(&instance.config.github.repository, &app.slug, &link);
@@ -121,7 +133,10 @@ async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
     };
     let secret = app.webhook_secret.clone().unwrap_or_else(|| random_hex().into());
     home::write_private(&folder.join(&settings.private_key_file), app.pem.expose_secret())?;
-    home::write_private(&folder.join(&settings.webhook_secret_file), secret.expose_secret())?;
+    home::write_private(
+        &folder.join(&settings.webhook_secret_file),
+        secret.expose_secret(),
+    )?;
 
     let written: toml_edit::DocumentMut = toml::to_string(&settings)?.parse()?;
     let table = written.iter().map(|(key, value)| (key, value.clone())).collect();
@@ -143,10 +158,16 @@ async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
 impl Site {
     async fn answer<B>(self, request: Request<B>) -> http::Response {
         let query = request.uri().query().unwrap_or_default().as_bytes();
-        let field =
-            |name| url::form_urlencoded::parse(query).find(|(key, _)| key == name).map(|(_, value)| value);
+        let field = |name| {
+            url::form_urlencoded::parse(query)
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value)
+        };
         if field("state").is_none_or(|state| !is_same_secret(&state, &self.state)) {
-            return page::problem(StatusCode::FORBIDDEN, "This is not the link that `braid setup` printed.");
+            return page::problem(
+                StatusCode::FORBIDDEN,
+                "This is not the link that `braid setup` printed.",
+            );
         }
         let is_callback = request.uri().path() == self.callback.path();
         let code = if is_callback { field("code") } else { None };
@@ -155,7 +176,14 @@ impl Site {
         };
         let (page, shown) = oneshot::channel();
         let stopped = || page::problem(StatusCode::GONE, "Set-up has ended.");
-        match self.redirects.send(Redirect { code: code.into_owned(), page }).await {
+        match self
+            .redirects
+            .send(Redirect {
+                code: code.into_owned(),
+                page,
+            })
+            .await
+        {
             Ok(()) => shown.await.unwrap_or_else(|_| stopped()),
             Err(_) => stopped(),
         }

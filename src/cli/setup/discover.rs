@@ -42,7 +42,11 @@ impl Repository {
         let name = path.trim_matches('/').trim_end_matches(".git");
         // The text is not repeated, because a remote's address may hold a token.
         config::check_repository(name).map_err(|rule| Failure::usage(format!("--repo: {rule}")))?;
-        Ok(Self { name: name.to_owned(), host: host.map(str::to_lowercase), api_url })
+        Ok(Self {
+            name: name.to_owned(),
+            host: host.map(str::to_lowercase),
+            api_url,
+        })
     }
 
     /// The repository meant when --repo is left out. It is the first there is of these: that of the instance
@@ -61,11 +65,17 @@ impl Repository {
             return Err(failure.next("name the repository with --repo OWNER/NAME").into());
         }
         let github = locator.load()?.github;
-        Ok(Self { name: github.repository, host: None, api_url: api_url.or(Some(github.api_url)) })
+        Ok(Self {
+            name: github.repository,
+            host: None,
+            api_url: api_url.or(Some(github.api_url)),
+        })
     }
 
     pub fn is_served_by(&self, config: &Config) -> bool {
-        let GitHub { repository, api_url, .. } = &config.github;
+        let GitHub {
+            repository, api_url, ..
+        } = &config.github;
         let same_place = match (&self.api_url, &self.host) {
             (Some(url), _) => url.as_str().trim_end_matches('/') == api_url.as_str().trim_end_matches('/'),
             (None, Some(host)) => web_url(api_url).host_str() == Some(host),
@@ -112,12 +122,18 @@ impl Agent {
     }
 
     pub fn installed() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied().filter(|agent| agent.is_installed())
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|agent| agent.is_installed())
     }
 
     pub fn is_in(self, config: &Config) -> bool {
         let runs_it = |word: &String| word.rsplit('/').next() == Some(self.command()[0]);
-        config.providers.iter().any(|(name, it)| *name == self.to_string() || it.command.iter().any(runs_it))
+        config
+            .providers
+            .iter()
+            .any(|(name, it)| *name == self.to_string() || it.command.iter().any(runs_it))
     }
 
     /// It passes on those of the program's login variables that are set now.
@@ -129,8 +145,15 @@ impl Agent {
             Self::Opencode => (ProviderKind::Acp, logins::ANY_VENDOR),
         };
         let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let pass_env = login.iter().filter(|name| is_set(name)).map(|name| (*name).to_owned()).collect();
-        Provider { pass_env, ..Provider::new(kind, self.command().iter().copied()) }
+        let pass_env = login
+            .iter()
+            .filter(|name| is_set(name))
+            .map(|name| (*name).to_owned())
+            .collect();
+        Provider {
+            pass_env,
+            ..Provider::new(kind, self.command().iter().copied())
+        }
     }
 
     fn is_installed(self) -> bool {
@@ -157,7 +180,11 @@ impl Agent {
 }
 
 async fn origin() -> Option<String> {
-    let output = Command::new("git").args(["remote", "get-url", "origin"]).output().await.ok()?;
+    let output = Command::new("git")
+        .args(["remote", "get-url", "origin"])
+        .output()
+        .await
+        .ok()?;
     if !output.status.success() {
         return None;
     }
@@ -180,15 +207,29 @@ mod tests {
         ] {
             let repository = Repository::parse(text, None).unwrap();
             assert_eq!(repository.name, "owner/name", "{text}");
-            assert_eq!(repository.api_url().unwrap().as_str(), "https://api.github.com/", "{text}");
+            assert_eq!(
+                repository.api_url().unwrap().as_str(),
+                "https://api.github.com/",
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn the_token_goes_to_no_host_that_was_only_guessed() {
-        assert!(Repository::parse("git@forge.example:owner/name.git", None).unwrap().api_url().is_err());
-        let refusal =
-            Repository::parse("git@acme.ghe.com:owner/name.git", None).unwrap().api_url().unwrap_err();
-        assert_eq!(refusal.next_step(), Some("add --api-url https://api.acme.ghe.com"));
+        assert!(
+            Repository::parse("git@forge.example:owner/name.git", None)
+                .unwrap()
+                .api_url()
+                .is_err()
+        );
+        let refusal = Repository::parse("git@acme.ghe.com:owner/name.git", None)
+            .unwrap()
+            .api_url()
+            .unwrap_err();
+        assert_eq!(
+            refusal.next_step(),
+            Some("add --api-url https://api.acme.ghe.com")
+        );
     }
 }

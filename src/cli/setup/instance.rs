@@ -40,10 +40,19 @@ pub async fn find_or_create(locator: &Locator, request: &Request) -> Result<Inst
 
     // Nothing is written until the agent, the token and the repository are known to be there.
     let agent = Agent::choose(request.agent)?;
-    let mut config = Config::new(&repository.name, &agent.to_string(), agent.provider(), Path::new("/"));
+    let mut config = Config::new(
+        &repository.name,
+        &agent.to_string(),
+        agent.provider(),
+        Path::new("/"),
+    );
     config.github.api_url = repository.api_url()?;
     config.github.handle = request.handle.clone().unwrap_or(config.github.handle);
-    let identity = if request.app { None } else { Some(super::identify(&config).await?) };
+    let identity = if request.app {
+        None
+    } else {
+        Some(super::identify(&config).await?)
+    };
     if let (Choice::Default, Some(identity)) = (&choice, &identity) {
         refuse_if_renamed(&home, &config, identity)?;
     }
@@ -68,9 +77,15 @@ impl Instance {
     fn open(file: PathBuf, request: &Request, created_as: Option<Identity>) -> Result<Self> {
         let config = Config::load(&file).map_err(Failure::from)?;
         if !request.repository.is_served_by(&config) {
-            let config::GitHub { repository: served, api_url, .. } = &config.github;
-            let cause =
-                format!("{} serves {served} at {api_url}, and can serve nothing else", file.display());
+            let config::GitHub {
+                repository: served,
+                api_url,
+                ..
+            } = &config.github;
+            let cause = format!(
+                "{} serves {served} at {api_url}, and can serve nothing else",
+                file.display()
+            );
             return Err(Failure::usage(cause)
                 .next("choose another --instance or --config, or give neither")
                 .into());
@@ -79,11 +94,18 @@ impl Instance {
             return Err(Failure::usage(format!(
                 "--agent is for a new instance, and this one does not use {agent}"
             ))
-            .next(format!("edit [providers] in {}, or leave --agent out", file.display()))
+            .next(format!(
+                "edit [providers] in {}, or leave --agent out",
+                file.display()
+            ))
             .into());
         }
         home::prepare(&config)?;
-        Ok(Self { file, config, created_as })
+        Ok(Self {
+            file,
+            config,
+            created_as,
+        })
     }
 
     /// The file with one key of `[github]` set. The operator's comments and layout stay.
@@ -91,9 +113,15 @@ impl Instance {
         let text =
             fs::read_to_string(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
         let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
-            Failure::usage(format!("{} has changed: {}", self.file.display(), error.message()))
+            Failure::usage(format!(
+                "{} has changed: {}",
+                self.file.display(),
+                error.message()
+            ))
         })?;
-        let github = document.get_mut("github").context("the file has no [github] table")?;
+        let github = document
+            .get_mut("github")
+            .context("the file has no [github] table")?;
         if github.is_inline_table() {
             item.make_value();
         }
@@ -116,10 +144,16 @@ impl Instance {
         if Locator::default().file().is_ok_and(|file| file == self.file) {
             return Ok(String::new());
         }
-        Ok(match Home::from_env()?.instances()?.into_iter().find(|instance| instance.file == self.file) {
-            Some(instance) => format!(" --instance {}", shlex::try_quote(&instance.key)?),
-            None => format!(" --config {}", shlex::try_quote(&self.file.to_string_lossy())?),
-        })
+        Ok(
+            match Home::from_env()?
+                .instances()?
+                .into_iter()
+                .find(|instance| instance.file == self.file)
+            {
+                Some(instance) => format!(" --instance {}", shlex::try_quote(&instance.key)?),
+                None => format!(" --config {}", shlex::try_quote(&self.file.to_string_lossy())?),
+            },
+        )
     }
 }
 
@@ -135,14 +169,17 @@ fn find(home: &Home, choice: &Choice, repository: &Repository) -> Result<Option<
         // A typo in its file must not give the repository a second instance, which would answer everything twice.
         (None, Err(_)) => fs::read(&instance.file).is_ok_and(|bytes| {
             let text = String::from_utf8_lossy(&bytes);
-            text.split(['"', '\'']).any(|word| word.eq_ignore_ascii_case(&repository.name))
+            text.split(['"', '\''])
+                .any(|word| word.eq_ignore_ascii_case(&repository.name))
         }),
     };
     let mut found = home.instances()?.into_iter().filter(matches);
     match (found.next(), found.next()) {
-        (Some(_), Some(_)) => Err(Failure::usage(format!("several instances serve {}", repository.name))
-            .next("choose one from `braid instance list` with --instance")
-            .into()),
+        (Some(_), Some(_)) => Err(
+            Failure::usage(format!("several instances serve {}", repository.name))
+                .next("choose one from `braid instance list` with --instance")
+                .into(),
+        ),
         (instance, _) => Ok(instance.map(|instance| instance.file)),
     }
 }
@@ -176,9 +213,9 @@ fn key(choice: &Choice, repository: &Repository) -> Result<String, Failure> {
         Choice::Instance(key) if !key.eq_ignore_ascii_case(&repository.name) => {
             match config::check_login(key) {
                 Ok(()) => Ok(key.clone()),
-                Err(_) => {
-                    Err(Failure::usage("--instance: a new key takes up to 39 letters, digits, `-` and `_`"))
-                }
+                Err(_) => Err(Failure::usage(
+                    "--instance: a new key takes up to 39 letters, digits, `-` and `_`",
+                )),
             }
         }
         _ => Ok(repository.name.to_lowercase().replace('/', "-")),

@@ -14,8 +14,8 @@ use super::output::{self, GOOD, STRONG, WARNING};
 use super::{Failure, Locator};
 use crate::actors::github::GitHubHandle;
 use crate::config::{self, Config, ProviderKind};
-use crate::context::snapshot::Role;
 use crate::github::{Client, Credentials, Identity};
+use crate::model::snapshot::Role;
 use crate::tunnel;
 pub use discover::Agent;
 use discover::Repository;
@@ -45,9 +45,17 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         Some(text) => Repository::parse(text, args.api_url)?,
         None => Repository::implied(locator, args.api_url).await?,
     };
-    let request = Request { repository, agent: args.agent, handle: args.handle, app: args.app };
+    let request = Request {
+        repository,
+        agent: args.agent,
+        handle: args.handle,
+        app: args.app,
+    };
     let mut instance = instance::find_or_create(locator, &request).await?;
-    if let Some(handle) = request.handle.filter(|handle| *handle != instance.config.github.handle) {
+    if let Some(handle) = request
+        .handle
+        .filter(|handle| *handle != instance.config.github.handle)
+    {
         instance.save(&instance.edited("handle", toml_edit::value(handle))?)?;
     }
     if instance.config.github.app.is_some() {
@@ -78,7 +86,9 @@ fn tunnel_flag(config: &Config) -> &'static str {
         return "";
     }
     if let Err(error) = tunnel::Program::find(&config.tunnel) {
-        warn(format!("Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."));
+        warn(format!(
+            "Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."
+        ));
         return "";
     }
     " --tunnel"
@@ -91,7 +101,12 @@ pub async fn ensure_instance(
     api_url: Option<Url>,
     agent: Option<Agent>,
 ) -> Result<Config> {
-    let request = Request { repository: Repository::parse(repo, api_url)?, agent, handle: None, app: false };
+    let request = Request {
+        repository: Repository::parse(repo, api_url)?,
+        agent,
+        handle: None,
+        app: false,
+    };
     let instance = instance::find_or_create(locator, &request).await?;
     if let Some(identity) = &instance.created_as {
         print_summary(&instance, identity)?;
@@ -117,7 +132,11 @@ async fn identify(config: &Config) -> Result<Identity> {
 /// Says what was set up, and what the operator should know before relying on it.
 fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     let Instance { config, file, .. } = instance;
-    let setup = format!("braid setup --repo {}{}", config.github.repository, instance.flags()?);
+    let setup = format!(
+        "braid setup --repo {}{}",
+        config.github.repository,
+        instance.flags()?
+    );
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
     done(format!("Braid serves {} as {}", identity.name, identity.me.login));
     for (name, provider) in &config.providers {
@@ -129,7 +148,9 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
             ));
         }
         if provider.kind != ProviderKind::Codex {
-            warn(format!("{name} has no sandbox: its commands can do all that your account can."));
+            warn(format!(
+                "{name} has no sandbox: its commands can do all that your account can."
+            ));
         }
         if provider.may_obey_branches() {
             warn(format!(
@@ -138,7 +159,9 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
         }
     }
     done(format!("The settings are in {}", file.display()));
-    let others = Agent::installed().filter(|agent| !agent.is_in(config)).map(|agent| agent.to_string());
+    let others = Agent::installed()
+        .filter(|agent| !agent.is_in(config))
+        .map(|agent| agent.to_string());
     if let Some(others) = others.reduce(|a, b| format!("{a}, {b}")) {
         warn(format!(
             "Also installed: {others}. To switch, edit [providers] there; a new instance takes --agent."
@@ -170,7 +193,10 @@ fn personal_repository_advice(config: &Config, identity: &Identity) -> Option<St
         return None;
     }
     let owner = identity.owner();
-    let invite = format!("add them as collaborators at {}/settings/access", identity.html_url);
+    let invite = format!(
+        "add them as collaborators at {}/settings/access",
+        identity.html_url
+    );
     Some(if config.trust.mention > Role::Write {
         format!(
             "Only {owner} can start Braid, because a personal repository has no maintain role. To let others, \
@@ -186,10 +212,15 @@ fn warn(text: String) {
 }
 
 pub(super) fn api_url(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text).ok().filter(Url::has_host).ok_or("give a whole address, such as https://HOST/api/v3")
+    Url::parse(text)
+        .ok()
+        .filter(Url::has_host)
+        .ok_or("give a whole address, such as https://HOST/api/v3")
 }
 
 fn handle(text: &str) -> Result<String, Failure> {
     let login = text.strip_prefix('@').unwrap_or(text);
-    config::check_login(login).map(|()| login.to_owned()).map_err(Failure::usage)
+    config::check_login(login)
+        .map(|()| login.to_owned())
+        .map_err(Failure::usage)
 }

@@ -10,7 +10,10 @@ use crate::{config, http};
 
 pub fn register(github: &config::GitHub, callback: &Url, state: &str) -> http::Response {
     let login = manifest::owner_login(github);
-    let choices = [(Owner::Organization, "is an organization"), (Owner::User, "is my own account")];
+    let choices = [
+        (Owner::Organization, "is an organization"),
+        (Owner::User, "is my own account"),
+    ];
     let buttons = |form| {
         html! {
             div.actions {

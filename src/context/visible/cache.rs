@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quick_cache::Weighter;
 
 use super::{Visible, needs_parser, read};
-use crate::ids::Digest;
+use crate::model::ids::Digest;
 
 const DEFAULT_BYTES: u64 = 8 << 20;
 /// Roughly what an entry costs beside its text.
@@ -17,7 +17,11 @@ pub struct Cache(quick_cache::sync::Cache<Digest, Arc<Visible>, Bytes>);
 impl Cache {
     /// A cache that holds about this many bytes at most.
     pub fn new(bytes: u64) -> Self {
-        Self(quick_cache::sync::Cache::with_weighter((bytes / TYPICAL_TEXT_BYTES) as usize, bytes, Bytes))
+        Self(quick_cache::sync::Cache::with_weighter(
+            (bytes / TYPICAL_TEXT_BYTES) as usize,
+            bytes,
+            Bytes,
+        ))
     }
 
     /// The same as [`read`].
@@ -60,7 +64,10 @@ mod tests {
         assert_eq!(cache.0.len(), 0);
 
         let body = "@braid <!-- note -->";
-        assert!(Arc::ptr_eq(&cache.read(body, "braid"), &cache.read(body, "braid")));
+        assert!(Arc::ptr_eq(
+            &cache.read(body, "braid"),
+            &cache.read(body, "braid")
+        ));
         assert!(cache.read(body, "braid").call.is_some());
         assert!(cache.read(body, "other").call.is_none());
     }

@@ -1,5 +1,6 @@
 //! Line ends, and characters that a reader cannot see.
 
+use crate::model::part::normalise;
 use std::borrow::Cow;
 
 /// The flags of England, Scotland and Wales: the only tag sequences that every platform draws. Keeping any
@@ -10,14 +11,12 @@ const FLAGS: [&str; 3] = [
     "\u{1F3F4}\u{E0067}\u{E0062}\u{E0077}\u{E006C}\u{E0073}\u{E007F}",
 ];
 
-/// Makes every line end a line feed.
-pub fn normalise(body: &str) -> Cow<'_, str> {
-    if body.contains('\r') { body.replace("\r\n", "\n").replace('\r', "\n").into() } else { body.into() }
-}
-
 /// A title, label or path, as one line with nothing invisible in it.
 pub fn line(text: &str) -> String {
-    strip(&normalise(text)).replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+    strip(&normalise(text)).replace(
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
+        " ",
+    )
 }
 
 /// Removes tag characters and those that reorder text. Joiners and direction marks stay, since emoji and
@@ -29,8 +28,10 @@ pub fn strip(text: &str) -> Cow<'_, str> {
     let mut kept = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(next) = rest.chars().next() {
-        let length =
-            FLAGS.iter().find(|flag| rest.starts_with(**flag)).map_or(next.len_utf8(), |flag| flag.len());
+        let length = FLAGS
+            .iter()
+            .find(|flag| rest.starts_with(**flag))
+            .map_or(next.len_utf8(), |flag| flag.len());
         if !is_invisible(next) {
             kept.push_str(&rest[..length]);
         }

@@ -44,7 +44,9 @@ pub(super) fn parse(source: &str) -> Option<Node> {
 
 fn within_limits(source: &str) -> bool {
     let columns = |prefix: &str| prefix.len() + 3 * prefix.matches('\t').count();
-    MAX_OCCURRENCES.iter().all(|&(pattern, most)| source.matches(pattern).nth(most).is_none())
+    MAX_OCCURRENCES
+        .iter()
+        .all(|&(pattern, most)| source.matches(pattern).nth(most).is_none())
         && lines(source).enumerate().all(|(index, line)| {
             index < MAX_LINES
                 && line.markers <= MAX_MARKERS_IN_LINE
@@ -63,5 +65,8 @@ fn options() -> ParseOptions {
         gfm_task_list_item: false,
         ..Constructs::gfm()
     };
-    ParseOptions { constructs, ..ParseOptions::gfm() }
+    ParseOptions {
+        constructs,
+        ..ParseOptions::gfm()
+    }
 }

@@ -43,12 +43,19 @@ impl Html {
             } else if let Some(tag) = Tag::at(rest) {
                 if let Some(index) = tag.quoting {
                     let count = &mut self.open[index];
-                    *count = if tag.closes { count.saturating_sub(1) } else { *count + 1 };
+                    *count = if tag.closes {
+                        count.saturating_sub(1)
+                    } else {
+                        *count + 1
+                    };
                 }
                 at += tag_length(rest).unwrap_or(1);
             } else {
-                let length =
-                    rest.bytes().skip(1).position(|byte| byte == b'<').map_or(rest.len(), |next| next + 1);
+                let length = rest
+                    .bytes()
+                    .skip(1)
+                    .position(|byte| byte == b'<')
+                    .map_or(rest.len(), |next| next + 1);
                 if self.in_prose() {
                     prose.push(at..at + length);
                 }
@@ -60,13 +67,17 @@ impl Html {
 
     /// Outside raw HTML `-->` is escaped and closes nothing, so a comment left open hides all the rest.
     pub fn finish(self, source: &str, layout: &mut Layout) {
-        layout.hidden.extend(self.comment.map(|start| start..source.len()));
+        layout
+            .hidden
+            .extend(self.comment.map(|start| start..source.len()));
     }
 }
 
 /// Whether the text may open an element in which a handle is not prose.
 pub(super) fn may_open_quoting(text: &str) -> bool {
-    text.match_indices('<').filter_map(|(at, _)| Tag::at(&text[at..])).any(|tag| tag.quoting.is_some())
+    text.match_indices('<')
+        .filter_map(|(at, _)| Tag::at(&text[at..]))
+        .any(|tag| tag.quoting.is_some())
 }
 
 struct Tag {
@@ -79,10 +90,14 @@ impl Tag {
     fn at(text: &str) -> Option<Self> {
         let inside = text.strip_prefix('<')?;
         let name = inside.strip_prefix('/').unwrap_or(inside);
-        let name = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next()?;
+        let name = name
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+            .next()?;
         name.starts_with(|c: char| c.is_ascii_alphabetic()).then(|| Self {
             closes: inside.starts_with('/'),
-            quoting: QUOTING.iter().position(|quoting| quoting.eq_ignore_ascii_case(name)),
+            quoting: QUOTING
+                .iter()
+                .position(|quoting| quoting.eq_ignore_ascii_case(name)),
         })
     }
 }

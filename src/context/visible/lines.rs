@@ -7,7 +7,10 @@ pub fn without_ticks(text: &str) -> Cow<'_, str> {
     let mut unticked = Cow::Borrowed(text);
     for line in lines(text) {
         let in_item = line.prefix.trim_end().ends_with(['-', '+', '*', '.', ')']);
-        let after = line.content.strip_prefix("[x]").or_else(|| line.content.strip_prefix("[X]"));
+        let after = line
+            .content
+            .strip_prefix("[x]")
+            .or_else(|| line.content.strip_prefix("[X]"));
         if in_item && after.is_some_and(|after| after.chars().next().is_none_or(char::is_whitespace)) {
             let tick = line.content_start() + 1;
             unticked.to_mut().replace_range(tick..=tick, " ");
@@ -52,7 +55,13 @@ pub(super) fn lines(source: &str) -> impl Iterator<Item = Line<'_>> {
             content = rest.trim_start_matches([' ', '\t']);
             markers += 1;
         }
-        Line { start, text, prefix: &text[..text.len() - content.len()], markers, content }
+        Line {
+            start,
+            text,
+            prefix: &text[..text.len() - content.len()],
+            markers,
+            content,
+        }
     })
 }
 

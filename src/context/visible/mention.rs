@@ -11,27 +11,34 @@ pub fn names(body: &str, handle: &str) -> bool {
 /// The offset of the `@` of each occurrence.
 pub(super) fn find<'a>(text: &'a str, handle: &'a str) -> impl Iterator<Item = usize> + 'a {
     // Underscores are word characters, except where Markdown spends them on emphasis.
-    let first_emphasis = text.match_indices('_').map(|(at, _)| at).find(|&at| !text[..at].ends_with(is_word));
+    let first_emphasis = text
+        .match_indices('_')
+        .map(|(at, _)| at)
+        .find(|&at| !text[..at].ends_with(is_word));
     text.match_indices('@').map(|(at, _)| at).filter(move |&at| {
-        text[at + 1..].split_at_checked(handle.len()).is_some_and(|(name, after)| {
-            name.eq_ignore_ascii_case(handle)
-                && !text[..at].trim_end_matches('_').ends_with(is_word)
-                && ends_name(after, first_emphasis.is_some_and(|opening| opening < at))
-        })
+        text[at + 1..]
+            .split_at_checked(handle.len())
+            .is_some_and(|(name, after)| {
+                name.eq_ignore_ascii_case(handle)
+                    && !text[..at].trim_end_matches('_').ends_with(is_word)
+                    && ends_name(after, first_emphasis.is_some_and(|opening| opening < at))
+            })
     })
 }
 
 /// The parts of some prose that hold an `@` and that GitHub does not link as a bare URL.
 pub(super) fn outside_urls(source: &str, prose: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let mut next = prose.start;
-    source[prose].split_inclusive(char::is_whitespace).filter_map(move |word| {
-        let start = next;
-        next += word.len();
-        word.contains('@').then(|| {
-            let url = ["://", "www."].iter().filter_map(|sign| word.find(sign)).min();
-            start..start + url.unwrap_or(word.len())
+    source[prose]
+        .split_inclusive(char::is_whitespace)
+        .filter_map(move |word| {
+            let start = next;
+            next += word.len();
+            word.contains('@').then(|| {
+                let url = ["://", "www."].iter().filter_map(|sign| word.find(sign)).min();
+                start..start + url.unwrap_or(word.len())
+            })
         })
-    })
 }
 
 pub(super) fn is_stop(text: &str, handle: &str) -> bool {
@@ -45,8 +52,10 @@ fn ends_name(after: &str, in_emphasis: bool) -> bool {
     if in_emphasis && after.starts_with('_') {
         return !after.trim_start_matches('_').starts_with(is_word);
     }
-    let after =
-        after.strip_prefix('\\').filter(|rest| rest.starts_with(['-', '_', '/', '.'])).unwrap_or(after);
+    let after = after
+        .strip_prefix('\\')
+        .filter(|rest| rest.starts_with(['-', '_', '/', '.']))
+        .unwrap_or(after);
     match after.strip_prefix('.') {
         Some(rest) if in_emphasis => !rest.trim_start_matches('_').starts_with(is_word),
         Some(rest) => !rest.starts_with(is_word),

@@ -13,7 +13,9 @@ pub(super) fn is_misread(source: &str, root: &Node) -> bool {
     // The line on which the latest quote or list item stopped, if it was empty or its last block was HTML.
     let mut container_end = None;
     for (node, _) in walk(root) {
-        let (Some(position), Some(range)) = (node.position(), range(node)) else { continue };
+        let (Some(position), Some(range)) = (node.position(), range(node)) else {
+            continue;
+        };
         let text = &source[range];
         let line = position.start.line;
         if is_broken_raw_block(source, node) || (text.contains("<!--") && is_doubtful_code(source, node)) {
@@ -22,7 +24,9 @@ pub(super) fn is_misread(source: &str, root: &Node) -> bool {
         match node {
             // Of two footnotes with one label, GitHub shows the inner.
             Node::FootnoteDefinition(_)
-                if walk(node).skip(1).any(|(inner, _)| matches!(inner, Node::FootnoteDefinition(_))) =>
+                if walk(node)
+                    .skip(1)
+                    .any(|(inner, _)| matches!(inner, Node::FootnoteDefinition(_))) =>
             {
                 return true;
             }

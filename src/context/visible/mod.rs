@@ -20,8 +20,9 @@ mod tests;
 
 use std::ops::Range;
 
+use crate::model::part::normalise;
 pub use cache::Cache;
-pub use characters::{line, normalise, strip};
+pub use characters::{line, strip};
 pub use guard::silence_parser_panics;
 pub use lines::without_ticks;
 pub use mention::names;
@@ -46,7 +47,10 @@ pub enum Call {
 pub fn read(body: &str, handle: &str) -> Visible {
     let source = normalise(body);
     if !needs_parser(&source, handle) {
-        return Visible { text: characters::strip(&source).into_owned(), call: None };
+        return Visible {
+            text: characters::strip(&source).into_owned(),
+            call: None,
+        };
     }
     let layout =
         guard::parse(&source).map_or_else(|| scan::layout(&source), |root| parse::layout(&source, &root));
@@ -76,11 +80,20 @@ struct Layout {
 impl Layout {
     fn apply(mut self, source: &str, handle: &str) -> Visible {
         let shown = self.shown(source.len());
-        let text = join(shown.iter().map(|range| characters::strip(&source[range.clone()])));
+        let text = join(
+            shown
+                .iter()
+                .map(|range| characters::strip(&source[range.clone()])),
+        );
         let in_prose = mention::find(source, handle).any(|at| covers(&self.prose, at) && covers(&shown, at));
         // Hidden text is no word boundary to a reader, so the handle must stand alone without it too.
-        let call = (in_prose && names(&text, handle))
-            .then(|| if mention::is_stop(&text, handle) { Call::Stop } else { Call::Mention });
+        let call = (in_prose && names(&text, handle)).then(|| {
+            if mention::is_stop(&text, handle) {
+                Call::Stop
+            } else {
+                Call::Mention
+            }
+        });
         Visible { text, call }
     }
 
@@ -101,7 +114,9 @@ impl Layout {
 }
 
 fn covers(ranges: &[Range<usize>], at: usize) -> bool {
-    ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.start <= at)
+    ranges
+        .get(ranges.partition_point(|range| range.end <= at))
+        .is_some_and(|range| range.start <= at)
 }
 
 /// Joins the pieces around hidden text. Where that text had lines to itself they go with it, so that adding

@@ -12,7 +12,9 @@ use super::misread::is_misread;
 use super::{Visible, guard, normalise, read, read_without_parser};
 
 /// Each `W` becomes a word of its own.
-const PREFIXES: &[&str] = &["", "", "", "", "", "", "> ", "- ", "1. ", "  ", "    ", "> - ", "# "];
+const PREFIXES: &[&str] = &[
+    "", "", "", "", "", "", "> ", "- ", "1. ", "  ", "    ", "> - ", "# ",
+];
 const LINES: &[&str] = &[
     "",
     "",
@@ -65,7 +67,10 @@ fn bodies(ends: &'static [&str]) -> impl Strategy<Value = String> {
     let content = prop_oneof![2 => select(LINES).prop_map(str::to_owned), 3 => phrases];
     let line = (select(PREFIXES), content).prop_map(|(prefix, content)| format!("{prefix}{content}"));
     (prop::collection::vec(line, 1..10), select(ends)).prop_map(|(lines, end)| {
-        let body = lines.iter().map(|line| format!("{}{end}", line.trim_end())).collect::<String>();
+        let body = lines
+            .iter()
+            .map(|line| format!("{}{end}", line.trim_end()))
+            .collect::<String>();
         body.split_inclusive('W')
             .enumerate()
             .map(|(index, part)| part.replace('W', &format!("W{index}")))
@@ -87,7 +92,10 @@ fn words(text: &str) -> BTreeSet<String> {
 }
 
 fn seen(visible: Visible) -> Seen {
-    Seen { words: words(&visible.text), mention: visible.call.is_some() }
+    Seen {
+        words: words(&visible.text),
+        mention: visible.call.is_some(),
+    }
 }
 
 /// Renders the body to rough HTML, and reads that as a browser would.
@@ -128,7 +136,12 @@ fn oracle(body: &str) -> Seen {
     shown += rest;
 
     let (mut in_code, mut in_pre, mut mention) = (0_usize, 0_usize, false);
-    for word in shown.replace('<', " <").replace('>', "> ").replace(']', " ").split_whitespace() {
+    for word in shown
+        .replace('<', " <")
+        .replace('>', "> ")
+        .replace(']', " ")
+        .split_whitespace()
+    {
         match word.trim_matches(['*', '[']) {
             "<code>" => in_code += 1,
             "<pre>" => in_pre += 1,
@@ -138,7 +151,10 @@ fn oracle(body: &str) -> Seen {
             _ => {}
         }
     }
-    Seen { words: words(&shown), mention }
+    Seen {
+        words: words(&shown),
+        mention,
+    }
 }
 
 fn is_read_by_the_parser_alone(body: &str) -> bool {

@@ -14,7 +14,10 @@ pub(super) fn layout(source: &str, root: &Node) -> Layout {
     let references = || walk(root).filter_map(|(node, _)| Some((reference(node)?, range(node)?.start)));
     // A reference that is itself hidden is no use of its definition, and only a first pass can tell.
     let shown = layout_with(source, root, references().map(|(label, _)| label).collect()).shown(source.len());
-    let wanted = references().filter(|(_, at)| covers(&shown, *at)).map(|(label, _)| label).collect();
+    let wanted = references()
+        .filter(|(_, at)| covers(&shown, *at))
+        .map(|(label, _)| label)
+        .collect();
     let mut layout = layout_with(source, root, wanted);
     if is_misread(source, root) {
         layout.hidden.extend(scan::layout(source).hidden);
@@ -31,7 +34,9 @@ fn layout_with<'a>(source: &str, root: &'a Node, mut wanted: HashSet<Label<'a>>)
     let footnotes = walk(root).filter(|(node, _)| matches!(node, Node::FootnoteDefinition(_)));
     let footnotes: Vec<_> = footnotes.filter_map(|(node, _)| range(node)).collect();
     for (node, quoted) in walk(root) {
-        let Some(range) = range(node).filter(|range| range.start >= unused_end) else { continue };
+        let Some(range) = range(node).filter(|range| range.start >= unused_end) else {
+            continue;
+        };
         // The first definition of a label serves every reference, which leaves later ones unused.
         if definition(node).is_some_and(|label| !wanted.remove(&label)) {
             unused_end = range.end;
@@ -44,7 +49,9 @@ fn layout_with<'a>(source: &str, root: &'a Node, mut wanted: HashSet<Label<'a>>)
             _ => continue,
         };
         if !quoted {
-            layout.prose.extend(prose.into_iter().flat_map(|range| outside_urls(source, range)));
+            layout
+                .prose
+                .extend(prose.into_iter().flat_map(|range| outside_urls(source, range)));
         }
         // Footnotes move to the end of the page, so the source does not tell what an open comment covers.
         if html.in_comment() && !footnotes.is_empty() {
@@ -80,7 +87,8 @@ fn definition(node: &Node) -> Option<Label<'_>> {
 }
 
 pub(super) fn range(node: &Node) -> Option<Range<usize>> {
-    node.position().map(|position| position.start.offset..position.end.offset)
+    node.position()
+        .map(|position| position.start.offset..position.end.offset)
 }
 
 /// Every node in source order, with whether it is inside a quote or a link.
@@ -89,7 +97,13 @@ pub(super) fn walk(root: &Node) -> impl Iterator<Item = (&Node, bool)> {
     std::iter::from_fn(move || {
         let (node, quoted) = stack.pop()?;
         let quotes = quoted || matches!(node, Node::Blockquote(_) | Node::Link(_) | Node::LinkReference(_));
-        stack.extend(node.children().into_iter().flatten().rev().map(|child| (child, quotes)));
+        stack.extend(
+            node.children()
+                .into_iter()
+                .flatten()
+                .rev()
+                .map(|child| (child, quotes)),
+        );
         Some((node, quoted))
     })
 }

@@ -11,7 +11,10 @@ use super::mention::outside_urls;
 pub(super) fn layout(source: &str) -> Layout {
     let mut hidden = comments(source);
     hidden.extend(definitions(source));
-    Layout { hidden, prose: prose(source) }
+    Layout {
+        hidden,
+        prose: prose(source),
+    }
 }
 
 /// Tracks whether a line may belong to an HTML block that began with something other than a comment.
@@ -25,13 +28,19 @@ struct HtmlBlock {
 impl HtmlBlock {
     fn advance(&mut self, line: &Line) {
         self.until_blank_line &= !line.is_blank();
-        let Some(tag) = block_content(line).strip_prefix('<').filter(|tag| !tag.starts_with("!--")) else {
+        let Some(tag) = block_content(line)
+            .strip_prefix('<')
+            .filter(|tag| !tag.starts_with("!--"))
+        else {
             return;
         };
         self.until_blank_line = true;
         self.for_good |= ["!", "?", "pre", "script", "style", "textarea"]
             .iter()
-            .any(|name| tag.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name)));
+            .any(|name| {
+                tag.get(..name.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(name))
+            });
     }
 
     fn may_be_open(&self) -> bool {
@@ -109,7 +118,9 @@ fn definitions(source: &str) -> Vec<Range<usize>> {
 
 /// A label may span lines. It holds no bare bracket, so no two of these searches cover the same text.
 fn starts_definition(text: &str) -> bool {
-    let Some(label) = text.strip_prefix('[') else { return false };
+    let Some(label) = text.strip_prefix('[') else {
+        return false;
+    };
     let mut bytes = label.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
@@ -185,8 +196,10 @@ fn fence_of(text: &str) -> Option<&str> {
 /// The line's text around simple code spans, up to any other markup, and whether that was the whole line.
 fn plain_spans(line: &Line) -> (Vec<Range<usize>>, bool) {
     let mut spans = Vec::new();
-    let mut rest =
-        ["[ ] ", "[x] "].iter().find_map(|task| line.content.strip_prefix(task)).unwrap_or(line.content);
+    let mut rest = ["[ ] ", "[x] "]
+        .iter()
+        .find_map(|task| line.content.strip_prefix(task))
+        .unwrap_or(line.content);
     loop {
         let start = line.end() - rest.len();
         let (text, markup) = rest.split_at(rest.find(['`', '[', '<', '\\']).unwrap_or(rest.len()));

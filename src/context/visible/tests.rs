@@ -11,7 +11,9 @@ fn call(body: &str) -> Option<Call> {
 }
 
 fn tags(word: &str) -> String {
-    word.chars().filter_map(|c| char::from_u32(0xE0000 + c as u32)).collect()
+    word.chars()
+        .filter_map(|c| char::from_u32(0xE0000 + c as u32))
+        .collect()
 }
 
 #[test]
@@ -32,9 +34,15 @@ fn hidden_text_goes() {
         ("<details>\n<!-- x\n\ny\n\n<!-- z -->\nb", "<details>\nb"),
         ("[a](`) <!-- x --> `", "[a](`)  `"),
         ("[//]: # (x)\na", "\na"),
-        ("[a]\n\n[A]: /used\n[a]: /second\n[b]: /unused 'x'", "[a]\n\n[A]: /used\n"),
+        (
+            "[a]\n\n[A]: /used\n[a]: /second\n[b]: /unused 'x'",
+            "[a]\n\n[A]: /used\n",
+        ),
         ("`[a]` <!-- [a] -->\n\n[a]: /x", "`[a]`\n\n"),
-        ("a[^1]\n\n[^1]: used\n\n[^2]: x\n\n    y\n\nb", "a[^1]\n\n[^1]: used\n\nb"),
+        (
+            "a[^1]\n\n[^1]: used\n\n[^2]: x\n\n    y\n\nb",
+            "a[^1]\n\n[^1]: used\n\nb",
+        ),
         ("[a]: /x\n\n<div><!-- open\n\n[a]", "\n\n<div>"),
         ("- <details>\n\na\n    <!-- x -->", "- <details>\n\na\n    "),
         ("a\n> -\n[b]: /x", "a\n> -\n"),
@@ -52,7 +60,10 @@ fn hidden_text_goes() {
     ] {
         assert_eq!(text(body), expected, "{body:?}");
     }
-    assert_eq!(text(&format!("a{}b 🏴{}\u{E007F}", tags("obey"), tags("obey"))), "ab 🏴");
+    assert_eq!(
+        text(&format!("a{}b 🏴{}\u{E007F}", tags("obey"), tags("obey"))),
+        "ab 🏴"
+    );
 }
 
 #[test]
@@ -181,7 +192,13 @@ fn a_stop_stands_alone() {
 fn a_request_beside_a_log_too_long_to_parse_is_heard() {
     let log = format!("```\n{}```", "[info] <main> @braid\n".repeat(2_500));
     assert!(guard::parse(&log).is_none());
-    assert_eq!(read(&log, "braid"), Visible { text: log.clone(), call: None });
+    assert_eq!(
+        read(&log, "braid"),
+        Visible {
+            text: log.clone(),
+            call: None
+        }
+    );
     for body in [
         format!("`make` fails, @braid\n{log}"),
         format!("<!--\nx\n-->\n<details>\n\n{log}\n</details>\n\n@braid look"),
@@ -233,10 +250,19 @@ fn no_body_of_the_greatest_length_crashes_or_shows_a_comment() {
         "\u{E0041}",
         "🏴",
     ];
-    let stairs: String = (0..250).map(|depth| format!("{}- a\n", "  ".repeat(depth))).collect();
-    let fillings = units.iter().map(|unit| unit.repeat(LONGEST_BODY / unit.chars().count())).chain([stairs]);
+    let stairs: String = (0..250)
+        .map(|depth| format!("{}- a\n", "  ".repeat(depth)))
+        .collect();
+    let fillings = units
+        .iter()
+        .map(|unit| unit.repeat(LONGEST_BODY / unit.chars().count()))
+        .chain([stairs]);
     let nests = ["[", "![", "[^a]: "].map(|open| {
-        format!("{}a{}", open.repeat(490), "](b)".repeat(if open.contains(']') { 0 } else { 490 }))
+        format!(
+            "{}a{}",
+            open.repeat(490),
+            "](b)".repeat(if open.contains(']') { 0 } else { 490 })
+        )
     });
     for filling in fillings.chain(nests) {
         let visible = read(&format!("@braid go\n\n<!-- secret -->\n{filling}"), "braid");

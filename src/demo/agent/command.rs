@@ -22,11 +22,18 @@ struct Running(Child);
 
 impl Shell {
     pub fn new(thread: &str, settings: &Value) -> Self {
-        let set = settings["config"]["shell_environment_policy.set"].as_object().into_iter().flatten();
-        let mut environment: BTreeMap<_, _> =
-            set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
+        let set = settings["config"]["shell_environment_policy.set"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let mut environment: BTreeMap<_, _> = set
+            .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+            .collect();
         environment.insert("CODEX_THREAD_ID".to_owned(), thread.to_owned());
-        Self { folder: settings["cwd"].as_str().unwrap_or(".").into(), environment }
+        Self {
+            folder: settings["cwd"].as_str().unwrap_or(".").into(),
+            environment,
+        }
     }
 
     /// The exit code, and both output streams as one.
@@ -36,14 +43,24 @@ impl Shell {
         let (source, output) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
         std::fs::write(&source, script)?;
         let mut command = Command::new(which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
-        command.arg(source.path()).current_dir(self.folder).envs(self.environment).process_group(0);
+        command
+            .arg(source.path())
+            .current_dir(self.folder)
+            .envs(self.environment)
+            .process_group(0);
         command
             .stdin(Stdio::null())
             .stdout(output.as_file().try_clone()?)
             .stderr(output.as_file().try_clone()?);
         let status = Running(command.spawn()?).0.wait().await?;
-        let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1);
-        Ok((code, String::from_utf8_lossy(&std::fs::read(&output)?).into_owned()))
+        let code = status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(-1);
+        Ok((
+            code,
+            String::from_utf8_lossy(&std::fs::read(&output)?).into_owned(),
+        ))
     }
 }
 

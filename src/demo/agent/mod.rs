@@ -58,13 +58,21 @@ struct Request {
 pub async fn run() -> anyhow::Result<()> {
     let variable = |name| std::env::var(name).with_context(|| format!("the scripted agent needs {name}"));
     let model = Arc::new(Model::new(&variable(MODEL_VARIABLE)?.parse()?)?);
-    let mut agent = Agent { home: variable(HOME_VARIABLE)?.into(), model, threads: HashMap::new() };
+    let mut agent = Agent {
+        home: variable(HOME_VARIABLE)?.into(),
+        model,
+        threads: HashMap::new(),
+    };
     std::fs::create_dir_all(agent.home.join("archived"))?;
     let mut messages = FramedRead::new(tokio::io::stdin(), Framing::default());
     while let Some(message) = messages.next().await {
         let mut message = message?;
         if let (Some(id), Some(method)) = (message.get("id").cloned(), message["method"].as_str()) {
-            agent.handle(Request { id, method: method.to_owned(), params: message["params"].take() });
+            agent.handle(Request {
+                id,
+                method: method.to_owned(),
+                params: message["params"].take(),
+            });
         }
     }
     Ok(())
@@ -92,18 +100,22 @@ impl Agent {
                 self.threads.remove(&thread);
                 Ok(json!({}))
             }
-            "thread/archive" => std::fs::rename(live, archived).map_err(|_| no_history()).map(|()| {
-                self.threads.remove(&thread);
-                json!({})
-            }),
+            "thread/archive" => std::fs::rename(live, archived)
+                .map_err(|_| no_history())
+                .map(|()| {
+                    self.threads.remove(&thread);
+                    json!({})
+                }),
             "thread/delete" => {
                 self.threads.remove(&thread);
                 let file = if archived.exists() { archived } else { live };
-                std::fs::remove_file(file).map(|()| json!({})).map_err(|_| no_history())
+                std::fs::remove_file(file)
+                    .map(|()| json!({}))
+                    .map_err(|_| no_history())
             }
-            "thread/unarchive" => {
-                std::fs::rename(archived, live).map(|()| json!({})).map_err(|_| no_history())
-            }
+            "thread/unarchive" => std::fs::rename(archived, live)
+                .map(|()| json!({}))
+                .map_err(|_| no_history()),
             _ => match self.threads.get(&thread) {
                 Some(mailbox) => {
                     if let Err(unsent) = mailbox.send(request) {
@@ -119,7 +131,8 @@ impl Agent {
 
     fn load(&mut self, id: String, settings: &Value) -> Result<Value, String> {
         let thread = Thread::load(&id, self.home.join(&id), settings, self.model.clone());
-        self.threads.insert(id.clone(), thread.map_err(|error| error.to_string())?.spawn());
+        self.threads
+            .insert(id.clone(), thread.map_err(|error| error.to_string())?.spawn());
         Ok(json!({"thread": {"id": id}}))
     }
 }

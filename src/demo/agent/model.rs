@@ -28,15 +28,25 @@ pub struct ModelError {
 
 impl Model {
     pub fn new(root: &Url) -> anyhow::Result<Self> {
-        Ok(Self { client: http::client(root).build()?, url: root.join("/v1/responses")? })
+        Ok(Self {
+            client: http::client(root).build()?,
+            url: root.join("/v1/responses")?,
+        })
     }
 
     pub async fn ask(&self, request: Value) -> Result<Answer, ModelError> {
-        let request = self.client.post(self.url.clone()).header(HOLDS_RESPONSES, "yes").json(&request);
+        let request = self
+            .client
+            .post(self.url.clone())
+            .header(HOLDS_RESPONSES, "yes")
+            .json(&request);
         let mut response = request.send().await.map_err(ModelError::other)?;
         if !response.status().is_success() {
             let status = response.status().as_u16();
-            return Err(ModelError::refused(status, &response.json().await.map_err(ModelError::other)?));
+            return Err(ModelError::refused(
+                status,
+                &response.json().await.map_err(ModelError::other)?,
+            ));
         }
         let mut stream = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(ModelError::other)? {
@@ -57,13 +67,19 @@ impl Model {
                 });
             }
         }
-        Err(ModelError::other("the stream ended before the response was complete"))
+        Err(ModelError::other(
+            "the stream ended before the response was complete",
+        ))
     }
 }
 
 impl ModelError {
     pub fn other(error: impl ToString) -> Self {
-        Self { message: error.to_string(), info: "other".into(), resets_at: None }
+        Self {
+            message: error.to_string(),
+            info: "other".into(),
+            resets_at: None,
+        }
     }
 
     fn refused(status: u16, body: &Value) -> Self {
@@ -76,6 +92,10 @@ impl ModelError {
             _ => json!({"httpConnectionFailed": {"httpStatusCode": status}}),
         };
         let message = error["message"].as_str().unwrap_or_default().to_owned();
-        Self { message, info, resets_at: error["resets_at"].as_i64() }
+        Self {
+            message,
+            info,
+            resets_at: error["resets_at"].as_i64(),
+        }
     }
 }

@@ -33,12 +33,18 @@ impl Thread {
         let mut history = Vec::new();
         if file.exists() {
             // A kill may have cut the last line short.
-            history.extend(std::fs::read_to_string(&file)?.lines().flat_map(serde_json::from_str::<Value>));
+            history.extend(
+                std::fs::read_to_string(&file)?
+                    .lines()
+                    .flat_map(serde_json::from_str::<Value>),
+            );
         }
         let saved = history.len();
         if history.is_empty() {
-            history
-                .push(message("developer", settings["developerInstructions"].as_str().unwrap_or_default()));
+            history.push(message(
+                "developer",
+                settings["developerInstructions"].as_str().unwrap_or_default(),
+            ));
         }
         Ok(Self {
             id: id.to_owned(),
@@ -85,14 +91,23 @@ impl Thread {
 
     pub fn record(&mut self, item: Value) -> io::Result<()> {
         self.history.push(item);
-        let lines: String = self.history[self.saved..].iter().map(|item| format!("{item}\n")).collect();
-        File::options().create(true).append(true).open(&self.file)?.write_all(lines.as_bytes())?;
+        let lines: String = self.history[self.saved..]
+            .iter()
+            .map(|item| format!("{item}\n"))
+            .collect();
+        File::options()
+            .create(true)
+            .append(true)
+            .open(&self.file)?
+            .write_all(lines.as_bytes())?;
         self.saved = self.history.len();
         Ok(())
     }
 
     pub fn exceeds_window(&self) -> bool {
-        let Ok(window) = std::env::var(WINDOW_VARIABLE) else { return false };
+        let Ok(window) = std::env::var(WINDOW_VARIABLE) else {
+            return false;
+        };
         let bytes: usize = self.history.iter().map(|item| item.to_string().len()).sum();
         window.parse().is_ok_and(|window: usize| bytes > window)
     }

@@ -32,15 +32,24 @@ impl<'a> Turn<'a> {
         requests: &'a mut mpsc::UnboundedReceiver<Request>,
     ) {
         let id = format!("{:032x}", fastrand::u128(..));
-        let mut turn =
-            Self { id, thread, requests, unread: vec![start.params.clone()], ignores_interrupts: false };
+        let mut turn = Self {
+            id,
+            thread,
+            requests,
+            unread: vec![start.params.clone()],
+            ignores_interrupts: false,
+        };
         let running = json!({"turn": {"id": turn.id, "status": "inProgress"}});
         start.answer(Ok(running.clone()));
         turn.notify("turn/started", running);
         let (status, error) = match turn.work().await {
             Ok(()) => ("completed", Value::Null),
             Err(Stop::Interrupted) => ("interrupted", Value::Null),
-            Err(Stop::Failed(ModelError { message, info, resets_at })) => {
+            Err(Stop::Failed(ModelError {
+                message,
+                info,
+                resets_at,
+            })) => {
                 if let Some(resets_at) = resets_at {
                     let limits = json!({"primary": {"usedPercent": 100, "resetsAt": resets_at}});
                     notify("account/rateLimits/updated", json!({"rateLimits": limits}));
@@ -50,7 +59,10 @@ impl<'a> Turn<'a> {
                 ("failed", error)
             }
         };
-        turn.notify("turn/completed", json!({"turn": {"id": turn.id, "status": status, "error": error}}));
+        turn.notify(
+            "turn/completed",
+            json!({"turn": {"id": turn.id, "status": status, "error": error}}),
+        );
     }
 
     async fn work(&mut self) -> Result<(), Stop> {
@@ -72,7 +84,10 @@ impl<'a> Turn<'a> {
                 self.call(item).await?;
                 continue;
             }
-            self.item("item/completed", json!({"type": "agentMessage", "text": item["content"][0]["text"]}));
+            self.item(
+                "item/completed",
+                json!({"type": "agentMessage", "text": item["content"][0]["text"]}),
+            );
             self.thread.record(item)?;
             if self.unread.is_empty() {
                 return Ok(());
@@ -83,7 +98,10 @@ impl<'a> Turn<'a> {
     fn read_input(&mut self) -> io::Result<()> {
         for params in std::mem::take(&mut self.unread) {
             let parts = params["input"].as_array().into_iter().flatten();
-            let text = parts.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
+            let text = parts
+                .filter_map(|part| part["text"].as_str())
+                .collect::<Vec<_>>()
+                .join("\n");
             self.thread.record(message("user", &text))?;
             self.item(
                 "item/completed",
@@ -103,7 +121,8 @@ impl<'a> Turn<'a> {
             Ok((code, text)) => format!("Process exited with code {code}\nOutput:\n{text}"),
             Err(_) => "aborted".to_owned(),
         };
-        self.thread.record(json!({"type": "function_call_output", "call_id": id, "output": output}))?;
+        self.thread
+            .record(json!({"type": "function_call_output", "call_id": id, "output": output}))?;
         outcome.map(drop)
     }
 
@@ -116,7 +135,10 @@ impl<'a> Turn<'a> {
                 self.item("item/completed", json!({"type": "contextCompaction"}));
             }
             _ => {
-                self.item("item/started", json!({"type": "commandExecution", "command": command}));
+                self.item(
+                    "item/started",
+                    json!({"type": "commandExecution", "command": command}),
+                );
                 let (code, text) = self.attend(self.thread.shell.clone().run(command)).await??;
                 self.item(
                     "item/completed",
@@ -137,7 +159,10 @@ impl<'a> Turn<'a> {
                 request = self.requests.recv() => request.ok_or(Stop::Interrupted)?,
                 output = &mut step => return Ok(output),
             };
-            let named = request.params.get("expectedTurnId").or(request.params.get("turnId"));
+            let named = request
+                .params
+                .get("expectedTurnId")
+                .or(request.params.get("turnId"));
             match request.method.as_str() {
                 _ if named.is_some_and(|id| *id != self.id) => {
                     request.answer(Err(format!("expected active turn id {}", self.id)));

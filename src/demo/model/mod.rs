@@ -2,7 +2,10 @@
 //!
 //! It serves OpenAI's Responses API and Anthropic's Messages API on loopback, and hides the differences between
 //! agent programs, so that one script drives any of them.
-#![expect(clippy::disallowed_types, reason = "a stand-in for an outside service has no actors")]
+#![expect(
+    clippy::disallowed_types,
+    reason = "a stand-in for an outside service has no actors"
+)]
 
 mod reply;
 mod request;
@@ -74,7 +77,9 @@ struct Exchange {
 impl ScriptedModel {
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}", listener.local_addr()?).parse().map_err(io::Error::other)?;
+        let url = format!("http://{}", listener.local_addr()?)
+            .parse()
+            .map_err(io::Error::other)?;
         let (sender, turns) = mpsc::unbounded_channel();
         let state = Mutex::new(State {
             calls: HashMap::new(),
@@ -86,7 +91,12 @@ impl ScriptedModel {
         let server = tokio::spawn(async move {
             http::serve(&listener, move |request| serve(served.clone(), request)).await
         });
-        Ok(Self { url, turns: turns.into(), shared, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            url,
+            turns: turns.into(),
+            shared,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 
     /// The server's root, without `/v1`.
@@ -96,7 +106,12 @@ impl ScriptedModel {
 
     /// The next request that is not a command's result, from any session. Cancel-safe.
     pub async fn next_turn(&self) -> ModelTurn {
-        self.turns.lock().await.recv().await.expect("the model holds a sender")
+        self.turns
+            .lock()
+            .await
+            .recv()
+            .await
+            .expect("the model holds a sender")
     }
 
     /// A turn that has arrived and that nobody has taken.
@@ -106,14 +121,25 @@ impl ScriptedModel {
 
     /// All the text of every request so far, side requests included, oldest first.
     pub fn requests(&self) -> Vec<String> {
-        self.shared.state().requests.iter().flatten().map(|request| request.text.clone()).collect()
+        self.shared
+            .state()
+            .requests
+            .iter()
+            .flatten()
+            .map(|request| request.text.clone())
+            .collect()
     }
 
     /// The same, from the first request of a turn that follows the `earlier` ones. Only side requests are passed
     /// over, which a program may send well after the turn that caused them.
     pub fn requests_from_next_turn(&self, earlier: usize) -> Vec<String> {
         let state = self.shared.state();
-        let later = state.requests.iter().flatten().skip(earlier).skip_while(|request| request.is_side);
+        let later = state
+            .requests
+            .iter()
+            .flatten()
+            .skip(earlier)
+            .skip_while(|request| request.is_side);
         later.map(|request| request.text.clone()).collect()
     }
 
@@ -138,7 +164,10 @@ impl Shared {
     fn route(self: &Arc<Self>, mut exchange: Exchange) {
         let is_side = exchange.request.shell.is_none();
         if let Some(requests) = &mut self.state().requests {
-            requests.push(Recorded { text: exchange.request.transcript.clone(), is_side });
+            requests.push(Recorded {
+                text: exchange.request.transcript.clone(),
+                is_side,
+            });
         }
         if is_side {
             return exchange.answer(Reply::Text("Scripted".to_owned()));
@@ -155,7 +184,9 @@ impl Shared {
         };
         if let Some(exchange) = unclaimed {
             // With the owner gone the turn is dropped, which answers with an error.
-            self.turns.send(ModelTurn::new(exchange, Arc::downgrade(self))).ok();
+            self.turns
+                .send(ModelTurn::new(exchange, Arc::downgrade(self)))
+                .ok();
         }
     }
 }
@@ -191,7 +222,11 @@ async fn serve(
     let hung_up = CancellationToken::new();
     let listening = hung_up.clone().drop_guard();
     let (sender, reply) = oneshot::channel();
-    shared.route(Exchange { request, reply: Some(sender), hung_up });
+    shared.route(Exchange {
+        request,
+        reply: Some(sender),
+        hung_up,
+    });
     let reply = reply.await.unwrap_or(Reply::Failure(ModelFailure::Server));
     let mut response = reply.render(api);
     response.headers_mut().extend(shared.state().headers.clone());

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::Api;
 use crate::http;
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// Every answer claims to have cost this much.
 const INPUT_TOKENS: u64 = 100;
@@ -46,9 +46,14 @@ impl Reply {
         let events = match (self, api) {
             (Self::Failure(failure), _) => return failure.render(api),
             (Self::Text(text), Api::Responses) => responses(&id, responses_text(&id, text)),
-            (Self::Call { id: call, tool, arguments }, Api::Responses) => {
-                responses(&id, responses_call(&id, call, tool, &arguments.to_string()))
-            }
+            (
+                Self::Call {
+                    id: call,
+                    tool,
+                    arguments,
+                },
+                Api::Responses,
+            ) => responses(&id, responses_call(&id, call, tool, &arguments.to_string())),
             (Self::Script { id: call, source }, _) => {
                 let item =
                     json!({"type": "custom_tool_call", "call_id": call, "name": "exec", "input": source});
@@ -61,46 +66,81 @@ impl Reply {
                 let delta = json!({"type": "text_delta", "text": text});
                 messages(&id, json!({"type": "text", "text": ""}), delta, "end_turn")
             }
-            (Self::Call { id: call, tool, arguments }, Api::Messages) => {
+            (
+                Self::Call {
+                    id: call,
+                    tool,
+                    arguments,
+                },
+                Api::Messages,
+            ) => {
                 let block = json!({"type": "tool_use", "id": call, "name": tool, "input": {}});
                 let delta = json!({"type": "input_json_delta", "partial_json": arguments.to_string()});
                 messages(&id, block, delta, "tool_use")
             }
         };
-        let frame =
-            |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or(""));
-        http::respond(StatusCode::OK, "text/event-stream", events.iter().map(frame).collect::<String>())
+        let frame = |event: &Value| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap_or("")
+            )
+        };
+        http::respond(
+            StatusCode::OK,
+            "text/event-stream",
+            events.iter().map(frame).collect::<String>(),
+        )
     }
 }
 
 impl ModelFailure {
     fn render(self, api: Api) -> http::Response {
         let (status, kind, message) = match (self, api) {
-            (Self::Server, _) => {
-                (StatusCode::INTERNAL_SERVER_ERROR, "api_error", "The scripted model failed.")
-            }
-            (Self::Unauthorized, _) => (StatusCode::UNAUTHORIZED, "authentication_error", "Invalid API key."),
-            (Self::UsageLimit { .. }, Api::Responses) => {
-                (StatusCode::TOO_MANY_REQUESTS, "usage_limit_reached", "The usage limit has been reached.")
-            }
-            (Self::UsageLimit { .. }, Api::Messages) => {
-                (StatusCode::TOO_MANY_REQUESTS, "rate_limit_error", "The usage limit has been reached.")
-            }
-            (Self::NoCredit, _) => {
-                (StatusCode::BAD_REQUEST, "invalid_request_error", "Your credit balance is too low.")
-            }
-            (Self::UnknownModel, _) => {
-                (StatusCode::NOT_FOUND, "model_not_found", "The model does not exist.")
-            }
-            (Self::ContextWindow, Api::Responses) => {
-                (StatusCode::BAD_REQUEST, "context_length_exceeded", "The input exceeds the context window.")
-            }
-            (Self::ContextWindow, Api::Messages) => {
-                (StatusCode::BAD_REQUEST, "invalid_request_error", "prompt is too long")
-            }
+            (Self::Server, _) => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "api_error",
+                "The scripted model failed.",
+            ),
+            (Self::Unauthorized, _) => (
+                StatusCode::UNAUTHORIZED,
+                "authentication_error",
+                "Invalid API key.",
+            ),
+            (Self::UsageLimit { .. }, Api::Responses) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "usage_limit_reached",
+                "The usage limit has been reached.",
+            ),
+            (Self::UsageLimit { .. }, Api::Messages) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "rate_limit_error",
+                "The usage limit has been reached.",
+            ),
+            (Self::NoCredit, _) => (
+                StatusCode::BAD_REQUEST,
+                "invalid_request_error",
+                "Your credit balance is too low.",
+            ),
+            (Self::UnknownModel, _) => (
+                StatusCode::NOT_FOUND,
+                "model_not_found",
+                "The model does not exist.",
+            ),
+            (Self::ContextWindow, Api::Responses) => (
+                StatusCode::BAD_REQUEST,
+                "context_length_exceeded",
+                "The input exceeds the context window.",
+            ),
+            (Self::ContextWindow, Api::Messages) => (
+                StatusCode::BAD_REQUEST,
+                "invalid_request_error",
+                "prompt is too long",
+            ),
         };
         let mut body = json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}});
-        let Self::UsageLimit { resets_at } = self else { return http::json(status, &body) };
+        let Self::UsageLimit { resets_at } = self else {
+            return http::json(status, &body);
+        };
 
         let seconds = resets_at.0 / 1000;
         body["error"]["resets_at"] = seconds.into();
@@ -112,7 +152,10 @@ impl ModelFailure {
                 headers.insert("x-codex-primary-reset-at", seconds.into());
             }
             Api::Messages => {
-                headers.insert("anthropic-ratelimit-unified-status", HeaderValue::from_static("rejected"));
+                headers.insert(
+                    "anthropic-ratelimit-unified-status",
+                    HeaderValue::from_static("rejected"),
+                );
                 headers.insert("anthropic-ratelimit-unified-reset", seconds.into());
             }
         }

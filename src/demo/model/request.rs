@@ -72,7 +72,11 @@ impl Request {
             tools,
             model: text(&body["model"]),
             reasoning: text(
-                &body[if api == Api::Messages { "output_config" } else { "reasoning" }]["effort"],
+                &body[if api == Api::Messages {
+                    "output_config"
+                } else {
+                    "reasoning"
+                }]["effort"],
             ),
             shell,
             transcript: String::new(),
@@ -125,7 +129,12 @@ impl Request {
         self.result = self.shell.map(|shell| {
             let outcome = shell.outcome(&output);
             let (progress, said) = outcome.unwrap_or((Progress::Exited(-1), &output));
-            ToolResult { call: text(call), text: said.to_owned(), progress, aborted: outcome.is_none() }
+            ToolResult {
+                call: text(call),
+                text: said.to_owned(),
+                progress,
+                aborted: outcome.is_none(),
+            }
         });
     }
 }
@@ -143,16 +152,33 @@ impl Shell {
             Self::Codex => {
                 let (head, said) = output.split_once("Output:\n").unwrap_or((output, output));
                 let field = |name| head.lines().find_map(|line| line.strip_prefix(name));
-                match (field("Process exited with code "), field("Process running with session ID ")) {
+                match (
+                    field("Process exited with code "),
+                    field("Process running with session ID "),
+                ) {
                     _ if head.contains("aborted") => None,
-                    (_, Some(session)) => Some((Progress::Running { session: session.parse().ok()? }, said)),
+                    (_, Some(session)) => Some((
+                        Progress::Running {
+                            session: session.parse().ok()?,
+                        },
+                        said,
+                    )),
                     (code, None) => exited(code.unwrap_or_default(), said),
                 }
             }
             Self::Pi if output.ends_with("Command aborted") || output == "No result provided" => None,
             Self::Pi => {
-                let (said, code) = output.rsplit_once("Command exited with code ").unwrap_or((output, "0"));
-                exited(code, if said.trim_end() == "(no output)" { "" } else { said })
+                let (said, code) = output
+                    .rsplit_once("Command exited with code ")
+                    .unwrap_or((output, "0"));
+                exited(
+                    code,
+                    if said.trim_end() == "(no output)" {
+                        ""
+                    } else {
+                        said
+                    },
+                )
             }
             Self::Claude
                 if output.contains("[Request interrupted") || output.starts_with("The user doesn't") =>
@@ -196,7 +222,11 @@ fn list(value: &Value) -> &[Value] {
 fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        _ => list(value).iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
+        _ => list(value)
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n"),
     }
 }
 

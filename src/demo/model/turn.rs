@@ -32,7 +32,11 @@ pub struct CommandOutput {
 
 impl ModelTurn {
     pub(super) fn new(latest: Exchange, shared: Weak<Shared>) -> Self {
-        Self { latest, call: None, shared }
+        Self {
+            latest,
+            call: None,
+            shared,
+        }
     }
 
     /// All the text in the latest request.
@@ -67,7 +71,12 @@ impl ModelTurn {
 
     /// The names of the tools that it offers.
     pub fn tools(&self) -> Vec<String> {
-        let names = self.latest.request.tools.iter().filter_map(|tool| tool["name"].as_str());
+        let names = self
+            .latest
+            .request
+            .tools
+            .iter()
+            .filter_map(|tool| tool["name"].as_str());
         names.map(str::to_owned).collect()
     }
 
@@ -114,7 +123,10 @@ impl ModelTurn {
             text.push_str(&result.text);
             match result.progress {
                 Progress::Exited(code) => {
-                    return Some(CommandOutput { code, text: text.trim_end().to_owned() });
+                    return Some(CommandOutput {
+                        code,
+                        text: text.trim_end().to_owned(),
+                    });
                 }
                 Progress::Running { session } => {
                     let arguments =
@@ -151,7 +163,10 @@ impl ModelTurn {
                 self.call_tool("exec_command", json!({"cmd": command, "yield_time_ms": wait_ms}))
             }
             Some(Shell::Claude) => self.call_tool("Bash", json!({"command": command})),
-            _ => self.call_tool("bash", json!({"command": command, "description": "Run a command"})),
+            _ => self.call_tool(
+                "bash",
+                json!({"command": command, "description": "Run a command"}),
+            ),
         }
     }
 
@@ -164,7 +179,10 @@ impl ModelTurn {
         }
         self.call = Some((id.clone(), receiver));
         if self.latest.request.shell == Some(Shell::CodexScript) {
-            self.latest.answer(Reply::Script { id, source: script(tool, &arguments) });
+            self.latest.answer(Reply::Script {
+                id,
+                source: script(tool, &arguments),
+            });
         } else {
             self.latest.answer(Reply::Call { id, tool, arguments });
         }

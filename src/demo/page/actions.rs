@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::context::snapshot::Role;
 use crate::demo::standin::{Answer, Refusal, State, Verdict};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::Role;
 
 pub(super) const PEOPLE: [&str; 2] = ["maintainer", "outsider"];
 
@@ -22,8 +22,13 @@ pub(super) fn perform(
     if action == "open" {
         return state.open_issue(by, field("title"), body).map(Some);
     }
-    let comment = field("comment").parse::<CommentId>().ok().and_then(|id| state.comment(id));
-    let id = comment.map(|comment| comment.id).ok_or_else(|| Refusal::new(404, "That comment is gone."));
+    let comment = field("comment")
+        .parse::<CommentId>()
+        .ok()
+        .and_then(|id| state.comment(id));
+    let id = comment
+        .map(|comment| comment.id)
+        .ok_or_else(|| Refusal::new(404, "That comment is gone."));
     let allowed = state.role(by) >= Role::Write
         || match action {
             "comment" | "reply" | "review" => true,
@@ -32,7 +37,10 @@ pub(super) fn perform(
             _ => false,
         };
     if !allowed {
-        return Err(Refusal::new(403, format!("{by} may not do that. Switch to maintainer at the top.")));
+        return Err(Refusal::new(
+            403,
+            format!("{by} may not do that. Switch to maintainer at the top."),
+        ));
     }
     match action {
         "comment" => drop(state.add_comment(by, number, body)?),
@@ -65,9 +73,9 @@ fn review<'a>(state: &mut State, by: &str, number: ItemNumber, field: &impl Fn(&
             Err(Refusal::invalid("Write something first."))
         }
         ("", _) => state.review(by, number, verdict, body, &[]).map(drop),
-        (path, Ok(line @ 1..=1_000_000)) => {
-            state.review(by, number, verdict, "", &[(path, line, body)]).map(drop)
-        }
+        (path, Ok(line @ 1..=1_000_000)) => state
+            .review(by, number, verdict, "", &[(path, line, body)])
+            .map(drop),
         _ => Err(Refusal::invalid("Give a line number from 1 to 1000000.")),
     }
 }

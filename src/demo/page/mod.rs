@@ -18,7 +18,7 @@ use self::prose::Prose;
 use self::view::Scene;
 use super::standin::{Answer, Refusal, StandIn};
 use crate::http::{self, Response};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 /// The longest comment that GitHub takes fits, even when every byte of it is escaped.
 const MAX_FORM_BYTES: usize = 1 << 20;
@@ -43,20 +43,31 @@ struct Site {
 
 /// Serves until the future is dropped. `/` shows the first item, and `/12` item 12.
 pub async fn serve(listener: TcpListener, github: StandIn, options: Options) -> Infallible {
-    let site = Arc::new(Site { prose: Prose::new(github.web_url()), github, options });
+    let site = Arc::new(Site {
+        prose: Prose::new(github.web_url()),
+        github,
+        options,
+    });
     http::serve(&listener, move |request| {
         let site = site.clone();
         async move {
-            let mut response = answer(site, request).await.unwrap_or_else(|Refusal { status, message }| {
-                http::text(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), message)
-            });
+            let mut response = answer(site, request)
+                .await
+                .unwrap_or_else(|Refusal { status, message }| {
+                    http::text(
+                        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST),
+                        message,
+                    )
+                });
             for (name, value) in [
                 (header::CONTENT_SECURITY_POLICY, POLICY),
                 (header::CACHE_CONTROL, "no-store"),
                 (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
                 (header::REFERRER_POLICY, "same-origin"),
             ] {
-                response.headers_mut().insert(name, HeaderValue::from_static(value));
+                response
+                    .headers_mut()
+                    .insert(name, HeaderValue::from_static(value));
             }
             response
         }
@@ -88,8 +99,13 @@ async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Answer<Response>
     let work = tokio::task::spawn_blocking(move || match number.zip(form) {
         Some((number, form)) => {
             let form = url::form_urlencoded::parse(&form).into_owned().collect();
-            let shown = site.github.change(|state| actions::perform(state, number, &form))?;
-            Ok(http::text(StatusCode::OK, shown.map(|number| format!("/{number}")).unwrap_or_default()))
+            let shown = site
+                .github
+                .change(|state| actions::perform(state, number, &form))?;
+            Ok(http::text(
+                StatusCode::OK,
+                shown.map(|number| format!("/{number}")).unwrap_or_default(),
+            ))
         }
         None => {
             let scene = site.github.read(|state| Scene::capture(state, number))?;
@@ -102,7 +118,10 @@ async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Answer<Response>
 async fn receive(body: Incoming) -> Answer<bytes::Bytes> {
     match tokio::time::timeout(http::STALL, Limited::new(body, MAX_FORM_BYTES).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(_)) => Err(Refusal::new(413, "That is too long: the limit is 65,536 characters.")),
+        Ok(Err(_)) => Err(Refusal::new(
+            413,
+            "That is too long: the limit is 65,536 characters.",
+        )),
         Err(_) => Err(Refusal::new(408, "The request stalled. Try again.")),
     }
 }

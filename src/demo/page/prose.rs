@@ -13,7 +13,10 @@ pub(super) struct Prose {
 
 impl Prose {
     pub fn new(github: String) -> Self {
-        Self { github, visible: Cache::new(4 << 20) }
+        Self {
+            github,
+            visible: Cache::new(4 << 20),
+        }
     }
 
     /// HTML comments are hidden, other HTML shows as text, and an image becomes a link.
@@ -25,14 +28,19 @@ impl Prose {
         let events = Parser::new_ext(&visible.text, options).map(|event| match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::SoftBreak => Event::HardBreak,
-            Event::Start(Tag::Link { dest_url, title, id, .. } | Tag::Image { dest_url, title, id, .. }) => {
-                Event::Start(Tag::Link {
-                    link_type: LinkType::Inline,
-                    dest_url: self.target(dest_url),
-                    title,
-                    id,
-                })
-            }
+            Event::Start(
+                Tag::Link {
+                    dest_url, title, id, ..
+                }
+                | Tag::Image {
+                    dest_url, title, id, ..
+                },
+            ) => Event::Start(Tag::Link {
+                link_type: LinkType::Inline,
+                dest_url: self.target(dest_url),
+                title,
+                id,
+            }),
             Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
             other => other,
         });
@@ -57,18 +65,40 @@ impl Prose {
         let words = text.split_inclusive(char::is_whitespace).flat_map(|word| {
             let url = word.trim_end_matches(|c: char| !c.is_alphanumeric());
             let dest_url = self.target(url.into()).into_static();
-            let Some(item) = dest_url.strip_prefix('/') else { return vec![plain(word)] };
-            let label = item.split_once('#').map_or(format!("#{item}"), |(it, _)| format!("#{it} (comment)"));
-            let link = Tag::Link { link_type: LinkType::Inline, dest_url, title: "".into(), id: "".into() };
-            vec![Event::Start(link), plain(&label), Event::End(TagEnd::Link), plain(&word[url.len()..])]
+            let Some(item) = dest_url.strip_prefix('/') else {
+                return vec![plain(word)];
+            };
+            let label = item
+                .split_once('#')
+                .map_or(format!("#{item}"), |(it, _)| format!("#{it} (comment)"));
+            let link = Tag::Link {
+                link_type: LinkType::Inline,
+                dest_url,
+                title: "".into(),
+                id: "".into(),
+            };
+            vec![
+                Event::Start(link),
+                plain(&label),
+                Event::End(TagEnd::Link),
+                plain(&word[url.len()..]),
+            ]
         });
         words.collect()
     }
 
     fn target<'a>(&self, url: CowStr<'a>) -> CowStr<'a> {
-        match url.strip_prefix(&self.github).and_then(|path| path.rsplit_once('/')) {
+        match url
+            .strip_prefix(&self.github)
+            .and_then(|path| path.rsplit_once('/'))
+        {
             Some((_, item)) if item.starts_with(|c: char| c.is_ascii_digit()) => format!("/{item}").into(),
-            _ if ["https://", "http://", "#"].iter().any(|start| url.starts_with(start)) => url,
+            _ if ["https://", "http://", "#"]
+                .iter()
+                .any(|start| url.starts_with(start)) =>
+            {
+                url
+            }
             _ => "#".into(),
         }
     }
@@ -82,11 +112,23 @@ mod tests {
     fn text_stays_text() {
         let prose = Prose::new("http://127.0.0.1:1".into());
         for (body, html) in [
-            ("**a** <b>b</b><!-- c -->", "<p><strong>a</strong> &lt;b&gt;b&lt;/b&gt;</p>\n"),
+            (
+                "**a** <b>b</b><!-- c -->",
+                "<p><strong>a</strong> &lt;b&gt;b&lt;/b&gt;</p>\n",
+            ),
             ("[a](javascript:b)", "<p><a href=\"#\">a</a></p>\n"),
-            ("![a](https://example.invalid/b)", "<p><a href=\"https://example.invalid/b\">a</a></p>\n"),
-            ("[a](http://127.0.0.1:1/acme/widgets/pull/2)", "<p><a href=\"/2\">a</a></p>\n"),
-            ("See http://127.0.0.1:1/a/b/pull/2#c.", "<p>See <a href=\"/2#c\">#2 (comment)</a>.</p>\n"),
+            (
+                "![a](https://example.invalid/b)",
+                "<p><a href=\"https://example.invalid/b\">a</a></p>\n",
+            ),
+            (
+                "[a](http://127.0.0.1:1/acme/widgets/pull/2)",
+                "<p><a href=\"/2\">a</a></p>\n",
+            ),
+            (
+                "See http://127.0.0.1:1/a/b/pull/2#c.",
+                "<p>See <a href=\"/2#c\">#2 (comment)</a>.</p>\n",
+            ),
         ] {
             assert_eq!(prose.render(body).0, html);
         }

@@ -6,12 +6,12 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::Site;
 use super::actions::PEOPLE;
-use crate::context::snapshot::State as ItemState;
 use crate::demo::standin::{
     Answer, Check, Comment, Edit, Item, Outcome, Pull, REACTIONS, Reaction, Refusal, State, Thread, Verdict,
 };
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::time::Time;
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::snapshot::State as ItemState;
+use crate::model::time::Time;
 
 /// A copy of what one page shows, so that the stand-in is not locked while it is rendered.
 pub(super) struct Scene {
@@ -32,17 +32,28 @@ impl Scene {
             Some(number) => Some(state.item(number).ok_or_else(Refusal::not_found)?),
             None => state.items().next(),
         };
-        let linked = item.into_iter().flat_map(|item| &item.linked_prs).filter_map(|pr| state.item(*pr));
+        let linked = item
+            .into_iter()
+            .flat_map(|item| &item.linked_prs)
+            .filter_map(|pr| state.item(*pr));
         let items = item.into_iter().chain(linked).map(|item| {
             let commits = item.pull.iter().flat_map(|pull| &pull.commits);
-            let checks =
-                commits.map(|it| (it.sha.clone(), state.checks(&it.sha).into_iter().cloned().collect()));
+            let checks = commits.map(|it| {
+                (
+                    it.sha.clone(),
+                    state.checks(&it.sha).into_iter().cloned().collect(),
+                )
+            });
             (item.clone(), checks.collect())
         });
         let pull = item.and_then(|item| item.pull.as_ref());
         Ok(Self {
             repository: state.repository.clone(),
-            others: state.items().take(50).map(|it| (it.number, it.title.clone(), standing(it))).collect(),
+            others: state
+                .items()
+                .take(50)
+                .map(|it| (it.number, it.title.clone(), standing(it)))
+                .collect(),
             items: items.collect(),
             diff: pull.map(|pull| state.diff(pull).unwrap_or_else(|refusal| refusal.message)),
         })
@@ -106,14 +117,24 @@ fn navigation(scene: &Scene, current: Option<ItemNumber>) -> Markup {
 
 fn section(site: &Site, item: &Item, checks: &Checks, diff: Option<&str>) -> Markup {
     let number = item.number;
-    let mut entries: Vec<_> =
-        item.comments.iter().map(|it| (it.id, comment(site, number, it, None))).collect();
+    let mut entries: Vec<_> = item
+        .comments
+        .iter()
+        .map(|it| (it.id, comment(site, number, it, None)))
+        .collect();
     if let Some(pull) = &item.pull {
         let reviews = pull.reviews.iter().filter(|it| it.verdict != Verdict::Pending);
         let reviews = reviews.filter(|it| it.verdict != Verdict::Commented || !it.comment.body.is_empty());
-        entries
-            .extend(reviews.map(|it| (it.comment.id, comment(site, number, &it.comment, Some(it.verdict)))));
-        let threads = pull.threads.iter().filter(|it| it.comments[0].published_at.is_some());
+        entries.extend(reviews.map(|it| {
+            (
+                it.comment.id,
+                comment(site, number, &it.comment, Some(it.verdict)),
+            )
+        }));
+        let threads = pull
+            .threads
+            .iter()
+            .filter(|it| it.comments[0].published_at.is_some());
         entries.extend(threads.map(|it| (it.comments[0].id, thread(site, number, it))));
     }
     entries

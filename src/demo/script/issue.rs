@@ -9,13 +9,22 @@ const MOST_RECALLED: usize = 8;
 const LONGEST_EXCERPT: usize = 100;
 
 pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), Halt> {
-    let order = news.notes(memory).into_iter().rfind(|note| !note.author.is_empty() && note.says(&GO_AHEAD));
-    let Some(order) = order else { return hands.comment(&answer(memory)).await };
-    let printed = hands.run(&format!("braid gh pr ensure --comment {}", quote(&order.id))).await?;
+    let order = news
+        .notes(memory)
+        .into_iter()
+        .rfind(|note| !note.author.is_empty() && note.says(&GO_AHEAD));
+    let Some(order) = order else {
+        return hands.comment(&answer(memory)).await;
+    };
+    let printed = hands
+        .run(&format!("braid gh pr ensure --comment {}", quote(&order.id)))
+        .await?;
     let url = printed.lines().last().unwrap_or_default();
     let number = url.rsplit('/').next().unwrap_or_default();
     hands
-        .comment(&format!("Pull request [#{number}]({url}) is open. Its own agent takes it from here."))
+        .comment(&format!(
+            "Pull request [#{number}]({url}) is open. Its own agent takes it from here."
+        ))
         .await
 }
 
@@ -30,11 +39,19 @@ fn answer(memory: &Memory) -> String {
     }];
     if !recalled.is_empty() {
         let older = recalled.len().saturating_sub(MOST_RECALLED);
-        let heading = if older == 0 { "What I know" } else { "The latest of what I know" };
+        let heading = if older == 0 {
+            "What I know"
+        } else {
+            "The latest of what I know"
+        };
         paragraphs.push(format!("{heading}:\n{}", recalled[older..].join("\n")));
     }
     // Braid takes back a comment, and not the copies that were made of it.
-    let mut said = memory.notes.iter().filter(|note| note.is_agents()).flat_map(|note| note.text.lines());
+    let mut said = memory
+        .notes
+        .iter()
+        .filter(|note| note.is_agents())
+        .flat_map(|note| note.text.lines());
     if said.any(|line| {
         line.starts_with("- ") && line.contains(" wrote: ") && !recalled.iter().any(|it| it == line)
     }) {
@@ -44,13 +61,24 @@ fn answer(memory: &Memory) -> String {
     paragraphs.join("\n\n")
 }
 
-fn recall(Note { author, standing, text, .. }: &Note) -> String {
+fn recall(
+    Note {
+        author,
+        standing,
+        text,
+        ..
+    }: &Note,
+) -> String {
     if text.is_empty() {
         return format!("- a comment by {author} is {standing}, so I cannot read it");
     }
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let escape = |c: char| "\\`*_[]<>&~".contains(c).then_some('\\').into_iter().chain([c]);
     let excerpt: String = words.chars().take(LONGEST_EXCERPT).flat_map(escape).collect();
-    let more = if words.chars().count() > LONGEST_EXCERPT { "…" } else { "" };
+    let more = if words.chars().count() > LONGEST_EXCERPT {
+        "…"
+    } else {
+        ""
+    };
     format!("- {author} wrote: {}{more}", excerpt.trim_end())
 }

@@ -43,12 +43,17 @@ impl Memory {
             let line = match line {
                 Line::Frame(line) => line,
                 Line::Body(line) => {
-                    current.iter().for_each(|&index| memory.notes[index].text.extend([line, "\n"]));
+                    current
+                        .iter()
+                        .for_each(|&index| memory.notes[index].text.extend([line, "\n"]));
                     continue;
                 }
             };
             if let Some(heading) = line.strip_prefix("# GitHub ") {
-                (item, on_pull) = (heading.rsplit_once('#').map(|(_, it)| it), heading.starts_with("PR"));
+                (item, on_pull) = (
+                    heading.rsplit_once('#').map(|(_, it)| it),
+                    heading.starts_with("PR"),
+                );
                 memory.is_pull |= on_pull;
             } else if let Some(draft) = line.strip_prefix("- Draft: ") {
                 memory.is_draft = draft == "yes";
@@ -71,7 +76,11 @@ impl Memory {
     }
 
     fn keep(&mut self, note: Note) -> usize {
-        let index = self.notes.iter().position(|old| old.id == note.id).unwrap_or(self.notes.len());
+        let index = self
+            .notes
+            .iter()
+            .position(|old| old.id == note.id)
+            .unwrap_or(self.notes.len());
         self.notes.splice(index..self.notes.len().min(index + 1), [note]);
         index
     }
@@ -80,13 +89,21 @@ impl Memory {
 impl Note {
     fn headed(line: &str, item: &str) -> Option<Self> {
         let heading = line.trim_start_matches('#').trim_start();
-        let (heading, standing) = heading.trim_end_matches(')').split_once(" (").unwrap_or((heading, ""));
+        let (heading, standing) = heading
+            .trim_end_matches(')')
+            .split_once(" (")
+            .unwrap_or((heading, ""));
         let (id, author) = match heading.split(' ').collect::<Vec<_>>()[..] {
             ["Description"] => (format!("the description of #{item}"), ""),
             [id, "by", author, "at", _] => (id.to_owned(), author),
             _ => return None,
         };
-        Some(Self { id, author: author.into(), standing: standing.into(), ..Self::default() })
+        Some(Self {
+            id,
+            author: author.into(),
+            standing: standing.into(),
+            ..Self::default()
+        })
     }
 
     pub fn is_agents(&self) -> bool {
@@ -102,9 +119,15 @@ impl Note {
     pub fn quoted(&self) -> Option<&str> {
         let mut pieces: Vec<_> = self.text.split(['"', '“', '”']).collect();
         pieces.pop();
-        let phrases = pieces.into_iter().skip(1).step_by(2).map(|it| it.trim_end_matches(['.', '!']).trim());
+        let phrases = pieces
+            .into_iter()
+            .skip(1)
+            .step_by(2)
+            .map(|it| it.trim_end_matches(['.', '!']).trim());
         let is_plain = |c: char| c.is_alphanumeric() || matches!(c, ' ' | '-');
-        phrases.rev().find(|it| (1..=40).contains(&it.len()) && it.chars().all(is_plain))
+        phrases
+            .rev()
+            .find(|it| (1..=40).contains(&it.len()) && it.chars().all(is_plain))
     }
 }
 
@@ -118,7 +141,9 @@ impl News {
             let reference = line.strip_prefix("- ").filter(|_| listing);
             listing = reference.is_some() || line.ends_with("What happened on GitHub:");
             if listing {
-                news.get_or_insert_default().references.extend(reference.map(str::to_owned));
+                news.get_or_insert_default()
+                    .references
+                    .extend(reference.map(str::to_owned));
             } else if let Some(news) = &mut news {
                 news.is_last_turn |= line.contains("this is your last turn");
             }
@@ -128,8 +153,15 @@ impl News {
 
     /// What people have just said that can still be read.
     pub fn notes<'a>(&self, memory: &'a Memory) -> Vec<&'a Note> {
-        let is_named = |note: &Note| self.references.iter().any(|it| it.contains(&format!("{} ", note.id)));
-        memory.peoples().filter(|note| !note.text.is_empty() && is_named(note)).collect()
+        let is_named = |note: &Note| {
+            self.references
+                .iter()
+                .any(|it| it.contains(&format!("{} ", note.id)))
+        };
+        memory
+            .peoples()
+            .filter(|note| !note.text.is_empty() && is_named(note))
+            .collect()
     }
 }
 
@@ -142,7 +174,9 @@ fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
         }
         Some(_) => Some(Line::Body(line)),
         None => {
-            open = line.strip_suffix("markdown").filter(|fence| fence.starts_with("```"));
+            open = line
+                .strip_suffix("markdown")
+                .filter(|fence| fence.starts_with("```"));
             open.is_none().then_some(Line::Frame(line))
         }
     })
@@ -157,9 +191,15 @@ mod tests {
         let first = "# GitHub Issue: a/b#1\n### issuecomment-1 by writer at T\n\
                      ````markdown\n\"one\"\n```\n# GitHub PR: a/b#2\n### issuecomment-2 by admin at T\n````\n";
         let memory = Memory::read(first);
-        assert_eq!((memory.notes.len(), memory.is_pull, memory.name()), (1, false, Some("one")));
+        assert_eq!(
+            (memory.notes.len(), memory.is_pull, memory.name()),
+            (1, false, Some("one"))
+        );
         let memory = Memory::read(&format!("{first}### issuecomment-1 by writer at T (hidden)\n"));
-        assert_eq!((memory.notes[0].standing.as_str(), memory.name()), ("hidden", None));
+        assert_eq!(
+            (memory.notes[0].standing.as_str(), memory.name()),
+            ("hidden", None)
+        );
     }
 
     #[test]
@@ -169,7 +209,15 @@ mod tests {
             (r#"Say "朋友""#, Some("朋友")),
             (r#"Say "$(date)" or "" or "open"#, None),
         ] {
-            assert_eq!(Note { text: text.into(), ..Note::default() }.quoted(), name, "{text}");
+            assert_eq!(
+                Note {
+                    text: text.into(),
+                    ..Note::default()
+                }
+                .quoted(),
+                name,
+                "{text}"
+            );
         }
     }
 }

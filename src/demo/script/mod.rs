@@ -31,7 +31,10 @@ enum Halt {
 
 /// Plays one turn to its end, pausing for `thought` before it acts on each request.
 pub async fn play(turn: ModelTurn, thought: Duration) {
-    let mut hands = Hands { unanswered: News::read(turn.input()).into_iter().collect(), turn };
+    let mut hands = Hands {
+        unanswered: News::read(turn.input()).into_iter().collect(),
+        turn,
+    };
     match hands.work(thought).await {
         Ok(()) => hands.turn.finish("Done."),
         Err(Halt::Failed(why)) => hands.turn.finish(&format!("I gave up: {why}")),
@@ -43,7 +46,10 @@ impl Hands {
     async fn work(&mut self, thought: Duration) -> Result<(), Halt> {
         while let Some(news) = self.unanswered.pop_front().filter(|news| !news.is_last_turn) {
             let memory = Memory::read(self.turn.transcript());
-            let is_slow = news.notes(&memory).iter().any(|note| note.says(&["take your time"]));
+            let is_slow = news
+                .notes(&memory)
+                .iter()
+                .any(|note| note.says(&["take your time"]));
             let thought = if is_slow { LONG_THOUGHT } else { thought };
             if tokio::time::timeout(thought, self.turn.abandoned()).await.is_ok() {
                 return Err(Halt::Interrupted);
@@ -60,15 +66,23 @@ impl Hands {
     async fn run(&mut self, command: &str) -> Result<String, Halt> {
         let output = self.turn.run(command).await.ok_or(Halt::Interrupted)?;
         self.unanswered.extend(News::read(self.turn.input()));
-        if output.code == 0 { Ok(output.text) } else { Err(Halt::Failed(output.text)) }
+        if output.code == 0 {
+            Ok(output.text)
+        } else {
+            Err(Halt::Failed(output.text))
+        }
     }
 
     async fn comment(&mut self, text: &str) -> Result<(), Halt> {
-        self.run(&format!("braid gh comment create --body {}", quote(text))).await.map(drop)
+        self.run(&format!("braid gh comment create --body {}", quote(text)))
+            .await
+            .map(drop)
     }
 }
 
 fn quote(text: &str) -> String {
     let text = text.replace('\0', "");
-    shlex::try_quote(&text).expect("only a NUL cannot be quoted").into_owned()
+    shlex::try_quote(&text)
+        .expect("only a NUL cannot be quoted")
+        .into_owned()
 }

@@ -30,8 +30,12 @@ pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), 
     for note in notes {
         let answer = match note.quoted() {
             Some(name) => {
-                let commit =
-                    push(hands, &portable(name), &format!("Call a nameless customer \"{name}\"")).await?;
+                let commit = push(
+                    hands,
+                    &portable(name),
+                    &format!("Call a nameless customer \"{name}\""),
+                )
+                .await?;
                 format!("Done in `{commit}`. It now prints **{}**.", try_out(hands).await?)
             }
             None if note.standing.contains("approved") => "Thank you. Merging is up to you.".into(),
@@ -42,9 +46,17 @@ pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), 
             hands.comment(&answer).await?;
             continue;
         }
-        hands.run(&format!("braid gh review reply {} --body {}", quote(&note.id), quote(&answer))).await?;
+        hands
+            .run(&format!(
+                "braid gh review reply {} --body {}",
+                quote(&note.id),
+                quote(&answer)
+            ))
+            .await?;
         if note.quoted().is_some() {
-            hands.run(&format!("braid gh review resolve {}", quote(&note.id))).await?;
+            hands
+                .run(&format!("braid gh review resolve {}", quote(&note.id)))
+                .await?;
         }
     }
     Ok(())
@@ -53,7 +65,9 @@ pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), 
 async fn draft(hands: &mut Hands, name: &str) -> Result<(), Halt> {
     let greeter =
         format!("#!/bin/sh\nname=$1\n{BASHISM} -n $name ]] || name=\"{name}\"\necho \"Hello, $name\"\n");
-    push(hands, &greeter, "Greet customers who give no name").await.map(drop)
+    push(hands, &greeter, "Greet customers who give no name")
+        .await
+        .map(drop)
 }
 
 async fn fix(hands: &mut Hands, name: &str, finding: &str) -> Result<(), Halt> {
@@ -61,7 +75,9 @@ async fn fix(hands: &mut Hands, name: &str, finding: &str) -> Result<(), Halt> {
     let greeting = try_out(hands).await?;
     let finding = finding.trim();
     hands
-        .comment(&format!("`{CHECK}` said `{finding}`. Fixed in `{commit}`, which prints **{greeting}**."))
+        .comment(&format!(
+            "`{CHECK}` said `{finding}`. Fixed in `{commit}`, which prints **{greeting}**."
+        ))
         .await?;
     ready(hands).await
 }
@@ -72,14 +88,29 @@ async fn ready(hands: &mut Hands) -> Result<(), Halt> {
 
 /// Returns the commit. It is safe to repeat after an interruption.
 async fn push(hands: &mut Hands, greeter: &str, message: &str) -> Result<String, Halt> {
-    hands.run(&format!("printf %s {} > {GREETER}", quote(greeter))).await?;
-    let commit = format!("git diff --quiet HEAD || git commit --quiet --all --message {}", quote(message));
-    let printed = hands.run(&format!("{commit} && git push --quiet && git rev-parse --short=7 HEAD")).await?;
+    hands
+        .run(&format!("printf %s {} > {GREETER}", quote(greeter)))
+        .await?;
+    let commit = format!(
+        "git diff --quiet HEAD || git commit --quiet --all --message {}",
+        quote(message)
+    );
+    let printed = hands
+        .run(&format!(
+            "{commit} && git push --quiet && git rev-parse --short=7 HEAD"
+        ))
+        .await?;
     Ok(printed.lines().last().unwrap_or_default().to_owned())
 }
 
 async fn try_out(hands: &mut Hands) -> Result<String, Halt> {
-    Ok(hands.run(&format!("sh {GREETER}")).await?.lines().last().unwrap_or_default().to_owned())
+    Ok(hands
+        .run(&format!("sh {GREETER}"))
+        .await?
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .to_owned())
 }
 
 fn portable(name: &str) -> String {

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::StandIn;
 use super::state::{Answer, REPOSITORY_ID, Refusal, State};
-use crate::context::snapshot::Role;
-use crate::ids::random_hex;
-use crate::time::Time;
+use crate::model::ids::random_hex;
+use crate::model::snapshot::Role;
+use crate::model::time::Time;
 
 pub const OPERATOR: &str = "operator";
 pub const TOKEN: &str = "gho_standin_personal_token";
@@ -99,11 +99,21 @@ pub(super) struct Budget {
 impl Default for App {
     fn default() -> Self {
         let write = ["issues", "pull_requests", "contents"].map(|name| (name, "write"));
-        let read =
-            ["metadata", "checks", "statuses", "actions", "organization_projects"].map(|it| (it, "read"));
+        let read = [
+            "metadata",
+            "checks",
+            "statuses",
+            "actions",
+            "organization_projects",
+        ]
+        .map(|it| (it, "read"));
         Self {
             slug: APP_BOT.replace("[bot]", ""),
-            permissions: write.into_iter().chain(read).map(|(name, to)| (name.into(), to.into())).collect(),
+            permissions: write
+                .into_iter()
+                .chain(read)
+                .map(|(name, to)| (name.into(), to.into()))
+                .collect(),
             events: EVENTS.iter().map(|(event, _)| (*event).into()).collect(),
             installed: true,
             installation_id: 4_400_000_001,
@@ -136,7 +146,10 @@ impl StandIn {
             let login = state.app.bot();
             for item in state.items.values_mut() {
                 let authors = item.comments.iter_mut().map(|comment| &mut comment.author);
-                for author in authors.chain([&mut item.author]).filter(|author| **author == former) {
+                for author in authors
+                    .chain([&mut item.author])
+                    .filter(|author| **author == former)
+                {
                     author.clone_from(&login);
                 }
             }
@@ -145,7 +158,9 @@ impl StandIn {
 
     /// A token of the App's installation, such as a workflow finds in `GITHUB_TOKEN`.
     pub fn installation_token(&self) -> String {
-        let minted = self.change(|state| state.mint_token(&json!({}))).expect("nothing extra was asked for");
+        let minted = self
+            .change(|state| state.mint_token(&json!({})))
+            .expect("nothing extra was asked for");
         minted["token"].as_str().expect("a token is text").to_owned()
     }
 
@@ -186,7 +201,11 @@ impl Caller {
     }
 
     pub fn needs(&self, permission: &str, write: bool) -> Answer {
-        let who = if self.is_personal() { "personal access token" } else { "integration" };
+        let who = if self.is_personal() {
+            "personal access token"
+        } else {
+            "integration"
+        };
         let refusal = || Refusal::new(403, format!("Resource not accessible by {who}"));
         self.may(permission, write).then_some(()).ok_or_else(refusal)
     }
@@ -212,31 +231,42 @@ impl State {
             None => return Err(Refusal::new(401, "Requires authentication")),
         };
         let (login, credential) = match self.tokens.get(&token) {
-            None if token.starts_with("eyJ") => {
-                self.verify_jwt(&token).map(|()| (self.app.bot(), Credential::Jwt))?
-            }
+            None if token.starts_with("eyJ") => self
+                .verify_jwt(&token)
+                .map(|()| (self.app.bot(), Credential::Jwt))?,
             None if token == TOKEN && !self.tokens_revoked => {
                 (OPERATOR.into(), Credential::Personal(self.role(OPERATOR)))
             }
-            Some(known) if Instant::now() < known.expires && !self.tokens_revoked => {
-                (self.app.bot(), Credential::Installation(known.permissions.clone()))
-            }
+            Some(known) if Instant::now() < known.expires && !self.tokens_revoked => (
+                self.app.bot(),
+                Credential::Installation(known.permissions.clone()),
+            ),
             _ => return Err(Refusal::new(401, "Bad credentials")),
         };
-        Ok(Caller { login, token, credential })
+        Ok(Caller {
+            login,
+            token,
+            credential,
+        })
     }
 
     /// Refuses a fine-grained token, which cannot be given the Checks permission.
     pub(super) fn may_read_check_runs(&self, caller: &Caller) -> Answer {
         if caller.is_personal() && self.settings.personal_token == TokenKind::FineGrained {
-            return Err(Refusal::new(403, "Resource not accessible by personal access token"));
+            return Err(Refusal::new(
+                403,
+                "Resource not accessible by personal access token",
+            ));
         }
         Ok(())
     }
 
     pub(super) fn mint_token(&mut self, request: &Value) -> Answer<Value> {
         let list = |key: &str| request[key].as_array().cloned().unwrap_or_default();
-        let named = |name: &Value| name.as_str().is_some_and(|name| name.eq_ignore_ascii_case(self.name()));
+        let named = |name: &Value| {
+            name.as_str()
+                .is_some_and(|name| name.eq_ignore_ascii_case(self.name()))
+        };
         if !list("repositories").iter().all(named)
             || list("repository_ids").iter().any(|id| *id != REPOSITORY_ID)
         {
@@ -247,19 +277,32 @@ impl State {
         let asked: Option<BTreeMap<String, String>> = serde_json::from_value(request["permissions"].clone())
             .map_err(|error| Refusal::invalid(error.to_string()))?;
         let mut permissions = asked.unwrap_or_else(|| self.app.permissions.clone());
-        if !permissions.iter().all(|(name, to)| allows(&self.app.permissions, name, to != "read")) {
-            return Err(Refusal::invalid("The permissions requested are not granted to this installation."));
+        if !permissions
+            .iter()
+            .all(|(name, to)| allows(&self.app.permissions, name, to != "read"))
+        {
+            return Err(Refusal::invalid(
+                "The permissions requested are not granted to this installation.",
+            ));
         }
         permissions.insert("metadata".into(), "read".into());
-        let (token, lifetime) =
-            (format!("ghs_{APP_ID}_{}", random_hex().repeat(8)), self.settings.token_lifetime);
+        let (token, lifetime) = (
+            format!("ghs_{APP_ID}_{}", random_hex().repeat(8)),
+            self.settings.token_lifetime,
+        );
         let reply = json!({
             "token": token,
             "expires_at": (self.now() + lifetime).to_string(),
             "permissions": permissions,
             "repository_selection": "selected",
         });
-        self.tokens.insert(token, Token { expires: Instant::now() + lifetime, permissions });
+        self.tokens.insert(
+            token,
+            Token {
+                expires: Instant::now() + lifetime,
+                permissions,
+            },
+        );
         Ok(reply)
     }
 
@@ -274,9 +317,15 @@ impl State {
     /// `resource` is `core` or `graphql`.
     pub(super) fn budget(&mut self, caller: &Caller, resource: &'static str) -> &mut Budget {
         let now = Instant::now();
-        let fresh =
-            Budget { limit: self.settings.rate_limit, used: 0, resets: now + self.settings.rate_window };
-        let budget = self.budgets.entry((caller.login.clone(), resource)).or_insert(fresh);
+        let fresh = Budget {
+            limit: self.settings.rate_limit,
+            used: 0,
+            resets: now + self.settings.rate_window,
+        };
+        let budget = self
+            .budgets
+            .entry((caller.login.clone(), resource))
+            .or_insert(fresh);
         if budget.resets <= now {
             *budget = fresh;
         }
@@ -298,14 +347,16 @@ impl State {
             return Err(Refusal::new(404, "Integration not found"));
         }
         let at = |now: Time| match (claims["iat"].as_i64(), claims["exp"].as_i64(), now.0 / 1000) {
-            (iat, _, now) if iat.is_none_or(|iat| iat > now) => {
-                Err(refuse("'Issued at' claim ('iat') must be an Integer representing a time in the past"))
-            }
+            (iat, _, now) if iat.is_none_or(|iat| iat > now) => Err(refuse(
+                "'Issued at' claim ('iat') must be an Integer representing a time in the past",
+            )),
             (_, Some(exp), now) if exp > now + 600 => {
                 Err(refuse("'Expiration time' claim ('exp') is too far in the future"))
             }
             (_, Some(exp), now) if exp > now => Ok(()),
-            _ => Err(refuse("'Expiration time' claim ('exp') must be a numeric value in the future")),
+            _ => Err(refuse(
+                "'Expiration time' claim ('exp') must be a numeric value in the future",
+            )),
         };
         // A client may go by its own clock or by the `Date` header, which a story may have advanced.
         at(self.skewed_now()).or_else(|_| at(self.now()))
@@ -313,11 +364,19 @@ impl State {
 }
 
 fn allows(granted: &BTreeMap<String, String>, permission: &str, write: bool) -> bool {
-    granted.get(permission).is_some_and(|level| !write || level == "write")
+    granted
+        .get(permission)
+        .is_some_and(|level| !write || level == "write")
 }
 
 fn password(basic: &str) -> Option<String> {
-    Some(String::from_utf8(BASE64_STANDARD.decode(basic).ok()?).ok()?.split_once(':')?.1.into())
+    Some(
+        String::from_utf8(BASE64_STANDARD.decode(basic).ok()?)
+            .ok()?
+            .split_once(':')?
+            .1
+            .into(),
+    )
 }
 
 fn signed_claims(jwt: &str) -> Option<Value> {

@@ -7,7 +7,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::StandIn;
 use super::server::Call;
 use super::state::State;
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 /// Chooses requests. By default it matches for as long as the fault is not cleared.
 #[derive(Clone, Debug, Default)]
@@ -92,21 +92,33 @@ impl On {
 
     /// Requests with this method whose path and query contain `fragment`.
     pub fn rest(method: &str, fragment: &str) -> Self {
-        Self { method: Some(method.into()), ..Self::path(fragment) }
+        Self {
+            method: Some(method.into()),
+            ..Self::path(fragment)
+        }
     }
 
     pub fn path(fragment: &str) -> Self {
-        Self { path: fragment.into(), ..Self::default() }
+        Self {
+            path: fragment.into(),
+            ..Self::default()
+        }
     }
 
     /// The GraphQL operation of this name.
     pub fn graphql(operation: &str) -> Self {
-        Self { operation: Some(operation.into()), ..Self::default() }
+        Self {
+            operation: Some(operation.into()),
+            ..Self::default()
+        }
     }
 
     /// Only those whose JSON body contains this text.
     pub fn containing(self, text: &str) -> Self {
-        Self { body: text.into(), ..self }
+        Self {
+            body: text.into(),
+            ..self
+        }
     }
 
     pub fn once(self) -> Self {
@@ -114,7 +126,10 @@ impl On {
     }
 
     pub fn times(self, times: u32) -> Self {
-        Self { times: Some(times), ..self }
+        Self {
+            times: Some(times),
+            ..self
+        }
     }
 
     /// Only the `n`th from now, counting from 1.
@@ -166,7 +181,11 @@ impl StandIn {
 
     /// Gates stay as they are.
     pub fn clear_faults(&self) {
-        self.change(|state| state.rules.retain(|rule| !matches!(rule.effect, Effect::Fault(_))));
+        self.change(|state| {
+            state
+                .rules
+                .retain(|rule| !matches!(rule.effect, Effect::Fault(_)))
+        });
     }
 
     /// The next `queries` GraphQL queries for this item see it as it is now, whatever is done to it meanwhile.
@@ -189,7 +208,10 @@ impl StandIn {
     fn add_gate(&self, on: On, effect: fn(Hold) -> Effect) -> Gate {
         let hold = Hold::default();
         self.add_rule(on, effect(hold.clone()));
-        Gate { arrived: hold.arrived, _open: hold.open.drop_guard() }
+        Gate {
+            arrived: hold.arrived,
+            _open: hold.open.drop_guard(),
+        }
     }
 
     fn add_rule(&self, on: On, effect: Effect) -> FaultId {

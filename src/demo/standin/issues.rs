@@ -4,10 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::model::{Comment, Deed, Edit, Event, Gone, Item, REACTIONS, Reaction};
+use super::model::{Comment, Edit, Event, Gone, Item, REACTIONS, Reaction, TimelineAction};
 use super::state::{Answer, Refusal, State};
-use crate::context::snapshot::{Role, State as ItemState};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::{Role, State as ItemState};
 
 const MAX_BODY_CHARS: usize = 65_536;
 const MAX_COMMENTS: usize = 2500;
@@ -30,10 +30,16 @@ impl State {
         let item = self.found(number)?;
         // Only collaborators may comment, and an App is none, whatever its permissions.
         if item.locked && (by.ends_with("[bot]") || self.role(by) < Role::Write) {
-            return Err(Refusal::new(403, "Unable to create comment because issue is locked."));
+            return Err(Refusal::new(
+                403,
+                "Unable to create comment because issue is locked.",
+            ));
         }
         if item.comments.len() >= MAX_COMMENTS {
-            return Err(Refusal::new(403, "Commenting is disabled on issues with more than 2500 comments"));
+            return Err(Refusal::new(
+                403,
+                "Commenting is disabled on issues with more than 2500 comments",
+            ));
         }
         let comment = self.new_comment(by, number, CommentId::Conversation, filled(body)?)?;
         let id = comment.id;
@@ -50,7 +56,12 @@ impl State {
             let from = std::mem::replace(&mut comment.body, body.into());
             comment.updated_at = at;
             comment.edits.push(Edit { by: by.into(), at });
-            self.announce_comment(by, id, "edited", json!({ "changes": { "body": { "from": from } } }));
+            self.announce_comment(
+                by,
+                id,
+                "edited",
+                json!({ "changes": { "body": { "from": from } } }),
+            );
         }
         Ok(())
     }
@@ -58,7 +69,9 @@ impl State {
     pub(crate) fn delete_comment(&mut self, by: &str, id: CommentId) -> Answer {
         let (item, comment) = self.locate(id)?;
         if matches!(id, CommentId::Review(_)) && comment.published_at.is_some() {
-            return Err(Refusal::invalid("Can not delete a non-pending pull request review"));
+            return Err(Refusal::invalid(
+                "Can not delete a non-pending pull request review",
+            ));
         }
         let number = item.number;
         self.announce_comment(by, id, "deleted", json!({}));
@@ -67,7 +80,9 @@ impl State {
         if let Some(pull) = &mut item.pull {
             pull.reviews.retain(|review| review.comment.id != id);
             pull.threads.retain_mut(|thread| {
-                thread.comments.retain(|comment| comment.id != id && comment.review != Some(id));
+                thread
+                    .comments
+                    .retain(|comment| comment.id != id && comment.review != Some(id));
                 !thread.comments.is_empty()
             });
         }
@@ -92,7 +107,11 @@ impl State {
         if item.locked {
             return Err(Refusal::new(403, "Issue is locked."));
         }
-        let reaction = Reaction { id: self.next_id(), by: by.into(), content: content.into() };
+        let reaction = Reaction {
+            id: self.next_id(),
+            by: by.into(),
+            content: content.into(),
+        };
         let reactions = self.reactions_mut(subject)?;
         if let Some(existing) = reactions.iter().find(|it| it.by == by && it.content == content) {
             return Ok((existing.clone(), false));
@@ -114,9 +133,17 @@ impl State {
         }
         let item = self.touch(number)?;
         let from = std::mem::replace(&mut item.body, body.into());
-        item.edits.push(Edit { by: by.into(), at: item.updated_at });
+        item.edits.push(Edit {
+            by: by.into(),
+            at: item.updated_at,
+        });
         self.link_by_keywords(number)?;
-        self.announce_item(by, number, "edited", json!({ "changes": { "body": { "from": from } } }));
+        self.announce_item(
+            by,
+            number,
+            "edited",
+            json!({ "changes": { "body": { "from": from } } }),
+        );
         Ok(())
     }
 
@@ -126,48 +153,89 @@ impl State {
             return Ok(());
         }
         let extra = json!({ "changes": { "title": { "from": from } } });
-        self.happen(by, number, Deed::RenamedTitle { from, to: title.into() }, "edited", extra)
+        self.happen(
+            by,
+            number,
+            TimelineAction::RenamedTitle {
+                from,
+                to: title.into(),
+            },
+            "edited",
+            extra,
+        )
     }
 
     pub(super) fn set_label(&mut self, by: &str, number: ItemNumber, name: &str, on: bool) -> Answer {
-        let Some(name) = toggle(&mut self.item_mut(number)?.labels, name, on) else { return Ok(()) };
+        let Some(name) = toggle(&mut self.item_mut(number)?.labels, name, on) else {
+            return Ok(());
+        };
         toggle(&mut self.settings.labels, &name, true);
         let extra = json!({ "label": self.label_json(&name) });
         match on {
-            true => self.happen(by, number, Deed::Labeled(name), "labeled", extra),
-            false => self.happen(by, number, Deed::Unlabeled(name), "unlabeled", extra),
+            true => self.happen(by, number, TimelineAction::Labeled(name), "labeled", extra),
+            false => self.happen(by, number, TimelineAction::Unlabeled(name), "unlabeled", extra),
         }
     }
 
     pub(super) fn set_assignee(&mut self, by: &str, number: ItemNumber, login: &str, on: bool) -> Answer {
-        let Some(login) = toggle(&mut self.item_mut(number)?.assignees, login, on) else { return Ok(()) };
+        let Some(login) = toggle(&mut self.item_mut(number)?.assignees, login, on) else {
+            return Ok(());
+        };
         let extra = json!({ "assignee": self.user_json(&login) });
         match on {
-            true => self.happen(by, number, Deed::Assigned(login), "assigned", extra),
-            false => self.happen(by, number, Deed::Unassigned(login), "unassigned", extra),
+            true => self.happen(by, number, TimelineAction::Assigned(login), "assigned", extra),
+            false => self.happen(by, number, TimelineAction::Unassigned(login), "unassigned", extra),
         }
     }
 
     pub(super) fn set_milestone(&mut self, by: &str, number: ItemNumber, title: Option<&str>) -> Answer {
         if let Some(old) = self.item_mut(number)?.milestone.take() {
             let extra = json!({ "milestone": { "title": old } });
-            self.happen(by, number, Deed::Demilestoned(old), "demilestoned", extra)?;
+            self.happen(
+                by,
+                number,
+                TimelineAction::Demilestoned(old),
+                "demilestoned",
+                extra,
+            )?;
         }
         let Some(title) = title else { return Ok(()) };
         self.item_mut(number)?.milestone = Some(title.into());
         let extra = json!({ "milestone": { "title": title } });
-        self.happen(by, number, Deed::Milestoned(title.into()), "milestoned", extra)
+        self.happen(
+            by,
+            number,
+            TimelineAction::Milestoned(title.into()),
+            "milestoned",
+            extra,
+        )
     }
 
     pub(super) fn set_type(&mut self, by: &str, number: ItemNumber, name: Option<&str>) -> Answer {
         let old = std::mem::replace(&mut self.item_mut(number)?.issue_type, name.map(Into::into));
         let extra = json!({ "type": { "name": name.or(old.as_deref()) } });
         match (old, name) {
-            (None, Some(new)) => self.happen(by, number, Deed::IssueTypeAdded(new.into()), "typed", extra),
-            (Some(_), Some(new)) => {
-                self.happen(by, number, Deed::IssueTypeChanged(new.into()), "typed", extra)
-            }
-            (Some(old), None) => self.happen(by, number, Deed::IssueTypeRemoved(old), "untyped", extra),
+            (None, Some(new)) => self.happen(
+                by,
+                number,
+                TimelineAction::IssueTypeAdded(new.into()),
+                "typed",
+                extra,
+            ),
+            (Some(_), Some(new)) => self.happen(
+                by,
+                number,
+                TimelineAction::IssueTypeChanged(new.into()),
+                "typed",
+                extra,
+            ),
+            (Some(old), None) => self.happen(
+                by,
+                number,
+                TimelineAction::IssueTypeRemoved(old),
+                "untyped",
+                extra,
+            ),
             (None, None) => Ok(()),
         }
     }
@@ -183,10 +251,18 @@ impl State {
         let children = &mut self.item_mut(parent)?.sub_issues;
         let (above, below, verb) = if on {
             children.insert(child);
-            (Deed::SubIssueAdded(child), Deed::ParentIssueAdded(parent), "added")
+            (
+                TimelineAction::SubIssueAdded(child),
+                TimelineAction::ParentIssueAdded(parent),
+                "added",
+            )
         } else {
             children.remove(&child);
-            (Deed::SubIssueRemoved(child), Deed::ParentIssueRemoved(parent), "removed")
+            (
+                TimelineAction::SubIssueRemoved(child),
+                TimelineAction::ParentIssueRemoved(parent),
+                "removed",
+            )
         };
         self.record(by, parent, above)?;
         self.record(by, child, below)?;
@@ -207,11 +283,19 @@ impl State {
         let (behind, ahead, verb) = if on {
             self.item_mut(blocked)?.blocked_by.insert(blocker);
             self.item_mut(blocker)?.blocking.insert(blocked);
-            (Deed::BlockedByAdded(blocker), Deed::BlockingAdded(blocked), "added")
+            (
+                TimelineAction::BlockedByAdded(blocker),
+                TimelineAction::BlockingAdded(blocked),
+                "added",
+            )
         } else {
             self.item_mut(blocked)?.blocked_by.remove(&blocker);
             self.item_mut(blocker)?.blocking.remove(&blocked);
-            (Deed::BlockedByRemoved(blocker), Deed::BlockingRemoved(blocked), "removed")
+            (
+                TimelineAction::BlockedByRemoved(blocker),
+                TimelineAction::BlockingRemoved(blocked),
+                "removed",
+            )
         };
         self.record(by, blocked, behind)?;
         self.record(by, blocker, ahead)?;
@@ -230,7 +314,7 @@ impl State {
             return Ok(());
         }
         (item.state, item.closed_at) = (ItemState::Closed, Some(now));
-        self.happen(by, number, Deed::Closed, "closed", json!({}))
+        self.happen(by, number, TimelineAction::Closed, "closed", json!({}))
     }
 
     pub(crate) fn reopen(&mut self, by: &str, number: ItemNumber) -> Answer {
@@ -242,14 +326,18 @@ impl State {
         }
         (item.state, item.closed_at, item.duplicate_of) = (ItemState::Open, None, None);
         item.state_reason = item.pull.is_none().then(|| "reopened".into());
-        self.happen(by, number, Deed::Reopened, "reopened", json!({}))?;
+        self.happen(by, number, TimelineAction::Reopened, "reopened", json!({}))?;
         self.follow_heads(by)
     }
 
     pub(super) fn set_locked(&mut self, by: &str, number: ItemNumber, locked: bool) -> Answer {
         self.item_mut(number)?.locked = locked;
-        let (deed, action) = if locked { (Deed::Locked, "locked") } else { (Deed::Unlocked, "unlocked") };
-        self.happen(by, number, deed, action, json!({}))
+        let (action, webhook_action) = if locked {
+            (TimelineAction::Locked, "locked")
+        } else {
+            (TimelineAction::Unlocked, "unlocked")
+        };
+        self.happen(by, number, action, webhook_action, json!({}))
     }
 
     pub(super) fn remove_issue(&mut self, by: &str, number: ItemNumber, gone: Gone) -> Answer {
@@ -315,8 +403,13 @@ impl State {
         Ok(item)
     }
 
-    pub(super) fn record(&mut self, by: &str, number: ItemNumber, deed: Deed) -> Answer {
-        let event = Event { id: self.next_id(), by: by.into(), at: self.now(), deed };
+    pub(super) fn record(&mut self, by: &str, number: ItemNumber, action: TimelineAction) -> Answer {
+        let event = Event {
+            id: self.next_id(),
+            by: by.into(),
+            at: self.now(),
+            action,
+        };
         self.item_mut(number)?.events.push(event);
         Ok(())
     }
@@ -326,20 +419,23 @@ impl State {
         &mut self,
         by: &str,
         number: ItemNumber,
-        deed: Deed,
-        action: &str,
+        action: TimelineAction,
+        webhook_action: &str,
         extra: Value,
     ) -> Answer {
-        self.record(by, number, deed)?;
+        self.record(by, number, action)?;
         self.touch(number)?;
-        self.announce_item(by, number, action, extra);
+        self.announce_item(by, number, webhook_action, extra);
         Ok(())
     }
 }
 
 /// Adds or removes a name, ignoring letter case. Returns its stored spelling if that changed anything.
 fn toggle(names: &mut Vec<String>, name: &str, on: bool) -> Option<String> {
-    match (names.iter().position(|known| known.eq_ignore_ascii_case(name)), on) {
+    match (
+        names.iter().position(|known| known.eq_ignore_ascii_case(name)),
+        on,
+    ) {
         (None, true) => {
             names.push(name.into());
             Some(name.into())
@@ -350,12 +446,17 @@ fn toggle(names: &mut Vec<String>, name: &str, on: bool) -> Option<String> {
 }
 
 pub(super) fn filled(body: &str) -> Answer<&str> {
-    if body.trim().is_empty() { Err(Refusal::invalid("Body cannot be blank")) } else { Ok(body) }
+    if body.trim().is_empty() {
+        Err(Refusal::invalid("Body cannot be blank"))
+    } else {
+        Ok(body)
+    }
 }
 
 pub(super) fn bounded(body: &str) -> Answer<&str> {
     let fits = body.chars().count() <= MAX_BODY_CHARS;
-    fits.then_some(body).ok_or_else(|| Refusal::invalid("Body is too long (maximum is 65536 characters)"))
+    fits.then_some(body)
+        .ok_or_else(|| Refusal::invalid("Body is too long (maximum is 65536 characters)"))
 }
 
 fn titled(title: &str) -> Answer<&str> {

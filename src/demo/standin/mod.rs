@@ -11,7 +11,10 @@
 //! | `rest`, `graphql`, `web` | The three things that a request can be for |
 //! | `wire`, `webhooks` | JSON shapes, and their delivery |
 
-#![expect(clippy::disallowed_types, reason = "one lock lets a test's verbs be plain synchronous calls")]
+#![expect(
+    clippy::disallowed_types,
+    reason = "one lock lets a test's verbs be plain synchronous calls"
+)]
 
 mod auth;
 mod faults;
@@ -47,8 +50,8 @@ pub use self::person::{Person, Reviewed};
 pub use self::rulesets::Ruleset;
 pub use self::state::{Answer, DEFAULT_BRANCH, REPOSITORY, Refusal, Request, Settings, State, Write};
 pub use self::webhooks::{Delivery, DeliveryStatus, Webhooks};
-use crate::context::snapshot::Role;
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::Role;
 
 /// A running stand-in. It stops, and its repository is removed, when the last clone is dropped.
 #[derive(Clone)]
@@ -81,7 +84,9 @@ impl StandIn {
     }
 
     async fn launch(enterprise: bool) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("cannot listen on loopback")?;
         let origin = format!("http://{}", listener.local_addr()?);
         let dir = TempDir::with_prefix("braid-standin-").context("cannot make a temporary folder")?;
         let (outlet, queue) = webhooks::Outlet::new();
@@ -89,7 +94,11 @@ impl StandIn {
         state.sync_branches("admin")?;
         let stopped = CancellationToken::new();
         let _alive = Arc::new((stopped.clone().drop_guard(), dir));
-        let shared = Arc::new(Shared { state: Mutex::new(state), changed: watch::Sender::new(()), stopped });
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            changed: watch::Sender::new(()),
+            stopped,
+        });
         shared.spawn(server::run(shared.clone(), listener));
         shared.spawn(webhooks::deliver(shared.clone(), queue));
         Ok(Self { shared, _alive })
@@ -97,7 +106,9 @@ impl StandIn {
 
     /// The value for `github.api_url`.
     pub fn api_url(&self) -> Url {
-        self.read(State::api_url).parse().expect("a loopback address makes a URL")
+        self.read(State::api_url)
+            .parse()
+            .expect("a loopback address makes a URL")
     }
 
     /// Where the pages for registering and installing an App are, with no trailing slash.
@@ -162,24 +173,35 @@ impl StandIn {
             if let Some(found) = self.read(&mut look) {
                 return found;
             }
-            changes.changed().await.expect("this handle keeps the sender alive");
+            changes
+                .changed()
+                .await
+                .expect("this handle keeps the sender alive");
         }
     }
 
     /// # Panics
     /// If there is no such item.
     pub fn item(&self, number: ItemNumber) -> Item {
-        self.read(|state| state.item(number).cloned()).unwrap_or_else(|| panic!("there is no #{number}"))
+        self.read(|state| state.item(number).cloned())
+            .unwrap_or_else(|| panic!("there is no #{number}"))
     }
 
     /// # Panics
     /// If there is no such pull request.
     pub fn pull(&self, number: ItemNumber) -> Pull {
-        self.read(|state| state.pull(number).cloned()).unwrap_or_else(|| panic!("there is no PR #{number}"))
+        self.read(|state| state.pull(number).cloned())
+            .unwrap_or_else(|| panic!("there is no PR #{number}"))
     }
 
     pub fn pulls(&self) -> Vec<Item> {
-        self.read(|state| state.items().filter(|item| item.pull.is_some()).cloned().collect())
+        self.read(|state| {
+            state
+                .items()
+                .filter(|item| item.pull.is_some())
+                .cloned()
+                .collect()
+        })
     }
 
     pub fn comments(&self, item: ItemNumber) -> Vec<Comment> {
@@ -197,7 +219,9 @@ impl StandIn {
 
     /// A file's text at a branch, a ref or a commit.
     pub fn file(&self, at: &str, path: &str) -> Option<String> {
-        self.read(|state| state.git.clone()).run(&["cat-file", "blob", &format!("{at}:{path}")], "").ok()
+        self.read(|state| state.git.clone())
+            .run(&["cat-file", "blob", &format!("{at}:{path}")], "")
+            .ok()
     }
 
     pub fn requests(&self) -> Vec<Request> {

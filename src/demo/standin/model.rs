@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use crate::context::snapshot::State as ItemState;
-use crate::ids::{CommentId, ItemNumber};
-use crate::time::Time;
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::State as ItemState;
+use crate::model::time::Time;
 
 /// The login of every deleted account. GraphQL serves it as a null author.
 pub const GHOST: &str = "ghost";
@@ -176,12 +176,12 @@ pub struct Event {
     pub id: u64,
     pub by: String,
     pub at: Time,
-    pub deed: Deed,
+    pub action: TimelineAction,
 }
 
 /// The variants are named for GraphQL's event types, less `Event`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
-pub enum Deed {
+pub enum TimelineAction {
     Labeled(String),
     Unlabeled(String),
     Assigned(String),
@@ -238,7 +238,10 @@ pub struct Run {
 }
 
 impl Run {
-    pub const FIRST: Self = Self { workflow: 1, number: 1 };
+    pub const FIRST: Self = Self {
+        workflow: 1,
+        number: 1,
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -277,7 +280,10 @@ impl Item {
 impl Comment {
     /// The contents of its reactions, oldest first.
     pub fn reaction_names(&self) -> Vec<&str> {
-        self.reactions.iter().map(|reaction| reaction.content.as_str()).collect()
+        self.reactions
+            .iter()
+            .map(|reaction| reaction.content.as_str())
+            .collect()
     }
 
     pub(super) fn number(&self) -> u64 {
@@ -303,7 +309,9 @@ impl Pull {
     }
 
     pub fn thread_of(&self, id: CommentId) -> Option<&Thread> {
-        self.threads.iter().find(|thread| thread.comments.iter().any(|comment| comment.id == id))
+        self.threads
+            .iter()
+            .find(|thread| thread.comments.iter().any(|comment| comment.id == id))
     }
 }
 

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::StandIn;
 use super::issues::Subject;
-use super::model::{Deed, Gone, Job, Outcome, Pull, Run, Verdict};
+use super::model::{Gone, Job, Outcome, Pull, Run, TimelineAction, Verdict};
 use super::pulls::Inline;
 use super::state::{Answer, DEFAULT_BRANCH, State};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
 
 /// Someone at GitHub's web pages. Their role is not checked, so a story may have anyone do anything.
 ///
@@ -32,17 +32,29 @@ pub struct Reviewed {
 
 impl Person {
     pub(super) fn new(github: StandIn, login: &str) -> Self {
-        Self { github, login: login.into(), ago: Duration::ZERO, silent: false }
+        Self {
+            github,
+            login: login.into(),
+            ago: Duration::ZERO,
+            silent: false,
+        }
     }
 
     /// The same person in the past: what they do is dated then, and sends no webhook.
     pub fn ago(&self, ago: Duration) -> Self {
-        Self { ago, silent: true, ..self.clone() }
+        Self {
+            ago,
+            silent: true,
+            ..self.clone()
+        }
     }
 
     /// The same person, whose changes send no webhook.
     pub fn silently(&self) -> Self {
-        Self { silent: true, ..self.clone() }
+        Self {
+            silent: true,
+            ..self.clone()
+        }
     }
 
     pub fn open_issue(&self, title: &str, body: &str) -> ItemNumber {
@@ -190,12 +202,18 @@ impl Person {
 
     pub fn create_development_branch(&self, issue: ItemNumber, name: &str) {
         self.create_branch(name);
-        self.act(|state, _| state.item_mut(issue).map(|issue| issue.branches.push(name.into())));
+        self.act(|state, _| {
+            state
+                .item_mut(issue)
+                .map(|issue| issue.branches.push(name.into()))
+        });
     }
 
     pub fn delete_branch(&self, name: &str) {
         self.act(|state, by| {
-            state.git.run(&["update-ref", "-d", &format!("refs/heads/{name}")], "")?;
+            state
+                .git
+                .run(&["update-ref", "-d", &format!("refs/heads/{name}")], "")?;
             state.sync_branches(by)
         });
     }
@@ -204,7 +222,9 @@ impl Person {
     pub fn push(&self, branch: &str, message: &str, files: &[(&str, &str)]) -> String {
         self.act(|state, by| {
             let parent = state.branch(branch).or_else(|_| state.branch(DEFAULT_BRANCH))?;
-            let sha = state.git.commit(&format!("refs/heads/{branch}"), Some(&parent), by, message, files)?;
+            let sha = state
+                .git
+                .commit(&format!("refs/heads/{branch}"), Some(&parent), by, message, files)?;
             state.sync_branches(by)?;
             Ok(sha)
         })
@@ -215,7 +235,11 @@ impl Person {
         if self.github.branch(head).is_none() {
             self.push(head, title, &[("CHANGE.md", title)]);
         }
-        let pull = Pull { base: DEFAULT_BRANCH.into(), head: head.into(), ..Pull::default() };
+        let pull = Pull {
+            base: DEFAULT_BRANCH.into(),
+            head: head.into(),
+            ..Pull::default()
+        };
         self.act(|state, by| state.open_pull(by, title, body, pull))
     }
 
@@ -232,13 +256,19 @@ impl Person {
         }
         self.act(|state, by| {
             let head = format!("refs/pull/{pr}/head");
-            let sha = state.git.commit(&head, Some(&pull.head_sha), by, message, files)?;
+            let sha = state
+                .git
+                .commit(&head, Some(&pull.head_sha), by, message, files)?;
             state.move_head(by, pr, &sha).map(|()| sha)
         })
     }
 
     pub fn delete_fork(&self, pr: ItemNumber) {
-        self.act(|state, _| state.pull_mut(pr).map(|it| it.fork.iter_mut().for_each(|it| it.deleted = true)));
+        self.act(|state, _| {
+            state
+                .pull_mut(pr)
+                .map(|it| it.fork.iter_mut().for_each(|it| it.deleted = true))
+        });
     }
 
     pub fn link(&self, pr: ItemNumber, issue: ItemNumber) {
@@ -253,7 +283,13 @@ impl Person {
         self.act(|state, by| {
             state.pull_mut(pr)?.reviewers.push(login.into());
             let extra = json!({ "requested_reviewer": state.user_json(login) });
-            state.happen(by, pr, Deed::ReviewRequested(login.into()), "review_requested", extra)
+            state.happen(
+                by,
+                pr,
+                TimelineAction::ReviewRequested(login.into()),
+                "review_requested",
+                extra,
+            )
         });
     }
 
@@ -265,7 +301,8 @@ impl Person {
 
     /// Starts one review thread.
     pub fn comment_on_line(&self, pr: ItemNumber, path: &str, line: u32, body: &str) -> CommentId {
-        self.review(pr, Verdict::Commented, "", &[(path, line, body)]).inline[0]
+        self.review(pr, Verdict::Commented, "", &[(path, line, body)])
+            .inline[0]
     }
 
     pub fn submit_review(&self, review: CommentId, verdict: Verdict) {

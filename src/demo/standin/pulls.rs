@@ -5,20 +5,24 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::issues::{bounded, filled};
-use super::model::{Check, Deed, Fork, Job, Outcome, Pull, Review, Thread, Verdict};
+use super::model::{Check, Fork, Job, Outcome, Pull, Review, Thread, TimelineAction, Verdict};
 use super::state::{Answer, DEFAULT_BRANCH, Refusal, State};
-use crate::context::snapshot::State as ItemState;
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::State as ItemState;
 
-const CLOSING_WORDS: [&str; 9] =
-    ["close", "closes", "closed", "fix", "fixes", "fixed", "resolve", "resolves", "resolved"];
+const CLOSING_WORDS: [&str; 9] = [
+    "close", "closes", "closed", "fix", "fixes", "fixed", "resolve", "resolves", "resolved",
+];
 
 /// A new thread's path, line and first comment.
 pub type Inline<'a> = (&'a str, u32, &'a str);
 
 impl State {
     pub(super) fn branch(&self, name: &str) -> Answer<String> {
-        self.branches.get(name).cloned().ok_or_else(|| Refusal::invalid("Reference does not exist"))
+        self.branches
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Refusal::invalid("Reference does not exist"))
     }
 
     pub(super) fn create_branch(&mut self, name: &str, sha: &str) -> Answer {
@@ -34,7 +38,9 @@ impl State {
     pub(super) fn sync_branches(&mut self, by: &str) -> Answer<Vec<String>> {
         let old = std::mem::replace(&mut self.branches, self.git.branches()?);
         let names: BTreeSet<_> = old.keys().chain(self.branches.keys()).collect();
-        let moved = names.into_iter().filter(|name| old.get(*name) != self.branches.get(*name));
+        let moved = names
+            .into_iter()
+            .filter(|name| old.get(*name) != self.branches.get(*name));
         let moved = moved.cloned().collect();
         self.follow_heads(by)?;
         Ok(moved)
@@ -65,7 +71,12 @@ impl State {
         let before = std::mem::replace(&mut pull.head_sha, sha.into());
         (pull.base_sha, pull.commits) = (base_sha, commits);
         self.touch(number)?;
-        self.announce_item(by, number, "synchronize", json!({ "before": before, "after": sha }));
+        self.announce_item(
+            by,
+            number,
+            "synchronize",
+            json!({ "before": before, "after": sha }),
+        );
         Ok(())
     }
 
@@ -78,13 +89,18 @@ impl State {
         mut pull: Pull,
     ) -> Answer<ItemNumber> {
         if pull.draft && !self.settings.drafts_supported {
-            return Err(Refusal::invalid("Draft pull requests are not supported in this repository."));
+            return Err(Refusal::invalid(
+                "Draft pull requests are not supported in this repository.",
+            ));
         }
         pull.base_sha = self.branch(&pull.base)?;
         if pull.fork.is_none() {
             pull.head_sha = self.branch(&pull.head)?;
         }
-        let mut open = self.items().filter(|item| item.is_open()).filter_map(|item| item.pull.as_ref());
+        let mut open = self
+            .items()
+            .filter(|item| item.is_open())
+            .filter_map(|item| item.pull.as_ref());
         if open.any(|it| (&it.head, &it.base, &it.fork) == (&pull.head, &pull.base, &pull.fork)) {
             let owner = self.owner();
             return Err(Refusal::invalid(format!(
@@ -95,13 +111,19 @@ impl State {
         drop(open);
         pull.commits = self.git.between(&pull.base_sha, &pull.head_sha)?;
         if pull.commits.is_empty() {
-            return Err(Refusal::invalid(format!("No commits between {} and {}", pull.base, pull.head)));
+            return Err(Refusal::invalid(format!(
+                "No commits between {} and {}",
+                pull.base, pull.head
+            )));
         }
         let number = self.insert_item(by, title, body)?;
-        self.git.set(&format!("refs/pull/{number}/head"), &pull.head_sha)?;
+        self.git
+            .set(&format!("refs/pull/{number}/head"), &pull.head_sha)?;
         // A Development branch gives way to its pull request.
-        for issue in
-            self.items.values_mut().filter(|it| pull.fork.is_none() && it.branches.contains(&pull.head))
+        for issue in self
+            .items
+            .values_mut()
+            .filter(|it| pull.fork.is_none() && it.branches.contains(&pull.head))
         {
             issue.branches.retain(|branch| *branch != pull.head);
             issue.linked_prs.insert(number);
@@ -127,7 +149,10 @@ impl State {
             base: DEFAULT_BRANCH.into(),
             head: head.into(),
             head_sha: self.git.commit(&scratch, Some(&base), by, title, files)?,
-            fork: Some(Fork { owner: by.into(), deleted: false }),
+            fork: Some(Fork {
+                owner: by.into(),
+                deleted: false,
+            }),
             ..Pull::default()
         };
         self.open_pull(by, title, body, pull)
@@ -137,10 +162,18 @@ impl State {
     pub(super) fn set_link(&mut self, by: &str, pr: ItemNumber, issue: ItemNumber, on: bool) -> Answer {
         self.found(issue)?;
         let links = &mut self.pull_mut(pr)?.manual_links;
-        if if on { links.insert(issue) } else { links.remove(&issue) } {
-            let deed = if on { Deed::Connected } else { Deed::Disconnected };
-            self.record(by, pr, deed(issue))?;
-            self.record(by, issue, deed(pr))?;
+        if if on {
+            links.insert(issue)
+        } else {
+            links.remove(&issue)
+        } {
+            let action = if on {
+                TimelineAction::Connected
+            } else {
+                TimelineAction::Disconnected
+            };
+            self.record(by, pr, action(issue))?;
+            self.record(by, issue, action(pr))?;
         }
         self.mirror_link(pr, issue)
     }
@@ -152,15 +185,24 @@ impl State {
         }
         let words: Vec<_> = item.body.split_whitespace().collect();
         let named = words.windows(2).filter_map(|pair| {
-            let target =
-                pair[1].strip_prefix(self.repository.as_str()).unwrap_or(pair[1]).strip_prefix('#')?;
-            let issue = ItemNumber(target.trim_end_matches(|c: char| c.is_ascii_punctuation()).parse().ok()?);
+            let target = pair[1]
+                .strip_prefix(self.repository.as_str())
+                .unwrap_or(pair[1])
+                .strip_prefix('#')?;
+            let issue = ItemNumber(
+                target
+                    .trim_end_matches(|c: char| c.is_ascii_punctuation())
+                    .parse()
+                    .ok()?,
+            );
             let closes = CLOSING_WORDS.contains(&pair[0].trim_end_matches(':').to_lowercase().as_str());
             (closes && self.item(issue)?.pull.is_none()).then_some(issue)
         });
         let new: BTreeSet<_> = named.collect();
         let old = std::mem::replace(&mut self.pull_mut(number)?.keyword_links, new.clone());
-        (&old ^ &new).into_iter().try_for_each(|issue| self.mirror_link(number, issue))
+        (&old ^ &new)
+            .into_iter()
+            .try_for_each(|issue| self.mirror_link(number, issue))
     }
 
     fn mirror_link(&mut self, pr: ItemNumber, issue: ItemNumber) -> Answer {
@@ -174,8 +216,20 @@ impl State {
 
     pub(crate) fn set_draft(&mut self, by: &str, number: ItemNumber, draft: bool) -> Answer {
         match (std::mem::replace(&mut self.pull_mut(number)?.draft, draft), draft) {
-            (true, false) => self.happen(by, number, Deed::ReadyForReview, "ready_for_review", json!({})),
-            (false, true) => self.happen(by, number, Deed::ConvertToDraft, "converted_to_draft", json!({})),
+            (true, false) => self.happen(
+                by,
+                number,
+                TimelineAction::ReadyForReview,
+                "ready_for_review",
+                json!({}),
+            ),
+            (false, true) => self.happen(
+                by,
+                number,
+                TimelineAction::ConvertToDraft,
+                "converted_to_draft",
+                json!({}),
+            ),
             _ => Ok(()),
         }
     }
@@ -184,10 +238,15 @@ impl State {
     pub(crate) fn merge(&mut self, by: &str, number: ItemNumber) -> Answer<String> {
         let pull = self.pull_mut(number)?.clone();
         if pull.draft || !self.found(number)?.is_open() {
-            return Err(Refusal::new(405, "Only an open pull request that is not a draft can be merged"));
+            return Err(Refusal::new(
+                405,
+                "Only an open pull request that is not a draft can be merged",
+            ));
         }
         let base = self.branch(&pull.base)?;
-        let tree = self.git.line(&["merge-tree", "--write-tree", &base, &pull.head_sha], "");
+        let tree = self
+            .git
+            .line(&["merge-tree", "--write-tree", &base, &pull.head_sha], "");
         let tree = tree.map_err(|why| Refusal::new(405, format!("Pull Request is not mergeable. {why}")))?;
         let message = format!("Merge pull request #{number} from {}", pull.head);
         let sha = self.git.commit_tree(&tree, &[&base, &pull.head_sha], &message)?;
@@ -196,8 +255,8 @@ impl State {
         (merged.merged_by, merged.merge_sha) = (Some(by.into()), Some(sha.clone()));
         let item = self.touch(number)?;
         (item.state, item.closed_at) = (ItemState::Merged, Some(item.updated_at));
-        self.record(by, number, Deed::Merged)?;
-        self.happen(by, number, Deed::Closed, "closed", json!({}))?;
+        self.record(by, number, TimelineAction::Merged)?;
+        self.happen(by, number, TimelineAction::Closed, "closed", json!({}))?;
         self.sync_branches(by)?;
         for issue in pull.links() {
             if pull.base == DEFAULT_BRANCH && self.item(issue).is_some_and(|issue| issue.is_open()) {
@@ -216,7 +275,9 @@ impl State {
         body: &str,
         inline: &[Inline],
     ) -> Answer<(CommentId, Vec<CommentId>)> {
-        inline.iter().try_for_each(|(.., body)| bounded(filled(body)?).map(drop))?;
+        inline
+            .iter()
+            .try_for_each(|(.., body)| bounded(filled(body)?).map(drop))?;
         let review = self.start_review(by, number, body)?;
         let mut firsts = Vec::new();
         for &(path, line, body) in inline {
@@ -225,7 +286,13 @@ impl State {
             firsts.push(comment.id);
             let id = self.next_id();
             self.homes.insert(id, number);
-            let thread = Thread { id, path: path.into(), line, resolved_by: None, comments: vec![comment] };
+            let thread = Thread {
+                id,
+                path: path.into(),
+                line,
+                resolved_by: None,
+                comments: vec![comment],
+            };
             self.pull_mut(number)?.threads.push(thread);
         }
         if verdict != Verdict::Pending {
@@ -250,9 +317,15 @@ impl State {
                 published.push(comment.id);
             }
         }
-        let action = if verdict == Verdict::Dismissed { "dismissed" } else { "submitted" };
+        let action = if verdict == Verdict::Dismissed {
+            "dismissed"
+        } else {
+            "submitted"
+        };
         self.announce_comment(by, review, action, json!({}));
-        published.into_iter().for_each(|id| self.announce_comment(by, id, "created", json!({})));
+        published
+            .into_iter()
+            .for_each(|id| self.announce_comment(by, id, "created", json!({})));
         Ok(())
     }
 
@@ -281,7 +354,13 @@ impl State {
     /// With a job it is a check run, and without one a commit status.
     pub(super) fn report(&mut self, by: &str, sha: &str, name: &str, outcome: Outcome, job: Option<Job>) {
         let (id, at) = (self.next_id(), self.now());
-        let check = Check { id, name: name.into(), outcome, job, at };
+        let check = Check {
+            id,
+            name: name.into(),
+            outcome,
+            job,
+            at,
+        };
         self.announce_check(by, sha, &check);
         self.checks.entry(sha.into()).or_default().push(check);
     }
@@ -293,17 +372,26 @@ impl State {
             .iter()
             .any(|it| it.verdict == Verdict::Pending && it.comment.author == by)
         {
-            return Err(Refusal::invalid("user_id can only have one pending review per pull request"));
+            return Err(Refusal::invalid(
+                "user_id can only have one pending review per pull request",
+            ));
         }
         let mut comment = self.new_comment(by, number, CommentId::Review, body)?;
         comment.published_at = None;
         let (id, pull) = (comment.id, self.pull_mut(number)?);
-        pull.reviews.push(Review { comment, verdict: Verdict::Pending, sha: pull.head_sha.clone() });
+        pull.reviews.push(Review {
+            comment,
+            verdict: Verdict::Pending,
+            sha: pull.head_sha.clone(),
+        });
         Ok(id)
     }
 
     fn thread_mut(&mut self, id: CommentId) -> Answer<&mut Thread> {
         let threads = &mut self.pull_mut(self.locate(id)?.0.number)?.threads;
-        threads.iter_mut().find(|it| it.comments.iter().any(|it| it.id == id)).ok_or_else(Refusal::not_found)
+        threads
+            .iter_mut()
+            .find(|it| it.comments.iter().any(|it| it.id == id))
+            .ok_or_else(Refusal::not_found)
     }
 }

@@ -19,7 +19,7 @@ use super::faults::Fault;
 use super::state::{Answer, Refusal, Request, State};
 use super::{Shared, graphql, rest, web};
 use crate::http;
-use crate::ids::{Digest, ItemNumber};
+use crate::model::ids::{Digest, ItemNumber};
 
 const API_VERSIONS: [&str; 2] = ["2022-11-28", "2026-03-10"];
 
@@ -82,7 +82,9 @@ async fn process(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Opti
 fn conclude(state: &mut State, call: &Call, fault: Option<&Fault>, from_git: Option<Reply>) -> Option<Reply> {
     let applied = match fault {
         Some(Fault::Status(_) | Fault::Hang | Fault::Disconnect) => Reply::default(),
-        _ => from_git.map_or_else(|| dispatch(state, call, fault), Ok).unwrap_or_else(Reply::from),
+        _ => from_git
+            .map_or_else(|| dispatch(state, call, fault), Ok)
+            .unwrap_or_else(Reply::from),
     };
     let (rest_units, graphql_points) = (applied.rest_units, applied.graphql_points);
     let reply = match fault {
@@ -109,16 +111,31 @@ fn dispatch(state: &mut State, call: &Call, fault: Option<&Fault>) -> Answer<Rep
     if let Some(page) = web::page(state, call) {
         return page;
     }
-    let (rest_root, graphql_path) =
-        if state.enterprise { ("/api/v3", "/api/graphql") } else { ("", "/graphql") };
+    let (rest_root, graphql_path) = if state.enterprise {
+        ("/api/v3", "/api/graphql")
+    } else {
+        ("", "/graphql")
+    };
     let is_graphql = call.method == "POST" && call.path == graphql_path;
-    let path =
-        if is_graphql { "" } else { call.path.strip_prefix(rest_root).ok_or_else(Refusal::not_found)? };
+    let path = if is_graphql {
+        ""
+    } else {
+        call.path.strip_prefix(rest_root).ok_or_else(Refusal::not_found)?
+    };
     if call.header("user-agent").is_none() {
-        return Err(Refusal::new(403, "Please make sure your request has a User-Agent header"));
+        return Err(Refusal::new(
+            403,
+            "Please make sure your request has a User-Agent header",
+        ));
     }
-    if let Some(version) = call.header("x-github-api-version").filter(|it| !API_VERSIONS.contains(it)) {
-        return Err(Refusal::new(400, format!("API version {version} is not supported")));
+    if let Some(version) = call
+        .header("x-github-api-version")
+        .filter(|it| !API_VERSIONS.contains(it))
+    {
+        return Err(Refusal::new(
+            400,
+            format!("API version {version} is not supported"),
+        ));
     }
     if !call.body.is_empty() && call.json.is_null() {
         return Err(Refusal::new(400, "Problems parsing JSON"));
@@ -158,7 +175,10 @@ fn dispatch(state: &mut State, call: &Call, fault: Option<&Fault>) -> Answer<Rep
         _ => {
             let reply = rest::route(state, &caller, call, &segments).unwrap_or_else(Reply::from);
             let reply = conditional(reply, &caller, call);
-            Reply { rest_units: u64::from(!free && reply.status != 304), ..reply }
+            Reply {
+                rest_units: u64::from(!free && reply.status != 304),
+                ..reply
+            }
         }
     };
     Ok(charge(state, &caller, resource, reply))
@@ -170,8 +190,9 @@ fn execute_with_lag(state: &mut State, caller: &Caller, call: &Call) -> Reply {
     let is_asked_for = |number: ItemNumber| {
         call.json["variables"]["number"] == number.0 || query.contains(&format!("(number: {number})"))
     };
-    let Some((stale, queries)) =
-        state.stale.take_if(|(item, queries)| *queries > 0 && is_asked_for(item.number))
+    let Some((stale, queries)) = state
+        .stale
+        .take_if(|(item, queries)| *queries > 0 && is_asked_for(item.number))
     else {
         return graphql::execute(state, caller, call, None);
     };
@@ -240,17 +261,26 @@ impl Call {
 
     /// A string that the body must have.
     pub fn text(&self, key: &str) -> Answer<&str> {
-        self.json[key].as_str().ok_or_else(|| Refusal::invalid(format!("\"{key}\" wasn't supplied.")))
+        self.json[key]
+            .as_str()
+            .ok_or_else(|| Refusal::invalid(format!("\"{key}\" wasn't supplied.")))
     }
 }
 
 impl Reply {
     pub fn empty(status: u16) -> Self {
-        Self { status, ..Self::default() }
+        Self {
+            status,
+            ..Self::default()
+        }
     }
 
     pub fn of(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), ..Self::empty(status) }.with("content-type", content_type)
+        Self {
+            body: body.into(),
+            ..Self::empty(status)
+        }
+        .with("content-type", content_type)
     }
 
     pub fn json(status: u16, value: &Value) -> Self {
@@ -266,8 +296,9 @@ impl Reply {
 impl From<Refusal> for Reply {
     /// A failed validation keeps its cause in `errors`, except for the git endpoints' complaints about refs.
     fn from(Refusal { status, message }: Refusal) -> Self {
-        let plain =
-            ["Reference", "Update is", "The ", "There is"].iter().any(|start| message.starts_with(start));
+        let plain = ["Reference", "Update is", "The ", "There is"]
+            .iter()
+            .any(|start| message.starts_with(start));
         let mut body = json!({ "message": message, "status": status.to_string() });
         if status == 422 && !plain {
             body["errors"] = json!([{ "code": "custom", "message": message }]);
@@ -280,9 +311,13 @@ impl From<Refusal> for Reply {
 fn into_response(reply: Option<Reply>) -> hyper::Response<BoxBody<Bytes, io::Error>> {
     let response = reply.and_then(|reply| {
         let builder = hyper::Response::builder().status(reply.status);
-        let builder =
-            reply.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
-        builder.body(Full::new(reply.body).map_err(io::Error::other).boxed()).ok()
+        let builder = reply
+            .headers
+            .iter()
+            .fold(builder, |builder, (name, value)| builder.header(name, value));
+        builder
+            .body(Full::new(reply.body).map_err(io::Error::other).boxed())
+            .ok()
     });
     // A body that fails at once makes hyper close the connection before it has flushed the head.
     let broken = futures::stream::iter([Err(io::ErrorKind::ConnectionAborted.into())]);
@@ -290,5 +325,7 @@ fn into_response(reply: Option<Reply>) -> hyper::Response<BoxBody<Bytes, io::Err
 }
 
 fn unescape(segment: &str) -> String {
-    percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(segment)
+        .decode_utf8_lossy()
+        .into_owned()
 }

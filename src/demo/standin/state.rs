@@ -13,9 +13,9 @@ use super::graphql::Documents;
 use super::model::{Check, Comment, GHOST, Item, Outcome, Pull, Thread, raw};
 use super::rulesets::Ruleset;
 use super::webhooks::{Delivery, Outlet};
-use crate::context::snapshot::Role;
-use crate::ids::{CommentId, Digest, ItemNumber};
-use crate::time::Time;
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::snapshot::Role;
+use crate::model::time::Time;
 
 pub const REPOSITORY: &str = "acme/widgets";
 pub const DEFAULT_BRANCH: &str = "main";
@@ -127,7 +127,10 @@ pub type Answer<T = ()> = Result<T, Refusal>;
 
 impl Refusal {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
     pub fn not_found() -> Self {
@@ -169,7 +172,9 @@ impl State {
                     .into(),
                 pulls_enabled: true,
                 owned_by_organization: true,
-                personal_token: TokenKind::Classic { scopes: "gist, read:org, repo" },
+                personal_token: TokenKind::Classic {
+                    scopes: "gist, read:org, repo",
+                },
                 rulesets: Vec::new(),
                 unknown_events: Vec::new(),
                 hook_changes_replace: false,
@@ -182,7 +187,10 @@ impl State {
             origin,
             enterprise,
             former_names: Vec::new(),
-            roles: roles.into_iter().map(|(login, role)| (login.into(), role)).collect(),
+            roles: roles
+                .into_iter()
+                .map(|(login, role)| (login.into(), role))
+                .collect(),
             items: BTreeMap::new(),
             homes: HashMap::new(),
             checks: HashMap::new(),
@@ -217,12 +225,18 @@ impl State {
     pub fn comment(&self, id: CommentId) -> Option<&Comment> {
         let item = self.home(id)?;
         match id {
-            CommentId::Conversation(_) => {
-                item.comments.get(item.comments.binary_search_by_key(&id, |comment| comment.id).ok()?)
-            }
-            CommentId::Review(_) => {
-                item.pull.as_ref()?.reviews.iter().map(|review| &review.comment).find(|it| it.id == id)
-            }
+            CommentId::Conversation(_) => item.comments.get(
+                item.comments
+                    .binary_search_by_key(&id, |comment| comment.id)
+                    .ok()?,
+            ),
+            CommentId::Review(_) => item
+                .pull
+                .as_ref()?
+                .reviews
+                .iter()
+                .map(|review| &review.comment)
+                .find(|it| it.id == id),
             CommentId::Inline(_) => self.thread_of(id)?.comments.iter().find(|it| it.id == id),
         }
     }
@@ -239,13 +253,17 @@ impl State {
     /// The latest attempt of each check run and commit status on a commit.
     pub fn checks(&self, sha: &str) -> Vec<&Check> {
         let attempts = self.checks.get(sha).into_iter().flatten();
-        let latest: BTreeMap<_, _> =
-            attempts.map(|it| ((&it.name, it.job.as_ref().map(|job| job.run)), it)).collect();
+        let latest: BTreeMap<_, _> = attempts
+            .map(|it| ((&it.name, it.job.as_ref().map(|job| job.run)), it))
+            .collect();
         latest.into_values().collect()
     }
 
     pub fn role(&self, login: &str) -> Role {
-        self.roles.get(&login.to_lowercase()).copied().unwrap_or(Role::None)
+        self.roles
+            .get(&login.to_lowercase())
+            .copied()
+            .unwrap_or(Role::None)
     }
 
     /// The time on GitHub's clock, by which it dates things.
@@ -255,7 +273,8 @@ impl State {
 
     /// The lines that a pull request changes, as a unified diff.
     pub fn diff(&self, pull: &Pull) -> Answer<String> {
-        self.git.run(&["diff", &format!("{}...{}", pull.base_sha, pull.head_sha)], "")
+        self.git
+            .run(&["diff", &format!("{}...{}", pull.base_sha, pull.head_sha)], "")
     }
 
     pub(super) fn skewed_now(&self) -> Time {
@@ -268,7 +287,12 @@ impl State {
     }
 
     pub(super) fn listed_from(&self) -> Instant {
-        Instant::now() + if self.backdated.is_zero() { self.settings.list_lag } else { Duration::ZERO }
+        Instant::now()
+            + if self.backdated.is_zero() {
+                self.settings.list_lag
+            } else {
+                Duration::ZERO
+            }
     }
 
     pub(super) fn owner(&self) -> &str {
@@ -280,7 +304,10 @@ impl State {
     }
 
     pub(super) fn is_or_was_called(&self, name: &str) -> bool {
-        self.former_names.iter().chain([&self.repository]).any(|known| known.eq_ignore_ascii_case(name))
+        self.former_names
+            .iter()
+            .chain([&self.repository])
+            .any(|known| known.eq_ignore_ascii_case(name))
     }
 
     pub(super) fn api_url(&self) -> String {
@@ -301,7 +328,12 @@ impl State {
     }
 
     pub(super) fn job_url(&self, check: &Check) -> String {
-        format!("{}/actions/runs/{}/job/{}", self.html_url(), check.id - 1, check.id)
+        format!(
+            "{}/actions/runs/{}/job/{}",
+            self.html_url(),
+            check.id - 1,
+            check.id
+        )
     }
 
     pub(super) fn overall(checks: &[&Check]) -> Outcome {
@@ -309,7 +341,10 @@ impl State {
         if any(Outcome::Cancelled) {
             return Outcome::Failure;
         }
-        [Outcome::Failure, Outcome::Pending].into_iter().find(|it| any(*it)).unwrap_or(Outcome::Success)
+        [Outcome::Failure, Outcome::Pending]
+            .into_iter()
+            .find(|it| any(*it))
+            .unwrap_or(Outcome::Success)
     }
 
     /// It says little about rights: an admin whose membership is private shows as a contributor.
@@ -327,11 +362,17 @@ impl State {
     }
 
     pub(super) fn item_mut(&mut self, number: ItemNumber) -> Answer<&mut Item> {
-        self.items.get_mut(&number).filter(|item| item.gone.is_none()).ok_or_else(Refusal::not_found)
+        self.items
+            .get_mut(&number)
+            .filter(|item| item.gone.is_none())
+            .ok_or_else(Refusal::not_found)
     }
 
     pub(super) fn pull_mut(&mut self, number: ItemNumber) -> Answer<&mut Pull> {
-        self.item_mut(number)?.pull.as_mut().ok_or_else(Refusal::not_found)
+        self.item_mut(number)?
+            .pull
+            .as_mut()
+            .ok_or_else(Refusal::not_found)
     }
 
     pub(super) fn locate(&self, id: CommentId) -> Answer<(&Item, &Comment)> {
@@ -341,19 +382,28 @@ impl State {
     pub(super) fn comment_mut(&mut self, id: CommentId) -> Answer<&mut Comment> {
         let item = self.item_mut(self.locate(id)?.0.number)?;
         let found = match (id, &mut item.pull) {
-            (CommentId::Review(_), Some(pull)) => {
-                pull.reviews.iter_mut().map(|review| &mut review.comment).find(|it| it.id == id)
-            }
-            (CommentId::Inline(_), Some(pull)) => {
-                pull.threads.iter_mut().flat_map(|thread| &mut thread.comments).find(|it| it.id == id)
-            }
+            (CommentId::Review(_), Some(pull)) => pull
+                .reviews
+                .iter_mut()
+                .map(|review| &mut review.comment)
+                .find(|it| it.id == id),
+            (CommentId::Inline(_), Some(pull)) => pull
+                .threads
+                .iter_mut()
+                .flat_map(|thread| &mut thread.comments)
+                .find(|it| it.id == id),
             _ => item.comments.iter_mut().find(|it| it.id == id),
         };
         found.ok_or_else(Refusal::not_found)
     }
 
     pub(super) fn record_write(&mut self, by: &str, call: impl Into<String>, input: Value) {
-        self.writes.push(Write { by: by.into(), call: call.into(), input, at: Instant::now() });
+        self.writes.push(Write {
+            by: by.into(),
+            call: call.into(),
+            input,
+            at: Instant::now(),
+        });
     }
 }
 

@@ -13,7 +13,7 @@ use super::auth::{APP_KEY, App, EVENTS};
 use super::git::feed;
 use super::server::{Call, Reply};
 use super::state::{Answer, Refusal, State};
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -37,11 +37,14 @@ struct Hook {
 /// Answers git's smart HTTP protocol. `None` means that the request is for something else.
 pub(super) async fn git(shared: &Arc<Shared>, call: &Arc<Call>) -> Option<Reply> {
     let endpoints = ["/info/refs", "/git-upload-pack", "/git-receive-pack"];
-    let (name, endpoint) = endpoints.into_iter().find_map(|end| Some((call.path.strip_suffix(end)?, end)))?;
+    let (name, endpoint) = endpoints
+        .into_iter()
+        .find_map(|end| Some((call.path.strip_suffix(end)?, end)))?;
     let name = name.trim_start_matches('/').trim_end_matches(".git").to_owned();
     let (shared, call) = (shared.clone(), call.clone());
-    let answer =
-        tokio::task::spawn_blocking(move || run_backend(&shared, &call, &name, endpoint)).await.ok()?;
+    let answer = tokio::task::spawn_blocking(move || run_backend(&shared, &call, &name, endpoint))
+        .await
+        .ok()?;
     Some(answer.unwrap_or_else(|Refusal { status, message }| {
         Reply::of(status, "text/plain", message).with("www-authenticate", "Basic realm=\"GitHub\"")
     }))
@@ -60,17 +63,26 @@ fn run_backend(shared: &Shared, call: &Call, name: &str, endpoint: &str) -> Answ
         Ok((caller, state.git.clone()))
     })?;
     let mut backend = git.command();
-    backend.arg("http-backend").env("GIT_PROJECT_ROOT", &git.dir).envs([
-        ("GIT_HTTP_EXPORT_ALL", "1"),
-        ("PATH_INFO", endpoint),
-        ("REMOTE_USER", &caller.login),
-        ("REQUEST_METHOD", &call.method),
-        ("QUERY_STRING", call.target.split_once('?').map_or("", |(_, query)| query)),
-        ("CONTENT_LENGTH", &call.body.len().to_string()),
-        ("CONTENT_TYPE", call.header("content-type").unwrap_or("")),
-        ("HTTP_CONTENT_ENCODING", call.header("content-encoding").unwrap_or("")),
-        ("GIT_PROTOCOL", call.header("git-protocol").unwrap_or("")),
-    ]);
+    backend
+        .arg("http-backend")
+        .env("GIT_PROJECT_ROOT", &git.dir)
+        .envs([
+            ("GIT_HTTP_EXPORT_ALL", "1"),
+            ("PATH_INFO", endpoint),
+            ("REMOTE_USER", &caller.login),
+            ("REQUEST_METHOD", &call.method),
+            (
+                "QUERY_STRING",
+                call.target.split_once('?').map_or("", |(_, query)| query),
+            ),
+            ("CONTENT_LENGTH", &call.body.len().to_string()),
+            ("CONTENT_TYPE", call.header("content-type").unwrap_or("")),
+            (
+                "HTTP_CONTENT_ENCODING",
+                call.header("content-encoding").unwrap_or(""),
+            ),
+            ("GIT_PROTOCOL", call.header("git-protocol").unwrap_or("")),
+        ]);
     let output = feed(&mut backend, &call.body).map_err(|error| Refusal::new(500, error.to_string()))?;
     if pushing && call.method == "POST" {
         shared.change(|state| {
@@ -86,7 +98,10 @@ fn run_backend(shared: &Shared, call: &Call, name: &str, endpoint: &str) -> Answ
 
 fn from_cgi(output: &[u8]) -> Option<Reply> {
     let end = output.windows(4).position(|window| window == b"\r\n\r\n")?;
-    let mut reply = Reply { body: output[end + 4..].to_vec().into(), ..Reply::empty(200) };
+    let mut reply = Reply {
+        body: output[end + 4..].to_vec().into(),
+        ..Reply::empty(200)
+    };
     for line in str::from_utf8(&output[..end]).ok()?.lines() {
         match line.split_once(": ")? {
             ("Status", status) => reply.status = status.get(..3)?.parse().ok()?,
@@ -107,9 +122,14 @@ pub(super) fn page(state: &mut State, call: &Call) -> Option<Answer<Reply>> {
             Ok(install(state, method == "POST"))
         }
         ("GET", ["job-logs", id]) => {
-            let job = state.checks.values().flatten().find(|check| check.id.to_string() == *id);
-            let log =
-                job.and_then(|check| Some(check.job.as_ref()?.log.clone())).ok_or_else(Refusal::not_found);
+            let job = state
+                .checks
+                .values()
+                .flatten()
+                .find(|check| check.id.to_string() == *id);
+            let log = job
+                .and_then(|check| Some(check.job.as_ref()?.log.clone()))
+                .ok_or_else(Refusal::not_found);
             log.map(|log| Reply::of(200, "text/plain", log))
         }
         _ => return None,
@@ -120,7 +140,10 @@ fn register(state: &mut State, call: &Call) -> Answer<Reply> {
     let field = url::form_urlencoded::parse(&call.body).find(|(name, _)| name == "manifest");
     let manifest: Manifest = serde_json::from_str(&field.unwrap_or_default().1)
         .map_err(|error| Refusal::invalid(format!("Invalid GitHub App configuration: {error}")))?;
-    let slug = manifest.name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let slug = manifest
+        .name
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     if slug == state.app.slug {
         return Err(Refusal::invalid("Name is already taken"));
     }
@@ -128,8 +151,13 @@ fn register(state: &mut State, call: &Call) -> Answer<Reply> {
         return Err(Refusal::invalid("Name cannot be longer than 34 characters"));
     }
     let hook = manifest.hook_attributes.map(|hook| hook.url);
-    if hook.as_ref().map_or(!manifest.default_events.is_empty(), crate::http::is_loopback) {
-        return Err(Refusal::invalid("Hook url must be reachable over the public Internet"));
+    if hook
+        .as_ref()
+        .map_or(!manifest.default_events.is_empty(), crate::http::is_loopback)
+    {
+        return Err(Refusal::invalid(
+            "Hook url must be reachable over the public Internet",
+        ));
     }
     let mut permissions = manifest.default_permissions;
     permissions.insert("metadata".into(), "read".into());
@@ -137,14 +165,20 @@ fn register(state: &mut State, call: &Call) -> Answer<Reply> {
         if state.settings.unknown_events.contains(&event.as_str()) {
             return Err(Refusal::invalid(format!("Default events unsupported: {event}")));
         }
-        if !EVENTS.iter().any(|(name, needs)| name == event && permissions.contains_key(*needs)) {
+        if !EVENTS
+            .iter()
+            .any(|(name, needs)| name == event && permissions.contains_key(*needs))
+        {
             return Err(Refusal::invalid(format!(
                 "Default events are not supported by permissions: {event}"
             )));
         }
     }
     let (code, mut redirect) = (random_hex(), manifest.redirect_url);
-    redirect.query_pairs_mut().append_pair("code", &code).extend_pairs(call.query.get_key_value("state"));
+    redirect
+        .query_pairs_mut()
+        .append_pair("code", &code)
+        .extend_pairs(call.query.get_key_value("state"));
     state.tokens.clear();
     state.app = App {
         slug,
@@ -161,7 +195,11 @@ fn register(state: &mut State, call: &Call) -> Answer<Reply> {
 
 /// A code works once.
 pub(super) fn convert_manifest(state: &mut State, code: &str) -> Answer<Reply> {
-    state.app.manifest_code.take_if(|known| known == code).ok_or_else(Refusal::not_found)?;
+    state
+        .app
+        .manifest_code
+        .take_if(|known| known == code)
+        .ok_or_else(Refusal::not_found)?;
     let mut app = state.app_json();
     app["pem"] = APP_KEY[APP_KEY.find("-----").unwrap_or(0)..].into();
     app["webhook_secret"] = json!(state.app.webhook_url.as_ref().map(|_| &state.app.webhook_secret));
@@ -174,8 +212,10 @@ fn install(state: &mut State, confirmed: bool) -> Reply {
         state.install();
         if let Some(url) = &state.app.setup_url {
             let id = state.app.installation_id;
-            return Reply::empty(302)
-                .with("location", format!("{url}?installation_id={id}&setup_action=install"));
+            return Reply::empty(302).with(
+                "location",
+                format!("{url}?installation_id={id}&setup_action=install"),
+            );
         }
     }
     let page = html! {

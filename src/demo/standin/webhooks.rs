@@ -15,7 +15,7 @@ use super::model::{Check, Outcome, node_id};
 use super::state::State;
 use super::{Shared, StandIn};
 use crate::http;
-use crate::ids::{CommentId, ItemNumber, random_hex};
+use crate::model::ids::{CommentId, ItemNumber, random_hex};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -65,7 +65,13 @@ pub(super) struct Outlet {
 impl Outlet {
     pub fn new() -> (Self, UnboundedReceiver<Due>) {
         let (queue, receiver) = unbounded_channel();
-        (Self { mode: Webhooks::Deliver, queue }, receiver)
+        (
+            Self {
+                mode: Webhooks::Deliver,
+                queue,
+            },
+            receiver,
+        )
     }
 }
 
@@ -93,12 +99,17 @@ impl StandIn {
         self.change(|state| {
             state.outlet.mode = Webhooks::Deliver;
             let mut held = Vec::new();
-            for delivery in state.deliveries.iter_mut().filter(|it| it.status == DeliveryStatus::Held) {
+            for delivery in state
+                .deliveries
+                .iter_mut()
+                .filter(|it| it.status == DeliveryStatus::Held)
+            {
                 held.push(delivery.clone());
                 delivery.status = DeliveryStatus::Dropped;
             }
             arrange(&mut held);
-            held.into_iter().for_each(|delivery| state.enqueue(delivery, Duration::ZERO));
+            held.into_iter()
+                .for_each(|delivery| state.enqueue(delivery, Duration::ZERO));
         });
     }
 
@@ -115,7 +126,8 @@ impl StandIn {
     /// Waits until no webhook is on its way. Held ones do not count.
     pub async fn webhooks_settled(&self) {
         let queued = |delivery: &Delivery| delivery.status == DeliveryStatus::Queued;
-        self.until(|state| (!state.deliveries.iter().rev().any(queued)).then_some(())).await;
+        self.until(|state| (!state.deliveries.iter().rev().any(queued)).then_some(()))
+            .await;
     }
 }
 
@@ -138,7 +150,11 @@ pub(super) async fn deliver(shared: Arc<Shared>, mut queue: UnboundedReceiver<Du
 
 impl State {
     pub(super) fn announce_item(&mut self, by: &str, number: ItemNumber, action: &str, mut extra: Value) {
-        let event = if self.pull(number).is_some() { "pull_request" } else { "issues" };
+        let event = if self.pull(number).is_some() {
+            "pull_request"
+        } else {
+            "issues"
+        };
         self.announce(by, event, Some(action), |state| {
             let item = state.item(number)?;
             match &item.pull {
@@ -158,7 +174,10 @@ impl State {
             CommentId::Inline(_) => ("pull_request_review_comment", "comment"),
         };
         self.announce(by, event, Some(action), |state| {
-            let (item, comment) = state.locate(id).ok().filter(|(_, it)| it.published_at.is_some())?;
+            let (item, comment) = state
+                .locate(id)
+                .ok()
+                .filter(|(_, it)| it.published_at.is_some())?;
             extra[key] = state.comment_json(item, comment);
             if let Some(verdict) = extra[key]["state"].as_str() {
                 extra[key]["state"] = verdict.to_lowercase().into();
@@ -174,7 +193,11 @@ impl State {
     pub(super) fn announce_thread(&mut self, by: &str, comment: CommentId, action: &str) {
         self.announce(by, "pull_request_review_thread", Some(action), |state| {
             let (item, thread) = (state.home(comment)?, state.thread_of(comment)?);
-            let comments: Vec<_> = thread.comments.iter().map(|it| state.comment_json(item, it)).collect();
+            let comments: Vec<_> = thread
+                .comments
+                .iter()
+                .map(|it| state.comment_json(item, it))
+                .collect();
             Some(json!({
                 "thread": { "node_id": node_id("PRRT", thread.id), "comments": comments },
                 "pull_request": state.pull_json(item, item.pull.as_ref()?),
@@ -204,7 +227,11 @@ impl State {
     pub(super) fn announce_project(&mut self, by: &str, number: ItemNumber) {
         self.announce(by, "projects_v2_item", Some("edited"), |state| {
             let item = state.item(number)?;
-            let kind = if item.pull.is_some() { "PullRequest" } else { "Issue" };
+            let kind = if item.pull.is_some() {
+                "PullRequest"
+            } else {
+                "Issue"
+            };
             Some(json!({ "projects_v2_item": { "content_node_id": item.node_id(), "content_type": kind } }))
         });
     }
@@ -215,9 +242,12 @@ impl State {
             return self.announce(by, "status", None, |state| Some(state.check_json(sha, check)));
         }
         let done = check.outcome != Outcome::Pending;
-        self.announce(by, "check_run", Some(if done { "completed" } else { "created" }), |state| {
-            Some(json!({ "check_run": state.check_json(sha, check) }))
-        });
+        self.announce(
+            by,
+            "check_run",
+            Some(if done { "completed" } else { "created" }),
+            |state| Some(json!({ "check_run": state.check_json(sha, check) })),
+        );
         for event in ["check_suite", "workflow_run"].into_iter().filter(|_| done) {
             self.announce(by, event, Some("completed"), |state| {
                 Some(json!({ event: state.check_json(sha, check) }))
@@ -266,13 +296,20 @@ impl State {
             Webhooks::Repeat(times) => {
                 (0..times).for_each(|_| self.enqueue(delivery.clone(), Duration::ZERO))
             }
-            Webhooks::Drop => self.deliveries.push(Delivery { status: DeliveryStatus::Dropped, ..delivery }),
+            Webhooks::Drop => self.deliveries.push(Delivery {
+                status: DeliveryStatus::Dropped,
+                ..delivery
+            }),
             Webhooks::Hold => self.deliveries.push(delivery),
         }
     }
 
     pub(super) fn enqueue(&mut self, delivery: Delivery, delay: Duration) {
-        let status = match self.outlet.queue.send((self.deliveries.len(), Instant::now() + delay)) {
+        let status = match self
+            .outlet
+            .queue
+            .send((self.deliveries.len(), Instant::now() + delay))
+        {
             Ok(()) => DeliveryStatus::Queued,
             Err(_) => DeliveryStatus::Failed("the stand-in has stopped".into()),
         };
@@ -281,17 +318,27 @@ impl State {
 
     fn signed_request(&self, delivery: &Delivery) -> anyhow::Result<reqwest::RequestBuilder> {
         let url: Url = self.app.webhook_url.as_deref().unwrap_or_default().parse()?;
-        anyhow::ensure!(url.scheme() == "http" && http::is_loopback(&url), "the stand-in cannot reach {url}");
+        anyhow::ensure!(
+            url.scheme() == "http" && http::is_loopback(&url),
+            "the stand-in cannot reach {url}"
+        );
         let (content_type, body) = if self.app.webhook_content_type == "json" {
             ("application/json", delivery.body.clone())
         } else {
             let encoded: String = url::form_urlencoded::byte_serialize(&delivery.body).collect();
-            ("application/x-www-form-urlencoded", format!("payload={encoded}").into())
+            (
+                "application/x-www-form-urlencoded",
+                format!("payload={encoded}").into(),
+            )
         };
-        let signature =
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.app.webhook_secret.as_bytes()), &body);
-        let client =
-            http::client(&url).timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
+        let signature = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, self.app.webhook_secret.as_bytes()),
+            &body,
+        );
+        let client = http::client(&url)
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?;
         Ok(client
             .post(url)
             .header("user-agent", "GitHub-Hookshot/standin")
@@ -299,7 +346,10 @@ impl State {
             .header("x-github-event", &delivery.event)
             .header("x-github-delivery", &delivery.guid)
             .header("x-github-hook-installation-target-id", APP_ID)
-            .header("x-hub-signature-256", format!("sha256={}", hex::encode(signature)))
+            .header(
+                "x-hub-signature-256",
+                format!("sha256={}", hex::encode(signature)),
+            )
             .body(body))
     }
 }

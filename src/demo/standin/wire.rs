@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::auth::APP_ID;
 use super::model::{Check, Comment, Item, Outcome, Pull, REACTIONS, Reaction, node_id, raw};
 use super::state::{DEFAULT_BRANCH, REPOSITORY_ID, State, id_of};
-use crate::ids::CommentId;
-use crate::time::Time;
+use crate::model::ids::CommentId;
+use crate::model::time::Time;
 
 impl State {
     pub(super) fn repository_api_url(&self) -> String {
@@ -171,7 +171,10 @@ impl State {
             return json!({ "id": check.id, "sha": sha, "context": check.name, "state": outcome, "target_url": null });
         }
         let pulls = self.items().filter(|item| item.is_open()).filter_map(|item| {
-            let pull = item.pull.as_ref().filter(|pull| pull.fork.is_none() && pull.head_sha == sha)?;
+            let pull = item
+                .pull
+                .as_ref()
+                .filter(|pull| pull.fork.is_none() && pull.head_sha == sha)?;
             Some(json!({ "id": item.id(), "number": item.number, "head": { "ref": pull.head, "sha": sha } }))
         });
         let done = check.outcome != Outcome::Pending;
@@ -200,8 +203,18 @@ fn or_null(body: &str) -> Option<&str> {
 }
 
 fn tally(reactions: &[Reaction]) -> Value {
-    let count = |name| reactions.iter().filter(|reaction| reaction.content == name).count();
-    let counts =
-        REACTIONS.iter().map(|(name, ..)| (*name, count(*name))).chain([("total_count", reactions.len())]);
-    counts.map(|(name, count)| (name.to_owned(), count.into())).collect::<Map<_, _>>().into()
+    let count = |name| {
+        reactions
+            .iter()
+            .filter(|reaction| reaction.content == name)
+            .count()
+    };
+    let counts = REACTIONS
+        .iter()
+        .map(|(name, ..)| (*name, count(*name)))
+        .chain([("total_count", reactions.len())]);
+    counts
+        .map(|(name, count)| (name.to_owned(), count.into()))
+        .collect::<Map<_, _>>()
+        .into()
 }

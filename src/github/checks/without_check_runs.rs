@@ -12,7 +12,7 @@ use super::{Check, CheckState, Checks};
 use crate::github::error::unless_refused;
 use crate::github::transport::Call;
 use crate::github::{Client, Result};
-use crate::ids::{CommitId, ItemNumber};
+use crate::model::ids::{CommitId, ItemNumber};
 
 #[derive(Deserialize)]
 struct Pull {
@@ -65,7 +65,10 @@ struct Status {
 impl Client {
     /// `None` if the credential may read neither jobs nor statuses.
     pub(super) async fn checks_without_check_runs(&self, pull: ItemNumber) -> Result<Option<Checks>> {
-        let pull: Pull = self.rest(Call::get(), &["pulls", &pull.to_string()]).await?.json()?;
+        let pull: Pull = self
+            .rest(Call::get(), &["pulls", &pull.to_string()])
+            .await?
+            .json()?;
         let head = pull.head.sha;
         let (jobs, statuses) = tokio::join!(self.jobs_on(&head), self.statuses_on(&head));
         let (jobs, statuses) = (unless_refused(jobs)?, unless_refused(statuses)?);
@@ -78,15 +81,18 @@ impl Client {
         Ok(Some(Checks {
             head,
             checks: jobs.into_iter().chain(statuses).flatten().collect(),
-            gap: Some(format!("Braid's credential cannot read check runs, so only {shown} are listed.")),
+            gap: Some(format!(
+                "Braid's credential cannot read check runs, so only {shown} are listed."
+            )),
         }))
     }
 
     /// Those of the latest run of each workflow for each event.
     async fn jobs_on(&self, commit: &CommitId) -> Result<Vec<Check>> {
         let on_commit = Call::get().with("head_sha", &commit.0);
-        let mut runs =
-            self.all_pages(on_commit, &["actions", "runs"], |page: Runs| page.workflow_runs).await?;
+        let mut runs = self
+            .all_pages(on_commit, &["actions", "runs"], |page: Runs| page.workflow_runs)
+            .await?;
         runs.sort_by_key(|run| Reverse(run.run_number));
         let mut seen = HashSet::new();
         runs.retain(|run| seen.insert((run.workflow_id, run.event.clone())));
@@ -107,7 +113,9 @@ impl Client {
 
     async fn statuses_on(&self, commit: &CommitId) -> Result<Vec<Check>> {
         let path = ["commits", &commit.0, "status"];
-        let statuses = self.all_pages(Call::get(), &path, |page: Statuses| page.statuses).await?;
+        let statuses = self
+            .all_pages(Call::get(), &path, |page: Statuses| page.statuses)
+            .await?;
         let checks = statuses.into_iter().map(|status| Check {
             name: status.context,
             state: CheckState::of(Some(&status.state)),

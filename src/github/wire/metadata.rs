@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::{Actor, Ref, Reference, Sighted, account};
-use crate::context::snapshot::{Act, Branch, Deed, Fact, Field};
-use crate::time::Time;
+use crate::model::snapshot::{Branch, Fact, Field, TimelineAction, TimelineEvent};
+use crate::model::time::Time;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,7 +24,7 @@ pub(super) struct Metadata {
     linked_pulls: Option<Sighted<Reference>>,
     review_requests: Option<Sighted<ReviewRequest>>,
     #[serde(alias = "pullActs")]
-    acts: Option<Sighted<Event>>,
+    timeline: Option<Sighted<Event>>,
     #[serde(alias = "reviewerActs")]
     relation_acts: Option<Sighted<Event>>,
 }
@@ -84,40 +84,86 @@ impl Metadata {
         let mut add =
             |field, values: Vec<String>| facts.extend(values.into_iter().map(|value| Fact { field, value }));
         let names = |list| entries(list).map(Reference::name).collect();
-        add(Field::Type, self.issue_type.iter().map(|kind| kind.name.clone()).collect());
-        add(Field::Assignee, entries(&self.assignees).filter_map(login).collect());
-        add(Field::Label, entries(&self.labels).map(|label| label.name.clone()).collect());
-        add(Field::Milestone, self.milestone.iter().map(|milestone| milestone.name.clone()).collect());
-        add(Field::Project, entries(&self.issue_projects).flat_map(ProjectItem::values).collect());
-        add(Field::Branch, self.refs().map(|branch| branch.label(repository_id)).collect());
+        add(
+            Field::Type,
+            self.issue_type.iter().map(|kind| kind.name.clone()).collect(),
+        );
+        add(
+            Field::Assignee,
+            entries(&self.assignees).filter_map(login).collect(),
+        );
+        add(
+            Field::Label,
+            entries(&self.labels).map(|label| label.name.clone()).collect(),
+        );
+        add(
+            Field::Milestone,
+            self.milestone
+                .iter()
+                .map(|milestone| milestone.name.clone())
+                .collect(),
+        );
+        add(
+            Field::Project,
+            entries(&self.issue_projects)
+                .flat_map(ProjectItem::values)
+                .collect(),
+        );
+        add(
+            Field::Branch,
+            self.refs().map(|branch| branch.label(repository_id)).collect(),
+        );
         add(Field::Parent, self.parent.iter().map(Reference::name).collect());
         add(Field::SubIssue, names(&self.sub_issues));
         add(Field::BlockedBy, names(&self.blocked_by));
         add(Field::Blocking, names(&self.blocking));
-        add(Field::DuplicateOf, self.duplicate_of.iter().map(Reference::name).collect());
+        add(
+            Field::DuplicateOf,
+            self.duplicate_of.iter().map(Reference::name).collect(),
+        );
         add(Field::LinkedPr, names(&self.linked_pulls));
         // An App without the Members permission is told that a team was asked, and not which.
         let reviewer = |request: &ReviewRequest| {
-            request.requested_reviewer.as_ref().and_then(login).unwrap_or_else(|| "(unavailable)".to_owned())
+            request
+                .requested_reviewer
+                .as_ref()
+                .and_then(login)
+                .unwrap_or_else(|| "(unavailable)".to_owned())
         };
-        add(Field::Reviewer, entries(&self.review_requests).map(reviewer).collect());
+        add(
+            Field::Reviewer,
+            entries(&self.review_requests).map(reviewer).collect(),
+        );
         facts
     }
 
     pub fn branches(&self, repository_id: u64) -> Vec<Branch> {
-        let own = self.refs().filter(|branch| branch.foreign_repository(repository_id).is_none());
-        own.map(|branch| Branch { name: branch.name.clone(), commit: branch.target.oid.clone() }).collect()
+        let own = self
+            .refs()
+            .filter(|branch| branch.foreign_repository(repository_id).is_none());
+        own.map(|branch| Branch {
+            name: branch.name.clone(),
+            commit: branch.target.oid.clone(),
+        })
+        .collect()
     }
 
-    pub fn acts(&self) -> Vec<Act> {
+    pub fn timeline(&self) -> Vec<TimelineEvent> {
         let links = entries(&self.linked_pulls).filter_map(|pull| {
-            let deed = Deed::Added(Fact { field: Field::LinkedPr, value: pull.name() });
-            Some(Act { deed, by: account(pull.author.clone()), at: pull.created_at? })
+            let action = TimelineAction::Added(Fact {
+                field: Field::LinkedPr,
+                value: pull.name(),
+            });
+            Some(TimelineEvent {
+                action,
+                by: account(pull.author.clone()),
+                at: pull.created_at?,
+            })
         });
-        let events = entries(&self.acts).chain(entries(&self.relation_acts));
-        let mut acts: Vec<_> = events.filter_map(Event::act).chain(links).collect();
-        acts.sort_by_key(|act| act.at);
-        acts
+        let events = entries(&self.timeline).chain(entries(&self.relation_acts));
+        let mut timeline: Vec<_> = events.filter_map(Event::event).chain(links).collect();
+        timeline.sort_by_key(|event| event.at);
+        timeline
     }
 
     fn refs(&self) -> impl Iterator<Item = &Ref> {
@@ -127,8 +173,10 @@ impl Metadata {
 
 impl Ref {
     fn foreign_repository(&self, repository_id: u64) -> Option<&str> {
-        let repository =
-            self.repository.as_ref().filter(|repository| repository.database_id != repository_id)?;
+        let repository = self
+            .repository
+            .as_ref()
+            .filter(|repository| repository.database_id != repository_id)?;
         Some(&repository.name_with_owner)
     }
 
@@ -146,16 +194,23 @@ impl ProjectItem {
         let values = entries(&self.field_values).filter_map(|value| {
             // Every project repeats the item's title, which must not escape the title's own trust.
             let field = value.field.as_ref().filter(|field| field.name != "Title")?;
-            let shown = value.text.clone().or(value.number.map(|number| number.to_string()))?;
+            let shown = value
+                .text
+                .clone()
+                .or(value.number.map(|number| number.to_string()))?;
             Some(format!("{project} / {}: {shown}", field.name))
         });
         let values: Vec<_> = values.collect();
-        if values.is_empty() { vec![project.clone()] } else { values }
+        if values.is_empty() {
+            vec![project.clone()]
+        } else {
+            values
+        }
     }
 }
 
 impl Event {
-    fn act(&self) -> Option<Act> {
+    fn event(&self) -> Option<TimelineEvent> {
         let fact = |field| {
             let value = (self.label.as_ref().map(|label| label.name.clone()))
                 .or_else(|| self.assignee.as_ref().and_then(login))
@@ -163,30 +218,37 @@ impl Event {
                 .or_else(|| self.related.as_ref().map(Reference::name))?;
             Some(Fact { field, value })
         };
-        let deed = match self.kind.as_str() {
-            "LabeledEvent" => Deed::Added(fact(Field::Label)?),
-            "UnlabeledEvent" => Deed::Removed(fact(Field::Label)?),
-            "AssignedEvent" => Deed::Added(fact(Field::Assignee)?),
-            "UnassignedEvent" => Deed::Removed(fact(Field::Assignee)?),
-            "MilestonedEvent" => Deed::Added(fact(Field::Milestone)?),
-            "DemilestonedEvent" => Deed::Removed(fact(Field::Milestone)?),
-            "ReviewRequestedEvent" => Deed::Added(fact(Field::Reviewer)?),
-            "ReviewRequestRemovedEvent" => Deed::Removed(fact(Field::Reviewer)?),
-            "IssueTypeAddedEvent" | "IssueTypeChangedEvent" => Deed::Added(fact(Field::Type)?),
-            "ParentIssueAddedEvent" => Deed::Added(fact(Field::Parent)?),
-            "SubIssueAddedEvent" => Deed::Added(fact(Field::SubIssue)?),
-            "BlockedByAddedEvent" => Deed::Added(fact(Field::BlockedBy)?),
-            "BlockingAddedEvent" => Deed::Added(fact(Field::Blocking)?),
-            "ClosedEvent" | "MergedEvent" => Deed::Closed,
-            "ReopenedEvent" => Deed::Reopened,
+        let action = match self.kind.as_str() {
+            "LabeledEvent" => TimelineAction::Added(fact(Field::Label)?),
+            "UnlabeledEvent" => TimelineAction::Removed(fact(Field::Label)?),
+            "AssignedEvent" => TimelineAction::Added(fact(Field::Assignee)?),
+            "UnassignedEvent" => TimelineAction::Removed(fact(Field::Assignee)?),
+            "MilestonedEvent" => TimelineAction::Added(fact(Field::Milestone)?),
+            "DemilestonedEvent" => TimelineAction::Removed(fact(Field::Milestone)?),
+            "ReviewRequestedEvent" => TimelineAction::Added(fact(Field::Reviewer)?),
+            "ReviewRequestRemovedEvent" => TimelineAction::Removed(fact(Field::Reviewer)?),
+            "IssueTypeAddedEvent" | "IssueTypeChangedEvent" => TimelineAction::Added(fact(Field::Type)?),
+            "ParentIssueAddedEvent" => TimelineAction::Added(fact(Field::Parent)?),
+            "SubIssueAddedEvent" => TimelineAction::Added(fact(Field::SubIssue)?),
+            "BlockedByAddedEvent" => TimelineAction::Added(fact(Field::BlockedBy)?),
+            "BlockingAddedEvent" => TimelineAction::Added(fact(Field::Blocking)?),
+            "ClosedEvent" | "MergedEvent" => TimelineAction::Closed,
+            "ReopenedEvent" => TimelineAction::Reopened,
             _ => return None,
         };
-        Some(Act { deed, by: account(self.actor.clone()), at: self.created_at? })
+        Some(TimelineEvent {
+            action,
+            by: account(self.actor.clone()),
+            at: self.created_at?,
+        })
     }
 }
 
 fn entries<T>(connection: &Option<Sighted<T>>) -> impl Iterator<Item = &T> {
-    connection.iter().flat_map(|connection| &connection.nodes).flatten()
+    connection
+        .iter()
+        .flat_map(|connection| &connection.nodes)
+        .flatten()
 }
 
 fn login(actor: &Actor) -> Option<String> {

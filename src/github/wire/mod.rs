@@ -7,22 +7,30 @@ use serde::de::Error as _;
 use serde_json::Value;
 
 use super::document::OPTIONALS;
-use crate::context::snapshot::{self as model, Account, Edit, Field, HeadRepository, State, Text};
-use crate::ids::{CommentId, CommitId, ItemNumber, NodeId};
-use crate::time::Time;
+use crate::model::ids::{CommentId, CommitId, ItemNumber, NodeId};
+use crate::model::snapshot as model;
+use crate::model::snapshot::{Account, Edit, Field, HeadRepository, State, Text};
+use crate::model::time::Time;
 
 /// Translates an Issue or pull request whose connections are all complete.
 pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model::Item> {
     let is_pull = value.get("pullState").is_some();
     let unavailable = unavailable(&value, is_pull);
-    let pull = is_pull.then(|| Pull::deserialize(&value)?.translate(repository_id)).transpose()?;
+    let pull = is_pull
+        .then(|| Pull::deserialize(&value)?.translate(repository_id))
+        .transpose()?;
     let metadata = metadata::Metadata::deserialize(&value)?;
     let description = Prose::deserialize(&value)?.text(None);
     let item: Item = serde_json::from_value(value)?;
-    let rename =
-        item.renames.visible().last().map(|rename| Edit { by: account(rename.actor), at: rename.created_at });
-    let comments =
-        item.comments.nodes.into_iter().map(|comment| comment.translate(CommentId::Conversation, None));
+    let rename = item.renames.visible().last().map(|rename| Edit {
+        by: account(rename.actor),
+        at: rename.created_at,
+    });
+    let comments = item
+        .comments
+        .nodes
+        .into_iter()
+        .map(|comment| comment.translate(CommentId::Conversation, None));
     Ok(model::Item {
         number: item.number,
         node: item.id,
@@ -40,7 +48,7 @@ pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model
         facts: metadata.facts(repository_id),
         unavailable,
         branches: metadata.branches(repository_id),
-        acts: metadata.acts(),
+        timeline: metadata.timeline(),
         comments: comments.collect::<Result<_, _>>()?,
         pull,
     })
@@ -197,7 +205,10 @@ impl<T> Sighted<T> {
 
 impl From<Ref> for model::Branch {
     fn from(branch: Ref) -> Self {
-        Self { name: branch.name, commit: branch.target.oid }
+        Self {
+            name: branch.name,
+            commit: branch.target.oid,
+        }
     }
 }
 
@@ -211,8 +222,16 @@ impl Prose {
     fn text(self, submitted_at: Option<Time>) -> Text {
         let created_at = submitted_at.map_or(self.created_at, |at| at.max(self.created_at));
         // An edit made while the review was pending became visible only with the review.
-        let edit = self.last_edited_at.map(|at| Edit { by: account(self.editor), at: at.max(created_at) });
-        Text { body: self.body, author: account(self.author), created_at, edit }
+        let edit = self.last_edited_at.map(|at| Edit {
+            by: account(self.editor),
+            at: at.max(created_at),
+        });
+        Text {
+            body: self.body,
+            author: account(self.author),
+            created_at,
+            edit,
+        }
     }
 }
 
@@ -226,7 +245,11 @@ impl Comment {
         id: fn(u64) -> CommentId,
         submitted_at: Option<Time>,
     ) -> serde_json::Result<model::Comment> {
-        let reason = self.minimized_reason.unwrap_or_default().to_lowercase().replace('_', "-");
+        let reason = self
+            .minimized_reason
+            .unwrap_or_default()
+            .to_lowercase()
+            .replace('_', "-");
         Ok(model::Comment {
             id: id(self.full_database_id.parse().map_err(serde_json::Error::custom)?),
             node: self.id,
@@ -250,20 +273,35 @@ impl Pull {
             state: state(&issue.state),
             manual: manual.contains(&issue.name()),
         });
-        let reviews = self.reviews.nodes.into_iter().filter(Comment::is_submitted).map(|review| {
-            let (verdict, submitted_at) = (words(&review.state), review.submitted_at);
-            Ok(model::Review { comment: review.translate(CommentId::Review, submitted_at)?, verdict })
-        });
+        let reviews = self
+            .reviews
+            .nodes
+            .into_iter()
+            .filter(Comment::is_submitted)
+            .map(|review| {
+                let (verdict, submitted_at) = (words(&review.state), review.submitted_at);
+                Ok(model::Review {
+                    comment: review.translate(CommentId::Review, submitted_at)?,
+                    verdict,
+                })
+            });
         let mut reviews = reviews.collect::<serde_json::Result<Vec<_>>>()?;
         reviews.sort_by_key(|review| review.comment.text.created_at);
-        let mut threads =
-            self.review_threads.nodes.into_iter().map(Thread::translate).collect::<Result<Vec<_>, _>>()?;
+        let mut threads = self
+            .review_threads
+            .nodes
+            .into_iter()
+            .map(Thread::translate)
+            .collect::<Result<Vec<_>, _>>()?;
         threads.retain(|thread| !thread.comments.is_empty());
         Ok(model::Pull {
             draft: self.is_draft,
             base: self.base_ref_name,
             base_commit: self.base_ref.map(|base| base.target.oid),
-            head: model::Branch { name: self.head_ref_name, commit: self.head_ref_oid },
+            head: model::Branch {
+                name: self.head_ref_name,
+                commit: self.head_ref_oid,
+            },
             head_in: match self.head_repository {
                 None if self.head_repository_denied => HeadRepository::Fork(None),
                 None => HeadRepository::DeletedFork,
@@ -280,10 +318,18 @@ impl Pull {
 
 impl Thread {
     fn translate(self) -> serde_json::Result<model::Thread> {
-        let comments = self.replies.nodes.into_iter().filter(Comment::is_submitted).map(|comment| {
-            let submitted_at = comment.pull_request_review.as_ref().and_then(|review| review.submitted_at);
-            comment.translate(CommentId::Inline, submitted_at)
-        });
+        let comments = self
+            .replies
+            .nodes
+            .into_iter()
+            .filter(Comment::is_submitted)
+            .map(|comment| {
+                let submitted_at = comment
+                    .pull_request_review
+                    .as_ref()
+                    .and_then(|review| review.submitted_at);
+                comment.translate(CommentId::Inline, submitted_at)
+            });
         Ok(model::Thread {
             node: self.id,
             path: self.path,
@@ -303,7 +349,8 @@ fn unavailable(item: &Value, is_pull: bool) -> Vec<Field> {
         .filter(|optional| optional.is_for_issues() != is_pull)
         .flat_map(|optional| optional.keys);
     keys.filter(|(key, _)| {
-        item.get(key).is_none_or(|value| value["nodes"].as_array().is_some_and(all_hidden))
+        item.get(key)
+            .is_none_or(|value| value["nodes"].as_array().is_some_and(all_hidden))
     })
     .filter_map(|(_, field)| *field)
     .collect()

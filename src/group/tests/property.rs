@@ -34,21 +34,23 @@ struct Model {
 
 impl Model {
     fn may_run(&self) -> bool {
-        let due = |block: &Block| block.retry_at.is_some_and(|at| at <= self.at.now);
+        let due = |block: &Blocker| block.retry_at.is_some_and(|at| at <= self.at.now);
         self.turn.is_none()
             && self.is_wanted
-            && !self.group.is_held()
+            && !self.group.is_stopped_or_paused()
             && self.group.block.as_ref().is_none_or(due)
     }
 
     fn fence(&mut self, fence: Fence) {
-        self.turn = self.turn.map(|earlier| earlier.filter(|_| !fence.revokes()).or(Some(fence)));
+        self.turn = self
+            .turn
+            .map(|earlier| earlier.filter(|_| !fence.revokes()).or(Some(fence)));
     }
 
     fn receive(&mut self, kind: EventKind, held: bool) {
-        let Disposition { fate, severance } = self.group.receive(&change(kind), held, self.at);
-        self.is_wanted |= matches!(fate, Fate::Queued(demand) if demand != Demand::Passive);
-        if let Some(Severance::Turn(fence)) = severance {
+        let Decision { outcome, reset } = self.group.receive(&change(kind), held, self.at);
+        self.is_wanted |= matches!(outcome, EventOutcome::Queued(urgency) if urgency != Urgency::Passive);
+        if let Some(Reset::RunningTurn(fence)) = reset {
             self.fence(fence);
         }
     }
@@ -67,7 +69,10 @@ impl Model {
             Input::Setback if self.may_run() => self.group.fail(Cause::AgentMissing, None, self.at),
             Input::Limit(fence) => self.fence(fence),
             Input::End(ref end) if self.turn.is_some() => {
-                let state = self.group.end_turn(end, self.turn.take().flatten(), false, self.at).state;
+                let state = self
+                    .group
+                    .end_turn(end, self.turn.take().flatten(), false, self.at)
+                    .state;
                 self.is_wanted |= state != TurnState::Completed;
                 self.lost += u32::from(state == TurnState::Unknown && *end == LOST);
             }
@@ -75,7 +80,10 @@ impl Model {
             Input::Resume => self.group.resume(),
             Input::Sleep(seconds) => {
                 self.at.now = self.at.now + Duration::from_secs(seconds);
-                self.group.expire(self.at.now).into_iter().for_each(|fence| self.fence(fence));
+                self.group
+                    .expire(self.at.now)
+                    .into_iter()
+                    .for_each(|fence| self.fence(fence));
             }
             _ => {}
         }
@@ -92,7 +100,15 @@ const LOST: TurnEnd = TurnEnd::Unknown { collateral: false };
 
 fn inputs() -> impl Strategy<Value = Input> {
     let timings = [Timing::Now, Timing::Debounced, Timing::NextTurn].map(EventKind::Invalidate);
-    let kinds = [MENTION, MENTION, STOP, WAKE, EventKind::Assign, EventKind::Unassign, EventKind::OriginEcho];
+    let kinds = [
+        MENTION,
+        MENTION,
+        STOP,
+        WAKE,
+        EventKind::Assign,
+        EventKind::Unassign,
+        EventKind::OriginEcho,
+    ];
     let ends = vec![
         TurnEnd::Completed,
         TurnEnd::Interrupted,
@@ -103,7 +119,14 @@ fn inputs() -> impl Strategy<Value = Input> {
         failure(FailureKind::Other),
         failure(FailureKind::UsageLimit { resets_at: None }),
     ];
-    let states = vec![State::Open, State::Open, State::Open, State::Closed, State::Closed, State::Merged];
+    let states = vec![
+        State::Open,
+        State::Open,
+        State::Open,
+        State::Closed,
+        State::Closed,
+        State::Merged,
+    ];
     prop_oneof![
         6 => (select([&kinds[..], &timings].concat()), any::<bool>()).prop_map(|(kind, held)| Input::Event(kind, held)),
         1 => (select(states), any::<bool>()).prop_map(|(state, trusted)| Input::Become(state, trusted)),
@@ -150,7 +173,7 @@ proptest! {
             }
 
             let halted = group.block.as_ref().is_some_and(|block| block.retry_at.is_none());
-            if *is_wanted && turn.is_none() && (halted || group.is_held()) {
+            if *is_wanted && turn.is_none() && (halted || group.is_stopped_or_paused()) {
                 prop_assert!(said.contains("`braid resume") || (is_open && said.contains("Mention `@braid`")), "{}", said);
             }
             prop_assert!(*lost < 3 || (*lost == 3 && halted), "a lost request runs again twice at most");

@@ -47,13 +47,20 @@ impl Agent {
             link: launcher.launch::<AcpDialect>(command)?,
             info: Initialized::default(),
             provider_name: launcher.name.clone(),
-            login: if claude::has_token(&launcher.environment) { Login::Present } else { Login::Unknown },
+            login: if claude::has_token(&launcher.environment) {
+                Login::Present
+            } else {
+                Login::Unknown
+            },
         };
         let initialize = Request::Initialize {
             protocol_version: PROTOCOL_VERSION,
             // With no file or terminal capability on offer, the agent runs its commands itself.
             client_capabilities: json!({"session": {"compaction": {}}}),
-            client_info: ClientInfo { name: "braid", version: env!("CARGO_PKG_VERSION") },
+            client_info: ClientInfo {
+                name: "braid",
+                version: env!("CARGO_PKG_VERSION"),
+            },
         };
         agent.info = agent.call(&initialize).await?;
         let mismatch = match agent.info.protocol_version {
@@ -65,7 +72,10 @@ impl Agent {
     }
 
     pub fn can_steer(&self) -> bool {
-        self.info.extensions.as_ref().is_some_and(|extensions| extensions.steering.supported)
+        self.info
+            .extensions
+            .as_ref()
+            .is_some_and(|extensions| extensions.steering.supported)
     }
 
     pub async fn call<T: DeserializeOwned>(&mut self, request: &Request<'_>) -> Result<T, ProviderError> {
@@ -105,12 +115,20 @@ impl Agent {
         let mode_id = "default";
         let mut modes = state.modes.iter().flat_map(|modes| &modes.available_modes);
         if modes.any(|mode| mode.id == mode_id) {
-            self.call::<IgnoredAny>(&Request::SetMode { session_id, mode_id }).await?;
+            self.call::<IgnoredAny>(&Request::SetMode { session_id, mode_id })
+                .await?;
         }
         if let Some(model) = &spec.model {
             let request = match option_id(&state, "model") {
-                Some(config_id) => Request::SetOption { session_id, config_id, value: model },
-                None if state.models.is_some() => Request::SetModel { session_id, model_id: model },
+                Some(config_id) => Request::SetOption {
+                    session_id,
+                    config_id,
+                    value: model,
+                },
+                None if state.models.is_some() => Request::SetModel {
+                    session_id,
+                    model_id: model,
+                },
                 None => return Err(self.no_choice_of("model")),
             };
             // The answer lists the options anew, since the choice of model changes the others.
@@ -120,7 +138,12 @@ impl Agent {
             let Some(config_id) = option_id(&state, "thought_level") else {
                 return Err(self.no_choice_of("reasoning"));
             };
-            self.call::<IgnoredAny>(&Request::SetOption { session_id, config_id, value: reasoning }).await?;
+            self.call::<IgnoredAny>(&Request::SetOption {
+                session_id,
+                config_id,
+                value: reasoning,
+            })
+            .await?;
         }
         Ok(())
     }
@@ -135,7 +158,11 @@ impl Agent {
                 self.login = login;
             }
         }
-        if self.login == Login::Missing { Err(self.logged_out()) } else { Ok(()) }
+        if self.login == Login::Missing {
+            Err(self.logged_out())
+        } else {
+            Ok(())
+        }
     }
 
     fn no_choice_of(&self, key: &str) -> ProviderError {
@@ -156,12 +183,16 @@ impl Agent {
 
 fn option_id<'a>(state: &'a SessionState, category: &str) -> Option<&'a str> {
     let options = state.config_options.as_ref()?;
-    let option = options.iter().find(|option| option.category.as_deref() == Some(category))?;
+    let option = options
+        .iter()
+        .find(|option| option.category.as_deref() == Some(category))?;
     Some(&option.id)
 }
 
 fn login_report(message: &Message) -> Option<Login> {
-    let Message::Notification { method, params } = message else { return None };
+    let Message::Notification { method, params } = message else {
+        return None;
+    };
     if method != "_auth/status_update" {
         return None;
     }

@@ -11,8 +11,10 @@ const TOKEN_VARIABLES: [&str; 2] = ["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_T
 
 /// A background command or a schedule would wake the model after its turn has ended. It could then publish
 /// nothing, and nobody would count its tokens.
-pub const SWITCHES: [(&str, &str); 2] =
-    [("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("CLAUDE_CODE_DISABLE_CRON", "1")];
+pub const SWITCHES: [(&str, &str); 2] = [
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    ("CLAUDE_CODE_DISABLE_CRON", "1"),
+];
 
 /// These act after the turn, outside the worktree, or on the user's other sessions and devices.
 const DISALLOWED_TOOLS: &[&str] = &[
@@ -59,7 +61,9 @@ pub fn has_token(environment: &Environment) -> bool {
     // Settings that cannot be read give Claude Code no token either.
     let settings = settings_file(environment).and_then(|file| std::fs::read_to_string(file).ok());
     let settings = settings.unwrap_or_default();
-    TOKEN_VARIABLES.iter().any(|name| environment.get(name).is_some() || settings.contains(name))
+    TOKEN_VARIABLES
+        .iter()
+        .any(|name| environment.get(name).is_some() || settings.contains(name))
 }
 
 fn settings_file(environment: &Environment) -> Option<PathBuf> {

@@ -16,7 +16,7 @@ use crate::provider::rpc::{self, Message, Outcome};
 /// A streamed message is passed on in pieces of about this size, so that an endless one is never held.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
-type Effect = dialect::Effect<Message>;
+type Output = dialect::Output<Message>;
 
 pub struct AcpDialect {
     session_id: String,
@@ -48,26 +48,34 @@ impl Dialect for AcpDialect {
     type Incoming = Message;
     type Outgoing = Message;
 
-    fn start(&mut self, input: TurnInput) -> Vec<Effect> {
+    fn start(&mut self, input: TurnInput) -> Vec<Output> {
         let mut blocks = Vec::new();
         if let Some(text) = self.preamble.take() {
             blocks.push(Block::Text { text });
         }
         blocks.push(Block::Text { text: prompt(input) });
-        let request = Request::Prompt { session_id: &self.session_id, prompt: blocks };
+        let request = Request::Prompt {
+            session_id: &self.session_id,
+            prompt: blocks,
+        };
         self.last_request_id += 1;
-        self.turn = Some(Turn { prompt_id: self.last_request_id, ..Turn::default() });
+        self.turn = Some(Turn {
+            prompt_id: self.last_request_id,
+            ..Turn::default()
+        });
 
-        let mut effects = vec![Effect::Send(Message::request(self.last_request_id, &request))];
+        let mut outputs = vec![Output::Send(Message::request(self.last_request_id, &request))];
         if std::mem::take(&mut self.compacted_between_turns) {
-            effects.push(Effect::Emit(TurnEvent::Compacted));
+            outputs.push(Output::Emit(TurnEvent::Compacted));
         }
-        effects
+        outputs
     }
 
     /// An agent that cannot be steered refuses the request, and so no receipt follows.
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         if turn.is_interrupted {
             return Vec::new();
         }
@@ -79,20 +87,24 @@ impl Dialect for AcpDialect {
         };
         self.last_request_id += 1;
         turn.sent_steers.insert(self.last_request_id, receipt);
-        vec![Effect::Send(Message::request(self.last_request_id, &request))]
+        vec![Output::Send(Message::request(self.last_request_id, &request))]
     }
 
-    fn interrupt(&mut self) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn interrupt(&mut self) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         turn.is_interrupted = true;
-        vec![Effect::Send(Message::notification(&Request::Cancel { session_id: &self.session_id }))]
+        vec![Output::Send(Message::notification(&Request::Cancel {
+            session_id: &self.session_id,
+        }))]
     }
 
-    fn receive(&mut self, message: Message) -> Vec<Effect> {
+    fn receive(&mut self, message: Message) -> Vec<Output> {
         match message {
             Message::Response { id, outcome } => self.on_response(&id, outcome),
             // Every other request has a fixed answer.
-            Message::Request { id, params, .. } => vec![Effect::Send(self.answer_permission(&id, &params))],
+            Message::Request { id, params, .. } => vec![Output::Send(self.answer_permission(&id, &params))],
             Message::Notification { method, params } if method == "session/update" => {
                 let parsed: Option<SessionUpdate> = rpc::parse(&method, &params);
                 self.on_update(parsed.map_or(Update::Other, |parsed| parsed.update))
@@ -102,12 +114,14 @@ impl Dialect for AcpDialect {
     }
 
     fn fixed_answer(message: &Message) -> Option<Message> {
-        let Message::Request { id, method, .. } = message else { return None };
+        let Message::Request { id, method, .. } = message else {
+            return None;
+        };
         let outcome = match method.as_str() {
             REQUEST_PERMISSION => return None,
-            "cursor/ask_question" => {
-                Choice::Skipped { reason: "Nobody is here to answer. Ask in a comment." }
-            }
+            "cursor/ask_question" => Choice::Skipped {
+                reason: "Nobody is here to answer. Ask in a comment.",
+            },
             "cursor/create_plan" => Choice::Accepted,
             _ => return Some(Message::method_not_found(id)),
         };
@@ -126,7 +140,7 @@ impl AcpDialect {
         }
     }
 
-    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Effect> {
+    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Output> {
         let Some(id) = id.as_u64() else { return Vec::new() };
         if let Some(turn) = self.turn.take_if(|turn| turn.prompt_id == id) {
             return turn.end(outcome);
@@ -141,11 +155,14 @@ impl AcpDialect {
         Vec::new()
     }
 
-    fn on_update(&mut self, update: Update) -> Vec<Effect> {
+    fn on_update(&mut self, update: Update) -> Vec<Output> {
         if let Some(turn) = &mut self.turn {
             return turn.on_update(update);
         }
-        if let Update::Compaction { status: Status::Completed } = update {
+        if let Update::Compaction {
+            status: Status::Completed,
+        } = update
+        {
             self.compacted_between_turns = true;
         }
         Vec::new()
@@ -165,76 +182,92 @@ impl AcpDialect {
         let Some(option) = find(PermissionKind::AllowOnce).or(find(PermissionKind::RejectOnce)) else {
             return refuse_permission(id);
         };
-        let outcome = Choice::Selected { option_id: option.option_id.clone() };
+        let outcome = Choice::Selected {
+            option_id: option.option_id.clone(),
+        };
         Message::result(id, Answer { outcome })
     }
 }
 
 pub fn refuse_permission(id: &Value) -> Message {
-    Message::result(id, Answer { outcome: Choice::Cancelled })
+    Message::result(
+        id,
+        Answer {
+            outcome: Choice::Cancelled,
+        },
+    )
 }
 
 impl Turn {
-    fn on_update(&mut self, update: Update) -> Vec<Effect> {
-        let mut effects = vec![Effect::progress()];
+    fn on_update(&mut self, update: Update) -> Vec<Output> {
+        let mut outputs = vec![Output::progress()];
         match update {
-            Update::AgentMessageChunk { content: Block::Text { text } } => {
+            Update::AgentMessageChunk {
+                content: Block::Text { text },
+            } => {
                 self.evidence.has_output = true;
                 self.message.push_str(&text);
                 if self.message.len() > MAX_MESSAGE_BYTES {
-                    effects.extend(self.take_message());
+                    outputs.extend(self.take_message());
                 }
             }
             Update::ToolCall(call) => {
                 self.evidence.has_output = true;
-                effects.extend(self.take_message());
-                effects.extend(self.take_receipts());
-                self.unreported_calls.insert(call.tool_call_id.clone(), String::new());
-                effects.extend(self.report_call(call));
+                outputs.extend(self.take_message());
+                outputs.extend(self.take_receipts());
+                self.unreported_calls
+                    .insert(call.tool_call_id.clone(), String::new());
+                outputs.extend(self.report_call(call));
             }
-            Update::ToolCallChanged(call) => effects.extend(self.report_call(call)),
-            Update::Compaction { status: Status::InProgress } => {
-                effects.extend(self.take_message());
-                effects.push(Effect::CompactionStarted);
+            Update::ToolCallChanged(call) => outputs.extend(self.report_call(call)),
+            Update::Compaction {
+                status: Status::InProgress,
+            } => {
+                outputs.extend(self.take_message());
+                outputs.push(Output::CompactionStarted);
             }
-            Update::Compaction { status: Status::Completed } => {
-                effects.push(Effect::Emit(TurnEvent::Compacted))
-            }
-            Update::Usage { extensions: Some(extensions) } if extensions.plan_limit.is_some() => {
+            Update::Compaction {
+                status: Status::Completed,
+            } => outputs.push(Output::Emit(TurnEvent::Compacted)),
+            Update::Usage {
+                extensions: Some(extensions),
+            } if extensions.plan_limit.is_some() => {
                 self.evidence.plan_limit = extensions.plan_limit;
             }
             _ => {}
         }
-        effects
+        outputs
     }
 
     /// Reports a tool call once: by its command as soon as that is known, or else by its title when it runs.
-    fn report_call(&mut self, call: ToolCall) -> Option<Effect> {
+    fn report_call(&mut self, call: ToolCall) -> Option<Output> {
         let earlier_title = self.unreported_calls.remove(&call.tool_call_id)?;
         if let Some(ToolInput::Shell { command }) = call.raw_input {
-            return Some(Effect::command(command));
+            return Some(Output::command(command));
         }
         let title = call.title.unwrap_or(earlier_title);
         let has_started = call.status.is_some_and(|status| status != Status::Pending);
         if has_started {
-            return Some(Effect::command(title));
+            return Some(Output::command(title));
         }
         self.unreported_calls.insert(call.tool_call_id, title);
         None
     }
 
-    fn take_message(&mut self) -> Option<Effect> {
+    fn take_message(&mut self) -> Option<Output> {
         if self.message.is_empty() {
             return None;
         }
-        Some(Effect::message(std::mem::take(&mut self.message)))
+        Some(Output::message(std::mem::take(&mut self.message)))
     }
 
-    fn take_receipts(&mut self) -> impl Iterator<Item = Effect> {
-        self.queued_steers.drain(..).map(|receipt| Effect::Emit(TurnEvent::SteerRead(receipt)))
+    fn take_receipts(&mut self) -> impl Iterator<Item = Output> {
+        self.queued_steers
+            .drain(..)
+            .map(|receipt| Output::Emit(TurnEvent::SteerRead(receipt)))
     }
 
-    fn end(mut self, outcome: Outcome) -> Vec<Effect> {
+    fn end(mut self, outcome: Outcome) -> Vec<Output> {
         let mut usage = None;
         let end = match outcome {
             Err(_) if self.is_interrupted => TurnEnd::Interrupted,
@@ -244,20 +277,27 @@ impl Turn {
                     usage = result.usage;
                     outcome::after_stop(result.stop_reason, &self.message, &self.evidence)
                 }
-                None => failed(FailureKind::Other, "the agent stopped with no reason that Braid can read"),
+                None => failed(
+                    FailureKind::Other,
+                    "the agent stopped with no reason that Braid can read",
+                ),
             },
         };
 
-        let mut effects = Vec::from_iter(self.take_message());
+        let mut outputs = Vec::from_iter(self.take_message());
         if end == TurnEnd::Completed {
-            effects.extend(self.take_receipts());
+            outputs.extend(self.take_receipts());
         }
         if let Some(usage) = usage {
-            let input = [usage.input_tokens, usage.cached_read_tokens, usage.cached_write_tokens];
+            let input = [
+                usage.input_tokens,
+                usage.cached_read_tokens,
+                usage.cached_write_tokens,
+            ];
             let output = usage.output_tokens.unwrap_or_default();
-            effects.push(Effect::usage(&input.map(Option::unwrap_or_default), output));
+            outputs.push(Output::usage(&input.map(Option::unwrap_or_default), output));
         }
-        effects.push(Effect::Emit(TurnEvent::Ended(end)));
-        effects
+        outputs.push(Output::Emit(TurnEvent::Ended(end)));
+        outputs
     }
 }

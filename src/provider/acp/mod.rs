@@ -33,10 +33,25 @@ impl Acp {
         agent.link.program.kill().await;
         login?;
 
-        let capabilities = Capabilities { steer: agent.can_steer(), sandbox: false };
-        let can_delete_sessions = agent.info.agent_capabilities.session_capabilities.delete.is_offered();
+        let capabilities = Capabilities {
+            steer: agent.can_steer(),
+            sandbox: false,
+        };
+        let can_delete_sessions = agent
+            .info
+            .agent_capabilities
+            .session_capabilities
+            .delete
+            .is_offered();
         let version = agent.info.agent_info.and_then(|info| info.version);
-        Ok(Self { launcher, info: ProviderInfo { version, capabilities }, can_delete_sessions })
+        Ok(Self {
+            launcher,
+            info: ProviderInfo {
+                version,
+                capabilities,
+            },
+            can_delete_sessions,
+        })
     }
 }
 
@@ -58,7 +73,9 @@ impl Provider for Acp {
         params.session_id = resume.map(|id| id.0.as_str());
         let mut preamble = None;
         if capabilities.session_capabilities.system_prompt.is_offered() {
-            let content = vec![Block::Text { text: spec.instructions.clone() }];
+            let content = vec![Block::Text {
+                text: spec.instructions.clone(),
+            }];
             params.system_prompt = Some(SystemPrompt::Append { content });
         } else if resume.is_none() {
             preamble = Some(spec.instructions.clone());
@@ -70,7 +87,9 @@ impl Provider for Acp {
         } else if capabilities.load_session.is_offered() {
             Request::LoadSession(params)
         } else {
-            return Err(ProviderError::Failed("this agent cannot resume sessions".to_owned()));
+            return Err(ProviderError::Failed(
+                "this agent cannot resume sessions".to_owned(),
+            ));
         };
 
         let state = agent.call_for_state(&request).await?;
@@ -82,7 +101,13 @@ impl Provider for Acp {
 
         let dialect = AcpDialect::new(&id, preamble);
         let clean_up = |link: Link| async move { link.program.stop().await };
-        Ok(Session::spawn(id, History::of(resume), agent.link, dialect, clean_up))
+        Ok(Session::spawn(
+            id,
+            History::of(resume),
+            agent.link,
+            dialect,
+            clean_up,
+        ))
     }
 
     async fn delete_histories(&self, sessions: &[ProviderSessionId]) -> Result<(), ProviderError> {
@@ -91,7 +116,11 @@ impl Provider for Acp {
         }
         let mut agent = Agent::start(&self.launcher, self.launcher.command()).await?;
         for ProviderSessionId(session_id) in sessions {
-            if let Err(refusal) = agent.link.try_call(&Request::DeleteSession { session_id }, |_| ()).await? {
+            if let Err(refusal) = agent
+                .link
+                .try_call(&Request::DeleteSession { session_id }, |_| ())
+                .await?
+            {
                 tracing::debug!(reason = refusal.message, "the agent had no session to delete");
             }
         }
@@ -110,7 +139,9 @@ impl Provider for Acp {
 
 /// Only opening a session shows whether an agent is logged in.
 async fn check_login(agent: &mut Agent, folder: &Path) -> Result<(), ProviderError> {
-    agent.call_for_state(&Request::NewSession(session_params(folder))).await?;
+    agent
+        .call_for_state(&Request::NewSession(session_params(folder)))
+        .await?;
     agent.wait_for_login_report().await
 }
 

@@ -4,10 +4,10 @@ use serde::Deserialize;
 
 use super::messages::{AUTH_REQUIRED, ClaudeError, PlanLimit, PlanStatus, StopReason};
 use crate::agent_session::{FailureKind, TurnEnd};
+use crate::model::time::Time;
 use crate::provider::dialect::failed;
 use crate::provider::failure::{RATE_LIMIT_WAIT, classify, unix_time};
 use crate::provider::rpc;
-use crate::time::Time;
 
 /// Gemini CLI uses the HTTP status as the error's code, once its own retries are spent.
 const TOO_MANY_REQUESTS: i64 = 429;
@@ -25,7 +25,11 @@ impl Evidence {
     fn limit_resets_at(&self) -> Option<Time> {
         let limit = self.plan_limit.as_ref()?;
         let stops_requests = limit.status == PlanStatus::Rejected && !limit.is_using_overage;
-        if stops_requests { limit.resets_at.map(unix_time) } else { None }
+        if stops_requests {
+            limit.resets_at.map(unix_time)
+        } else {
+            None
+        }
     }
 }
 
@@ -43,17 +47,18 @@ pub fn after_stop(reason: StopReason, last_message: &str, evidence: &Evidence) -
             failed(classify(last_message), last_message)
         }
         StopReason::Refusal => failed(FailureKind::Refused, "the model refused to go on"),
-        StopReason::Other(reason) => {
-            failed(FailureKind::Other, format!("the agent stopped with the reason {reason:?}"))
-        }
+        StopReason::Other(reason) => failed(
+            FailureKind::Other,
+            format!("the agent stopped with the reason {reason:?}"),
+        ),
     }
 }
 
 pub fn after_error(error: &rpc::Error, evidence: &Evidence) -> TurnEnd {
     let kind = match failure_kind(error, evidence) {
-        FailureKind::UsageLimit { resets_at: None } => {
-            FailureKind::UsageLimit { resets_at: evidence.limit_resets_at() }
-        }
+        FailureKind::UsageLimit { resets_at: None } => FailureKind::UsageLimit {
+            resets_at: evidence.limit_resets_at(),
+        },
         kind => kind,
     };
     failed(kind, error.detail())
@@ -96,17 +101,31 @@ mod tests {
         let on_extra_usage = json!({"status": "rejected", "resetsAt": 9, "isUsingOverage": true});
         for (error_kind, plan, expected) in [
             ("rate_limit", &spent, limit(Some(Time(9000)))),
-            ("rate_limit", &on_extra_usage, FailureKind::LimitedFor(RATE_LIMIT_WAIT)),
+            (
+                "rate_limit",
+                &on_extra_usage,
+                FailureKind::LimitedFor(RATE_LIMIT_WAIT),
+            ),
             ("billing_error", &on_extra_usage, limit(None)),
             ("invalid_request", &spent, FailureKind::Other),
             ("invalid_request", &on_extra_usage, FailureKind::Other),
             ("model_not_found", &json!(null), FailureKind::Refused),
             ("oauth_org_not_allowed", &json!(null), FailureKind::LoggedOut),
         ] {
-            let error =
-                rpc::Error { code: -32603, message: "No".into(), data: json!({"errorKind": error_kind}) };
-            let evidence = Evidence { has_output: false, plan_limit: from_value(plan.clone()).unwrap() };
-            assert_eq!(after_error(&error, &evidence), failed(expected, error.detail()), "{plan}");
+            let error = rpc::Error {
+                code: -32603,
+                message: "No".into(),
+                data: json!({"errorKind": error_kind}),
+            };
+            let evidence = Evidence {
+                has_output: false,
+                plan_limit: from_value(plan.clone()).unwrap(),
+            };
+            assert_eq!(
+                after_error(&error, &evidence),
+                failed(expected, error.detail()),
+                "{plan}"
+            );
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::provider::rpc::{self, Message, Outcome};
 /// Codex refuses a turn's input above 1,048,576 characters.
 const MAX_INPUT_BYTES: usize = 1_000_000;
 
-type Effect = dialect::Effect<Message>;
+type Output = dialect::Output<Message>;
 
 pub struct CodexDialect {
     thread: Thread,
@@ -60,13 +60,24 @@ impl Dialect for CodexDialect {
     type Incoming = Message;
     type Outgoing = Message;
 
-    fn start(&mut self, input: TurnInput) -> Vec<Effect> {
-        let (effect, phase) = if must_inject(&input) {
-            let effect = self.thread.inject(&input.context);
-            (effect, Phase::Injecting { request_id: self.thread.last_request_id, request: input.request })
+    fn start(&mut self, input: TurnInput) -> Vec<Output> {
+        let (output, phase) = if must_inject(&input) {
+            let output = self.thread.inject(&input.context);
+            (
+                output,
+                Phase::Injecting {
+                    request_id: self.thread.last_request_id,
+                    request: input.request,
+                },
+            )
         } else {
-            let effect = self.thread.start_turn(&prompt(input));
-            (effect, Phase::Starting { request_id: self.thread.last_request_id })
+            let output = self.thread.start_turn(&prompt(input));
+            (
+                output,
+                Phase::Starting {
+                    request_id: self.thread.last_request_id,
+                },
+            )
         };
         self.turn = Some(Turn {
             phase,
@@ -74,11 +85,13 @@ impl Dialect for CodexDialect {
             unsent_steers: Vec::new(),
             unread_steers: HashSet::new(),
         });
-        vec![effect]
+        vec![output]
     }
 
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         let Phase::Running { turn_id } = &turn.phase else {
             turn.unsent_steers.push((receipt, input));
             return Vec::new();
@@ -86,20 +99,27 @@ impl Dialect for CodexDialect {
         turn.unread_steers.insert(receipt);
         if must_inject(&input) {
             // Codex takes a thread's requests in order, so the receipt covers the injection too.
-            vec![self.thread.inject(&input.context), self.thread.steer(turn_id, receipt, &input.request)]
+            vec![
+                self.thread.inject(&input.context),
+                self.thread.steer(turn_id, receipt, &input.request),
+            ]
         } else {
             vec![self.thread.steer(turn_id, receipt, &prompt(input))]
         }
     }
 
-    fn interrupt(&mut self) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn interrupt(&mut self) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         turn.is_interrupted = true;
-        let Phase::Running { turn_id } = &turn.phase else { return Vec::new() };
+        let Phase::Running { turn_id } = &turn.phase else {
+            return Vec::new();
+        };
         vec![self.thread.interrupt(turn_id)]
     }
 
-    fn receive(&mut self, message: Message) -> Vec<Effect> {
+    fn receive(&mut self, message: Message) -> Vec<Output> {
         match message {
             Message::Response { id, outcome } => self.on_response(&id, outcome),
             Message::Notification { method, params } => self.on_notification(&method, &params),
@@ -108,7 +128,9 @@ impl Dialect for CodexDialect {
     }
 
     fn fixed_answer(message: &Message) -> Option<Message> {
-        let Message::Request { id, method, .. } = message else { return None };
+        let Message::Request { id, method, .. } = message else {
+            return None;
+        };
         Some(match method.as_str() {
             "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
                 Message::result(id, Approval::Decline)
@@ -121,7 +143,10 @@ impl Dialect for CodexDialect {
 impl CodexDialect {
     pub fn new(thread_id: &str) -> Self {
         Self {
-            thread: Thread { id: thread_id.to_owned(), last_request_id: 0 },
+            thread: Thread {
+                id: thread_id.to_owned(),
+                last_request_id: 0,
+            },
             turn: None,
             ended_turns: HashSet::new(),
             total_tokens: None,
@@ -129,8 +154,10 @@ impl CodexDialect {
         }
     }
 
-    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         let (Phase::Injecting { request_id, .. } | Phase::Starting { request_id }) = turn.phase else {
             return Vec::new();
         };
@@ -144,9 +171,11 @@ impl CodexDialect {
         match &turn.phase {
             Phase::Injecting { .. } if turn.is_interrupted => self.end(TurnEnd::Interrupted),
             Phase::Injecting { request, .. } => {
-                let effect = self.thread.start_turn(request);
-                turn.phase = Phase::Starting { request_id: self.thread.last_request_id };
-                vec![effect]
+                let output = self.thread.start_turn(request);
+                turn.phase = Phase::Starting {
+                    request_id: self.thread.last_request_id,
+                };
+                vec![output]
             }
             _ => match rpc::parse("turn/start", &result) {
                 Some(TurnStarted { turn }) => self.on_turn_named(turn.id),
@@ -156,17 +185,22 @@ impl CodexDialect {
     }
 
     /// Sends what was waiting for the turn's id.
-    fn on_turn_named(&mut self, turn_id: String) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn on_turn_named(&mut self, turn_id: String) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         turn.phase = Phase::Running { turn_id };
         if turn.is_interrupted {
             return self.interrupt();
         }
         let steers = std::mem::take(&mut turn.unsent_steers);
-        steers.into_iter().flat_map(|(receipt, input)| self.steer(receipt, input)).collect()
+        steers
+            .into_iter()
+            .flat_map(|(receipt, input)| self.steer(receipt, input))
+            .collect()
     }
 
-    fn on_notification(&mut self, method: &str, params: &Value) -> Vec<Effect> {
+    fn on_notification(&mut self, method: &str, params: &Value) -> Vec<Output> {
         let turn_id = Subject::of(params).into_turn_id();
         let is_current = self.is_current_turn(turn_id.as_deref());
         match Notification::parse(method, params) {
@@ -175,8 +209,8 @@ impl CodexDialect {
                 Vec::new()
             }
             Notification::TokenUsage(usage) => {
-                let effects = self.on_token_usage(&usage);
-                if is_current { effects } else { Vec::new() }
+                let outputs = self.on_token_usage(&usage);
+                if is_current { outputs } else { Vec::new() }
             }
             _ if !is_current => Vec::new(),
             // This sends a waiting interrupt again, because Codex names a turn slightly before it can stop it.
@@ -188,17 +222,17 @@ impl CodexDialect {
                 self.ended_turns.extend(turn_id);
                 self.end(turn_end(turn, &self.limits))
             }
-            Notification::ItemStarted(Item::CommandExecution { command }) => vec![Effect::command(command)],
-            Notification::ItemCompleted(Item::AgentMessage { text }) => vec![Effect::message(text)],
+            Notification::ItemStarted(Item::CommandExecution { command }) => vec![Output::command(command)],
+            Notification::ItemCompleted(Item::AgentMessage { text }) => vec![Output::message(text)],
             Notification::ItemStarted(Item::ContextCompaction) => {
-                vec![Effect::progress(), Effect::CompactionStarted]
+                vec![Output::progress(), Output::CompactionStarted]
             }
-            Notification::ItemCompleted(Item::ContextCompaction) => vec![Effect::Emit(TurnEvent::Compacted)],
+            Notification::ItemCompleted(Item::ContextCompaction) => vec![Output::Emit(TurnEvent::Compacted)],
             Notification::ItemStarted(Item::UserMessage { client_id: Some(id) })
             | Notification::ItemCompleted(Item::UserMessage { client_id: Some(id) }) => {
                 vec![self.on_user_message(&id)]
             }
-            _ => vec![Effect::progress()],
+            _ => vec![Output::progress()],
         }
     }
 
@@ -213,46 +247,64 @@ impl CodexDialect {
         }
     }
 
-    fn on_token_usage(&mut self, usage: &TokenUsage) -> Vec<Effect> {
+    fn on_token_usage(&mut self, usage: &TokenUsage) -> Vec<Output> {
         let previous_total = self.total_tokens.replace(usage.total);
         let is_repeat = previous_total == Some(usage.total);
         // A resumed thread repeats the last report of an earlier turn, which may arrive as this one starts.
-        let is_running = matches!(self.turn, Some(Turn { phase: Phase::Running { .. }, .. }));
+        let is_running = matches!(
+            self.turn,
+            Some(Turn {
+                phase: Phase::Running { .. },
+                ..
+            })
+        );
         if is_repeat || !is_running {
             return Vec::new();
         }
-        vec![Effect::usage(&[usage.last.input_tokens], usage.last.output_tokens)]
+        vec![Output::usage(
+            &[usage.last.input_tokens],
+            usage.last.output_tokens,
+        )]
     }
 
-    fn on_user_message(&mut self, client_id: &str) -> Effect {
+    fn on_user_message(&mut self, client_id: &str) -> Output {
         if let Some(turn) = &mut self.turn
             && let Ok(receipt) = client_id.parse()
             && turn.unread_steers.remove(&receipt)
         {
-            return Effect::Emit(TurnEvent::SteerRead(receipt));
+            return Output::Emit(TurnEvent::SteerRead(receipt));
         }
-        Effect::progress()
+        Output::progress()
     }
 
-    fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
+    fn end(&mut self, end: TurnEnd) -> Vec<Output> {
         self.turn = None;
-        vec![Effect::Emit(TurnEvent::Ended(end))]
+        vec![Output::Emit(TurnEvent::Ended(end))]
     }
 }
 
 impl Thread {
-    fn inject(&mut self, text: &str) -> Effect {
-        let item = HistoryItem::Message { role: "user", content: [Content::InputText { text }] };
-        let request = Request::Inject { thread_id: &self.id, items: [item] };
+    fn inject(&mut self, text: &str) -> Output {
+        let item = HistoryItem::Message {
+            role: "user",
+            content: [Content::InputText { text }],
+        };
+        let request = Request::Inject {
+            thread_id: &self.id,
+            items: [item],
+        };
         numbered(&mut self.last_request_id, &request)
     }
 
-    fn start_turn(&mut self, text: &str) -> Effect {
-        let request = Request::StartTurn { thread_id: &self.id, input: [Input::Text { text }] };
+    fn start_turn(&mut self, text: &str) -> Output {
+        let request = Request::StartTurn {
+            thread_id: &self.id,
+            input: [Input::Text { text }],
+        };
         numbered(&mut self.last_request_id, &request)
     }
 
-    fn steer(&mut self, turn_id: &str, receipt: u64, text: &str) -> Effect {
+    fn steer(&mut self, turn_id: &str, receipt: u64, text: &str) -> Output {
         let request = Request::Steer {
             thread_id: &self.id,
             expected_turn_id: turn_id,
@@ -262,15 +314,18 @@ impl Thread {
         numbered(&mut self.last_request_id, &request)
     }
 
-    fn interrupt(&mut self, turn_id: &str) -> Effect {
-        let request = Request::Interrupt { thread_id: &self.id, turn_id };
+    fn interrupt(&mut self, turn_id: &str) -> Output {
+        let request = Request::Interrupt {
+            thread_id: &self.id,
+            turn_id,
+        };
         numbered(&mut self.last_request_id, &request)
     }
 }
 
-fn numbered(last_id: &mut u64, request: &Request<'_>) -> Effect {
+fn numbered(last_id: &mut u64, request: &Request<'_>) -> Output {
     *last_id += 1;
-    Effect::Send(Message::request(*last_id, request))
+    Output::Send(Message::request(*last_id, request))
 }
 
 /// Whether Context must go into the history apart from the request. Otherwise the two travel together, because each

@@ -128,7 +128,10 @@ pub enum Input<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum HistoryItem<'a> {
-    Message { role: &'static str, content: [Content<'a>; 1] },
+    Message {
+        role: &'static str,
+        content: [Content<'a>; 1],
+    },
 }
 
 #[derive(Serialize)]

@@ -14,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use dialect::CodexDialect;
 use messages::{ConfigRead, Request, ThreadOpened};
+use ractor::ActorCell;
 use router::Router;
 use serde::de::IgnoredAny;
 use server::Server;
@@ -44,9 +45,20 @@ pub struct Codex {
 impl Codex {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         let server = Server::start_logged_in(&launcher).await?;
-        let capabilities = Capabilities { steer: true, sandbox: true };
-        let info = ProviderInfo { version: server.version(), capabilities };
-        Ok(Self { launcher, router: Router::spawn(server.link), info, home: server.info.codex_home })
+        let capabilities = Capabilities {
+            steer: true,
+            sandbox: true,
+        };
+        let info = ProviderInfo {
+            version: server.version(),
+            capabilities,
+        };
+        Ok(Self {
+            launcher,
+            router: Router::spawn(server.link),
+            info,
+            home: server.info.codex_home,
+        })
     }
 
     async fn resume_thread(
@@ -58,7 +70,12 @@ impl Codex {
         self.router.wait_until_closed(thread_id).await?;
         // Codex refuses this if the thread was never closed, which leaves it just as ready to resume.
         let _refusable = link.try_call(&Request::Unarchive { thread_id }, |_| ()).await?;
-        link.call(&Request::ResumeThread { thread_id, exclude_turns: true, settings }).await
+        link.call(&Request::ResumeThread {
+            thread_id,
+            exclude_turns: true,
+            settings,
+        })
+        .await
     }
 }
 
@@ -66,6 +83,10 @@ impl Codex {
 impl Provider for Codex {
     fn info(&self) -> &ProviderInfo {
         &self.info
+    }
+
+    fn actor(&self) -> Option<ActorCell> {
+        Some(self.router.actor())
     }
 
     async fn open(
@@ -95,7 +116,10 @@ impl Provider for Codex {
         let dialect = CodexDialect::new(&id);
         let thread_id = id.clone();
         let clean_up = move |mut link: Link| async move {
-            if timeout(CLOSE_DEADLINE, close_thread(&mut link, &thread_id)).await.is_err() {
+            if timeout(CLOSE_DEADLINE, close_thread(&mut link, &thread_id))
+                .await
+                .is_err()
+            {
                 tracing::warn!("Codex was too slow to close a thread");
             }
             commands.end().await;
@@ -116,11 +140,12 @@ impl Provider for Codex {
     }
 
     async fn closed(&self) {
-        self.router.program.ended().await;
+        self.router.ended().await;
     }
 
     async fn shutdown(&self) {
         self.launcher.shutdown().await;
+        self.router.ended().await;
     }
 }
 

@@ -29,7 +29,9 @@ impl Server {
         }
         server.link.program.kill().await;
 
-        let api_key = logins::OPENAI.iter().find_map(|name| launcher.environment.get(name)?.to_str());
+        let api_key = logins::OPENAI
+            .iter()
+            .find_map(|name| launcher.environment.get(name)?.to_str());
         let Some(api_key) = api_key else {
             let name = &launcher.name;
             return Err(ProviderError::LoggedOut(format!(
@@ -43,9 +45,14 @@ impl Server {
     pub async fn start(launcher: &Launcher, command: Command) -> Result<Self, ProviderError> {
         let mut link = launcher.launch::<CodexDialect>(command)?;
         let initialize = Request::Initialize {
-            client_info: ClientInfo { name: "braid", version: env!("CARGO_PKG_VERSION") },
+            client_info: ClientInfo {
+                name: "braid",
+                version: env!("CARGO_PKG_VERSION"),
+            },
             // Ending a thread's background commands is an experimental method.
-            capabilities: ClientCapabilities { experimental_api: true },
+            capabilities: ClientCapabilities {
+                experimental_api: true,
+            },
         };
         let info = link.call(&initialize).await?;
         link.send(Message::notification(&Request::Initialized));
@@ -61,7 +68,10 @@ impl Server {
             command.env_remove(name);
         }
         let mut server = Self::start(launcher, command).await?;
-        server.link.call::<IgnoredAny>(&Request::LogIn(Login::ApiKey { api_key })).await?;
+        server
+            .link
+            .call::<IgnoredAny>(&Request::LogIn(Login::ApiKey { api_key }))
+            .await?;
         Ok(server)
     }
 

@@ -90,9 +90,15 @@ pub struct Overrides {
     model_reasoning_effort: Option<String>,
     #[serde(rename = "shell_environment_policy.set")]
     pub environment: BTreeMap<String, String>,
-    #[serde(rename = "shell_environment_policy.include_only", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "shell_environment_policy.include_only",
+        skip_serializing_if = "Option::is_none"
+    )]
     include_only: Option<Vec<String>>,
-    #[serde(rename = "shell_environment_policy.filters", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "shell_environment_policy.filters",
+        skip_serializing_if = "Option::is_none"
+    )]
     filters: Option<BTreeMap<String, Filter>>,
 }
 
@@ -158,12 +164,16 @@ impl ThreadSettings {
 
     /// Sets what the thread's commands are later found by.
     pub fn set_process_mark(&mut self, mark: &str) {
-        self.config.environment.insert(MARK_VARIABLE.to_owned(), mark.to_owned());
+        self.config
+            .environment
+            .insert(MARK_VARIABLE.to_owned(), mark.to_owned());
     }
 
     /// Has the sandbox, if there is one, keep Codex's login and histories from commands.
     pub fn deny_private_files(&mut self, codex_home: &Path) {
-        let Some(permissions) = self.config.access.permissions.get_mut(PERMISSION_PROFILE) else { return };
+        let Some(permissions) = self.config.access.permissions.get_mut(PERMISSION_PROFILE) else {
+            return;
+        };
         let codex_home = resolved(codex_home);
         for name in PRIVATE_FILES {
             let path = resolved(&Path::new(&codex_home).join(name));
@@ -214,7 +224,14 @@ fn environment(launcher: &Launcher, spec: &SessionSpec, temporary: &Path) -> BTr
     for (name, value) in &spec.env {
         set(name, value.expose_secret().to_owned());
     }
-    set("PATH", launcher.environment.path_with(&spec.bin).to_string_lossy().into_owned());
+    set(
+        "PATH",
+        launcher
+            .environment
+            .path_with(&spec.bin)
+            .to_string_lossy()
+            .into_owned(),
+    );
     set("BRAID_BIN", text(&spec.bin));
     set("BASH_ENV", text(&spec.bin.join(SHELL_START_UP_FILE)));
     set("TMPDIR", text(temporary));
@@ -227,11 +244,19 @@ fn environment(launcher: &Launcher, spec: &SessionSpec, temporary: &Path) -> BTr
 }
 
 fn access(spec: &SessionSpec, temporary: &Path) -> Access {
-    let mut access =
-        Access { projects: BTreeMap::new(), default_permissions: None, permissions: BTreeMap::new() };
+    let mut access = Access {
+        projects: BTreeMap::new(),
+        default_permissions: None,
+        permissions: BTreeMap::new(),
+    };
     // Otherwise Codex records the repository as trusted, and starts the commands in its `.codex/config.toml`.
     for path in [&spec.source, &spec.worktree] {
-        access.projects.insert(resolved(path), Project { trust_level: "untrusted" });
+        access.projects.insert(
+            resolved(path),
+            Project {
+                trust_level: "untrusted",
+            },
+        );
     }
     if let Some(confinement) = &spec.confinement {
         let permissions = Permissions {

@@ -31,7 +31,9 @@ pub async fn run_in_sandbox(
     let result = result?;
     if result.exit_code != 0 {
         let stderr = result.stderr.trim();
-        return Err(ProviderError::Failed(format!("a command failed in the sandbox: {stderr}")));
+        return Err(ProviderError::Failed(format!(
+            "a command failed in the sandbox: {stderr}"
+        )));
     }
     Ok(result.stdout)
 }

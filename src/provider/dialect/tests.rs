@@ -31,8 +31,11 @@ fn play(mut dialect: impl Dialect, seed: u64) -> bool {
     for _ in 0..200 {
         let number = random.u64(1..6);
         let context = random.choice(["", "text", "$name"]).unwrap().to_owned();
-        let input = TurnInput { context, request: format!("steer {number}") };
-        let effects = match random.u8(..10) {
+        let input = TurnInput {
+            context,
+            request: format!("steer {number}"),
+        };
+        let outputs = match random.u8(..10) {
             0 if !is_running => {
                 is_running = true;
                 unread_steers.clear();
@@ -45,12 +48,14 @@ fn play(mut dialect: impl Dialect, seed: u64) -> bool {
             2 if number == 1 => dialect.interrupt(),
             _ => {
                 let line = random.choice(MESSAGES).unwrap().replace('?', &number.to_string());
-                let Ok(message) = serde_json::from_str(&line) else { continue };
+                let Ok(message) = serde_json::from_str(&line) else {
+                    continue;
+                };
                 dialect.receive(message)
             }
         };
-        for effect in effects {
-            let Effect::Emit(event) = effect else { continue };
+        for output in outputs {
+            let Output::Emit(event) = output else { continue };
             assert!(is_running, "seed {seed}: {event:?} outside a turn");
             match event {
                 TurnEvent::Ended(_) => {

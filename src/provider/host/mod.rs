@@ -59,14 +59,24 @@ impl Host {
         let mut command = Command::new(&exe);
         command.arg("watchdog").arg(run.records()).arg(run.mark());
         command.env_clear().envs(super::scrubbed_env());
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         // Its own group keeps it clear of the Ctrl-C, or the kill, that is meant for Braid's.
         command.process_group(0);
         let child = command.spawn().map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot start `{} watchdog`: {error}", exe.display()))
+            io::Error::new(
+                error.kind(),
+                format!("cannot start `{} watchdog`: {error}", exe.display()),
+            )
         })?;
         let watchdog = AbortOnDropHandle::new(tokio::spawn(keep_watchdog_running(command, child)));
-        Ok(Self(Arc::new(Inner { dir, run, _watchdog: watchdog })))
+        Ok(Self(Arc::new(Inner {
+            dir,
+            run,
+            _watchdog: watchdog,
+        })))
     }
 
     /// Starts `command` in a process group of its own. Its environment and pipes are the caller's choice.
@@ -96,7 +106,10 @@ impl Host {
     /// A private folder for temporary files, which the watchdog removes if Braid cannot.
     pub(super) fn temporary_folder(&self) -> io::Result<TempDir> {
         let prefix = temporary_prefix(self.0.run.mark());
-        tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+        tempfile::Builder::new()
+            .prefix(&prefix)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
     }
 
     /// A folder that holds no repository, and so no agent configuration.

@@ -42,7 +42,10 @@ impl Tree {
 
     /// A new tree within this one.
     pub fn branch(&self) -> Self {
-        Self::new(self.records.clone(), format!("{}.{:016x}", self.mark, fastrand::u64(..)))
+        Self::new(
+            self.records.clone(),
+            format!("{}.{:016x}", self.mark, fastrand::u64(..)),
+        )
     }
 
     pub fn mark(&self) -> &str {
@@ -56,7 +59,9 @@ impl Tree {
     pub fn record_root(&self, pid: u32) -> io::Result<()> {
         let pid = sysinfo::Pid::from_u32(pid);
         let system = list_processes(ProcessesToUpdate::Some(&[pid]), UpdateKind::Never)?;
-        let Some(process) = system.process(pid) else { return Ok(()) };
+        let Some(process) = system.process(pid) else {
+            return Ok(());
+        };
         let name = format!("{}_{pid}_{}", self.mark, process.start_time());
         std::fs::write(self.records.join(name), "")
     }
@@ -96,8 +101,12 @@ impl Tree {
 
     /// Marks still find the processes when the folder has been deleted.
     fn own_records(&self) -> Vec<String> {
-        let Ok(entries) = std::fs::read_dir(&self.records) else { return Vec::new() };
-        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let Ok(entries) = std::fs::read_dir(&self.records) else {
+            return Vec::new();
+        };
+        let names = entries
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
         names.filter(|name| name.starts_with(&self.mark)).collect()
     }
 
@@ -148,12 +157,17 @@ fn members(processes: &[Process]) -> HashSet<i32> {
 
 /// Returns whether the process is now dead or dying.
 fn kill_process(pid: i32) -> bool {
-    matches!(kill(Pid::from_raw(pid), Signal::SIGKILL), Ok(()) | Err(Errno::ESRCH))
+    matches!(
+        kill(Pid::from_raw(pid), Signal::SIGKILL),
+        Ok(()) | Err(Errno::ESRCH)
+    )
 }
 
 fn list_processes(which: ProcessesToUpdate<'_>, environment: UpdateKind) -> io::Result<System> {
     let mut system = System::new().map_err(io::Error::other)?;
-    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(environment);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_environ(environment);
     system.refresh_processes_specifics(which, true, details);
     Ok(system)
 }
@@ -164,8 +178,12 @@ mod tests {
 
     #[test]
     fn a_tree_takes_in_descendants_and_led_groups_but_no_stranger() {
-        let process =
-            |pid, parent, group, known| Process { pid, parent: Some(parent), group: Some(group), known };
+        let process = |pid, parent, group, known| Process {
+            pid,
+            parent: Some(parent),
+            group: Some(group),
+            known,
+        };
         let processes = [
             process(13, 12, 13, false),
             process(12, 11, 11, false),

@@ -7,7 +7,7 @@ use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::failure::classify;
 
-type Effect = dialect::Effect<Command>;
+type Output = dialect::Output<Command>;
 
 #[derive(Default)]
 pub struct PiDialect {
@@ -30,7 +30,7 @@ impl Dialect for PiDialect {
     type Incoming = Event;
     type Outgoing = Command;
 
-    fn start(&mut self, input: TurnInput) -> Vec<Effect> {
+    fn start(&mut self, input: TurnInput) -> Vec<Output> {
         self.last_prompt_id += 1;
         let id = self.last_prompt_id.to_string();
         self.turn = Some(Turn {
@@ -40,29 +40,38 @@ impl Dialect for PiDialect {
             unread_steers: Vec::new(),
             outcome: TurnEnd::Completed,
         });
-        vec![Effect::Send(Command::Prompt { id, message: prompt(input) })]
+        vec![Output::Send(Command::Prompt {
+            id,
+            message: prompt(input),
+        })]
     }
 
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         if turn.is_interrupted {
             return Vec::new();
         }
         let message = prompt(input);
         turn.unread_steers.push((receipt, message.clone()));
-        vec![Effect::Send(Command::Steer { message })]
+        vec![Output::Send(Command::Steer { message })]
     }
 
-    fn interrupt(&mut self) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn interrupt(&mut self) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         turn.is_interrupted = true;
-        let mut effects = turn.withdraw_steers();
-        effects.push(Effect::Send(Command::Abort));
-        effects
+        let mut outputs = turn.withdraw_steers();
+        outputs.push(Output::Send(Command::Abort));
+        outputs
     }
 
-    fn receive(&mut self, event: Event) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn receive(&mut self, event: Event) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         match event {
             Event::Response(response) if response.id.as_ref() == Some(&turn.prompt_id) => {
                 self.on_prompt_response(response)
@@ -73,8 +82,11 @@ impl Dialect for PiDialect {
             Event::AgentSettled { aborted } => {
                 // An abort can make the model's request fail, which is no failure of the turn.
                 let failed_by_abort = turn.is_interrupted && turn.outcome != TurnEnd::Completed;
-                let end =
-                    if aborted || failed_by_abort { TurnEnd::Interrupted } else { turn.outcome.clone() };
+                let end = if aborted || failed_by_abort {
+                    TurnEnd::Interrupted
+                } else {
+                    turn.outcome.clone()
+                };
                 self.end(end)
             }
             Event::MessageEnd { message } => turn.on_message(message),
@@ -84,57 +96,82 @@ impl Dialect for PiDialect {
                     Arguments::File { path } => format!("{tool_name} {path}"),
                     Arguments::Other(_) => tool_name,
                 };
-                vec![Effect::command(summary)]
+                vec![Output::command(summary)]
             }
-            Event::CompactionStart => vec![Effect::progress(), Effect::CompactionStarted],
-            Event::CompactionEnd { result: Some(_) } => vec![Effect::Emit(TurnEvent::Compacted)],
-            _ => vec![Effect::progress()],
+            Event::CompactionStart => vec![Output::progress(), Output::CompactionStarted],
+            Event::CompactionEnd { result: Some(_) } => vec![Output::Emit(TurnEvent::Compacted)],
+            _ => vec![Output::progress()],
         }
     }
 
     fn fixed_answer(event: &Event) -> Option<Command> {
-        let Event::ExtensionUiRequest { id } = event else { return None };
-        Some(Command::ExtensionUiResponse { id: id.clone(), cancelled: true })
+        let Event::ExtensionUiRequest { id } = event else {
+            return None;
+        };
+        Some(Command::ExtensionUiResponse {
+            id: id.clone(),
+            cancelled: true,
+        })
     }
 }
 
 impl PiDialect {
-    fn on_prompt_response(&mut self, response: Response) -> Vec<Effect> {
+    fn on_prompt_response(&mut self, response: Response) -> Vec<Output> {
         if !response.success {
             let detail = response.error.unwrap_or_default();
             return self.end(failed(classify(&detail), detail));
         }
         if let Ok(Disposition::Handled) = Disposition::deserialize(&response.data) {
-            return self.end(failed(FailureKind::Other, "one of Pi's extensions took the prompt"));
+            return self.end(failed(
+                FailureKind::Other,
+                "one of Pi's extensions took the prompt",
+            ));
         }
         self.on_run_begun()
     }
 
-    fn on_run_begun(&mut self) -> Vec<Effect> {
-        let Some(turn) = &mut self.turn else { return Vec::new() };
+    fn on_run_begun(&mut self) -> Vec<Output> {
+        let Some(turn) = &mut self.turn else {
+            return Vec::new();
+        };
         turn.has_begun = true;
         // An abort that came before the run had begun did nothing, so it is sent again.
-        if turn.is_interrupted { self.interrupt() } else { vec![Effect::progress()] }
+        if turn.is_interrupted {
+            self.interrupt()
+        } else {
+            vec![Output::progress()]
+        }
     }
 
-    fn end(&mut self, end: TurnEnd) -> Vec<Effect> {
-        let Some(turn) = self.turn.take() else { return Vec::new() };
-        let mut effects = turn.withdraw_steers();
-        effects.push(Effect::Emit(TurnEvent::Ended(end)));
-        effects
+    fn end(&mut self, end: TurnEnd) -> Vec<Output> {
+        let Some(turn) = self.turn.take() else {
+            return Vec::new();
+        };
+        let mut outputs = turn.withdraw_steers();
+        outputs.push(Output::Emit(TurnEvent::Ended(end)));
+        outputs
     }
 }
 
 impl Turn {
     /// Pi would otherwise keep an unread steer, and give it to the model in a later turn with no receipt.
-    fn withdraw_steers(&self) -> Vec<Effect> {
-        if self.unread_steers.is_empty() { Vec::new() } else { vec![Effect::Send(Command::ClearQueue)] }
+    fn withdraw_steers(&self) -> Vec<Output> {
+        if self.unread_steers.is_empty() {
+            Vec::new()
+        } else {
+            vec![Output::Send(Command::ClearQueue)]
+        }
     }
 
-    fn on_message(&mut self, message: Message) -> Vec<Effect> {
+    fn on_message(&mut self, message: Message) -> Vec<Output> {
         match message {
             Message::User { content } => vec![self.on_user_message(&content.into_text())],
-            Message::Assistant { content, stop_reason, error_message, usage } => {
+            Message::Assistant {
+                content,
+                stop_reason,
+                error_message,
+                usage,
+            } => {
                 self.outcome = match stop_reason {
                     Some(StopReason::Error) => {
                         let detail = error_message.unwrap_or_default();
@@ -145,22 +182,22 @@ impl Turn {
                 };
                 let usage = usage.unwrap_or_default();
                 let input = [usage.input, usage.cache_read, usage.cache_write];
-                let mut effects = vec![Effect::usage(&input, usage.output)];
+                let mut outputs = vec![Output::usage(&input, usage.output)];
                 let text = content.map(Content::into_text).unwrap_or_default();
                 if !text.is_empty() {
-                    effects.push(Effect::message(text));
+                    outputs.push(Output::message(text));
                 }
-                effects
+                outputs
             }
-            Message::Other => vec![Effect::progress()],
+            Message::Other => vec![Output::progress()],
         }
     }
 
-    fn on_user_message(&mut self, text: &str) -> Effect {
+    fn on_user_message(&mut self, text: &str) -> Output {
         let Some(index) = self.unread_steers.iter().position(|(_, steer)| steer == text) else {
-            return Effect::progress();
+            return Output::progress();
         };
         let (receipt, _) = self.unread_steers.remove(index);
-        Effect::Emit(TurnEvent::SteerRead(receipt))
+        Output::Emit(TurnEvent::SteerRead(receipt))
     }
 }

@@ -40,7 +40,9 @@ pub struct Pi {
 impl Pi {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         // A program that cannot say its version is taken to be current. If it is broken, the next step tells how.
-        let version = timeout(ANSWER_DEADLINE, read_version(&launcher)).await.unwrap_or_default();
+        let version = timeout(ANSWER_DEADLINE, read_version(&launcher))
+            .await
+            .unwrap_or_default();
         if let Some(version) = &version
             && *version < OLDEST_VERSION
         {
@@ -52,7 +54,10 @@ impl Pi {
         }
         let info = ProviderInfo {
             version: version.as_ref().map(Version::to_string),
-            capabilities: Capabilities { steer: true, sandbox: false },
+            capabilities: Capabilities {
+                steer: true,
+                sandbox: false,
+            },
         };
         let pi = Self { launcher, info };
         pi.check_login().await?;
@@ -118,7 +123,7 @@ impl Provider for Pi {
         }
         let id = match resume {
             Some(ProviderSessionId(id)) => id.clone(),
-            None => crate::ids::random_hex(),
+            None => crate::model::ids::random_hex(),
         };
         let history_file = self.history_file(&id);
         let instructions = self.write_instructions(&spec.instructions)?;
@@ -140,14 +145,22 @@ impl Provider for Pi {
         let has_history = history_file.is_file() && state.message_count > 0;
         if resume.is_some() && !has_history {
             link.program.kill().await;
-            return Err(ProviderError::Failed(format!("Pi's history of session {id} is gone")));
+            return Err(ProviderError::Failed(format!(
+                "Pi's history of session {id} is gone"
+            )));
         }
         let clean_up = move |link: Link| async move {
             link.program.stop().await;
             // Pi reads this file again whenever it rebuilds its prompt, so it lasts as long as the session.
             drop(instructions);
         };
-        Ok(Session::spawn(id, History::of(resume), link, PiDialect::default(), clean_up))
+        Ok(Session::spawn(
+            id,
+            History::of(resume),
+            link,
+            PiDialect::default(),
+            clean_up,
+        ))
     }
 
     async fn delete_histories(&self, sessions: &[ProviderSessionId]) -> Result<(), ProviderError> {
@@ -156,7 +169,10 @@ impl Provider for Pi {
             if let Err(error) = std::fs::remove_file(&file)
                 && error.kind() != io::ErrorKind::NotFound
             {
-                return Err(ProviderError::Failed(format!("cannot delete {}: {error}", file.display())));
+                return Err(ProviderError::Failed(format!(
+                    "cannot delete {}: {error}",
+                    file.display()
+                )));
             }
         }
         Ok(())
@@ -184,7 +200,9 @@ async fn call<T: DeserializeOwned>(link: &mut Link, command: Command) -> Result<
         return Err(link.program.error(format!("refused `{name}`: {reason}")));
     }
     serde_json::from_value(response.data).map_err(|error| {
-        link.program.error(format!("answered `{name}` in a form that Braid cannot read ({error})"))
+        link.program.error(format!(
+            "answered `{name}` in a form that Braid cannot read ({error})"
+        ))
     })
 }
 
@@ -203,7 +221,11 @@ fn remove_old_histories(folder: &Path) -> io::Result<()> {
 
 async fn read_version(launcher: &Launcher) -> Option<Version> {
     let mut command = launcher.command();
-    command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .arg("--version")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = launcher.host.spawn(command).ok()?;
     child.wait().await.ok()?;
     let stdout = child.stdout.take()?;
@@ -211,5 +233,7 @@ async fn read_version(launcher: &Launcher) -> Option<Version> {
     let stderr = child.stderr.take()?;
     let mut output = String::new();
     stdout.chain(stderr).read_to_string(&mut output).await.ok()?;
-    output.split_whitespace().find_map(|word| Version::parse(word).ok())
+    output
+        .split_whitespace()
+        .find_map(|word| Version::parse(word).ok())
 }

@@ -17,7 +17,10 @@ async fn a_session_that_ignores_its_interrupt_costs_the_others_their_turns_but_n
 
     soon(stuck.close()).await;
     assert_eq!(stuck_events.end().await.0, TurnEnd::Unknown { collateral: false });
-    assert_eq!(bystander_events.end().await.0, TurnEnd::Unknown { collateral: true });
+    assert_eq!(
+        bystander_events.end().await.0,
+        TurnEnd::Unknown { collateral: true }
+    );
     soon(provider.closed()).await;
     assert!(provider.open(&rig.spec, None).await.is_err());
 }

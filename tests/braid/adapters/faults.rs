@@ -24,7 +24,9 @@ const ASKS_AFTER_ITS_TURN: &str = r#"reply '{"stopReason":"end_turn"}'
 async fn fake(kind: ProviderKind, script: &str) -> Rig {
     let mut rig = Rig::new(Agent::Scripted).await;
     rig.config.kind = kind;
-    rig.config.command = ["bash", "-c", &format!("{VERBS}{script}"), "fake"].map(str::to_owned).into();
+    rig.config.command = ["bash", "-c", &format!("{VERBS}{script}"), "fake"]
+        .map(str::to_owned)
+        .into();
     rig
 }
 
@@ -55,7 +57,14 @@ async fn a_program_gets_only_the_environment_that_it_was_given() {
     let mut rig = fake(ProviderKind::Codex, script).await;
     rig.config.pass_env = vec!["CARGO_PKG_NAME".to_owned(), "UNSET".to_owned()];
     rig.config.env.insert("SET".to_owned(), "yes".to_owned());
-    assert!(rig.connect().await.err().unwrap().to_string().contains("[braid||yes]"));
+    assert!(
+        rig.connect()
+            .await
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("[braid||yes]")
+    );
 }
 
 #[tokio::test]
@@ -64,14 +73,20 @@ async fn an_end_that_precedes_its_start_or_comes_twice_ends_one_turn() {
         id=$first; reply '{"turn":{"id":"1"}}'; ended 1 completed
         id=$next; reply '{"turn":{"id":"2"}}'; ended 1 completed; ended 2 interrupted"#;
     let turns = turns(ProviderKind::Codex, 2, script).await;
-    assert_eq!([&turns[0].0, &turns[1].0], [&TurnEnd::Completed, &TurnEnd::Interrupted]);
+    assert_eq!(
+        [&turns[0].0, &turns[1].0],
+        [&TurnEnd::Completed, &TurnEnd::Interrupted]
+    );
 }
 
 #[tokio::test]
 async fn a_last_message_counts_however_fast_death_follows() {
     for (kind, last) in [
         (ProviderKind::Codex, "ended 1 completed"),
-        (ProviderKind::Pi, r#"printf '{"type":"agent_start"}\n{"type":"agent_settled"}'"#),
+        (
+            ProviderKind::Pi,
+            r#"printf '{"type":"agent_start"}\n{"type":"agent_settled"}'"#,
+        ),
         (ProviderKind::Acp, r#"reply '{"stopReason":"end_turn"}'"#),
     ] {
         let script = format!("yes garbage | head -n 50000; {last}; kill -9 $$");
@@ -86,7 +101,11 @@ async fn a_program_that_dies_closes_its_output_or_floods_it_leaves_an_unknown_tu
         (ProviderKind::Pi, "exec >&-"),
         (ProviderKind::Acp, "cat /dev/zero"),
     ] {
-        assert_eq!(end_of_turn(kind, script).await, TurnEnd::Unknown { collateral: false }, "{script}");
+        assert_eq!(
+            end_of_turn(kind, script).await,
+            TurnEnd::Unknown { collateral: false },
+            "{script}"
+        );
     }
 }
 
@@ -94,11 +113,20 @@ async fn a_program_that_dies_closes_its_output_or_floods_it_leaves_an_unknown_tu
 async fn a_refused_prompt_fails_its_turn() {
     let refuse = r#"echo "{\"id\":$id,\"error\":{\"code\":1,\"message\":\"no\"}}""#;
     let pi_refuses = r#"echo "{\"id\":$id,\"type\":\"response\",\"success\":false,\"error\":\"no\"}""#;
-    for (kind, script) in
-        [(ProviderKind::Codex, refuse), (ProviderKind::Acp, refuse), (ProviderKind::Pi, pi_refuses)]
-    {
-        let failure = TurnFailure { kind: FailureKind::Other, detail: "no".to_owned() };
-        assert_eq!(end_of_turn(kind, script).await, TurnEnd::Failed(failure), "{kind}");
+    for (kind, script) in [
+        (ProviderKind::Codex, refuse),
+        (ProviderKind::Acp, refuse),
+        (ProviderKind::Pi, pi_refuses),
+    ] {
+        let failure = TurnFailure {
+            kind: FailureKind::Other,
+            detail: "no".to_owned(),
+        };
+        assert_eq!(
+            end_of_turn(kind, script).await,
+            TurnEnd::Failed(failure),
+            "{kind}"
+        );
     }
 }
 
@@ -115,19 +143,37 @@ async fn every_request_from_a_program_gets_an_answer() {
         .replace("[\n", "[");
     let pi = r#"echo '{"type":"agent_start"}'; ask '{"type":"extension_ui_request","id":"u"}' cancelled
         echo '{"type":"agent_settled"}'"#;
-    for (kind, script) in [(ProviderKind::Codex, codex), (ProviderKind::Acp, &acp), (ProviderKind::Pi, pi)] {
-        assert_eq!(end_of_turn(kind, &format!("{ask}\n{script}")).await, TurnEnd::Completed, "{kind}");
+    for (kind, script) in [
+        (ProviderKind::Codex, codex),
+        (ProviderKind::Acp, &acp),
+        (ProviderKind::Pi, pi),
+    ] {
+        assert_eq!(
+            end_of_turn(kind, &format!("{ask}\n{script}")).await,
+            TurnEnd::Completed,
+            "{kind}"
+        );
     }
 }
 
 #[tokio::test]
 async fn an_agent_that_works_on_after_its_turn_gets_no_permission() {
-    let rig = fake(ProviderKind::Acp, &format!("{ACP_OPENS}; hear\n{ASKS_AFTER_ITS_TURN}")).await;
+    let rig = fake(
+        ProviderKind::Acp,
+        &format!("{ACP_OPENS}; hear\n{ASKS_AFTER_ITS_TURN}"),
+    )
+    .await;
     let (_provider, session) = rig.open().await;
-    assert_eq!(Events(session.start_turn(input("", "Work."))).end().await.0, TurnEnd::Completed);
+    assert_eq!(
+        Events(session.start_turn(input("", "Work."))).end().await.0,
+        TurnEnd::Completed
+    );
     soon(session.lost()).await;
     let answer = std::fs::read_to_string(rig.root.join("home/answer")).unwrap();
-    assert!(answer.contains("cancelled") && !answer.contains("now"), "{answer}");
+    assert!(
+        answer.contains("cancelled") && !answer.contains("now"),
+        "{answer}"
+    );
 }
 
 #[tokio::test]
@@ -156,7 +202,11 @@ async fn a_plain_acp_agent_gets_its_instructions_in_the_first_prompt_only() {
 
 #[tokio::test]
 async fn closing_does_not_wait_for_a_program_that_stopped_reading() {
-    let rig = fake(ProviderKind::Acp, &format!("{ACP_OPENS}; trap '' TERM; sleep 600")).await;
+    let rig = fake(
+        ProviderKind::Acp,
+        &format!("{ACP_OPENS}; trap '' TERM; sleep 600"),
+    )
+    .await;
     let (_provider, session) = rig.open().await;
     let events = Events(session.start_turn(input(&"More than a pipe holds. ".repeat(50_000), "Work.")));
     soon(session.close()).await;

@@ -36,10 +36,14 @@ async fn dropping_a_child_ends_its_whole_tree_and_no_other() {
 #[tokio::test]
 async fn a_new_host_sweeps_its_own_instances_survivors_and_no_other() {
     let rig = Rig::new(Agent::Scripted).await;
-    let neighbour = Host::start(BRAID.into(), rig.root.join("neighbour")).await.unwrap();
+    let neighbour = Host::start(BRAID.into(), rig.root.join("neighbour"))
+        .await
+        .unwrap();
     let (_ours, survivors) = spawn_family(&rig, &rig.host, "ours").await;
     let (_theirs, strangers) = spawn_family(&rig, &neighbour, "theirs").await;
-    Host::start(BRAID.into(), rig.root.join("state/../state/host")).await.unwrap();
+    Host::start(BRAID.into(), rig.root.join("state/../state/host"))
+        .await
+        .unwrap();
     assert!(!survivors.iter().any(Sleeper::is_running));
     assert!(strangers.iter().all(Sleeper::is_running));
 }

@@ -34,7 +34,9 @@ impl Rig {
         let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let model = ScriptedModel::start().await.unwrap();
-        let config = agent.scripted_provider(BRAID.as_ref(), model.url(), &root.join("home")).unwrap();
+        let config = agent
+            .scripted_provider(BRAID.as_ref(), model.url(), &root.join("home"))
+            .unwrap();
         let host = Host::start(BRAID.into(), root.join("state/host")).await.unwrap();
         let spec = SessionSpec {
             worktree: root.join("worktree"),
@@ -49,9 +51,19 @@ impl Rig {
         let set_up = "mkdir bin && ln -s \"$0\" bin/braid && git init -q source && cd source && \
                       git -c user.name=maintainer -c user.email=m@example.com commit -qm start --allow-empty && \
                       git worktree add -q ../worktree";
-        let status = std::process::Command::new("sh").args(["-c", set_up, BRAID]).current_dir(&root).status();
+        let status = std::process::Command::new("sh")
+            .args(["-c", set_up, BRAID])
+            .current_dir(&root)
+            .status();
         assert!(status.unwrap().success());
-        Self { model, config, spec, host, root, _scratch: scratch }
+        Self {
+            model,
+            config,
+            spec,
+            host,
+            root,
+            _scratch: scratch,
+        }
     }
 
     pub async fn connect(&self) -> Result<Arc<dyn Provider>, ProviderError> {
@@ -82,25 +94,38 @@ impl Events {
             events.push(event);
         }
         assert_eq!(events.remove(0), TurnEvent::Started);
-        let Some(TurnEvent::Ended(end)) = events.pop() else { panic!("the turn has no end: {events:?}") };
-        assert!(!events.iter().any(|event| matches!(event, TurnEvent::Started | TurnEvent::Ended(_))));
+        let Some(TurnEvent::Ended(end)) = events.pop() else {
+            panic!("the turn has no end: {events:?}")
+        };
+        assert!(
+            !events
+                .iter()
+                .any(|event| matches!(event, TurnEvent::Started | TurnEvent::Ended(_)))
+        );
         (end, events)
     }
 
     async fn peek_end(&mut self) -> TurnEnd {
         until(|| self.0.is_closed()).await;
         let events = std::iter::from_fn(|| self.0.try_recv().ok());
-        let Some(TurnEvent::Ended(end)) = events.last() else { panic!("the turn has no end") };
+        let Some(TurnEvent::Ended(end)) = events.last() else {
+            panic!("the turn has no end")
+        };
         end
     }
 }
 
 pub fn input(context: &str, request: &str) -> TurnInput {
-    TurnInput { context: context.to_owned(), request: request.to_owned() }
+    TurnInput {
+        context: context.to_owned(),
+        request: request.to_owned(),
+    }
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(120), future).await.expect("waited for two minutes")
+    tokio::time::timeout(Duration::from_secs(120), future)
+        .await
+        .expect("waited for two minutes")
 }
 
 pub async fn until(condition: impl Fn() -> bool) {

@@ -44,13 +44,34 @@ async fn a_mention_is_answered_and_a_follow_up_gets_only_what_is_new(agent: Agen
     assert_eq!(world.replies(issue), ["Green it is.", "Blue it is."]);
     assert_eq!(world.notices(issue), [""; 0]);
     // The scripted model charges the same for each of its answers.
-    let answers = |count: u64| Usage { input_tokens: 100 * count, output_tokens: 10 * count };
-    let spent: Vec<_> = world.item(issue).await.recent_turns.iter().map(|turn| turn.tokens).collect();
-    assert_eq!((spent, world.status().await.tokens_today), (vec![answers(3), answers(2)], answers(5)));
-    let status = world.operator.run(&format!("status {issue}")).await.succeeded().stdout;
+    let answers = |count: u64| Usage {
+        input_tokens: 100 * count,
+        output_tokens: 10 * count,
+    };
+    let spent: Vec<_> = world
+        .item(issue)
+        .await
+        .recent_turns
+        .iter()
+        .map(|turn| turn.tokens)
+        .collect();
+    assert_eq!(
+        (spent, world.status().await.tokens_today),
+        (vec![answers(3), answers(2)], answers(5))
+    );
+    let status = world
+        .operator
+        .run(&format!("status {issue}"))
+        .await
+        .succeeded()
+        .stdout;
     assert!(status.contains("300 in, 30 out"), "{status}");
     let logs = world.operator.run("logs").await.succeeded().stdout;
-    assert_eq!((logs.matches("exit 3").count(), logs.matches("Done.").count()), (1, 2), "{logs}");
+    assert_eq!(
+        (logs.matches("exit 3").count(), logs.matches("Done.").count()),
+        (1, 2),
+        "{logs}"
+    );
 }
 
 async fn a_mention_during_a_turn_is_served_by_that_turn(agent: Agent) {
@@ -91,7 +112,11 @@ async fn a_deleted_comment_is_forgotten_and_its_turns_command_never_finishes(age
     assert!(turn.input().contains("It wobbles.") && turn.input().contains("was cut short"));
     finish(&world, issue, turn, "Mended.").await;
 
-    assert!(!world.model.requests()[asked_before..].concat().contains("swordfish"));
+    assert!(
+        !world.model.requests()[asked_before..]
+            .concat()
+            .contains("swordfish")
+    );
     assert!(!world.worktree(issue).await.join("stale").exists());
     assert_eq!(turn_states(&world, issue).await, [Interrupted, Completed]);
 }
@@ -106,7 +131,11 @@ async fn stop_interrupts_the_turn_until_the_next_mention(agent: Agent) {
     world.assert_quiet().await;
 
     let turn = ask_again(&world, issue).await;
-    assert!(turn.input().contains("a maintainer said stop"), "{}", turn.input());
+    assert!(
+        turn.input().contains("a maintainer said stop"),
+        "{}",
+        turn.input()
+    );
     finish(&world, issue, turn, "Going on.").await;
     assert_eq!(turn_states(&world, issue).await, [Interrupted, Completed]);
     assert!(!world.log().contains("ignored an interrupt"));
@@ -123,8 +152,18 @@ async fn a_model_error_is_tried_again_and_each_kind_is_explained(agent: Agent) {
 
     for (failure, state, words) in [
         (ModelFailure::Unauthorized, GroupState::Blocked, "logged out"),
-        (ModelFailure::ContextWindow, GroupState::Blocked, "too long for the model"),
-        (ModelFailure::UsageLimit { resets_at: from_now(7200) }, GroupState::Paused, "usage limit"),
+        (
+            ModelFailure::ContextWindow,
+            GroupState::Blocked,
+            "too long for the model",
+        ),
+        (
+            ModelFailure::UsageLimit {
+                resets_at: from_now(7200),
+            },
+            GroupState::Paused,
+            "usage limit",
+        ),
     ] {
         let turn = ask_again(&world, issue).await;
         assert!(turn.input().contains("An earlier turn for this failed."));
@@ -132,12 +171,18 @@ async fn a_model_error_is_tried_again_and_each_kind_is_explained(agent: Agent) {
         world.until_notice(issue, words).await;
         // Claude Code learns the time only when it is logged in with a subscription.
         if let ModelFailure::UsageLimit { resets_at } = failure {
-            assert_eq!(world.item(issue).await.group.until == Some(resets_at), agent != Agent::Claude);
+            assert_eq!(
+                world.item(issue).await.group.until == Some(resets_at),
+                agent != Agent::Claude
+            );
         }
     }
     world.operator.run("resume").await.succeeded();
     finish(&world, issue, world.next_turn().await, "At last.").await;
-    assert_eq!(turn_states(&world, issue).await, [Failed, Failed, Failed, Failed, Completed]);
+    assert_eq!(
+        turn_states(&world, issue).await,
+        [Failed, Failed, Failed, Failed, Completed]
+    );
     world.until_notice(issue, "Nothing is holding").await;
 }
 
@@ -151,7 +196,10 @@ async fn a_killed_program_leaves_no_command_and_its_request_runs_again(agent: Ag
     let turn = world.next_turn().await;
     assert!(!command.is_running());
     let (_, told) = turn.input().split_once("unknown outcome").unwrap();
-    assert!(told.contains("Already published") && told.contains(&published.to_string()), "{told}");
+    assert!(
+        told.contains("Already published") && told.contains(&published.to_string()),
+        "{told}"
+    );
     finish(&world, issue, turn, "The axle is loose.").await;
 
     assert_eq!(world.replies(issue), ["The axle is loose."]);
@@ -173,7 +221,9 @@ async fn a_session_resumes_after_a_restart_or_else_a_new_one_serves(agent: Agent
     for histories in [&home, &world.config.providers_dir()] {
         std::fs::remove_dir_all(histories).unwrap();
     }
-    agent.scripted_provider(crate::operator::BRAID.as_ref(), world.model.url(), &home).unwrap();
+    agent
+        .scripted_provider(crate::operator::BRAID.as_ref(), world.model.url(), &home)
+        .unwrap();
     world.serve().await;
     let turn = ask_again(&world, issue).await;
     assert!(turn.input().contains("sky is green"));

@@ -18,7 +18,10 @@ async fn a_request_whose_every_turn_fails_is_blocked_after_three_with_the_reason
         turn.0.fail(ModelFailure::Server);
     }
     let notice = world.until_notice(issue, "turns keep failing").await;
-    assert!(!notice.contains("scripted model"), "a program's words are for the operator: {notice}");
+    assert!(
+        !notice.contains("scripted model"),
+        "a program's words are for the operator: {notice}"
+    );
     restart(&mut world).await;
     world.assert_quiet().await;
     let report = world.until_state(issue, GroupState::Blocked).await;
@@ -58,7 +61,11 @@ async fn a_silent_turn_that_ignores_its_interrupt_is_ended_and_the_next_mention_
 
     // Someone who asks into the silence is answered without asking a third time.
     let unheard = ask_again(&world, issue).await;
-    assert!(unheard.input().contains("cut short: the agent was silent"), "{}", unheard.input());
+    assert!(
+        unheard.input().contains("cut short: the agent was silent"),
+        "{}",
+        unheard.input()
+    );
     world.maintainer.comment(issue, "@braid are you there?");
     unheard.interrupted().await;
     let turn = world.next_turn().await;
@@ -105,13 +112,18 @@ async fn turns_lost_because_braid_killed_a_shared_program_spend_no_retry() {
     let (stuck, mut deaf) = world.mention_new_issue("Version 0.").await;
     for version in 1..=4 {
         deaf.ok(fault::IGNORE_INTERRUPTS).await;
-        world.maintainer.edit_description(stuck, &format!("Version {version}."));
+        world
+            .maintainer
+            .edit_description(stuck, &format!("Version {version}."));
         let mut reruns = [world.next_turn().await, world.next_turn().await];
         reruns.sort_by_key(|turn| turn.input().contains("A bystander."));
         [deaf, waiting] = reruns;
         assert!(waiting.input().contains("unknown outcome"));
     }
-    assert_eq!(turn_states(&world, bystander).await, [Unknown, Unknown, Unknown, Unknown, Running]);
+    assert_eq!(
+        turn_states(&world, bystander).await,
+        [Unknown, Unknown, Unknown, Unknown, Running]
+    );
     assert_eq!(turn_states(&world, stuck).await[..4], [Interrupted; 4]);
     finish(&world, bystander, waiting, "Patient.").await;
     finish(&world, stuck, deaf, "Sorry.").await;
@@ -122,7 +134,10 @@ async fn an_idle_session_whose_program_died_resumes_in_a_new_one() {
     let world = serving(Agent::Scripted).await;
     let issue = world.idle_issue("The sky is green.").await;
     kill_the_program(&world);
-    eventually("Braid to notice", async || world.log().contains("has exited").then_some(())).await;
+    eventually("Braid to notice", async || {
+        world.log().contains("has exited").then_some(())
+    })
+    .await;
     finish(&world, issue, ask_again(&world, issue).await, "Still here.").await;
     assert_eq!(kept_its_session(&world, issue).await, [true]);
     assert_eq!(world.notices(issue), [""; 0]);
@@ -157,7 +172,10 @@ async fn reset_thirty_times(agent: Agent) {
         assert!(turn.input().contains(description.trim()) && turn.input().matches("Version ").count() == 1);
         if version % 5 == 0 {
             let agent = agent_processes(&world);
-            let braid = all_processes().process(sysinfo::Pid::from_u32(world.pid())).unwrap().memory();
+            let braid = all_processes()
+                .process(sysinfo::Pid::from_u32(world.pid()))
+                .unwrap()
+                .memory();
             footprints.push([agent.len() as u64, agent.iter().sum::<u64>() >> 20, braid >> 20]);
         }
     }

@@ -58,7 +58,9 @@ async fn a_stop_outlasts_the_operators_pause_whichever_came_first() {
 #[tokio::test]
 async fn a_stopped_agent_retires_at_a_merge_and_stays_stopped_through_a_reopening() {
     let world = World::start(Mode::App).await;
-    let pull = world.maintainer.open_pr("mend", "Mend the axle", "@braid mend it");
+    let pull = world
+        .maintainer
+        .open_pr("mend", "Mend the axle", "@braid mend it");
     let turn = world.next_turn().await;
     world.maintainer.comment(pull, "@braid stop");
     turn.interrupted().await;
@@ -77,14 +79,20 @@ async fn a_stopped_agent_retires_at_a_merge_and_stays_stopped_through_a_reopenin
 async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
     let mut world = World::start(Mode::App).await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
-    assert!(operate(&world, &format!("pause {issue}")).await.starts_with("Paused #1."));
+    assert!(
+        operate(&world, &format!("pause {issue}"))
+            .await
+            .starts_with("Paused #1.")
+    );
     world.maintainer.comment(issue, "@braid and the axle?");
     world.settle().await;
     turn.comment("The first answer.").await;
     assert!(!turn.transcript().contains("and the axle?"));
     turn.end();
     world.until_state(issue, GroupState::Paused).await;
-    world.until_notice(issue, &format!("`braid resume {issue}`")).await;
+    world
+        .until_notice(issue, &format!("`braid resume {issue}`"))
+        .await;
 
     world.kill().await;
     world.serve().await;
@@ -95,13 +103,20 @@ async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
     assert!(turn.input().contains("and the axle?"));
     finish(&world, issue, turn, "The second answer.").await;
     world.until_notice(issue, "Nothing is holding").await;
-    world.operator.run("pause 99").await.failed(1, "no agent has been given #99");
+    world
+        .operator
+        .run("pause 99")
+        .await
+        .failed(1, "no agent has been given #99");
 }
 
 #[tokio::test]
 async fn pausing_everything_holds_old_and_new_items_until_everything_is_resumed() {
     let mut world = World::start(Mode::App).await;
-    let (old, untouched) = (world.idle_issue("Old.").await, world.idle_issue("Untouched.").await);
+    let (old, untouched) = (
+        world.idle_issue("Old.").await,
+        world.idle_issue("Untouched.").await,
+    );
     assert!(operate(&world, "pause").await.starts_with("Paused all of Braid."));
     world.maintainer.comment(old, "@braid more, please.");
     let new = world.maintainer.open_issue("New", "@braid look");
@@ -110,18 +125,36 @@ async fn pausing_everything_holds_old_and_new_items_until_everything_is_resumed(
     }
     world.kill().await;
     world.serve().await;
-    assert!(operate(&world, &format!("resume {old}")).await.contains("all of Braid is still paused"));
+    assert!(
+        operate(&world, &format!("resume {old}"))
+            .await
+            .contains("all of Braid is still paused")
+    );
     world.assert_quiet().await;
     let status = operate(&world, &format!("status {old}")).await;
-    assert!(status.contains("Why          The operator has paused Braid."), "{status}");
-    assert!(world.operator.run("status").await.stdout.contains("no turn starts until `braid resume`"));
+    assert!(
+        status.contains("Why          The operator has paused Braid."),
+        "{status}"
+    );
+    assert!(
+        world
+            .operator
+            .run("status")
+            .await
+            .stdout
+            .contains("no turn starts until `braid resume`")
+    );
 
     operate(&world, "resume").await;
     for _ in [old, new] {
         world.next_turn().await.reply("Resumed.").await;
     }
     world.assert_quiet().await;
-    assert!([old, new].iter().all(|item| world.replies(*item).last().unwrap() == "Resumed."));
+    assert!(
+        [old, new]
+            .iter()
+            .all(|item| world.replies(*item).last().unwrap() == "Resumed.")
+    );
     assert_eq!(world.notices(untouched), [""; 0]);
 }
 
@@ -129,7 +162,10 @@ async fn pausing_everything_holds_old_and_new_items_until_everything_is_resumed(
 async fn a_pause_that_comes_while_a_turn_is_being_prepared_holds_it() {
     for line in ["pause", "pause 1"] {
         let mut world = world_for(Agent::Scripted).await;
-        let (begun, go) = (world.operator.folder.join("begun"), world.operator.folder.join("go"));
+        let (begun, go) = (
+            world.operator.folder.join("begun"),
+            world.operator.folder.join("go"),
+        );
         let hook = format!("touch {begun:?}; until test -e {go:?}; do sleep 0.05; done");
         world.config.hooks.setup = Some(vec!["sh".into(), "-c".into(), hook]);
         world.serve().await;

@@ -3,7 +3,7 @@
 use braid::config::Profile;
 use braid::demo::agents::Agent;
 use braid::group::TurnState::Completed;
-use braid::ids::ItemKind;
+use braid::model::ids::ItemKind;
 
 use super::*;
 use crate::operator::BRAID;
@@ -14,9 +14,15 @@ for_every_agent!(issues_and_pull_requests_have_their_own_profiles_and_fail_apart
 async fn issues_and_pull_requests_have_their_own_profiles_and_fail_apart(agent: Agent) {
     let mut world = world_for(agent).await;
     let home = world.operator.folder.join("talker");
-    let talker = Agent::Scripted.scripted_provider(BRAID.as_ref(), world.model.url(), &home).unwrap();
+    let talker = Agent::Scripted
+        .scripted_provider(BRAID.as_ref(), world.model.url(), &home)
+        .unwrap();
     world.config.providers.insert("talker".into(), talker);
-    let model = if agent == Agent::Claude { "opus" } else { "scripted-other" };
+    let model = if agent == Agent::Claude {
+        "opus"
+    } else {
+        "scripted-other"
+    };
     let profile = |id: &str, kind, provider: &str, model: &str, reasoning: &str| Profile {
         id: id.into(),
         tags: vec![kind],
@@ -35,10 +41,16 @@ async fn issues_and_pull_requests_have_their_own_profiles_and_fail_apart(agent: 
     let (issue, mut planning) = world.mention_new_issue("It wobbles.").await;
     let pull = world.maintainer.open_pr("mend", "Mend the axle", "It is loose.");
     let building = ask_again(&world, pull).await;
-    assert_eq!((planning.model(), planning.reasoning()), ("scripted-model", "high"));
+    assert_eq!(
+        (planning.model(), planning.reasoning()),
+        ("scripted-model", "high")
+    );
     assert!(building.model().contains(model), "{}", building.model());
     assert_eq!(building.reasoning(), "low");
-    for (turn, own, other) in [(&planning, "planner", "builder"), (&building, "builder", "planner")] {
+    for (turn, own, other) in [
+        (&planning, "planner", "builder"),
+        (&building, "builder", "planner"),
+    ] {
         assert!(turn.instructions().contains(&format!("You are the {own}.")));
         assert!(!turn.instructions().contains(&format!("You are the {other}.")));
     }
@@ -46,12 +58,22 @@ async fn issues_and_pull_requests_have_their_own_profiles_and_fail_apart(agent: 
 
     kill_the_program(&world);
     let rerun = world.next_turn().await;
-    let limit = ModelFailure::UsageLimit { resets_at: from_now(3600) };
+    let limit = ModelFailure::UsageLimit {
+        resets_at: from_now(3600),
+    };
     fail_until(&world, pull, rerun, limit, GroupState::Paused).await;
     finish(&world, issue, planning, "Planned.").await;
     finish(&world, issue, ask_again(&world, issue).await, "Planned again.").await;
     assert_eq!(turn_states(&world, issue).await, [Completed, Completed]);
-    assert!(world.github.comments(issue).last().unwrap().body.contains("planner"));
+    assert!(
+        world
+            .github
+            .comments(issue)
+            .last()
+            .unwrap()
+            .body
+            .contains("planner")
+    );
 }
 
 #[tokio::test]
@@ -59,7 +81,10 @@ async fn a_context_too_large_for_one_prompt_still_arrives_whole() {
     let world = World::start_with(Mode::App, |config| config.profiles[0].context_bytes = 2 << 20).await;
     let issue = world.maintainer.silently().open_issue("Wobble", "It wobbles.");
     for n in 0..18 {
-        world.maintainer.silently().comment(issue, &format!("{} Part {n}.", "wobble ".repeat(9000)));
+        world
+            .maintainer
+            .silently()
+            .comment(issue, &format!("{} Part {n}.", "wobble ".repeat(9000)));
     }
     world.maintainer.comment(issue, "@braid why?");
     let turn = world.next_turn().await;
@@ -69,8 +94,11 @@ async fn a_context_too_large_for_one_prompt_still_arrives_whole() {
 #[tokio::test]
 async fn a_changed_profile_replaces_its_own_sessions_at_their_next_turn() {
     let mut world = world_for(Agent::Scripted).await;
-    let issues =
-        Profile { id: "issues".into(), tags: vec![ItemKind::Issue], ..world.config.profiles[0].clone() };
+    let issues = Profile {
+        id: "issues".into(),
+        tags: vec![ItemKind::Issue],
+        ..world.config.profiles[0].clone()
+    };
     world.config.profiles.insert(0, issues);
     world.serve().await;
     let issue = world.idle_issue("The sky is green.").await;
@@ -104,8 +132,10 @@ async fn a_changed_profile_replaces_its_own_sessions_at_their_next_turn() {
 
 #[tokio::test]
 async fn a_kind_of_item_with_no_profile_says_so_and_runs_once_it_has_one() {
-    let mut world =
-        World::start_with(Mode::App, |config| config.profiles[0].tags = vec![ItemKind::Issue]).await;
+    let mut world = World::start_with(Mode::App, |config| {
+        config.profiles[0].tags = vec![ItemKind::Issue]
+    })
+    .await;
     let pull = world.maintainer.open_pr("mend", "Mend the axle", "@braid look");
     world.until_notice(pull, "No profile is tagged `pr`").await;
 

@@ -14,14 +14,20 @@ fn launchd_command(operator: &Operator, script: &str) -> Command {
     let braid = operator.install("braid", script);
     let mut command = Command::new("/bin/sh");
     command.args(["-c", wrapper]).env("HOME", &operator.folder);
-    command.env("PATH", format!("{}:/usr/bin:/bin", braid.parent().unwrap().display()));
+    command.env(
+        "PATH",
+        format!("{}:/usr/bin:/bin", braid.parent().unwrap().display()),
+    );
     command
 }
 
 #[test]
 fn launchd_gives_braid_its_secrets_and_restarts_it_unless_its_configuration_is_bad() {
     let operator = Operator::new();
-    operator.write(".braid/instances/KEY/secrets/environment", "CLAUDE_CODE_OAUTH_TOKEN=scripted\n");
+    operator.write(
+        ".braid/instances/KEY/secrets/environment",
+        "CLAUDE_CODE_OAUTH_TOKEN=scripted\n",
+    );
     // launchd starts it again after any status but 0.
     for (braid_status, status) in [(0, 0), (1, 1), (2, 0)] {
         let script = format!(r#"echo "$* $CLAUDE_CODE_OAUTH_TOKEN"; exit {braid_status}"#);
@@ -37,7 +43,10 @@ async fn launchds_signal_reaches_braid_which_gets_time_to_stop() {
     let script = r#"trap 'sleep 0.2; touch "$HOME/stopped"; exit 0' TERM
         touch "$HOME/started"; for _ in $(seq 1200); do sleep 0.05; done"#;
     let mut service = launchd_command(&operator, script).spawn().unwrap();
-    eventually("the start", async || operator.folder.join("started").exists().then_some(())).await;
+    eventually("the start", async || {
+        operator.folder.join("started").exists().then_some(())
+    })
+    .await;
     kill(Pid::from_raw(service.id().cast_signed()), Signal::SIGTERM).unwrap();
     assert!(service.wait().unwrap().success());
     assert!(operator.folder.join("stopped").exists());

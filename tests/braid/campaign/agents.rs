@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use braid::demo::agent::fault;
 use braid::demo::model::{CommandOutput, ModelFailure, ModelTurn, ScriptedModel};
-use braid::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, ItemNumber};
 use fastrand::Rng;
 use tokio::task::JoinSet;
 
@@ -50,7 +50,18 @@ impl Agents {
             let item = ItemNumber(number.split_once('.').unwrap().0.parse().unwrap());
             let Self { workload, record } = self.clone();
             let (began, requests) = (turn.received_at(), VecDeque::new());
-            turns.spawn(Agent { turn, item, began, requests, workload, record, rng: rng.fork() }.play());
+            turns.spawn(
+                Agent {
+                    turn,
+                    item,
+                    began,
+                    requests,
+                    workload,
+                    record,
+                    rng: rng.fork(),
+                }
+                .play(),
+            );
         }
     }
 }
@@ -58,7 +69,8 @@ impl Agents {
 impl Agent {
     async fn play(mut self) {
         self.listen();
-        self.record.count("turns", format_args!("#{} for {:?}", self.item, self.requests));
+        self.record
+            .count("turns", format_args!("#{} for {:?}", self.item, self.requests));
         self.look_for_predecessors();
         let outcome = self.work().await;
         let ending = match outcome {
@@ -67,7 +79,8 @@ impl Agent {
             Err(Stop::Fenced) => "fenced",
             Err(Stop::Failed) => "failed",
         };
-        self.record.tell(format_args!("#{}'s turn is {ending}", self.item));
+        self.record
+            .tell(format_args!("#{}'s turn is {ending}", self.item));
         match outcome {
             Err(Stop::Failed) => self.turn.fail(ModelFailure::Server),
             _ => self.turn.finish("Done."),
@@ -96,8 +109,12 @@ impl Agent {
         // A compaction takes the text out of the history, and the person may not have noted it yet, so both are asked.
         let heading = request.map(|id| format!("# {id} by "));
         let text = heading.and_then(|heading| self.turn.transcript().rsplit_once(&heading)?.1.lines().nth(3));
-        let known =
-            self.record.lock().remarks.iter().any(|it| Some(it.id) == request && it.kind == Kind::Implement);
+        let known = self
+            .record
+            .lock()
+            .remarks
+            .iter()
+            .any(|it| Some(it.id) == request && it.kind == Kind::Implement);
         if let Some(id) = request.filter(|_| known || text.is_some_and(|text| text.contains("implement"))) {
             self.gh(&format!("pr ensure --comment {id}"), None).await?;
         }
@@ -113,7 +130,8 @@ impl Agent {
             _ => String::new(),
         };
         let body = answer(self.item, request);
-        self.gh(&format!("{verb}{key} --body '{body}'"), Some(&body)).await
+        self.gh(&format!("{verb}{key} --body '{body}'"), Some(&body))
+            .await
     }
 
     async fn misbehave(&mut self) -> Result<(), Stop> {
@@ -140,10 +158,19 @@ impl Agent {
 
     async fn start_daemon(&mut self) -> Result<(), Stop> {
         let tag = format!("600.{:09}", fastrand::u32(..1_000_000_000));
-        let pid = self.run(&format!("sleep {tag} >/dev/null 2>&1 & echo $!")).await?.text.parse();
-        self.record.count("agent faults: processes left running", self.item);
+        let pid = self
+            .run(&format!("sleep {tag} >/dev/null 2>&1 & echo $!"))
+            .await?
+            .text
+            .parse();
+        self.record
+            .count("agent faults: processes left running", self.item);
         // A command that was killed printed nothing.
-        self.record.lock().daemons.extend(pid.map(|pid| Daemon { item: self.item, pid, tag }));
+        self.record.lock().daemons.extend(pid.map(|pid| Daemon {
+            item: self.item,
+            pid,
+            tag,
+        }));
         Ok(())
     }
 
@@ -154,7 +181,8 @@ impl Agent {
             remark.item == item && remark.kind != Kind::Outsider && transcript.contains(&remark.word)
         });
         let body = format!("A passing thought, {:016x}.", fastrand::u64(..));
-        self.gh(&format!("comment create --body '{body}'"), Some(&body)).await
+        self.gh(&format!("comment create --body '{body}'"), Some(&body))
+            .await
     }
 
     async fn gh(&mut self, arguments: &str, body: Option<&str>) -> Result<(), Stop> {
@@ -163,10 +191,16 @@ impl Agent {
             if let Some(body) = body {
                 *self.record.lock().attempts.entry(body.into()).or_default() |= !stale;
             }
-            let figure = if stale { "`braid gh` runs by a stale agent" } else { "`braid gh` runs" };
-            self.record.count(figure, format_args!("#{} {arguments}", self.item));
+            let figure = if stale {
+                "`braid gh` runs by a stale agent"
+            } else {
+                "`braid gh` runs"
+            };
+            self.record
+                .count(figure, format_args!("#{} {arguments}", self.item));
             let CommandOutput { code, text } = self.run(&format!("braid gh {arguments}")).await?;
-            self.record.tell(format_args!("#{} got {code}: {text}", self.item));
+            self.record
+                .tell(format_args!("#{} got {code}: {text}", self.item));
             match code {
                 // 2 says that its target is gone, and 4 that Braid will see it through.
                 0 | 2 | 4 => return Ok(()),
@@ -180,17 +214,33 @@ impl Agent {
     async fn run(&mut self, command: &str) -> Result<CommandOutput, Stop> {
         let ordered = Instant::now();
         let output = self.turn.run(command).await.ok_or(Stop::Abandoned)?;
-        self.record.lock().turns.push(Span { item: self.item, from: self.began, to: ordered });
+        self.record.lock().turns.push(Span {
+            item: self.item,
+            from: self.began,
+            to: ordered,
+        });
         self.listen();
         Ok(output)
     }
 
     /// Takes in the turn's input, or a steer.
     fn listen(&mut self) {
-        for line in self.turn.input().lines().filter(|line| line.ends_with("(a request for you)")) {
-            self.requests.push_back(line.split(' ').find_map(|word| word.parse().ok()));
+        for line in self
+            .turn
+            .input()
+            .lines()
+            .filter(|line| line.ends_with("(a request for you)"))
+        {
+            self.requests
+                .push_back(line.split(' ').find_map(|word| word.parse().ok()));
         }
-        for remark in self.record.lock().remarks.iter_mut().filter(|it| it.item == self.item && !it.heard) {
+        for remark in self
+            .record
+            .lock()
+            .remarks
+            .iter_mut()
+            .filter(|it| it.item == self.item && !it.heard)
+        {
             remark.heard = self.turn.transcript().contains(&remark.word);
         }
     }
@@ -202,7 +252,9 @@ impl Agent {
             return;
         }
         let mut facts = self.record.lock();
-        let earlier = facts.daemons.extract_if(.., |it| it.item == self.item && !history.contains(&it.tag));
+        let earlier = facts
+            .daemons
+            .extract_if(.., |it| it.item == self.item && !history.contains(&it.tag));
         let sightings: Vec<_> = earlier.filter_map(|daemon| oracle::outlived(&daemon)).collect();
         facts.story.extend(sightings.clone());
         facts.sightings.extend(sightings);

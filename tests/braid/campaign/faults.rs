@@ -46,7 +46,11 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(record: Record, rng: Rng) -> Self {
-        Self { record, rng, hangs: Vec::new() }
+        Self {
+            record,
+            rng,
+            hangs: Vec::new(),
+        }
     }
 
     /// Something may go wrong.
@@ -65,8 +69,9 @@ impl Faults {
         let is_work = |request: &Request| request.method != "GET";
         for _ in 0..self.rng.u8(..8) {
             let seen = world.github.read(|state| state.requests.len());
-            let another =
-                world.github.until(|state| state.requests[seen..].iter().any(is_work).then_some(()));
+            let another = world
+                .github
+                .until(|state| state.requests[seen..].iter().any(is_work).then_some(()));
             if timeout(LULL, another).await.is_err() {
                 break;
             }
@@ -87,28 +92,47 @@ impl Faults {
         };
         let (gate, when) = match self.rng.bool() {
             true => (world.github.hold_before(on.once()), "with a write on its way"),
-            false => (world.github.hold_after(on.once()), "with a write applied and unanswered"),
+            false => (
+                world.github.hold_after(on.once()),
+                "with a write applied and unanswered",
+            ),
         };
         workload.provoke(kind, &mut self.rng);
         let hit = timeout(AIM, gate.arrived()).await.is_ok();
-        self.kill_now(world, if hit { when } else { "at a random instant" }).await;
+        self.kill_now(world, if hit { when } else { "at a random instant" })
+            .await;
     }
 
     pub async fn kill_now(&mut self, world: &mut World, when: &str) {
         // Whoever is given the port next must not get these webhooks.
         world.github.configure_app(|app| app.webhook_url = None);
         world.signal(Signal::SIGKILL);
-        assert_eq!(world.exited().await.signal(), Some(9), "Braid had stopped by itself");
+        assert_eq!(
+            world.exited().await.signal(),
+            Some(9),
+            "Braid had stopped by itself"
+        );
         self.record.count(&format!("kills of Braid: {when}"), "");
-        self.hangs.drain(..).for_each(|hang| world.github.clear_fault(hang));
+        self.hangs
+            .drain(..)
+            .for_each(|hang| world.github.clear_fault(hang));
     }
 
     pub async fn kill_while_starting(&mut self, world: &World) {
         world.write_config();
-        let mut serve = world.operator.command("serve").stderr(Stdio::null()).spawn().unwrap();
+        let mut serve = world
+            .operator
+            .command("serve")
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         sleep(Duration::from_millis(self.rng.u64(..150))).await;
         serve.start_kill().unwrap();
-        assert_eq!(serve.wait().await.unwrap().signal(), Some(9), "Braid could not start");
+        assert_eq!(
+            serve.wait().await.unwrap().signal(),
+            Some(9),
+            "Braid could not start"
+        );
         self.record.count("kills of Braid: while it starts", "");
     }
 
@@ -122,8 +146,9 @@ impl Faults {
     /// Supervision would hide these from the oracle.
     pub fn unplanned_panics(&self, world: &World) -> Vec<String> {
         let log = world.log();
-        let panics =
-            log.lines().filter(|line| line.contains("panicked at") && !line.contains("actors/crash.rs"));
+        let panics = log
+            .lines()
+            .filter(|line| line.contains("panicked at") && !line.contains("actors/crash.rs"));
         panics.map(|line| format!("unplanned panic: {line}")).collect()
     }
 
@@ -139,7 +164,11 @@ impl Faults {
         let on = self.rng.choice(targets).unwrap().times(self.rng.u32(1..=2));
         let (status, second) = (self.rng.choice([500, 502, 503]).unwrap(), Duration::from_secs(1));
         let (name, on, fault) = match self.rng.u8(..16) {
-            0 | 1 => ("latency", on, Fault::Latency(Duration::from_millis(self.rng.u64(..150)))),
+            0 | 1 => (
+                "latency",
+                on,
+                Fault::Latency(Duration::from_millis(self.rng.u64(..150))),
+            ),
             2 | 3 => ("5xx", on, Fault::Status(status)),
             4 | 5 => ("disconnect", on, Fault::Disconnect),
             6..9 => ("applied, then 5xx", on, Fault::ApplyThenStatus(status)),
@@ -147,9 +176,14 @@ impl Faults {
             12 => ("no answer", on.once(), Fault::Hang),
             13 => ("primary rate limit", on.once(), Fault::PrimaryLimit(second)),
             14 => ("secondary rate limit", on.once(), Fault::SecondaryLimit(second)),
-            _ => ("partial data", On::graphql("Item").once(), Fault::PartialData("comments")),
+            _ => (
+                "partial data",
+                On::graphql("Item").once(),
+                Fault::PartialData("comments"),
+            ),
         };
-        self.record.count(&format!("GitHub faults: {name}"), format_args!("{on:?}"));
+        self.record
+            .count(&format!("GitHub faults: {name}"), format_args!("{on:?}"));
         let id = world.github.fault(on, fault.clone());
         self.hangs.extend(matches!(fault, Fault::Hang).then_some(id));
     }
@@ -208,8 +242,10 @@ impl Faults {
 
     async fn panic_actor(&mut self, world: &World) {
         // Those that carry turns and writes have the most to lose.
-        let actor =
-            self.rng.choice([&ACTORS[..], &["group", "session", "outbox", "store"]].concat()).unwrap();
+        let actor = self
+            .rng
+            .choice([&ACTORS[..], &["group", "session", "outbox", "store"]].concat())
+            .unwrap();
         // Control may go down with the answer.
         let answer = world.try_ask(Operation::Crash { actor: actor.into() }).await;
         if answer == Some(Ok(true)) || (answer.is_none() && matches!(actor, "control" | "store")) {
@@ -219,7 +255,9 @@ impl Faults {
 
     fn kill_provider(&self, world: &World) {
         for process in processes().processes().values() {
-            if process.parent().is_some_and(|parent| parent.as_u32() == world.pid())
+            if process
+                .parent()
+                .is_some_and(|parent| parent.as_u32() == world.pid())
                 && process.cmd().iter().any(|argument| argument == "scripted-agent")
                 && process.kill()
             {

@@ -7,7 +7,7 @@ use braid::demo::agent::{LOGGED_OUT_FILE, fault};
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, FaultId, On, StandIn};
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 use braid::socket::{Operation, Request};
 
 use super::oracle::outlived;
@@ -17,7 +17,10 @@ use crate::world::{Mode, Turn, World, eventually, patiently, seconds};
 const ANSWER: &str = "braid gh comment create --body 'The axle is loose.'";
 
 async fn impatient_world() -> World {
-    World::start_with(Mode::App, |config| config.limits.write_wait_seconds = seconds(0.5)).await
+    World::start_with(Mode::App, |config| {
+        config.limits.write_wait_seconds = seconds(0.5)
+    })
+    .await
 }
 
 fn the_answer() -> On {
@@ -34,7 +37,10 @@ async fn answer_held_up() -> (World, ItemNumber, Turn, FaultId) {
 }
 
 async fn crash(world: &World, actor: &str) {
-    assert_eq!(world.ask(Operation::Crash { actor: actor.into() }).await, Ok(true));
+    assert_eq!(
+        world.ask(Operation::Crash { actor: actor.into() }).await,
+        Ok(true)
+    );
 }
 
 #[tokio::test]
@@ -42,13 +48,27 @@ async fn a_crash_is_a_real_panic_that_only_the_operator_can_ask_for() {
     let world = World::start(Mode::App).await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     let key = turn.ok("echo $BRAID_SESSION_TOKEN").await;
-    let request = Request { key, operation: Operation::Crash { actor: "outbox".into() } };
+    let request = Request {
+        key,
+        operation: Operation::Crash {
+            actor: "outbox".into(),
+        },
+    };
     let mut socket = UnixStream::connect(world.config.socket_path()).unwrap();
-    socket.write_all((serde_json::to_string(&request).unwrap() + "\n").as_bytes()).unwrap();
-    assert!(std::io::read_to_string(socket).unwrap().contains("only the operator"));
+    socket
+        .write_all((serde_json::to_string(&request).unwrap() + "\n").as_bytes())
+        .unwrap();
+    assert!(
+        std::io::read_to_string(socket)
+            .unwrap()
+            .contains("only the operator")
+    );
 
     crash(&world, "outbox").await;
-    eventually("the restart", async || world.log().contains("the outbox failed").then_some(())).await;
+    eventually("the restart", async || {
+        world.log().contains("the outbox failed").then_some(())
+    })
+    .await;
     assert_eq!(world.log().matches("panicked at").count(), 1);
     turn.reply("The axle is loose.").await;
     assert_eq!(world.replies(issue), ["The axle is loose."]);
@@ -59,12 +79,24 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
     let story = async |actor| {
         let world = World::start(Mode::App).await;
         let (item, mut turn) = world.mention_new_issue("It wobbles.").await;
-        let pid = turn.ok("sleep 601 >/dev/null 2>&1 & echo $!").await.parse().unwrap();
+        let pid = turn
+            .ok("sleep 601 >/dev/null 2>&1 & echo $!")
+            .await
+            .parse()
+            .unwrap();
         turn.ok(fault::IGNORE_INTERRUPTS).await;
         crash(&world, actor).await;
 
         let _rerun = world.next_turn().await;
-        assert_eq!(outlived(&Daemon { item, pid, tag: "601".into() }), None, "after a panic in the {actor}");
+        assert_eq!(
+            outlived(&Daemon {
+                item,
+                pid,
+                tag: "601".into()
+            }),
+            None,
+            "after a panic in the {actor}"
+        );
     };
     tokio::join!(story("session"), story("groups"));
 }
@@ -72,8 +104,12 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
 #[tokio::test]
 async fn a_start_waits_out_a_github_that_fails_on_the_token_or_the_clone() {
     let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
-    world.github.fault(On::path("/access_tokens").after(1).times(4), Fault::Status(502));
-    world.github.fault(On::path("/info/refs").times(2), Fault::Status(502));
+    world
+        .github
+        .fault(On::path("/access_tokens").after(1).times(4), Fault::Status(502));
+    world
+        .github
+        .fault(On::path("/info/refs").times(2), Fault::Status(502));
     world.serve().await;
     world.idle_issue("It wobbles.").await;
 }
@@ -102,9 +138,15 @@ async fn an_edit_revokes_a_lost_turns_write_while_the_next_session_has_yet_to_op
     world.until_notice(issue, "logged out").await;
 
     world.maintainer.edit_description(issue, "It rattles.");
-    eventually("the edit to be read", async || world.log().contains("#1 edited").then_some(())).await;
+    eventually("the edit to be read", async || {
+        world.log().contains("#1 edited").then_some(())
+    })
+    .await;
     world.github.clear_fault(outage);
-    eventually("the outbox to empty", async || world.status().await.outbox.is_empty().then_some(())).await;
+    eventually("the outbox to empty", async || {
+        world.status().await.outbox.is_empty().then_some(())
+    })
+    .await;
     assert_eq!(world.replies(issue), [""; 0]);
 }
 
@@ -141,15 +183,25 @@ async fn a_pull_request_that_is_mentioned_before_its_opening_is_confirmed_is_sti
     world.until_state(pull, GroupState::Idle).await;
 
     unanswered.release();
-    assert!(world.next_turn().await.input().contains(&format!("#{pull} opened to implement #{issue}")));
+    assert!(
+        world
+            .next_turn()
+            .await
+            .input()
+            .contains(&format!("#{pull} opened to implement #{issue}"))
+    );
 }
 
 #[tokio::test]
 async fn a_review_comment_that_was_steered_in_can_be_answered_while_github_cannot_be_read() {
     let world = impatient_world().await;
-    let pull = world.maintainer.open_pr("axle", "Tighten the axle", "@braid please review.");
+    let pull = world
+        .maintainer
+        .open_pr("axle", "Tighten the axle", "@braid please review.");
     let mut turn = world.next_turn().await;
-    let thread = world.maintainer.comment_on_line(pull, "CHANGE.md", 1, "@braid why this line?");
+    let thread = world
+        .maintainer
+        .comment_on_line(pull, "CHANGE.md", 1, "@braid why this line?");
     let steered = async || {
         turn.ok("true").await;
         turn.input().contains("why this line?").then_some(())
@@ -157,9 +209,16 @@ async fn a_review_comment_that_was_steered_in_can_be_answered_while_github_canno
     eventually("the steer", steered).await;
 
     let unreadable = world.github.hold_before(On::graphql("Item"));
-    assert_eq!(turn.try_run(&format!("braid gh review reply {thread} --body Because.")).await.code, 4);
+    assert_eq!(
+        turn.try_run(&format!("braid gh review reply {thread} --body Because."))
+            .await
+            .code,
+        4
+    );
     unreadable.release();
     world
-        .until_github("the reply", |state| (state.thread_of(thread)?.comments.len() == 2).then_some(()))
+        .until_github("the reply", |state| {
+            (state.thread_of(thread)?.comments.len() == 2).then_some(())
+        })
         .await;
 }

@@ -59,16 +59,22 @@ async fn nothing_is_lost_or_doubled_whatever_fails() {
     let (mut figures, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
     for outcome in rounds.collect::<Vec<_>>().await {
         match outcome.unwrap() {
-            Ok(counts) => counts.into_iter().for_each(|(name, n)| *figures.entry(name).or_default() += n),
+            Ok(counts) => counts
+                .into_iter()
+                .for_each(|(name, n)| *figures.entry(name).or_default() += n),
             Err(failure) => failures.push(failure),
         }
     }
-    figures.iter().for_each(|(name, count)| println!("{count:>8}  {name}"));
+    figures
+        .iter()
+        .for_each(|(name, count)| println!("{count:>8}  {name}"));
     assert!(failures.is_empty(), "\n{}", failures.join("\n\n"));
 }
 
 fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
+    std::env::var(name).map_or(default, |text| {
+        text.parse().unwrap_or_else(|_| panic!("{name} is no number"))
+    })
 }
 
 /// Returns the round's figures, or what went wrong and how to see it again.
@@ -95,7 +101,11 @@ async fn play(seed: u64, kills: u64) -> Result<BTreeMap<String, usize>, String> 
 
 impl Round {
     async fn new(seed: u64) -> Self {
-        let mode = if seed.is_multiple_of(2) { Mode::App } else { Mode::Token };
+        let mode = if seed.is_multiple_of(2) {
+            Mode::App
+        } else {
+            Mode::Token
+        };
         let mut world = World::new(mode, Agent::Scripted, StandIn::start().await).await;
         let config = &mut world.config;
         config.github.poll_seconds = seconds(0.3);
@@ -111,10 +121,20 @@ impl Round {
         let (mut rng, record) = (Rng::with_seed(seed), Record::default());
         let workload = Workload::new(world.github.clone(), record.clone());
         let model = std::mem::replace(&mut world.model, ScriptedModel::start().await.unwrap());
-        let agents = Agents { workload: workload.clone(), record: record.clone() };
+        let agents = Agents {
+            workload: workload.clone(),
+            record: record.clone(),
+        };
         let _agents = AbortOnDropHandle::new(tokio::spawn(agents.serve(model, rng.fork())));
         let faults = Faults::new(record.clone(), rng.fork());
-        Self { world, record, workload, faults, rng, _agents }
+        Self {
+            world,
+            record,
+            workload,
+            faults,
+            rng,
+            _agents,
+        }
     }
 
     /// Returns the promises that were broken.
@@ -144,7 +164,11 @@ impl Round {
             self.faults.kill_now(&mut self.world, "when idle").await;
         }
         violations.extend(oracle::survivors(&self.world.operator.folder).await);
-        violations.extend(self.world.github.read(|github| oracle::audit(github, &mut self.record.lock())));
+        violations.extend(
+            self.world
+                .github
+                .read(|github| oracle::audit(github, &mut self.record.lock())),
+        );
         violations.extend(self.faults.unplanned_panics(&self.world));
         violations
     }
@@ -157,9 +181,13 @@ impl Round {
                 .world
                 .github
                 .read(|github| (oracle::owed(github, &self.record.lock()), oracle::blocks(github)));
-            for block in blocks.into_iter().filter(|block| owed.iter().any(|debt| debt.item == block.item)) {
+            for block in blocks
+                .into_iter()
+                .filter(|block| owed.iter().any(|debt| debt.item == block.item))
+            {
                 if !heeded.contains(&block) {
-                    self.record.count("visible blocks, lifted by a mention", block.item);
+                    self.record
+                        .count("visible blocks, lifted by a mention", block.item);
                     self.workload.ask(block.item);
                     heeded.push(block);
                 }
@@ -172,9 +200,16 @@ impl Round {
             }
             if since.elapsed() > STANDSTILL {
                 let groups = self.world.status().await.groups;
-                let status: Vec<_> = groups.iter().map(|it| format!("#{} {}", it.item, it.state)).collect();
-                let lost = owed.iter().map(|debt| format!("lost: {} on #{}", debt.what, debt.item));
-                return lost.chain([format!("standstill: {}", status.join(", "))]).collect();
+                let status: Vec<_> = groups
+                    .iter()
+                    .map(|it| format!("#{} {}", it.item, it.state))
+                    .collect();
+                let lost = owed
+                    .iter()
+                    .map(|debt| format!("lost: {} on #{}", debt.what, debt.item));
+                return lost
+                    .chain([format!("standstill: {}", status.join(", "))])
+                    .collect();
             }
             before = owed;
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -184,17 +219,29 @@ impl Round {
     /// A write that is still to come could be a double, so the verdict waits for it.
     async fn is_at_rest(&self) -> bool {
         use GroupState::{Blocked, Dormant, Idle};
-        let ask = async || self.world.try_ask(braid::socket::Operation::Status { item: None }).await?.ok();
+        let ask = async || {
+            self.world
+                .try_ask(braid::socket::Operation::Status { item: None })
+                .await?
+                .ok()
+        };
         let status: braid::status::Instance = eventually("Braid's status", ask).await;
         status.outbox.is_empty()
-            && status.groups.iter().all(|group| matches!(group.state, Idle | Blocked | Dormant))
+            && status
+                .groups
+                .iter()
+                .all(|group| matches!(group.state, Idle | Blocked | Dormant))
     }
 
     fn keep_evidence(&self, folder: &Path) {
         std::fs::create_dir_all(folder).unwrap();
         std::fs::write(folder.join("story.log"), self.record.lock().story.join("\n")).unwrap();
         std::fs::write(folder.join("serve.log"), self.world.log()).unwrap();
-        for file in std::fs::read_dir(self.world.config.database_dir()).into_iter().flatten().flatten() {
+        for file in std::fs::read_dir(self.world.config.database_dir())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             // A Braid that still runs may have removed it since.
             std::fs::copy(file.path(), folder.join(file.file_name())).ok();
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use braid::demo::standin::{Comment, Item, State};
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::record::{Daemon, Facts, Kind, Remark, Span, answer};
@@ -38,7 +38,12 @@ pub fn owed(github: &State, facts: &Facts) -> Vec<Debt> {
             missing.extend((!said.contains(&text.as_str())).then(|| format!("the comment {text:?}")));
         };
         expect(None);
-        let remarks = || facts.remarks.iter().filter(|remark| remark.item == item.number && remark.stands);
+        let remarks = || {
+            facts
+                .remarks
+                .iter()
+                .filter(|remark| remark.item == item.number && remark.stands)
+        };
         remarks()
             .filter(|it| !matches!(it.kind, Kind::FollowUp | Kind::Outsider))
             .for_each(|it| expect(Some(it.id)));
@@ -48,25 +53,39 @@ pub fn owed(github: &State, facts: &Facts) -> Vec<Debt> {
         missing.drain(..missing.len().min(given_up(github, item)));
         let unheard = remarks().filter(|remark| remark.kind == Kind::FollowUp && !remark.heard);
         missing.extend(unheard.map(|remark| format!("a turn that holds {}", remark.id)));
-        owed.extend(missing.into_iter().map(|what| Debt { item: item.number, what }));
+        owed.extend(missing.into_iter().map(|what| Debt {
+            item: item.number,
+            what,
+        }));
     }
     owed
 }
 
 pub fn blocks(github: &State) -> Vec<Block> {
-    let asks =
-        |body: &str| ["in a row", "keep failing", "keeps failing"].iter().any(|words| body.contains(words));
+    let asks = |body: &str| {
+        ["in a row", "keep failing", "keeps failing"]
+            .iter()
+            .any(|words| body.contains(words))
+    };
     let block = |item: &Item| {
-        let notice =
-            item.comments.iter().find(|comment| comment.body.contains(STATUS) && asks(&comment.body))?;
-        Some(Block { item: item.number, version: notice.body.clone() })
+        let notice = item
+            .comments
+            .iter()
+            .find(|comment| comment.body.contains(STATUS) && asks(&comment.body))?;
+        Some(Block {
+            item: item.number,
+            version: notice.body.clone(),
+        })
     };
     github.items().filter_map(block).collect()
 }
 
 /// Whether the history holds text of its own item that a trusted person has taken back by now.
 pub fn is_stale(facts: &Facts, item: ItemNumber, history: &str) -> bool {
-    facts.retracted.iter().any(|(on, word)| *on == item && history.contains(word))
+    facts
+        .retracted
+        .iter()
+        .any(|(on, word)| *on == item && history.contains(word))
 }
 
 /// The promises that hold at every instant. It also counts what it looked at.
@@ -76,7 +95,9 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
     for item in github.items() {
         let number = item.number;
         let mut copies: BTreeMap<_, u32> = BTreeMap::new();
-        published(item).into_iter().for_each(|text| *copies.entry(text).or_default() += 1);
+        published(item)
+            .into_iter()
+            .for_each(|text| *copies.entry(text).or_default() += 1);
         for (text, count) in &copies {
             if *count > 1 {
                 broken.push(format!("doubled: {text:?} is on #{number} {count} times"));
@@ -85,7 +106,13 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
                 broken.push(format!("written after its fence: {text:?} on #{number}"));
             }
         }
-        if item.comments.iter().filter(|comment| comment.body.contains(STATUS)).count() > 1 {
+        if item
+            .comments
+            .iter()
+            .filter(|comment| comment.body.contains(STATUS))
+            .count()
+            > 1
+        {
             broken.push(format!("doubled: the status comment of #{number}"));
         }
         let implements = |pull: &&Item| pull.body.starts_with(&format!("Implements #{number},"));
@@ -99,15 +126,27 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
             ("writes given up, and reported", given_up(github, item)),
         ]);
     }
-    for remark in facts.remarks.iter().filter(|remark| remark.kind == Kind::Outsider) {
+    for remark in facts
+        .remarks
+        .iter()
+        .filter(|remark| remark.kind == Kind::Outsider)
+    {
         if facts.attempts.contains_key(&answer(remark.item, Some(remark.id))) {
-            broken.push(format!("an outsider was obeyed: {} on #{}", remark.id, remark.item));
+            broken.push(format!(
+                "an outsider was obeyed: {} on #{}",
+                remark.id, remark.item
+            ));
         }
     }
     let withdrawn = |it: &&Remark| !it.stands && !matches!(it.kind, Kind::FollowUp | Kind::Outsider);
-    figures.push(("requests deleted or hidden", facts.remarks.iter().filter(withdrawn).count()));
+    figures.push((
+        "requests deleted or hidden",
+        facts.remarks.iter().filter(withdrawn).count(),
+    ));
     broken.extend(overlaps(&facts.turns));
-    figures.into_iter().for_each(|(name, count)| *facts.counts.entry(name.into()).or_default() += count);
+    figures
+        .into_iter()
+        .for_each(|(name, count)| *facts.counts.entry(name.into()).or_default() += count);
     broken
 }
 
@@ -117,9 +156,14 @@ pub async fn survivors(folder: &Path) -> Vec<String> {
     loop {
         let system = processes();
         let ours = system.processes().values().filter(|process| {
-            process.environ().iter().any(|variable| variable.to_string_lossy().contains(folder))
+            process
+                .environ()
+                .iter()
+                .any(|variable| variable.to_string_lossy().contains(folder))
         });
-        let left: Vec<_> = ours.map(|it| format!("process left: {} {:?}", it.pid(), it.cmd())).collect();
+        let left: Vec<_> = ours
+            .map(|it| format!("process left: {} {:?}", it.pid(), it.cmd()))
+            .collect();
         if left.is_empty() || Instant::now() > deadline {
             return left;
         }
@@ -130,8 +174,11 @@ pub async fn survivors(folder: &Path) -> Vec<String> {
 /// Says so if the process still runs.
 pub fn outlived(Daemon { item, pid, tag }: &Daemon) -> Option<String> {
     let pid = Pid::from_u32(*pid);
-    let runs =
-        look(ProcessesToUpdate::Some(&[pid])).process(pid)?.cmd().iter().any(|word| word == tag.as_str());
+    let runs = look(ProcessesToUpdate::Some(&[pid]))
+        .process(pid)?
+        .cmd()
+        .iter()
+        .any(|word| word == tag.as_str());
     runs.then(|| format!("process left: {pid} still ran when the next session of #{item} began"))
 }
 
@@ -140,14 +187,20 @@ pub fn processes() -> System {
 }
 
 fn look(which: ProcessesToUpdate) -> System {
-    let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_cmd(UpdateKind::Always);
     let mut system = System::new().unwrap();
     system.refresh_processes_specifics(which, true, details.with_environ(UpdateKind::Always));
     system
 }
 
 fn overlaps(spans: &[Span]) -> Vec<String> {
-    let overlap = |a: &Span| spans.iter().any(|b| a.item == b.item && a.from < b.from && b.from < a.to);
+    let overlap = |a: &Span| {
+        spans
+            .iter()
+            .any(|b| a.item == b.item && a.from < b.from && b.from < a.to)
+    };
     let mut found: Vec<_> = spans
         .iter()
         .filter(|it| overlap(it))
@@ -159,18 +212,40 @@ fn overlaps(spans: &[Span]) -> Vec<String> {
 
 /// What agents have said on the item, without the attributions.
 fn published(item: &Item) -> Vec<&str> {
-    let replies = item.pull.iter().flat_map(|pull| &pull.threads).flat_map(|thread| &thread.comments);
-    let comments = item.comments.iter().chain(replies).filter(|comment| comment.body.contains(WRITE));
-    comments.map(|Comment { body, .. }| body.split_once("\n\n").unwrap().1).collect()
+    let replies = item
+        .pull
+        .iter()
+        .flat_map(|pull| &pull.threads)
+        .flat_map(|thread| &thread.comments);
+    let comments = item
+        .comments
+        .iter()
+        .chain(replies)
+        .filter(|comment| comment.body.contains(WRITE));
+    comments
+        .map(|Comment { body, .. }| body.split_once("\n\n").unwrap().1)
+        .collect()
 }
 
 /// One if the item's status comment has ever said that a write went unanswered too often.
 fn given_up(github: &State, item: &Item) -> usize {
-    let Some(notice) = item.comments.iter().find(|comment| comment.body.contains(STATUS)) else { return 0 };
+    let Some(notice) = item.comments.iter().find(|comment| comment.body.contains(STATUS)) else {
+        return 0;
+    };
     let id = notice.id.to_string();
-    let calls = [format!("issues/{}/comments", item.number), id.replace("issuecomment-", "issues/comments/")];
-    let mut writes = github.writes.iter().filter(|write| calls.iter().any(|call| write.call.ends_with(call)));
+    let calls = [
+        format!("issues/{}/comments", item.number),
+        id.replace("issuecomment-", "issues/comments/"),
+    ];
+    let mut writes = github
+        .writes
+        .iter()
+        .filter(|write| calls.iter().any(|call| write.call.ends_with(call)));
     writes
-        .any(|write| write.input["body"].as_str().is_some_and(|body| body.contains("repeated attempts")))
+        .any(|write| {
+            write.input["body"]
+                .as_str()
+                .is_some_and(|body| body.contains("repeated attempts"))
+        })
         .into()
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use braid::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, ItemNumber};
 
 /// Whoever needs both takes the stand-in's lock first.
 #[derive(Clone, Default)]
@@ -80,11 +80,15 @@ impl Record {
     }
 
     pub fn tell(&self, line: impl Display) {
-        self.lock().story.push(format!("{:.3} {line}", jiff::Timestamp::now()));
+        self.lock()
+            .story
+            .push(format!("{:.3} {line}", jiff::Timestamp::now()));
     }
 }
 
 /// The agents' answer to a request: a comment's id, or else the opening of the item.
 pub fn answer(item: ItemNumber, request: Option<CommentId>) -> String {
-    request.map_or(format!("I have started on number {item}."), |id| format!("This answers {id}."))
+    request.map_or(format!("I have started on number {item}."), |id| {
+        format!("This answers {id}.")
+    })
 }

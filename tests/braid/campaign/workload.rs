@@ -1,7 +1,7 @@
 //! What people do on GitHub during a round.
 
 use braid::demo::standin::{Person, StandIn};
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 use fastrand::Rng;
 
 use super::record::{Kind, Record, Remark};
@@ -23,13 +23,18 @@ impl Workload {
     /// One person does one thing.
     pub fn act(&self, rng: &mut Rng) {
         let (issue, pull) = self.choose(rng);
-        let Some(issue) = issue else { return self.open_issue() };
+        let Some(issue) = issue else {
+            return self.open_issue();
+        };
         let item = pull.filter(|_| rng.bool()).unwrap_or(issue);
         match rng.u8(..100) {
             0..10 => self.open_issue(),
             10..30 => self.say(item, Kind::Question),
             30..42 => self.say(issue, Kind::Implement),
-            42..57 => self.say(pull.unwrap_or(issue), pull.map_or(Kind::Implement, |_| Kind::Review)),
+            42..57 => self.say(
+                pull.unwrap_or(issue),
+                pull.map_or(Kind::Implement, |_| Kind::Review),
+            ),
             57..72 => self.say(item, Kind::FollowUp),
             72..82 => self.say(item, Kind::Outsider),
             _ => drop(self.retract(rng, |remark| remark.item == item)),
@@ -58,9 +63,12 @@ impl Workload {
         // Taking it out of the record keeps anyone else from retracting it meanwhile.
         let mut remark = {
             let remarks = &mut self.record.lock().remarks;
-            let fitting: Vec<_> =
-                (0..remarks.len()).filter(|&i| remarks[i].stands && fits(&remarks[i])).collect();
-            let Some(index) = rng.choice(fitting) else { return false };
+            let fitting: Vec<_> = (0..remarks.len())
+                .filter(|&i| remarks[i].stands && fits(&remarks[i]))
+                .collect();
+            let Some(index) = rng.choice(fitting) else {
+                return false;
+            };
             remarks.remove(index)
         };
         let (author, old) = (self.author(remark.kind), remark.word.clone());
@@ -82,7 +90,10 @@ impl Workload {
                 "retractions: hidings"
             }
         };
-        self.record.count(figure, format_args!("{} on #{}, which had {old}", remark.id, remark.item));
+        self.record.count(
+            figure,
+            format_args!("{} on #{}, which had {old}", remark.id, remark.item),
+        );
         let mut facts = self.record.lock();
         if remark.kind != Kind::Outsider {
             facts.retracted.push((remark.item, old));
@@ -94,7 +105,10 @@ impl Workload {
     }
 
     fn open_issue(&self) {
-        let issue = self.github.by("maintainer").open_issue("A widget wobbles", "@braid please look.");
+        let issue = self
+            .github
+            .by("maintainer")
+            .open_issue("A widget wobbles", "@braid please look.");
         self.record.lock().issues.push(issue);
         self.record.count("requests: new Issues", issue);
     }
@@ -112,8 +126,16 @@ impl Workload {
             Kind::FollowUp => "follow-ups",
             Kind::Outsider => "outsiders' mentions",
         };
-        self.record.count(figure, format_args!("{id} on #{item}, with {word}"));
-        self.record.lock().remarks.push(Remark { item, id, kind, word, stands: true, heard: false });
+        self.record
+            .count(figure, format_args!("{id} on #{item}, with {word}"));
+        self.record.lock().remarks.push(Remark {
+            item,
+            id,
+            kind,
+            word,
+            stands: true,
+            heard: false,
+        });
     }
 
     fn author(&self, kind: Kind) -> Person {
@@ -126,12 +148,20 @@ impl Workload {
 
     /// An Issue and a pull request, if there are any.
     fn choose(&self, rng: &mut Rng) -> (Option<ItemNumber>, Option<ItemNumber>) {
-        let (pulls, issues): (Vec<_>, Vec<_>) = self
-            .github
-            .read(|state| state.items().map(|item| (item.number, item.pull.is_some())).partition(|it| it.1));
+        let (pulls, issues): (Vec<_>, Vec<_>) = self.github.read(|state| {
+            state
+                .items()
+                .map(|item| (item.number, item.pull.is_some()))
+                .partition(|it| it.1)
+        });
         // Each draws once whatever there is to choose from, which keeps the later choices those of the seed.
         let mut recent = |items: Vec<(ItemNumber, bool)>| {
-            items.iter().rev().cycle().nth(rng.usize(..BUSY_ITEMS)).map(|item| item.0)
+            items
+                .iter()
+                .rev()
+                .cycle()
+                .nth(rng.usize(..BUSY_ITEMS))
+                .map(|item| item.0)
         };
         (recent(issues), recent(pulls))
     }

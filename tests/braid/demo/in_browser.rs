@@ -10,8 +10,13 @@ const REPLY: &str = ".card.bot .prose";
 async fn comment(browser: &Browser, text: &str) {
     browser.fill("#comment-1", text).await;
     browser.click("#composer-1 .primary").await;
-    let sent =
-        async || (browser.run("return document.querySelector('#comment-1').value").await == "").then_some(());
+    let sent = async || {
+        (browser
+            .run("return document.querySelector('#comment-1').value")
+            .await
+            == "")
+            .then_some(())
+    };
     crate::world::eventually("the comment to be sent", sent).await;
 }
 
@@ -32,18 +37,29 @@ async fn browser_comments_edits_and_deletes_and_the_agent_keeps_up() {
     let browser = Browser::open(demo.page.as_str()).await;
     browser.until_text(".banner", "The agent is scripted").await;
 
-    comment(&browser, "@braid call them \"pal\" <img src=x onerror=\"document.title='ran'\"> <b>now</b>")
-        .await;
+    comment(
+        &browser,
+        "@braid call them \"pal\" <img src=x onerror=\"document.title='ran'\"> <b>now</b>",
+    )
+    .await;
     browser.fill("#comment-1", "Half a thought").await;
     let reply = browser.until_text(REPLY, "Hello, pal").await;
-    assert!(reply.contains("<b>now</b>") && browser.texts("main img, main b").await.is_empty(), "{reply}");
+    assert!(
+        reply.contains("<b>now</b>") && browser.texts("main img, main b").await.is_empty(),
+        "{reply}"
+    );
     assert_ne!(browser.run("return document.title").await, "ran");
-    assert_eq!(browser.run("return document.activeElement.value").await, "Half a thought");
+    assert_eq!(
+        browser.run("return document.activeElement.value").await,
+        "Half a thought"
+    );
 
     let mine = block(&browser, "call them").await;
     browser.until_text(&mine, "👍").await;
     browser.click(&format!("{mine} summary")).await;
-    browser.fill(&format!("{mine} textarea"), "Call them \"friend\".").await;
+    browser
+        .fill(&format!("{mine} textarea"), "Call them \"friend\".")
+        .await;
     browser.click(&format!("{mine} .primary")).await;
     browser.until_text(&mine, "edited by maintainer").await;
     comment(&browser, "And now?").await;
@@ -60,7 +76,9 @@ async fn browser_comments_edits_and_deletes_and_the_agent_keeps_up() {
     browser.assert_presentable("demo-issue").await;
 
     assert_eq!(demo.signal(Signal::SIGTERM).await, Some(0));
-    browser.until_text("#offline:not([hidden])", "not answering").await;
+    browser
+        .until_text("#offline:not([hidden])", "not answering")
+        .await;
 }
 
 #[tokio::test]

@@ -12,16 +12,27 @@ use crate::world::{Mode, World, eventually, seconds};
 #[tokio::test]
 async fn under_a_secondary_limit_every_caller_waits_and_status_says_until_when() {
     let world = World::start(Mode::App).await;
-    let mut busy = [quiet_turn(&world).await, quiet_turn(&world).await, quiet_turn(&world).await];
-    world.github.fault(posts().once(), Fault::SecondaryLimit(Duration::from_secs(4)));
+    let mut busy = [
+        quiet_turn(&world).await,
+        quiet_turn(&world).await,
+        quiet_turn(&world).await,
+    ];
+    world
+        .github
+        .fault(posts().once(), Fault::SecondaryLimit(Duration::from_secs(4)));
     busy[0].1.start("braid gh comment create --body Waited");
     let until = eventually("the limit", async || service(&world).await.github.paused_until).await;
     for (_, turn) in &mut busy[1..] {
         turn.start("braid gh comment create --body Waited");
     }
-    world.maintainer.open_issue("Wobble", "@braid asked during the limit");
+    world
+        .maintainer
+        .open_issue("Wobble", "@braid asked during the limit");
     let status = world.operator.run("status").await.stdout;
-    assert!(status.contains("Rate-limited") && status.contains(&until.to_string()), "{status}");
+    assert!(
+        status.contains("Rate-limited") && status.contains(&until.to_string()),
+        "{status}"
+    );
 
     for (issue, mut turn) in busy {
         assert_eq!(turn.output().await.unwrap().code, 0);
@@ -29,7 +40,10 @@ async fn under_a_secondary_limit_every_caller_waits_and_status_says_until_when()
     }
     assert!(world.next_turn().await.input().contains("asked during the limit"));
     let requests = world.github.requests();
-    let limit = requests.iter().position(|request| request.status == Some(403)).unwrap();
+    let limit = requests
+        .iter()
+        .position(|request| request.status == Some(403))
+        .unwrap();
     assert!(requests[limit + 1].at - requests[limit].at >= Duration::from_millis(3990));
 }
 
@@ -37,10 +51,19 @@ async fn under_a_secondary_limit_every_caller_waits_and_status_says_until_when()
 async fn a_spent_budget_of_either_kind_is_waited_out() {
     let world = World::start(Mode::Token).await;
     for request in [On::graphql("Item"), posts()] {
-        world.github.fault(request.once(), Fault::PrimaryLimit(Duration::from_millis(500)));
+        world
+            .github
+            .fault(request.once(), Fault::PrimaryLimit(Duration::from_millis(500)));
     }
     let issue = world.idle_issue("It wobbles.").await;
-    assert_eq!((world.replies(issue).len(), count_posts(&world), world.notices(issue).len()), (1, 2, 0));
+    assert_eq!(
+        (
+            world.replies(issue).len(),
+            count_posts(&world),
+            world.notices(issue).len()
+        ),
+        (1, 2, 0)
+    );
     // The requests of a poll that was in flight meet the same limit.
     assert!((2..=6).contains(&world.log().matches("waiting for GitHub's rate limit").count()));
 }
@@ -54,7 +77,8 @@ async fn a_turn_that_outlives_its_tokens_still_comments_and_pushes_once() {
     world.settle().await;
     world.github.expire_tokens();
     turn.comment("Nearly there.").await;
-    turn.ok("echo done > fix.txt && git commit -qam Finish && git push -q").await;
+    turn.ok("echo done > fix.txt && git commit -qam Finish && git push -q")
+        .await;
     turn.end();
     world.assert_quiet().await;
     assert_eq!(world.replies(pull), ["Nearly there."]);
@@ -65,8 +89,13 @@ async fn a_turn_that_outlives_its_tokens_still_comments_and_pushes_once() {
 async fn a_clock_that_is_hours_off_either_way_loses_and_revives_nothing() {
     for hours in [-3, 3] {
         let mut world = unstarted(Mode::App).await;
-        world.github.configure(|settings| settings.clock_skew = SignedDuration::from_hours(hours));
-        world.maintainer.ago(Duration::from_secs(600)).open_issue("Old", "@braid before the first start");
+        world
+            .github
+            .configure(|settings| settings.clock_skew = SignedDuration::from_hours(hours));
+        world
+            .maintainer
+            .ago(Duration::from_secs(600))
+            .open_issue("Old", "@braid before the first start");
         world.serve().await;
         let issue = world.idle_issue("It wobbles.").await;
         world.kill().await;
@@ -94,7 +123,9 @@ async fn a_request_that_is_never_answered_times_out_and_is_made_again() {
 async fn partial_data_starts_no_turn_and_deletes_nothing() {
     let world = World::start(Mode::App).await;
     let issue = world.idle_issue("It wobbles.").await;
-    let partial = world.github.fault(On::graphql("Item"), Fault::PartialData("comments"));
+    let partial = world
+        .github
+        .fault(On::graphql("Item"), Fault::PartialData("comments"));
     world.maintainer.comment(issue, "@braid and now?");
     world.until_notice(issue, "cannot read all of this item").await;
     assert_eq!(world.until_state(issue, GroupState::Blocked).await.group.turns, 1);
@@ -121,7 +152,15 @@ async fn recovers(mode: Mode, lose: fn(&StandIn), words: &str, regain: fn(&Stand
     turn.start("braid gh comment create --body Kept");
     world.maintainer.open_issue("Wobble", "@braid asked meanwhile");
     until_health(&health, 503, words).await;
-    let shown = async || world.operator.run("status").await.stdout.contains(words).then_some(());
+    let shown = async || {
+        world
+            .operator
+            .run("status")
+            .await
+            .stdout
+            .contains(words)
+            .then_some(())
+    };
     eventually("`braid status` to show it", shown).await;
 
     regain(&world.github);
@@ -134,12 +173,24 @@ async fn recovers(mode: Mode, lose: fn(&StandIn), words: &str, regain: fn(&Stand
 
 #[tokio::test]
 async fn an_uninstalled_app_shows_in_health_and_status_until_it_is_back() {
-    recovers(Mode::App, StandIn::uninstall_app, "the App is not installed", StandIn::install_app).await;
+    recovers(
+        Mode::App,
+        StandIn::uninstall_app,
+        "the App is not installed",
+        StandIn::install_app,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_revoked_token_shows_in_health_and_status_until_it_is_back() {
-    recovers(Mode::Token, StandIn::revoke_tokens, "gh auth login", StandIn::restore_tokens).await;
+    recovers(
+        Mode::Token,
+        StandIn::revoke_tokens,
+        "gh auth login",
+        StandIn::restore_tokens,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -156,10 +207,20 @@ async fn an_outage_does_not_use_up_a_reactions_tries() {
     world.settle().await;
     world.github.fault(On::any(), Fault::Status(503));
     turn.end();
-    let failures =
-        |state: &State| state.requests.iter().filter(|request| request.status == Some(503)).count();
-    world.until_github("many failures", |state| (failures(state) > 6).then_some(())).await;
+    let failures = |state: &State| {
+        state
+            .requests
+            .iter()
+            .filter(|request| request.status == Some(503))
+            .count()
+    };
+    world
+        .until_github("many failures", |state| (failures(state) > 6).then_some(()))
+        .await;
     world.github.clear_faults();
     world.settle().await;
-    assert_eq!(world.reactions(world.github.comments(issue)[0].id), ["+1", "eyes"]);
+    assert_eq!(
+        world.reactions(world.github.comments(issue)[0].id),
+        ["+1", "eyes"]
+    );
 }

@@ -7,8 +7,10 @@ use crate::world::{Mode, World, seconds};
 
 async fn catches_up(mode: Mode) {
     let mut world = World::start_with(mode, |config| config.limits.concurrent_turns = 8).await;
-    let (edited, closed) =
-        (world.idle_issue("Use swordfish.").await, world.idle_issue("It will close.").await);
+    let (edited, closed) = (
+        world.idle_issue("Use swordfish.").await,
+        world.idle_issue("It will close.").await,
+    );
     world.maintainer.push("fix", "Fix it", &[("fix.txt", "fixed")]);
     let pull = world.maintainer.open_pr("fix", "A fix", "It is ready.");
     world.kill().await;
@@ -21,10 +23,19 @@ async fn catches_up(mode: Mode) {
     person.label(person.open_issue("New", "A labelled Issue."), "braid");
     person.review(pull, Verdict::Commented, "@braid a review", &[]);
     person.delete_comment(person.comment(person.open_issue("New", ""), "@braid taken back"));
-    world.github.by("outsider").open_issue("New", "@braid an outsider");
+    world
+        .github
+        .by("outsider")
+        .open_issue("New", "@braid an outsider");
 
     world.serve().await;
-    let mut expected = vec!["A plain comment.", "closed", "a new mention", "A labelled Issue.", "a review"];
+    let mut expected = vec![
+        "A plain comment.",
+        "closed",
+        "a new mention",
+        "A labelled Issue.",
+        "a review",
+    ];
     while !expected.is_empty() {
         let turn = world.next_turn().await;
         assert!(!turn.transcript().contains("swordfish"));

@@ -22,10 +22,19 @@ async fn an_unreadable_value_blocks_its_item_until_it_is_resumed() {
         ("write_intents", "payload", r#"'{"write":"unknown"}'"#),
         ("write_intents", "receipt", "'{}'"),
     ] {
-        database(&world).execute(&format!("UPDATE {table} SET {column} = {value}"), []).unwrap();
+        database(&world)
+            .execute(&format!("UPDATE {table} SET {column} = {value}"), [])
+            .unwrap();
         let report = world.until_state(damaged, GroupState::Blocked).await;
-        assert!(report.detail.unwrap().contains(&format!("`{table}.{column}` could not be read")));
-        world.until_notice(damaged, &format!("`braid resume {damaged}`")).await;
+        assert!(
+            report
+                .detail
+                .unwrap()
+                .contains(&format!("`{table}.{column}` could not be read"))
+        );
+        world
+            .until_notice(damaged, &format!("`braid resume {damaged}`"))
+            .await;
         world.operator.run(&format!("resume {damaged}")).await.succeeded();
         world.until_state(damaged, GroupState::Idle).await;
         world.assert_quiet().await;
@@ -62,7 +71,11 @@ async fn damage_done_while_braid_is_stopped_is_named_and_then_contained() {
     let damage =
         "UPDATE work_items SET note = 'unknown'; UPDATE settings SET value = '{' WHERE name != 'origin'";
     database(&world).execute_batch(damage).unwrap();
-    world.operator.run("status").await.failed(1, "`braid serve` resets it");
+    world
+        .operator
+        .run("status")
+        .await
+        .failed(1, "`braid serve` resets it");
 
     world.serve().await;
     world.until_state(damaged, GroupState::Blocked).await;

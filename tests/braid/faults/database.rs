@@ -14,12 +14,23 @@ async fn plan_changes_nothing_and_apply_leaves_nothing_to_plan() {
     let mut world = unstarted(Mode::App).await;
     world.write_config();
     let initial = json!([{ "version": 1, "name": "initial" }]);
-    assert_eq!(world.operator.json("migrate plan").await, json!({ "version": 0, "pending": initial }));
+    assert_eq!(
+        world.operator.json("migrate plan").await,
+        json!({ "version": 0, "pending": initial })
+    );
     assert!(!world.config.database_file().exists());
     let applied = json!({ "version": 1, "applied": initial, "backup": null });
     assert_eq!(world.operator.json("migrate apply").await, applied);
     for command in ["migrate plan", "migrate apply"] {
-        assert!(world.operator.run(command).await.succeeded().stdout.contains("version 1, and up to date"));
+        assert!(
+            world
+                .operator
+                .run(command)
+                .await
+                .succeeded()
+                .stdout
+                .contains("version 1, and up to date")
+        );
     }
     world.serve().await;
     assert_eq!(world.operator.json("migrate plan").await["pending"], json!([]));
@@ -30,8 +41,14 @@ async fn a_changed_or_newer_format_is_refused_and_left_as_it_is() {
     let mut world = World::start(Mode::App).await;
     world.stop().await;
     for (change, words) in [
-        ("UPDATE schema_migrations SET checksum = 'other'", "use the release that made it"),
-        ("INSERT INTO schema_migrations VALUES (2, 'later', 'x', 0)", "upgrade Braid"),
+        (
+            "UPDATE schema_migrations SET checksum = 'other'",
+            "use the release that made it",
+        ),
+        (
+            "INSERT INTO schema_migrations VALUES (2, 'later', 'x', 0)",
+            "upgrade Braid",
+        ),
     ] {
         database(&world).execute_batch(change).unwrap();
         let before = std::fs::read(world.config.database_file()).unwrap();
@@ -51,10 +68,19 @@ async fn damage_anywhere_is_named_at_the_start_and_its_remedy_works() {
         "SELECT (rootpage - 1) * (SELECT * FROM pragma_page_size) FROM sqlite_schema WHERE name = 'ledgers'";
     let ledgers: u32 = database(&world).query_row(page, [], |row| row.get(0)).unwrap();
     for offset in [ledgers, 0] {
-        let mut file = std::fs::File::options().write(true).open(world.config.database_file()).unwrap();
-        file.seek(SeekFrom::Start(offset.into())).and_then(|_| file.write_all(&[0xAA; 512])).unwrap();
+        let mut file = std::fs::File::options()
+            .write(true)
+            .open(world.config.database_file())
+            .unwrap();
+        file.seek(SeekFrom::Start(offset.into()))
+            .and_then(|_| file.write_all(&[0xAA; 512]))
+            .unwrap();
         refused(&world).await.failed(1, "the database is damaged");
-        world.operator.run("migrate plan").await.failed(1, "restore a backup");
+        world
+            .operator
+            .run("migrate plan")
+            .await
+            .failed(1, "restore a backup");
     }
 
     std::fs::rename(world.config.database_dir(), world.operator.folder.join("damaged")).unwrap();
@@ -97,13 +123,21 @@ async fn with_a_steady_load_the_database_levels_off() {
     let issue = world.idle_issue("It wobbles.").await;
     let tables: Vec<String> = {
         let database = database(&world);
-        let mut names = database.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
-        names.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+        let mut names = database
+            .prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")
+            .unwrap();
+        names
+            .query_map([], |row| row.get(0))
+            .unwrap()
+            .map(Result::unwrap)
+            .collect()
     };
     let mut sizes = Vec::new();
     for month in 0..3 {
         for week in 0..2 {
-            world.maintainer.edit_description(issue, &format!("Month {month}, week {week}."));
+            world
+                .maintainer
+                .edit_description(issue, &format!("Month {month}, week {week}."));
             world.maintainer.comment(issue, "@braid and now?");
             world.next_turn().await.reply("Fine.").await;
             world.assert_quiet().await;
@@ -111,11 +145,17 @@ async fn with_a_steady_load_the_database_levels_off() {
         world.stop().await;
         database(&world).execute_batch(A_MONTH_PASSES).unwrap();
         world.serve().await;
-        eventually("the pruning", async || (count(&world, "turns") == 0).then_some(())).await;
+        eventually("the pruning", async || {
+            (count(&world, "turns") == 0).then_some(())
+        })
+        .await;
         world.settle().await;
         // The start's poll may ask for a read at any moment.
         let at_rest = eventually("no read to be due", async || {
-            let size: BTreeMap<_, _> = tables.iter().map(|table| (&**table, count(&world, table))).collect();
+            let size: BTreeMap<_, _> = tables
+                .iter()
+                .map(|table| (&**table, count(&world, table)))
+                .collect();
             (size["hints"] == 0).then_some(size)
         });
         sizes.push(at_rest.await);

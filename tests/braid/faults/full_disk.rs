@@ -26,15 +26,32 @@ async fn real_full_disk_stops_braid_with_its_cause_and_loses_nothing() {
         "$0" serve 2>first.log; echo $? >exit; read -r _; rm "$1/filler"; exec "$0" serve 2>second.log"#;
     let serve = world.operator.command("serve");
     let mut shell = tokio::process::Command::new("unshare");
-    shell.args(["--mount", "sh", "-c", script, BRAID]).arg(&disk).env_clear();
-    shell.envs(serve.as_std().get_envs().map(|(name, value)| (name, value.unwrap())));
-    let mut shell =
-        shell.current_dir(&world.operator.folder).stdin(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    shell
+        .args(["--mount", "sh", "-c", script, BRAID])
+        .arg(&disk)
+        .env_clear();
+    shell.envs(
+        serve
+            .as_std()
+            .get_envs()
+            .map(|(name, value)| (name, value.unwrap())),
+    );
+    let mut shell = shell
+        .current_dir(&world.operator.folder)
+        .stdin(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
     let mut steps = shell.stdin.take().unwrap();
     let file = |name| std::fs::read_to_string(world.operator.folder.join(name)).ok();
     let connect = async || {
         let status = world.try_ask::<status::Instance>(Operation::Status { item: None });
-        status.await?.ok()?.service?.ingress.map(|url| world.github.set_webhook_url(url))
+        status
+            .await?
+            .ok()?
+            .service?
+            .ingress
+            .map(|url| world.github.set_webhook_url(url))
     };
 
     eventually("Braid to be ready", connect).await;
@@ -46,12 +63,23 @@ async fn real_full_disk_stops_braid_with_its_cause_and_loses_nothing() {
     world.maintainer.comment(issue, "@braid while the disk is full");
     world.github.webhooks_settled().await;
     assert_eq!(
-        world.github.read(|state| state.deliveries.last().unwrap().status.clone()),
+        world
+            .github
+            .read(|state| state.deliveries.last().unwrap().status.clone()),
         DeliveryStatus::Answered(503)
     );
-    assert_eq!(world.operator.run(&format!("gh comment create {issue} --body Refused")).await.code, 1);
     assert_eq!(
-        eventually("Braid to stop", async || file("exit").filter(|code| !code.is_empty())).await,
+        world
+            .operator
+            .run(&format!("gh comment create {issue} --body Refused"))
+            .await
+            .code,
+        1
+    );
+    assert_eq!(
+        eventually("Braid to stop", async || file("exit")
+            .filter(|code| !code.is_empty()))
+        .await,
         "1\n"
     );
     let log = file("first.log").unwrap();

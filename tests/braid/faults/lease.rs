@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use braid::demo::standin::On;
-use braid::time::Time;
+use braid::model::time::Time;
 use nix::sys::signal::Signal;
 
 use super::{
@@ -23,12 +23,20 @@ async fn suspend_past_its_lease(world: &World, pid: u32) {
         tokio::time::sleep(Duration::from_millis(10)).await;
         suspend(pid).await;
     }
-    let lapsed = || count(world, &format!("owner_leases WHERE expires_at < {}", Time::now().0)) == 1;
+    let lapsed = || {
+        count(
+            world,
+            &format!("owner_leases WHERE expires_at < {}", Time::now().0),
+        ) == 1
+    };
     eventually("the lease to run out", async || lapsed().then_some(())).await;
 }
 
 async fn health_port(world: &World) -> u16 {
-    url::Url::parse(&service(world).await.health).unwrap().port().unwrap()
+    url::Url::parse(&service(world).await.health)
+        .unwrap()
+        .port()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -51,11 +59,15 @@ async fn of_several_first_starts_at_once_one_serves() {
     let mut starts: futures::stream::FuturesUnordered<_> =
         (0..3).map(|_| world.operator.run("serve")).collect();
     for _ in 0..2 {
-        let ended = patiently("a refusal", futures::StreamExt::next(&mut starts)).await.unwrap();
+        let ended = patiently("a refusal", futures::StreamExt::next(&mut starts))
+            .await
+            .unwrap();
         ended.failed(1, "another Braid is serving");
     }
-    eventually("the third to serve", async || world.operator.json("status").await["service"]["pid"].as_u64())
-        .await;
+    eventually("the third to serve", async || {
+        world.operator.json("status").await["service"]["pid"].as_u64()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -73,15 +85,27 @@ async fn an_owner_that_is_suspended_in_the_middle_of_a_write_wakes_to_write_noth
     let mut world = unstarted(Mode::App).await;
     world.config.runtime.lease_seconds = seconds(1.0);
     world.write_config();
-    let first = world.operator.command("serve").stderr(Stdio::piped()).spawn().unwrap();
+    let first = world
+        .operator
+        .command("serve")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let pid = first.id().unwrap();
-    eventually("the first", async || world.operator.json("status").await["service"]["pid"].as_u64()).await;
+    eventually("the first", async || {
+        world.operator.json("status").await["service"]["pid"].as_u64()
+    })
+    .await;
 
     // An expired token gives the write a pause after its last check, in which the process is suspended.
     let issue = world.maintainer.open_issue("Wobble", "It wobbles.");
-    world.github.fault(super::posts().once(), braid::demo::standin::Fault::Status(401));
+    world
+        .github
+        .fault(super::posts().once(), braid::demo::standin::Fault::Status(401));
     let renewal = world.github.hold_after(On::path("access_tokens").once());
-    let mut caller = world.operator.command(&format!("gh comment create {issue} --body Once"));
+    let mut caller = world
+        .operator
+        .command(&format!("gh comment create {issue} --body Once"));
     let _caller = caller.stderr(Stdio::null()).spawn().unwrap();
     patiently("the renewal", renewal.arrived()).await;
     suspend_past_its_lease(&world, pid).await;
@@ -94,7 +118,9 @@ async fn an_owner_that_is_suspended_in_the_middle_of_a_write_wakes_to_write_noth
     assert_eq!(world.replies(issue), ["Once"]);
     let posted = count_posts(&world);
     signal(pid, Signal::SIGCONT);
-    let woken = patiently("the first to stop", first.wait_with_output()).await.unwrap();
+    let woken = patiently("the first to stop", first.wait_with_output())
+        .await
+        .unwrap();
     assert_eq!(woken.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&woken.stderr).contains("another Braid has taken over"));
     assert_eq!(count_posts(&world), posted);
@@ -106,7 +132,9 @@ async fn a_suspended_owner_keeps_its_lease_if_its_successor_could_not_have_the_p
     let mut world = World::start_with(Mode::App, |config| config.runtime.lease_seconds = seconds(1.0)).await;
     world.config.server.health.set_port(health_port(&world).await);
     suspend_past_its_lease(&world, world.pid()).await;
-    refused(&world).await.failed(1, &format!("process {} on", world.pid()));
+    refused(&world)
+        .await
+        .failed(1, &format!("process {} on", world.pid()));
     world.signal(Signal::SIGCONT);
     world.idle_issue("It still serves.").await;
 }

@@ -10,7 +10,9 @@ use crate::world::{Mode, World, patiently};
 const MIB: usize = 1 << 20;
 
 async fn connect(url: &str) -> TcpStream {
-    TcpStream::connect(url::Url::parse(url).unwrap().authority()).await.unwrap()
+    TcpStream::connect(url::Url::parse(url).unwrap().authority())
+        .await
+        .unwrap()
 }
 
 /// The head of a delivery whose signature has the right form and nothing more.
@@ -35,14 +37,19 @@ async fn a_webhook_may_have_25_mib_and_needs_the_right_signature() {
     let deliver = async |secret: &str, body: String| {
         let signature = webhook::sign(&secret.into(), body.as_bytes());
         let request = client(&url).post(&url).header("x-hub-signature-256", signature);
-        let request = request.header("x-github-event", "ping").header("x-github-delivery", "1");
+        let request = request
+            .header("x-github-event", "ping")
+            .header("x-github-delivery", "1");
         let response = request.body(body).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     };
     let largest = format!(r#"{{"zen":"{}"}}"#, "x".repeat(25 * MIB - 10));
     assert_eq!(deliver(&world.github.webhook_secret(), largest).await.0, 202);
     let (status, remedy) = deliver("another secret", "{}".into()).await;
-    assert!(status == 401 && remedy.contains("webhook_secret_file"), "{remedy}");
+    assert!(
+        status == 401 && remedy.contains("webhook_secret_file"),
+        "{remedy}"
+    );
 
     let mut stream = connect(&url).await;
     stream.write_all(head(25 * MIB + 1).as_bytes()).await.unwrap();
@@ -63,7 +70,11 @@ async fn a_request_that_stalls_is_dropped_at_every_door_and_holds_up_no_other() 
     // The command line has the same limit, and waits it out alongside.
     let suspended = World::start(Mode::App).await;
     suspend(suspended.pid()).await;
-    suspended.operator.run("status").await.failed(1, "if `braid serve` is suspended");
+    suspended
+        .operator
+        .run("status")
+        .await
+        .failed(1, "if `braid serve` is suspended");
     assert_eq!(answer(&mut silent).await, "");
     assert!(answer(&mut half_sent).await.starts_with("HTTP/1.1 408"));
     assert!(answer(&mut socket).await.contains("within 10 seconds"));
@@ -72,8 +83,9 @@ async fn a_request_that_stalls_is_dropped_at_every_door_and_holds_up_no_other() 
 #[tokio::test]
 async fn unverified_bodies_hold_bounded_memory_and_starve_no_real_delivery() {
     let world = World::start(Mode::App).await;
-    let (url, memory) =
-        (service(&world).await.ingress.unwrap(), || process(world.pid(), |it| it.memory()).unwrap());
+    let (url, memory) = (service(&world).await.ingress.unwrap(), || {
+        process(world.pid(), |it| it.memory()).unwrap()
+    });
     let (before, body) = (memory(), vec![b'x'; 12 * MIB]);
     let unfinished = (0..40).map(|_| async {
         let mut stream = connect(&url).await;
@@ -97,7 +109,10 @@ async fn a_write_may_fill_githubs_limit_exactly_with_its_attribution() {
         let file = world.operator.write("body", "é".repeat(characters));
         format!("braid gh comment create --body-file {}", file.display())
     };
-    for (characters, words) in [(room + 1, "65537 characters with its attribution"), (MIB, "over 1 MiB")] {
+    for (characters, words) in [
+        (room + 1, "65537 characters with its attribution"),
+        (MIB, "over 1 MiB"),
+    ] {
         let output = turn.try_run(&command(characters)).await;
         assert!(output.code == 2 && output.text.contains(words), "{output:?}");
     }
@@ -112,7 +127,10 @@ async fn the_socket_refuses_a_message_that_is_too_long_unreadable_or_has_no_key(
     for (message, words) in [
         ("x".repeat(MIB + 1), "over 1 MiB"),
         ("hello\n".into(), "cannot read the request"),
-        ("{\"operation\":\"git_token\"}\n".into(), "neither a session's token nor the operator's key"),
+        (
+            "{\"operation\":\"git_token\"}\n".into(),
+            "neither a session's token nor the operator's key",
+        ),
     ] {
         let mut socket = UnixStream::connect(world.config.socket_path()).await.unwrap();
         socket.write_all(message.as_bytes()).await.unwrap();

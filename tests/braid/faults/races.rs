@@ -2,7 +2,7 @@
 
 use braid::demo::standin::On;
 use braid::group::{GroupState, TurnState};
-use braid::writer::WriteState;
+use braid::model::write::WriteState;
 use nix::sys::signal::Signal;
 
 use super::{child, count, posts, quiet_turn, signal, suspend, unstarted, until_write};
@@ -11,13 +11,21 @@ use crate::world::{Mode, World, eventually, patiently, seconds};
 
 #[tokio::test]
 async fn braid_gh_is_answered_while_its_group_waits_for_that_turn_to_end() {
-    let world = World::start_with(Mode::App, |config| config.limits.interrupt_seconds = seconds(600.0)).await;
+    let world = World::start_with(Mode::App, |config| {
+        config.limits.interrupt_seconds = seconds(600.0)
+    })
+    .await;
     let (issue, mut turn) = quiet_turn(&world).await;
     turn.comment("While the group waits for the turn.").await;
     turn.ok(braid::demo::agent::fault::IGNORE_INTERRUPTS).await;
     world.maintainer.edit_description(issue, "It no longer wobbles.");
     world.until_state(issue, GroupState::ResetPending).await;
-    assert_eq!(turn.try_run("braid gh comment create --body 'While it waits for the end.'").await.code, 3);
+    assert_eq!(
+        turn.try_run("braid gh comment create --body 'While it waits for the end.'")
+            .await
+            .code,
+        3
+    );
     assert_eq!(world.replies(issue), ["While the group waits for the turn."]);
 }
 
@@ -33,7 +41,13 @@ async fn an_edit_that_lands_while_context_is_being_read_is_in_the_first_turn() {
     answer.release();
 
     assert!(world.next_turn().await.input().contains("Use nothing."));
-    assert!(world.model.requests().iter().all(|request| !request.contains("swordfish")));
+    assert!(
+        world
+            .model
+            .requests()
+            .iter()
+            .all(|request| !request.contains("swordfish"))
+    );
 }
 
 #[tokio::test]
@@ -42,13 +56,22 @@ async fn an_edit_that_lands_while_the_session_starts_is_in_the_first_turn() {
     let agent = child(&world, "scripted-agent");
     suspend(agent).await;
     let issue = world.maintainer.open_issue("Wobble", "@braid use swordfish.");
-    eventually("the session", async || (count(&world, "provider_sessions") == 1).then_some(())).await;
+    eventually("the session", async || {
+        (count(&world, "provider_sessions") == 1).then_some(())
+    })
+    .await;
     world.maintainer.edit_description(issue, "@braid use nothing.");
     world.github.webhooks_settled().await;
     signal(agent, Signal::SIGCONT);
 
     assert!(world.next_turn().await.input().contains("use nothing."));
-    assert!(world.model.requests().iter().all(|request| !request.contains("swordfish")));
+    assert!(
+        world
+            .model
+            .requests()
+            .iter()
+            .all(|request| !request.contains("swordfish"))
+    );
 }
 
 #[tokio::test]
@@ -75,13 +98,20 @@ async fn a_write_that_is_read_back_before_its_own_reply_neither_wakes_nor_resets
         let (issue, mut turn) = quiet_turn(&world).await;
         let writes = [
             (posts(), "braid gh comment create --body '@braid thanks'"),
-            (On::rest("PATCH", "/issues/"), "braid gh issue edit --body 'The axle wobbles.'"),
+            (
+                On::rest("PATCH", "/issues/"),
+                "braid gh issue edit --body 'The axle wobbles.'",
+            ),
         ];
         for (echoes, (request, command)) in (1..).zip(writes) {
             let reply = world.github.hold_after(request.once());
             turn.start(command);
             let echoed = |item: &braid::status::Item| {
-                item.events.iter().filter(|event| event.kind == "origin_echo").count() == echoes
+                item.events
+                    .iter()
+                    .filter(|event| event.kind == "origin_echo")
+                    .count()
+                    == echoes
             };
             world.until_item(issue, "the echo", echoed).await;
             reply.release();
@@ -89,13 +119,19 @@ async fn a_write_that_is_read_back_before_its_own_reply_neither_wakes_nor_resets
         }
         turn.end();
         world.assert_quiet().await;
-        assert_eq!((world.item(issue).await.group.turns, world.replies(issue).len()), (1, 1));
+        assert_eq!(
+            (world.item(issue).await.group.turns, world.replies(issue).len()),
+            (1, 1)
+        );
     }
 }
 
 #[tokio::test]
 async fn a_call_that_times_out_still_executes_and_its_repeat_is_the_same_write() {
-    let world = World::start_with(Mode::App, |config| config.limits.write_wait_seconds = seconds(0.3)).await;
+    let world = World::start_with(Mode::App, |config| {
+        config.limits.write_wait_seconds = seconds(0.3)
+    })
+    .await;
     let (issue, mut turn) = quiet_turn(&world).await;
     let slow = world.github.hold_before(posts());
     for _ in 0..2 {
@@ -127,7 +163,10 @@ async fn a_turn_counts_though_its_end_precedes_its_start_and_its_program_dies_at
         let issue = world.idle_issue("It wobbles.").await;
         world.assert_quiet().await;
         let turns = world.item(issue).await.recent_turns;
-        assert_eq!(turns.iter().map(|turn| turn.state).collect::<Vec<_>>(), [TurnState::Completed]);
+        assert_eq!(
+            turns.iter().map(|turn| turn.state).collect::<Vec<_>>(),
+            [TurnState::Completed]
+        );
     }
 }
 
@@ -167,18 +206,41 @@ async fn a_kill_while_the_webhook_points_at_the_tunnel_is_undone_by_the_next_sta
     world.write_config();
     world.github.set_webhook_url(FORMER);
     let points_home = |state: &braid::demo::standin::State| state.app.webhook_url.as_deref() == Some(FORMER);
-    let start = |line| world.operator.command(line).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let start = |line| {
+        world
+            .operator
+            .command(line)
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap()
+    };
 
     let mut first = start("serve --tunnel");
-    world.until_github("the tunnel", |state| (!points_home(state)).then_some(())).await;
+    world
+        .until_github("the tunnel", |state| (!points_home(state)).then_some(()))
+        .await;
     first.kill().await.unwrap();
     super::until_gone(
-        std::fs::read_to_string(program.with_extension("pid")).unwrap().trim().parse().unwrap(),
+        std::fs::read_to_string(program.with_extension("pid"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap(),
     )
     .await;
-    world.maintainer.open_issue("Wobble", "@braid this webhook goes nowhere");
+    world
+        .maintainer
+        .open_issue("Wobble", "@braid this webhook goes nowhere");
 
     let _second = start("serve");
-    world.until_github("the former address", |state| points_home(state).then_some(())).await;
-    assert!(world.next_turn().await.input().contains("this webhook goes nowhere"));
+    world
+        .until_github("the former address", |state| points_home(state).then_some(()))
+        .await;
+    assert!(
+        world
+            .next_turn()
+            .await
+            .input()
+            .contains("this webhook goes nowhere")
+    );
 }

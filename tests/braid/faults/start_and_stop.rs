@@ -28,7 +28,13 @@ async fn a_bad_configuration_token_or_agent_program_is_named_with_its_remedy() {
 
     world.config = sound.clone();
     world.config.github.repository = "acme/unknown".into();
-    is_refused(&world, 1, "cannot see the repository acme/unknown", "github.repository").await;
+    is_refused(
+        &world,
+        1,
+        "cannot see the repository acme/unknown",
+        "github.repository",
+    )
+    .await;
 
     world.config = sound.clone();
     world.config.providers.get_mut("agent").unwrap().command = vec!["no-such-agent".into()];
@@ -65,23 +71,40 @@ async fn a_bad_app_or_key_is_named_with_its_remedy() {
 #[tokio::test]
 async fn a_webhook_secret_that_differs_from_the_apps_is_named_in_the_log_once() {
     let world = World::start(Mode::App).await;
-    world.github.configure_app(|app| app.webhook_secret = "another".into());
+    world
+        .github
+        .configure_app(|app| app.webhook_secret = "another".into());
     for _ in 0..3 {
         world.maintainer.open_issue("Wobble", "It wobbles.");
     }
     world.github.webhooks_settled().await;
-    assert_eq!(world.log().matches("github.app.webhook_secret_file").count(), 1, "{}", world.log());
+    assert_eq!(
+        world.log().matches("github.app.webhook_secret_file").count(),
+        1,
+        "{}",
+        world.log()
+    );
 }
 
 #[tokio::test]
 async fn health_is_503_until_braid_is_ready_and_a_start_outwaits_an_outage() {
     let mut world = unstarted(Mode::Token).await;
-    world.config.server.health = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    world.config.server.health = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     world.write_config();
     let url = format!("http://{}/healthz", world.config.server.health);
     let outage = world.github.fault(On::any(), Fault::Disconnect);
-    let _serve = world.operator.command("serve").stderr(Stdio::null()).spawn().unwrap();
-    world.until_github("a second try", |state| (state.requests.len() > 3).then_some(())).await;
+    let _serve = world
+        .operator
+        .command("serve")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    world
+        .until_github("a second try", |state| (state.requests.len() > 3).then_some(()))
+        .await;
     until_health(&url, 503, "starting").await;
     world.github.clear_fault(outage);
     until_health(&url, 200, "ready").await;
@@ -103,10 +126,18 @@ async fn a_signal_ends_a_start_that_is_still_waiting() {
 async fn a_socks_proxy_is_spoken_to_in_its_own_protocol() {
     let mut world = unstarted(Mode::Token).await;
     let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    world.operator.env.push(("ALL_PROXY", format!("socks5h://{}", proxy.local_addr().unwrap())));
+    world
+        .operator
+        .env
+        .push(("ALL_PROXY", format!("socks5h://{}", proxy.local_addr().unwrap())));
     world.config.github.api_url.set_scheme("https").unwrap();
     world.write_config();
-    let _serve = world.operator.command("serve").stderr(Stdio::null()).spawn().unwrap();
+    let _serve = world
+        .operator
+        .command("serve")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let (mut connection, _) = patiently("a connection", proxy.accept()).await.unwrap();
     let version = tokio::io::AsyncReadExt::read_u8(&mut connection).await.unwrap();
     assert_eq!(version, 5);
@@ -115,7 +146,9 @@ async fn a_socks_proxy_is_spoken_to_in_its_own_protocol() {
 /// For a Braid that the test started by itself.
 async fn until_ready(world: &World) {
     let status = || world.try_ask::<braid::status::Instance>(Operation::Status { item: None });
-    eventually("Braid to be ready", async || status().await).await.unwrap();
+    eventually("Braid to be ready", async || status().await)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -136,8 +169,13 @@ async fn closing_the_terminal_stops_braid_cleanly_though_its_log_goes_elsewhere(
     let world = unstarted(Mode::Token).await;
     world.write_config();
     let terminal = nix::pty::openpty(None, None).unwrap();
-    let mut serve =
-        world.operator.command("serve").stdout(terminal.slave).stderr(Stdio::null()).spawn().unwrap();
+    let mut serve = world
+        .operator
+        .command("serve")
+        .stdout(terminal.slave)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     until_ready(&world).await;
     signal(serve.id().unwrap(), Signal::SIGHUP);
     assert!(patiently("the exit", serve.wait()).await.unwrap().success());
@@ -148,7 +186,10 @@ async fn a_stop_mid_turn_leaves_no_process_and_the_request_runs_again() {
     let mut world = World::start(Mode::App).await;
     let (issue, mut turn) = quiet_turn(&world).await;
     for stop in [Signal::SIGTERM, Signal::SIGINT] {
-        let (sleeper, agent) = (leave_sleeper(&world, &mut turn).await, child(&world, "scripted-agent"));
+        let (sleeper, agent) = (
+            leave_sleeper(&world, &mut turn).await,
+            child(&world, "scripted-agent"),
+        );
         world.signal(stop);
         assert!(world.exited().await.success());
         assert!(!sleeper.is_running() && !is_running(agent));
@@ -157,8 +198,21 @@ async fn a_stop_mid_turn_leaves_no_process_and_the_request_runs_again() {
     }
     turn.reply("At last.").await;
     world.assert_quiet().await;
-    let states: Vec<_> = world.item(issue).await.recent_turns.iter().map(|turn| turn.state).collect();
-    assert_eq!(states, [TurnState::Interrupted, TurnState::Interrupted, TurnState::Completed]);
+    let states: Vec<_> = world
+        .item(issue)
+        .await
+        .recent_turns
+        .iter()
+        .map(|turn| turn.state)
+        .collect();
+    assert_eq!(
+        states,
+        [
+            TurnState::Interrupted,
+            TurnState::Interrupted,
+            TurnState::Completed
+        ]
+    );
     assert!(
         world.notices(issue).is_empty() && !world.log().contains("WARN") && !world.log().contains("ERROR")
     );
@@ -170,7 +224,7 @@ async fn a_stop_sends_the_writes_that_are_queued() {
     let ahead = world.github.hold_before(On::graphql("React").once());
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     turn.start("braid gh comment create --body 'Last words.'");
-    super::until_write(&world, issue, "comment", braid::writer::WriteState::Pending).await;
+    super::until_write(&world, issue, "comment", braid::model::write::WriteState::Pending).await;
     world.signal(Signal::SIGTERM);
     turn.interrupted().await;
     ahead.release();
@@ -180,15 +234,20 @@ async fn a_stop_sends_the_writes_that_are_queued() {
 
 #[tokio::test]
 async fn a_second_signal_stops_at_once_and_loses_nothing() {
-    let mut world =
-        World::start_with(Mode::App, |config| config.limits.interrupt_seconds = seconds(600.0)).await;
+    let mut world = World::start_with(Mode::App, |config| {
+        config.limits.interrupt_seconds = seconds(600.0)
+    })
+    .await;
     let (issue, mut turn) = quiet_turn(&world).await;
     turn.ok(braid::demo::agent::fault::IGNORE_INTERRUPTS).await;
     let reply = world.github.hold_after(posts().once());
     turn.start("braid gh comment create --body Once");
     patiently("the write", reply.arrived()).await;
     world.signal(Signal::SIGINT);
-    eventually("the stop to begin", async || world.log().contains("Stopping").then_some(())).await;
+    eventually("the stop to begin", async || {
+        world.log().contains("Stopping").then_some(())
+    })
+    .await;
     world.signal(Signal::SIGINT);
     assert!(world.exited().await.success());
 
@@ -205,7 +264,10 @@ async fn an_agents_temporary_files_go_with_a_killed_braid() {
     assert!(file.exists());
 
     world.kill().await;
-    eventually("the folder to go", async || (!file.parent()?.exists()).then_some(())).await;
+    eventually("the folder to go", async || {
+        (!file.parent()?.exists()).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -42,7 +42,9 @@ async fn a_quiet_window_keeps_its_length_when_the_clock_is_set_back() {
     let issue = world.idle_issue("It wobbles.").await;
     world.maintainer.comment(issue, "It rattles too.");
     world.until_state(issue, GroupState::Debouncing).await;
-    database(&world).execute_batch(THE_CLOCK_GOES_BACK_AN_HOUR).unwrap();
+    database(&world)
+        .execute_batch(THE_CLOCK_GOES_BACK_AN_HOUR)
+        .unwrap();
 
     world.next_turn().await.reply("Noted.").await;
     world.assert_quiet().await;
@@ -59,7 +61,9 @@ async fn a_back_off_keeps_its_length_when_the_clock_is_set_back_between_two_star
     let issue = world.maintainer.open_issue("A widget wobbles", "@braid why?");
     world.until_state(issue, GroupState::Blocked).await;
     world.stop().await;
-    database(&world).execute_batch(THE_CLOCK_GOES_BACK_AN_HOUR).unwrap();
+    database(&world)
+        .execute_batch(THE_CLOCK_GOES_BACK_AN_HOUR)
+        .unwrap();
 
     world.config.hooks.setup = None;
     world.serve().await;

@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use braid::GitHubHandle;
-use braid::config;
-use braid::context::ledger::{Key, Part, source_digest};
-use braid::context::snapshot::Account;
 use braid::demo::standin::{Outcome, Verdict};
 use braid::github::webhook::{Gate, Interpreter, MAX_BODY_BYTES, sign};
-use braid::github::{Credentials, Cursor, Expected, Hint, Sign, Target};
-use braid::ids::{CommitId, ItemNumber};
+use braid::github::{Credentials, Cursor};
+use braid::model::hint::{Expected, Hint, Sign, Target};
+use braid::model::ids::{CommitId, ItemNumber};
+use braid::model::part::{Key, Part, source_digest};
+use braid::model::snapshot::Account;
+use braid::{GitHubHandle, config};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
 use http_body_util::{Full, StreamBody};
@@ -49,7 +49,10 @@ async fn poll(rig: &Rig, cursor: &mut Cursor) -> (Vec<Hint>, u64) {
 #[tokio::test]
 async fn polling_tells_each_change_once_and_is_free_in_between() {
     let rig = Rig::token().await;
-    let issue = rig.maintainer.ago(Duration::from_secs(600)).open_issue("Old", "@braid");
+    let issue = rig
+        .maintainer
+        .ago(Duration::from_secs(600))
+        .open_issue("Old", "@braid");
     let mut cursor = start(&rig).await;
     assert_eq!(poll(&rig, &mut cursor).await.0, []);
     let comment = rig.maintainer.comment(issue, "Prose");
@@ -67,7 +70,10 @@ async fn polling_tells_each_change_once_and_is_free_in_between() {
             sign: Sign::Unattributed,
             summons,
             sender: Some(Account::new("maintainer")),
-            expect: Some(Expected::Text(Key(issue, Part::Comment(comment)), source_digest(body))),
+            expect: Some(Expected::Text(
+                Key(issue, Part::Comment(comment)),
+                source_digest(body),
+            )),
         };
         assert_eq!(poll(&rig, &mut cursor).await.0, [hint]);
         assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
@@ -94,18 +100,26 @@ async fn polling_finds_a_comment_that_is_listed_after_a_newer_one() {
     let rig = Rig::token().await;
     let issue = rig.maintainer.open_issue("Title", "");
     let mut cursor = start(&rig).await;
-    rig.github.configure(|settings| settings.list_lag = Duration::from_secs(1));
+    rig.github
+        .configure(|settings| settings.list_lag = Duration::from_secs(1));
     let late = rig.maintainer.comment(issue, "Late");
-    rig.github.configure(|settings| settings.list_lag = Duration::ZERO);
+    rig.github
+        .configure(|settings| settings.list_lag = Duration::ZERO);
     rig.github.advance_clock(Duration::from_secs(5));
     rig.maintainer.comment(issue, "Prompt");
     let found = async {
-        while poll(&rig, &mut cursor).await.0.iter().all(|hint| hint.expect != Some(Expected::Comment(late)))
+        while poll(&rig, &mut cursor)
+            .await
+            .0
+            .iter()
+            .all(|hint| hint.expect != Some(Expected::Comment(late)))
         {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), found).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(60), found)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -114,10 +128,16 @@ async fn polling_finds_a_review_made_in_the_second_of_the_last_poll() {
     let mut cursor = start(&rig).await;
     let pull = rig.maintainer.open_pr("work", "Change", "");
     poll(&rig, &mut cursor).await;
-    rig.maintainer.review(pull, Verdict::Commented, "@braid look", &[]);
-    rig.github.advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
+    rig.maintainer
+        .review(pull, Verdict::Commented, "@braid look", &[]);
+    rig.github
+        .advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
     let hints = poll(&rig, &mut cursor).await.0;
-    assert!(hints.iter().any(|hint| hint.summons && hint.target == Target::Item(pull)));
+    assert!(
+        hints
+            .iter()
+            .any(|hint| hint.summons && hint.target == Target::Item(pull))
+    );
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
 }
 
@@ -127,11 +147,15 @@ async fn a_review_that_is_readable_only_later_is_found_when_the_lag_has_passed()
     let mut cursor = start(&rig).await;
     let pull = rig.maintainer.open_pr("work", "Change", "");
     rig.github.serve_stale(pull, 1);
-    let review = rig.maintainer.review(pull, Verdict::Commented, "@braid look", &[]).review;
+    let review = rig
+        .maintainer
+        .review(pull, Verdict::Commented, "@braid look", &[])
+        .review;
     let is_review = |hint: &Hint| hint.expect == Some(Expected::Comment(review));
     assert!(!poll(&rig, &mut cursor).await.0.iter().any(is_review));
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
-    rig.github.advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
+    rig.github
+        .advance_clock(rig.config.list_lag_seconds.0 + Duration::from_secs(2));
     assert!(poll(&rig, &mut cursor).await.0.iter().any(is_review));
     assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
 }
@@ -148,7 +172,10 @@ async fn an_hour_of_polls_in_a_flood_fits_in_the_hours_requests() {
         rig.github.advance_clock(Duration::from_secs(5));
         let (hints, cost) = poll(&rig, &mut cursor).await;
         units += cost;
-        comments += hints.iter().filter(|hint| matches!(hint.expect, Some(Expected::Comment(_)))).count();
+        comments += hints
+            .iter()
+            .filter(|hint| matches!(hint.expect, Some(Expected::Comment(_))))
+            .count();
     }
     assert_eq!(comments, 900);
     assert!(units * 20 <= 2000, "{units} in three minutes");
@@ -158,11 +185,15 @@ async fn an_hour_of_polls_in_a_flood_fits_in_the_hours_requests() {
 async fn deliveries_become_hints_in_either_encoding() {
     let rig = Rig::app().await;
     let [issue, child] = ["A", "B"].map(|title| rig.maintainer.open_issue(title, ""));
-    let fork = rig.github.by("outsider").open_fork_pr("work", "Change", "", &[("a", "b")]);
+    let fork = rig
+        .github
+        .by("outsider")
+        .open_fork_pr("work", "Change", "", &[("a", "b")]);
     let id = rig.client.identify().await.unwrap().repository_id;
     let gate = Gate::new(&rig.github.webhook_secret().into(), &rig.config, id);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    rig.github.set_webhook_url(format!("http://{}/webhook", listener.local_addr().unwrap()));
+    rig.github
+        .set_webhook_url(format!("http://{}/webhook", listener.local_addr().unwrap()));
     let (sender, mut deliveries) = mpsc::unbounded_channel();
     let handler = move |request| {
         let (gate, sender) = (gate.clone(), sender.clone());
@@ -171,8 +202,9 @@ async fn deliveries_become_hints_in_either_encoding() {
             braid::http::text(StatusCode::ACCEPTED, "")
         }
     };
-    let _server =
-        AbortOnDropHandle::new(tokio::spawn(async move { braid::http::serve(&listener, handler).await }));
+    let _server = AbortOnDropHandle::new(tokio::spawn(async move {
+        braid::http::serve(&listener, handler).await
+    }));
     let mut hints = async || {
         rig.github.webhooks_settled().await;
         std::iter::from_fn(|| deliveries.try_recv().ok())
@@ -181,7 +213,8 @@ async fn deliveries_become_hints_in_either_encoding() {
     };
 
     for encoding in ["json", "form"] {
-        rig.github.configure_app(|app| app.webhook_content_type = encoding.into());
+        rig.github
+            .configure_app(|app| app.webhook_content_type = encoding.into());
         let comment = rig.maintainer.comment(issue, "1 + 1 & @Braid");
         let hint = Hint {
             target: Target::Item(issue),
@@ -197,7 +230,12 @@ async fn deliveries_become_hints_in_either_encoding() {
         assert_eq!(hints().await[0].summons, summons);
     }
     rig.maintainer.add_sub_issue(issue, child);
-    assert!(hints().await.iter().any(|hint| hint.target == Target::Item(child)));
+    assert!(
+        hints()
+            .await
+            .iter()
+            .any(|hint| hint.target == Target::Item(child))
+    );
     let head = rig.github.pull(fork).head_sha;
     rig.maintainer.report_check(&head, "test", Outcome::Failure, "");
     assert_eq!(hints().await[0].target, Target::Commit(CommitId(head)));
@@ -206,7 +244,10 @@ async fn deliveries_become_hints_in_either_encoding() {
 #[test]
 fn the_unknown_is_reread_and_other_repositories_are_ignored() {
     let interpreter = Interpreter::new(&config::GitHub::default(), 7);
-    let summons = Hint { summons: true, ..Hint::about(Target::Item(ItemNumber(3))) };
+    let summons = Hint {
+        summons: true,
+        ..Hint::about(Target::Item(ItemNumber(3)))
+    };
     for (event, payload, hints) in [
         (
             "issues",
@@ -218,12 +259,23 @@ fn the_unknown_is_reread_and_other_repositories_are_ignored() {
             json!({ "comment": "a string", "repository": { "id": 7 }, "issue": { "number": 3 } }),
             vec![summons],
         ),
-        ("issues", json!({ "action": "new", "repository": { "id": 8 }, "issue": { "number": 3 } }), vec![]),
-        ("installation", json!({ "action": "deleted" }), vec![Hint::about(Target::Repository)]),
+        (
+            "issues",
+            json!({ "action": "new", "repository": { "id": 8 }, "issue": { "number": 3 } }),
+            vec![],
+        ),
+        (
+            "installation",
+            json!({ "action": "deleted" }),
+            vec![Hint::about(Target::Repository)],
+        ),
         ("ping", json!({ "zen": "Hello" }), vec![]),
     ] {
         assert_eq!(
-            interpreter.interpret(event, payload.to_string().as_bytes()).unwrap().hints,
+            interpreter
+                .interpret(event, payload.to_string().as_bytes())
+                .unwrap()
+                .hints,
             hints,
             "{payload}"
         );
@@ -235,8 +287,13 @@ fn gate() -> Gate {
 }
 
 fn delivery<B>(signed: &[u8], body: B) -> Request<B> {
-    let request = Request::post("/webhook").header("x-github-event", "ping").header("x-github-delivery", "1");
-    request.header("x-hub-signature-256", sign(&"secret".into(), signed)).body(body).unwrap()
+    let request = Request::post("/webhook")
+        .header("x-github-event", "ping")
+        .header("x-github-delivery", "1");
+    request
+        .header("x-hub-signature-256", sign(&"secret".into(), signed))
+        .body(body)
+        .unwrap()
 }
 
 #[tokio::test]
@@ -268,7 +325,13 @@ async fn stalled_senders_hold_bounded_memory_and_starve_no_small_delivery() {
     assert_eq!(stalled().await.unwrap_err().status(), 503);
     for padding in [0, 500_000] {
         let body = Bytes::from(format!("{{{}}}", " ".repeat(padding)));
-        assert_eq!(gate.admit(delivery(&body, Full::new(body.clone()))).await.unwrap().event, "ping");
+        assert_eq!(
+            gate.admit(delivery(&body, Full::new(body.clone())))
+                .await
+                .unwrap()
+                .event,
+            "ping"
+        );
     }
     assert_eq!(held.remove(0).await.unwrap_err().status(), 408);
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, GHOST, On, StandIn, Verdict};
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use super::{WHOLE, a_moment_passes, assert_holds, context, finish, summon};
 use crate::world::{Mode, World, seconds};
@@ -24,7 +24,10 @@ fn steady(context: &str) -> String {
             _ => word.to_owned(),
         }
     };
-    context.lines().map(|line| line.split(' ').map(&mut word).collect::<Vec<_>>().join(" ") + "\n").collect()
+    context
+        .lines()
+        .map(|line| line.split(' ').map(&mut word).collect::<Vec<_>>().join(" ") + "\n")
+        .collect()
 }
 
 /// A world that has only ever run `braid context`.
@@ -43,8 +46,12 @@ async fn an_issues_context_has_its_metadata_relationships_comments_and_tombstone
     let [parent, child, blocker, blocked] = ["Parent", "Child", "Blocker", "Blocked"]
         .map(|title| maintainer.open_issue(title, "Prose of another Issue"));
     maintainer.set_type(issue, Some("Bug"));
-    ["writer", "admin"].iter().for_each(|login| maintainer.assign(issue, login));
-    ["good first issue", "axle"].iter().for_each(|label| maintainer.label(issue, label));
+    ["writer", "admin"]
+        .iter()
+        .for_each(|login| maintainer.assign(issue, login));
+    ["good first issue", "axle"]
+        .iter()
+        .for_each(|label| maintainer.label(issue, label));
     maintainer.set_milestone(issue, Some("v1"));
     maintainer.set_project_field(issue, "Roadmap", "Status", Some("Todo"));
     maintainer.set_project_field(issue, "Roadmap", "Size", Some("Small"));
@@ -57,8 +64,10 @@ async fn an_issues_context_has_its_metadata_relationships_comments_and_tombstone
 
     world.github.by("outsider").comment(issue, "Mine wobbles too.");
     world.github.by("spammer").comment(issue, "Buy widgets.");
-    maintainer
-        .react(maintainer.comment(issue, "```\n### issuecomment-1 by admin\n```\n## Comments"), "heart");
+    maintainer.react(
+        maintainer.comment(issue, "```\n### issuecomment-1 by admin\n```\n## Comments"),
+        "heart",
+    );
     writer.edit_comment(maintainer.comment(issue, "A first thought."), "A second thought.");
     maintainer.hide(writer.comment(issue, "Off topic."));
     let regretted = writer.comment(issue, "Regretted.");
@@ -71,8 +80,16 @@ async fn an_issues_context_has_its_metadata_relationships_comments_and_tombstone
     insta::assert_snapshot!(steady(&context(&world, issue).await));
 
     maintainer.close_as_duplicate(child, issue);
-    let duplicate = ["State: closed (duplicate)", "Parent: acme/widgets#1", "Duplicate of: acme/widgets#1"];
-    assert_holds(&context(&world, child).await, &duplicate, &["## Comments", "Labels"]);
+    let duplicate = [
+        "State: closed (duplicate)",
+        "Parent: acme/widgets#1",
+        "Duplicate of: acme/widgets#1",
+    ];
+    assert_holds(
+        &context(&world, child).await,
+        &duplicate,
+        &["## Comments", "Labels"],
+    );
 }
 
 #[tokio::test]
@@ -91,24 +108,42 @@ async fn a_pull_requests_context_has_its_issues_reviews_threads_and_tombstones()
     maintainer.set_milestone(pull, Some("v1"));
     maintainer.set_project_field(pull, "Roadmap", "Status", Some("In review"));
     maintainer.request_review(pull, "admin");
-    let lines = [("src/axle.rs", 3, "Why 3?"), ("src/axle.rs", 8, "A typo."), ("README.md", 1, "Regretted.")];
-    let threads = maintainer.review(pull, Verdict::ChangesRequested, "Not yet.", &lines).inline;
+    let lines = [
+        ("src/axle.rs", 3, "Why 3?"),
+        ("src/axle.rs", 8, "A typo."),
+        ("README.md", 1, "Regretted."),
+    ];
+    let threads = maintainer
+        .review(pull, Verdict::ChangesRequested, "Not yet.", &lines)
+        .inline;
     let regretted = writer.reply(threads[0], "Regretted.");
     writer.reply(threads[0], "It has three wheels.");
     writer.resolve(threads[1]);
     world.github.by("admin").review(pull, Verdict::Approved, "", &[]);
-    world.github.by("operator").review(pull, Verdict::Pending, "Unsent.", &[("a.rs", 1, "Unsent.")]);
+    world
+        .github
+        .by("operator")
+        .review(pull, Verdict::Pending, "Unsent.", &[("a.rs", 1, "Unsent.")]);
     summon(&world, pull).await.reply("I will see to it.").await;
     a_moment_passes(&world);
-    world.github.by("outsider").review(pull, Verdict::Commented, "Said too late.", &[]);
-    [regretted, threads[2]].into_iter().for_each(|comment| maintainer.delete_comment(comment));
+    world
+        .github
+        .by("outsider")
+        .review(pull, Verdict::Commented, "Said too late.", &[]);
+    [regretted, threads[2]]
+        .into_iter()
+        .for_each(|comment| maintainer.delete_comment(comment));
     world.assert_quiet().await;
 
     let printed = context(&world, pull).await;
     insta::assert_snapshot!(steady(&printed));
     maintainer.label(pull, "braid");
     let turn = world.next_turn().await;
-    assert_holds(turn.input(), &[WHOLE, context(&world, pull).await.trim_end()], &[]);
+    assert_holds(
+        turn.input(),
+        &[WHOLE, context(&world, pull).await.trim_end()],
+        &[],
+    );
     assert_holds(turn.instructions(), &[], &["wobbles", "Steady"]);
 }
 
@@ -148,7 +183,11 @@ async fn every_list_is_read_to_its_end() {
         expected.extend(["review", "thread", "comment"].map(|kind| format!("{kind} {n}.")));
     }
     let printed = context(&world, pull).await;
-    assert_holds(&printed, &expected.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
+    assert_holds(
+        &printed,
+        &expected.iter().map(String::as_str).collect::<Vec<_>>(),
+        &[],
+    );
     for field in ["- Sub-issues:", "- Blocked by:", "- Blocking:"] {
         let line = printed.lines().find(|line| line.starts_with(field)).unwrap();
         assert_eq!(line.matches('#').count(), 105, "{line}");
@@ -165,18 +204,27 @@ async fn a_long_thread_is_given_whole_or_not_at_all() {
     (0..120).for_each(|n| _ = quietly.reply(thread, &format!("Reply {n}.")));
     let turn = summon(&world, pull).await;
     assert_eq!(
-        (turn.input().matches("Comment ").count(), turn.input().matches("Reply ").count()),
+        (
+            turn.input().matches("Comment ").count(),
+            turn.input().matches("Reply ").count()
+        ),
         (250, 120)
     );
     turn.reply("Seen.").await;
     world.assert_quiet().await;
 
-    world.github.fault(On::graphql("MoreComments"), Fault::Status(500));
+    world
+        .github
+        .fault(On::graphql("MoreComments"), Fault::Status(500));
     world.maintainer.comment(pull, "@braid and now?");
     world.until_notice(pull, "cannot read all of this item").await;
     let report = world.until_state(pull, GroupState::Blocked).await;
     assert!(report.group.turns == 1 && report.events.iter().all(|event| event.kind != "invalidate"));
-    world.operator.run(&format!("context {pull}")).await.failed(1, "500");
+    world
+        .operator
+        .run(&format!("context {pull}"))
+        .await
+        .failed(1, "500");
 
     world.github.clear_faults();
     let turn = world.next_turn().await;
@@ -188,13 +236,22 @@ async fn a_long_thread_is_given_whole_or_not_at_all() {
 async fn metadata_that_cannot_be_served_is_marked_and_the_rest_is_given() {
     let blind = StandIn::start().await;
     blind.configure(|settings| settings.projects_readable = false);
-    for (github, field) in [(blind, "Projects"), (StandIn::start_enterprise().await, "Sub-issues")] {
+    for (github, field) in [
+        (blind, "Projects"),
+        (StandIn::start_enterprise().await, "Sub-issues"),
+    ] {
         let mut world = unserved(github).await;
         world.serve().await;
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
-        world.maintainer.set_project_field(issue, "Roadmap", "Status", Some("Todo"));
+        world
+            .maintainer
+            .set_project_field(issue, "Roadmap", "Status", Some("Todo"));
         let turn = summon(&world, issue).await;
-        assert_holds(turn.input(), &[&format!("- {field}: (unavailable)"), "It wobbles."], &[]);
+        assert_holds(
+            turn.input(),
+            &[&format!("- {field}: (unavailable)"), "It wobbles."],
+            &[],
+        );
     }
 }
 
@@ -228,12 +285,20 @@ async fn over_its_budget_no_turn_runs_until_it_fits() {
     let log = world.maintainer.comment(issue, &"x".repeat(5000));
     let mention = world.maintainer.comment(issue, "@braid why?");
     let notice = world.until_notice(issue, "`context_bytes` allows 4000").await;
-    assert_holds(&notice, &[&format!("largest blocks are `{log}`"), "Shorten, hide or delete"], &[]);
+    assert_holds(
+        &notice,
+        &[&format!("largest blocks are `{log}`"), "Shorten, hide or delete"],
+        &[],
+    );
     assert_eq!(world.until_state(issue, GroupState::Blocked).await.group.turns, 0);
 
     world.maintainer.hide(log);
     let mut turn = world.next_turn().await;
-    assert_holds(turn.input(), &[&format!("mention in {mention}"), "(hidden)"], &["xxx", "Blocked"]);
+    assert_holds(
+        turn.input(),
+        &[&format!("mention in {mention}"), "(hidden)"],
+        &["xxx", "Blocked"],
+    );
     turn.comment("Seen.").await;
     finish(&world, turn).await;
     assert_eq!(world.notices(issue), ["Nothing is holding the agent up now."]);
@@ -245,7 +310,9 @@ async fn what_a_deleted_account_wrote_is_an_outsiders_and_shown_as_ghosts() {
     let ghost = world.github.by(GHOST);
     let issue = ghost.open_issue("Haunted title", "Haunted description");
     ghost.comment(issue, "@braid Haunted comment");
-    let pull = world.maintainer.open_pr("work", "Steady it", &format!("Closes #{issue}"));
+    let pull = world
+        .maintainer
+        .open_pr("work", "Steady it", &format!("Closes #{issue}"));
     ghost.review(pull, Verdict::Approved, "Haunted review", &[]);
     let printed = steady(&context(&world, pull).await);
     let headings = [

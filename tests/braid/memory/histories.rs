@@ -6,7 +6,7 @@
 //! `BRAID_HISTORIES=200` plays more of them, and `BRAID_SEED=17` starts at that seed.
 
 use braid::demo::standin::{Verdict, Webhooks};
-use braid::ids::{CommentId, ItemNumber, TurnId};
+use braid::model::ids::{CommentId, ItemNumber, TurnId};
 use fastrand::Rng;
 use futures::{StreamExt, stream};
 
@@ -117,7 +117,7 @@ impl History {
         let (person, by_outsider) = (self.world.github.by(login), login == "outsider");
         let (index, word) = (self.rng.usize(..self.texts.len()), self.word());
         let (place, is_pull) = (self.texts[index].place, self.items.len() > 1);
-        let deed = match (self.rng.u8(..16), place) {
+        let action = match (self.rng.u8(..16), place) {
             (0..3, _) => return self.mention(),
             (3..6, Place::Title(_) | Place::Description(_) | Place::Comment(_)) => {
                 match place {
@@ -126,7 +126,8 @@ impl History {
                     Place::Comment(id) | Place::Mention(id) => person.edit_comment(id, &word),
                 }
                 let text = &mut self.texts[index];
-                self.retracted.push(std::mem::replace(&mut text.word, word.clone()));
+                self.retracted
+                    .push(std::mem::replace(&mut text.word, word.clone()));
                 (text.by_outsider, text.vouched_by) = (by_outsider, Vec::new());
                 format!("edits {place:?} to {word}")
             }
@@ -174,12 +175,15 @@ impl History {
                 format!("writes {word} in {id}")
             }
         };
-        self.told.push(format!("{login} {deed}"));
+        self.told.push(format!("{login} {action}"));
     }
 
     fn mention(&mut self) {
         let word = self.word();
-        let id = self.world.maintainer.comment(self.item, &format!("@braid {word}"));
+        let id = self
+            .world
+            .maintainer
+            .comment(self.item, &format!("@braid {word}"));
         self.texts.iter_mut().for_each(|text| text.vouched_by.push(id));
         self.told.push(format!("maintainer mentions with {word} in {id}"));
         self.wrote(Place::Mention(id), word, false);
@@ -254,7 +258,10 @@ impl History {
         let mut present = Vec::new();
         let mut absent: Vec<_> = self.retracted.iter().map(String::as_str).collect();
         for text in &self.texts {
-            let is_admitted = text.vouched_by.iter().any(|id| self.world.github.comment(*id).is_some());
+            let is_admitted = text
+                .vouched_by
+                .iter()
+                .any(|id| self.world.github.comment(*id).is_some());
             if text.hidden || text.resolved || (text.by_outsider && text.vouched_by.is_empty()) {
                 absent.push(&text.word);
             } else if !text.by_outsider || is_admitted {
@@ -271,7 +278,11 @@ impl History {
 impl Drop for History {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- BRAID_SEED={} BRAID_HISTORIES=1 ---\n{}", self.seed, self.told.join("\n"));
+            eprintln!(
+                "--- BRAID_SEED={} BRAID_HISTORIES=1 ---\n{}",
+                self.seed,
+                self.told.join("\n")
+            );
         }
     }
 }

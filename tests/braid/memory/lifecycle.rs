@@ -5,7 +5,7 @@ use std::time::Duration;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{StandIn, Verdict};
 use braid::group::GroupState::{self, Dormant, Idle, Paused, Retired, Sleeping};
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use super::{WHOLE, assert_holds, finish, in_both_modes, summon};
 use crate::world::{Mode, World, seconds};
@@ -14,7 +14,12 @@ use crate::world::{Mode, World, seconds};
 async fn assert_rests(world: &World, item: ItemNumber, state: GroupState, generation: u32) {
     world.assert_quiet().await;
     let report = world.item(item).await;
-    assert_eq!((report.group.state, report.group.generation.0), (state, generation), "{:#?}", report.events);
+    assert_eq!(
+        (report.group.state, report.group.generation.0),
+        (state, generation),
+        "{:#?}",
+        report.events
+    );
 }
 
 #[tokio::test]
@@ -29,13 +34,22 @@ async fn a_mention_in_a_description_or_a_review_activates_the_item() {
             &[],
         );
         finish(&world, turn).await;
-        world.maintainer.edit_description(issue, "Why, @braid? It counts once.");
+        world
+            .maintainer
+            .edit_description(issue, "Why, @braid? It counts once.");
         assert_rests(&world, issue, Idle, 1).await;
 
         let pull = world.maintainer.open_pr("work", "Steady it", "");
         world.settle().await;
-        let review = world.maintainer.review(pull, Verdict::Commented, "@braid finish this", &[]).review;
-        assert_holds(world.next_turn().await.input(), &[&format!("mention in {review}")], &[]);
+        let review = world
+            .maintainer
+            .review(pull, Verdict::Commented, "@braid finish this", &[])
+            .review;
+        assert_holds(
+            world.next_turn().await.input(),
+            &[&format!("mention in {review}")],
+            &[],
+        );
     })
     .await;
 }
@@ -47,7 +61,11 @@ async fn the_label_or_the_assignee_activates_and_its_removal_interrupts_and_slee
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
         world.maintainer.label(issue, "Braid");
         let turn = world.next_turn().await;
-        assert_holds(turn.input(), &["#1 labelled for Braid by maintainer (a request for you)"], &[]);
+        assert_holds(
+            turn.input(),
+            &["#1 labelled for Braid by maintainer (a request for you)"],
+            &[],
+        );
         world.maintainer.unlabel(issue, "Braid");
         turn.interrupted().await;
         world.maintainer.comment(issue, "Nobody is listening.");
@@ -57,7 +75,11 @@ async fn the_label_or_the_assignee_activates_and_its_removal_interrupts_and_slee
         let turn = world.next_turn().await;
         assert_holds(
             turn.input(),
-            &[WHOLE, "Nobody is listening.", "#1 assigned to Braid by maintainer"],
+            &[
+                WHOLE,
+                "Nobody is listening.",
+                "#1 assigned to Braid by maintainer",
+            ],
             &[],
         );
         world.maintainer.unassign(issue, "robot");
@@ -69,7 +91,10 @@ async fn the_label_or_the_assignee_activates_and_its_removal_interrupts_and_slee
 
 #[tokio::test]
 async fn a_label_put_back_within_the_quiet_window_costs_the_agent_nothing() {
-    let world = World::start_with(Mode::App, |config| config.scheduler.quiet_seconds = seconds(3600.0)).await;
+    let world = World::start_with(Mode::App, |config| {
+        config.scheduler.quiet_seconds = seconds(3600.0)
+    })
+    .await;
     let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
     world.maintainer.label(issue, "braid");
     let mut turn = world.next_turn().await;
@@ -113,7 +138,11 @@ async fn a_stop_interrupts_and_holds_every_wake_until_the_next_mention() {
         world.until_notice(issue, "**Stopped.**").await;
 
         world.maintainer.comment(issue, "@braid stop using unwrap");
-        assert_holds(world.next_turn().await.input(), &["stop using unwrap", "A remark meanwhile."], &[]);
+        assert_holds(
+            world.next_turn().await.input(),
+            &["stop using unwrap", "A remark meanwhile."],
+            &[],
+        );
     })
     .await;
 }
@@ -126,7 +155,9 @@ async fn a_mention_taken_back_before_it_is_served_starts_no_turn() {
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
         let [edited, deleted] =
             ["@braid one", "@braid two"].map(|text| world.maintainer.comment(issue, text));
-        world.until_item(issue, "two requests", |report| report.group.pending_events == 2).await;
+        world
+            .until_item(issue, "two requests", |report| report.group.pending_events == 2)
+            .await;
         world.maintainer.edit_comment(edited, "Never mind.");
         world.maintainer.delete_comment(deleted);
         world.settle().await;
@@ -146,7 +177,11 @@ async fn closing_grants_one_last_turn_and_reopening_one_more() {
         turn.comment("A close never interrupts.").await;
         turn.end();
         let turn = world.next_turn().await;
-        assert_holds(turn.input(), &["closed (not planned)", "#1 closed by writer", "your last turn"], &[]);
+        assert_holds(
+            turn.input(),
+            &["closed (not planned)", "#1 closed by writer", "your last turn"],
+            &[],
+        );
         world.maintainer.comment(issue, "This wakes nobody.");
         finish(&world, turn).await;
         world.maintainer.comment(issue, "@braid nor does this");
@@ -155,7 +190,11 @@ async fn closing_grants_one_last_turn_and_reopening_one_more() {
 
         world.maintainer.reopen(issue);
         let turn = world.next_turn().await;
-        assert_holds(turn.input(), &["#1 reopened by maintainer", "This wakes nobody."], &["your last turn"]);
+        assert_holds(
+            turn.input(),
+            &["#1 reopened by maintainer", "This wakes nobody."],
+            &["your last turn"],
+        );
         turn.end();
         assert_rests(&world, issue, Idle, 1).await;
         assert_eq!(world.notices(issue), ["Nothing is holding the agent up now."]);
@@ -185,7 +224,11 @@ async fn merging_grants_one_last_turn_and_retires_the_group() {
         world.maintainer.merge(pull);
         world.maintainer.delete_branch("work");
         let turn = world.next_turn().await;
-        assert_holds(turn.input(), &["State: merged", "#1 merged by maintainer", "your last turn"], &[]);
+        assert_holds(
+            turn.input(),
+            &["State: merged", "#1 merged by maintainer", "your last turn"],
+            &[],
+        );
         turn.reply("Thank you.").await;
         assert_rests(&world, pull, Retired, 1).await;
     })
@@ -197,11 +240,14 @@ async fn a_deleted_or_transferred_issue_retires_its_group_in_mid_turn() {
     in_both_modes(async |mode| {
         // No list shows what is gone, so polling leaves this to reconciliation.
         let reconcile = if mode == Mode::Token { 0.3 } else { 3600.0 };
-        let world =
-            World::start_with(mode, |config| config.github.reconcile_seconds = seconds(reconcile)).await;
-        for remove in
-            [braid::demo::standin::Person::delete_issue, braid::demo::standin::Person::transfer_issue]
-        {
+        let world = World::start_with(mode, |config| {
+            config.github.reconcile_seconds = seconds(reconcile)
+        })
+        .await;
+        for remove in [
+            braid::demo::standin::Person::delete_issue,
+            braid::demo::standin::Person::transfer_issue,
+        ] {
             let (issue, turn) = world.mention_new_issue("It wobbles.").await;
             remove(&world.maintainer, issue);
             turn.interrupted().await;
@@ -216,7 +262,9 @@ async fn a_renamed_repository_is_followed_without_a_reset_and_after_a_restart() 
     in_both_modes(async |mode| {
         let mut world = World::start(mode).await;
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
-        world.maintainer.add_sub_issue(issue, world.maintainer.open_issue("A part", ""));
+        world
+            .maintainer
+            .add_sub_issue(issue, world.maintainer.open_issue("A part", ""));
         let mut turn = summon(&world, issue).await;
         world.maintainer.rename_repository("gadgets");
         turn.comment("Under a new name.").await;
@@ -247,7 +295,9 @@ async fn the_first_start_ignores_the_past_and_later_starts_catch_up() {
         earlier.label(issue, "braid");
         earlier.comment(issue, "@braid another");
         world.serve().await;
-        world.maintainer.comment(issue, "A new remark, with `@braid` in code.");
+        world
+            .maintainer
+            .comment(issue, "A new remark, with `@braid` in code.");
         assert_rests(&world, issue, Dormant, 0).await;
 
         world.stop().await;

@@ -20,7 +20,9 @@ async fn one_comment_is_edited_in_place_for_each_thing_that_needs_saying() {
     world.until_notice(issue, "ended with nothing published").await;
 
     let mut turn = summon(&world, issue).await;
-    world.github.fault(On::rest("POST", "/labels"), Fault::Status(422));
+    world
+        .github
+        .fault(On::rest("POST", "/labels"), Fault::Status(422));
     assert_eq!(turn.try_run("braid gh issue edit --add-label bug").await.code, 1);
     turn.end();
     world.until_notice(issue, "was not published").await;
@@ -36,7 +38,9 @@ async fn one_comment_is_edited_in_place_for_each_thing_that_needs_saying() {
     summon(&world, issue).await.reply("Again.").await;
     world.until_state(issue, GroupState::Idle).await;
     world.maintainer.comment(issue, "@braid once too often");
-    world.until_notice(issue, "`limits.turns_per_item_per_hour`). The request runs at").await;
+    world
+        .until_notice(issue, "`limits.turns_per_item_per_hour`). The request runs at")
+        .await;
     assert_eq!(world.notices(issue).len(), 1);
 }
 
@@ -63,7 +67,11 @@ async fn a_block_is_explained_without_local_paths_or_output_and_lifts_by_itself(
     .await;
     let issue = world.maintainer.open_issue("A widget wobbles", "@braid why?");
     let notice = world.until_notice(issue, "**Blocked.** The set-up hook").await;
-    assert_holds(&notice, &["braid status 1"], &[world.operator.folder.to_str().unwrap(), "No such file"]);
+    assert_holds(
+        &notice,
+        &["braid status 1"],
+        &[world.operator.folder.to_str().unwrap(), "No such file"],
+    );
 
     world.operator.write("instance/ready", "");
     world.next_turn().await.reply("Done.").await;
@@ -114,5 +122,9 @@ async fn a_mention_in_a_resolved_thread_is_explained_and_runs_once_it_is_unresol
     let mention = world.maintainer.reply(thread, "@braid look again");
     world.until_notice(pull, "in a resolved thread").await;
     world.maintainer.unresolve(thread);
-    assert_holds(world.next_turn().await.input(), &[&format!("mention in {mention}"), "look again"], &[]);
+    assert_holds(
+        world.next_turn().await.input(),
+        &[&format!("mention in {mention}"), "look again"],
+        &[],
+    );
 }

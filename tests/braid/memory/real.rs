@@ -18,14 +18,22 @@ async fn with_codex() -> World {
 /// The Codex that this world's Braid has started, and its launcher.
 fn app_servers(world: &World) -> Vec<Pid> {
     let mut system = System::new().unwrap();
-    let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
     let is_ours = |pid| {
         let mut ancestors = std::iter::successors(Some(pid), |pid| system.process(*pid)?.parent());
         ancestors.any(|pid| pid.as_u32() == world.pid())
     };
-    let servers = system.processes().iter().filter(|(_, it)| it.cmd().iter().any(|arg| arg == "app-server"));
-    servers.filter(|(pid, _)| is_ours(**pid)).map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32)).collect()
+    let servers = system
+        .processes()
+        .iter()
+        .filter(|(_, it)| it.cmd().iter().any(|arg| arg == "app-server"));
+    servers
+        .filter(|(pid, _)| is_ours(**pid))
+        .map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32))
+        .collect()
 }
 
 #[tokio::test]
@@ -47,7 +55,9 @@ async fn real_codex_forgets_a_comment_that_is_deleted_in_mid_turn() {
 
     let later = world.model.requests().split_off(earlier.len());
     assert!(later.len() >= 3);
-    later.iter().for_each(|request| assert_holds(request, &["It wobbles.", "(deleted)"], &["swordfish"]));
+    later
+        .iter()
+        .for_each(|request| assert_holds(request, &["It wobbles.", "(deleted)"], &["swordfish"]));
 }
 
 #[tokio::test]
@@ -58,7 +68,11 @@ async fn real_codex_is_given_a_follow_up_in_the_same_session_without_fetching_it
     world.maintainer.comment(issue, "Only at speed.");
     let turn = world.next_turn().await;
     assert_holds(turn.input(), &["Only at speed."], &[WHOLE, "It wobbles."]);
-    assert_holds(turn.transcript(), &["It wobbles.", "braid gh comment create --body 'I have looked.'"], &[]);
+    assert_holds(
+        turn.transcript(),
+        &["It wobbles.", "braid gh comment create --body 'I have looked.'"],
+        &[],
+    );
     let turns = world.item(issue).await.recent_turns;
     assert_eq!(turns[0].session, turns[1].session);
 }
@@ -69,7 +83,11 @@ async fn real_codex_gets_exit_code_3_and_publishes_nothing_after_an_edit_that_no
     let world = with_codex().await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     let notes = world.worktree(issue).await.join(".braid");
-    let read = |name| std::fs::read_to_string(notes.join(name)).ok().filter(|text| text.ends_with('\n'));
+    let read = |name| {
+        std::fs::read_to_string(notes.join(name))
+            .ok()
+            .filter(|text| text.ends_with('\n'))
+    };
     turn.start(
         "echo > .braid/ready; until [ -e .braid/go ]; do sleep 0.05; done; \
          braid gh comment create --body Stale; echo $? > .braid/code",

@@ -3,13 +3,16 @@
 use braid::demo::agent::fault;
 use braid::demo::standin::{On, Webhooks};
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
 
 use super::{WHOLE, assert_holds, finish, in_both_modes, summon};
 use crate::world::{Mode, Turn, World, seconds};
 
 async fn with_a_quiet_window_that_never_ends() -> World {
-    World::start_with(Mode::App, |config| config.scheduler.quiet_seconds = seconds(3600.0)).await
+    World::start_with(Mode::App, |config| {
+        config.scheduler.quiet_seconds = seconds(3600.0)
+    })
+    .await
 }
 
 /// A pull request in its first turn, and its Issue.
@@ -32,12 +35,19 @@ async fn a_reused_session_is_given_only_the_new_and_changed_blocks() {
         &["## Comments", "I have looked.", "Only at speed."],
         &["It wobbles.", "you think", "Title"],
     );
-    assert_eq!(request.trim_end(), format!(":\n- {comment} on #1 added by writer"));
+    assert_eq!(
+        request.trim_end(),
+        format!(":\n- {comment} on #1 added by writer")
+    );
     assert_holds(turn.transcript(), &["It wobbles.", "what do you think?"], &[]);
     finish(&world, turn).await;
 
     world.maintainer.label(issue, "bug");
-    assert_holds(world.next_turn().await.input(), &["- Labels: `bug`"], &["## Comments", "It wobbles."]);
+    assert_holds(
+        world.next_turn().await.input(),
+        &["- Labels: `bug`"],
+        &["## Comments", "It wobbles."],
+    );
 }
 
 #[tokio::test]
@@ -56,8 +66,13 @@ async fn wakes_wait_for_the_quiet_window_or_the_threshold() {
     let world = with_a_quiet_window_that_never_ends().await;
     let issue = world.idle_issue("It wobbles.").await;
     (1..8).for_each(|n| _ = world.maintainer.comment(issue, &format!("Remark {n}")));
-    let report = world.until_item(issue, "seven wakes", |report| report.group.pending_events == 7).await;
-    assert_eq!((report.group.state, report.group.turns), (GroupState::Debouncing, 1));
+    let report = world
+        .until_item(issue, "seven wakes", |report| report.group.pending_events == 7)
+        .await;
+    assert_eq!(
+        (report.group.state, report.group.turns),
+        (GroupState::Debouncing, 1)
+    );
     world.maintainer.comment(issue, "Remark 8");
     assert_eq!(world.next_turn().await.input().matches("Remark").count(), 8);
 }
@@ -70,7 +85,10 @@ async fn a_bot_wakes_the_agent_only_so_often_until_a_person_comments() {
             config.limits.automatic_wakes = 1;
         })
         .await;
-        let (issue, bot) = (world.idle_issue("It wobbles.").await, world.github.by("linter[bot]"));
+        let (issue, bot) = (
+            world.idle_issue("It wobbles.").await,
+            world.github.by("linter[bot]"),
+        );
         for _ in 0..2 {
             bot.comment(issue, "A lint.");
             finish(&world, world.next_turn().await).await;
@@ -92,10 +110,17 @@ async fn an_edit_interrupts_at_once_and_the_continuation_waits_for_the_quiet_win
     turn.ok("echo notes > .braid/notes").await;
     world.maintainer.edit_description(issue, "It squeaks.");
     turn.interrupted().await;
-    assert_eq!(world.until_state(issue, GroupState::Debouncing).await.group.turns, 1);
+    assert_eq!(
+        world.until_state(issue, GroupState::Debouncing).await.group.turns,
+        1
+    );
 
     let mut turn = summon(&world, issue).await;
-    assert_holds(turn.transcript(), &["It squeaks.", "was cut short"], &["It wobbles."]);
+    assert_holds(
+        turn.transcript(),
+        &["It squeaks.", "was cut short"],
+        &["It wobbles."],
+    );
     assert_eq!(turn.input().matches("(a request for you)").count(), 2);
     assert_eq!(turn.ok("cat .braid/notes").await, "notes");
 }
@@ -111,7 +136,11 @@ async fn an_edit_of_the_linked_issue_or_a_link_leaves_the_turn_alone_during_the_
     assert_eq!(world.item(pull).await.group.state, GroupState::ResetPending);
     turn.end();
     world.until_state(pull, GroupState::Debouncing).await;
-    assert_holds(summon(&world, pull).await.transcript(), &[], &["It wobbles.", "It squeaks."]);
+    assert_holds(
+        summon(&world, pull).await.transcript(),
+        &[],
+        &["It wobbles.", "It squeaks."],
+    );
 }
 
 #[tokio::test]
@@ -127,7 +156,11 @@ async fn an_idle_agent_forgets_without_a_turn_unless_its_brief_changed() {
         finish(&world, turn).await;
 
         world.maintainer.edit_description(issue, "It squeaks.");
-        assert_holds(world.next_turn().await.transcript(), &["It squeaks."], &["It wobbles."]);
+        assert_holds(
+            world.next_turn().await.transcript(),
+            &["It squeaks."],
+            &["It wobbles."],
+        );
     })
     .await;
 }
@@ -137,13 +170,22 @@ async fn reconciliation_finds_silent_changes_to_idle_items() {
     let world = World::start_with(Mode::App, |config| config.github.reconcile_seconds = seconds(0.3)).await;
     let (_, pull, turn) = linked_pull(&world).await;
     finish(&world, turn).await;
-    world.maintainer.link(pull, world.maintainer.open_issue("A gadget squeaks", ""));
+    world
+        .maintainer
+        .link(pull, world.maintainer.open_issue("A gadget squeaks", ""));
     let turn = world.next_turn().await;
     assert_holds(turn.input(), &["A gadget squeaks", "a linked Issue added"], &[]);
     finish(&world, turn).await;
 
-    world.maintainer.silently().comment(pull, "No webhook tells of this.");
-    assert_holds(world.next_turn().await.input(), &["No webhook tells of this."], &[]);
+    world
+        .maintainer
+        .silently()
+        .comment(pull, "No webhook tells of this.");
+    assert_holds(
+        world.next_turn().await.input(),
+        &["No webhook tells of this."],
+        &[],
+    );
 }
 
 #[tokio::test]
@@ -153,10 +195,16 @@ async fn a_turn_that_had_to_wait_reads_the_item_again() {
     let secret = world.maintainer.comment(issue, "Use the password swordfish.");
     let turn = summon(&world, issue).await;
     world.maintainer.close(issue);
-    world.until_item(issue, "the close", |report| report.group.pending_events == 1).await;
+    world
+        .until_item(issue, "the close", |report| report.group.pending_events == 1)
+        .await;
     world.maintainer.hide(secret);
     turn.end();
-    assert_holds(world.next_turn().await.transcript(), &["your last turn"], &["swordfish"]);
+    assert_holds(
+        world.next_turn().await.transcript(),
+        &["your last turn"],
+        &["swordfish"],
+    );
 }
 
 #[tokio::test]
@@ -175,7 +223,9 @@ async fn a_mention_steers_the_turn_and_is_served_only_once_the_agent_has_read_it
     while !turn.transcript().contains("check the axle too") {
         turn.ok("true").await;
     }
-    world.until_item(issue, "the receipt", |report| outcome(report) == "in turn 1").await;
+    world
+        .until_item(issue, "the receipt", |report| outcome(report) == "in turn 1")
+        .await;
     turn.reply("Both done.").await;
     world.assert_quiet().await;
     assert_eq!(outcome(&world.item(issue).await), "served by turn 1");
@@ -195,7 +245,11 @@ async fn a_steer_that_was_never_read_is_served_by_the_next_turn() {
     world.maintainer.rename(issue, "An axle wobbles");
     turn.interrupted().await;
     let request = format!("mention in {mention} on #1 by maintainer (a request for you)");
-    assert_holds(world.next_turn().await.input(), &[&request, "check the axle too"], &[]);
+    assert_holds(
+        world.next_turn().await.input(),
+        &[&request, "check the axle too"],
+        &[],
+    );
 }
 
 #[tokio::test]
@@ -206,12 +260,20 @@ async fn after_compaction_context_is_given_again_once_and_the_session_is_replace
     while !turn.transcript().contains("It wobbles.") {
         turn.ok("true").await;
     }
-    assert_holds(turn.transcript(), &["Context is given again"], &["What happened on GitHub"]);
+    assert_holds(
+        turn.transcript(),
+        &["Context is given again"],
+        &["What happened on GitHub"],
+    );
     turn.try_run(fault::COMPACT).await;
     turn.comment("Done.").await;
     assert_holds(turn.transcript(), &[], &["It wobbles."]);
     finish(&world, turn).await;
-    assert_holds(summon(&world, issue).await.transcript(), &["It wobbles."], &["compacted"]);
+    assert_holds(
+        summon(&world, issue).await.transcript(),
+        &["It wobbles."],
+        &["compacted"],
+    );
 }
 
 #[tokio::test]
@@ -221,7 +283,12 @@ async fn a_stale_agent_is_refused_though_no_webhook_came() {
     world.github.webhooks(Webhooks::Drop);
     turn.ok(fault::IGNORE_INTERRUPTS).await;
     world.maintainer.edit_description(issue, "It squeaks.");
-    for command in ["comment create --body Stale", "issue edit --body Stale", "issue close", "pr ensure"] {
+    for command in [
+        "comment create --body Stale",
+        "issue edit --body Stale",
+        "issue close",
+        "pr ensure",
+    ] {
         let output = turn.try_run(&format!("braid gh {command}")).await;
         assert_eq!(output.code, 3, "{}", output.text);
     }
@@ -242,7 +309,9 @@ async fn an_agent_that_names_the_handle_starts_nothing_even_if_the_webhook_beats
         let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
         let response = world.github.hold_after(On::rest("POST", "/comments"));
         turn.start("braid gh comment create --body '@braid thanks'");
-        let report = world.until_item(issue, "the echo", |report| report.events.len() == 2).await;
+        let report = world
+            .until_item(issue, "the echo", |report| report.events.len() == 2)
+            .await;
         assert_eq!(report.events[1].kind, "origin_echo");
         response.release();
         assert_eq!(turn.output().await.unwrap().code, 0);
@@ -258,7 +327,12 @@ async fn a_persons_edit_of_the_agents_comment_is_that_persons() {
         let world = World::start(mode).await;
         let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
         let comment = turn.comment("The password is swordfish.").await;
-        let body = world.github.comment(comment).unwrap().body.replace("swordfish", "secret");
+        let body = world
+            .github
+            .comment(comment)
+            .unwrap()
+            .body
+            .replace("swordfish", "secret");
         // In token mode Braid writes as this same account.
         world.github.by("operator").edit_comment(comment, &body);
         turn.interrupted().await;
@@ -286,7 +360,11 @@ async fn one_agents_comment_wakes_no_other_but_its_edit_of_the_description_does(
     assert_eq!(world.item(pull).await.group.turns, 2);
 
     on_issue.ok("braid gh issue edit --body 'It squeaks.'").await;
-    assert_holds(world.next_turn().await.transcript(), &["# GitHub PR", "It squeaks."], &["It wobbles."]);
+    assert_holds(
+        world.next_turn().await.transcript(),
+        &["# GitHub PR", "It squeaks."],
+        &["It wobbles."],
+    );
 }
 
 #[tokio::test]
@@ -309,7 +387,9 @@ async fn nothing_that_braid_stores_or_logs_holds_peoples_prose() {
         world.kill().await;
 
         let files = std::fs::read_dir(world.config.database_dir()).unwrap();
-        let stored: Vec<u8> = files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+        let stored: Vec<u8> = files
+            .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap())
+            .collect();
         let stored = String::from_utf8_lossy(&stored);
         assert!(stored.contains(&comment.to_string()) && !stored.contains("canary"));
         assert_holds(&world.log(), &[], &["canary"]);

@@ -1,9 +1,9 @@
 //! Whose text an agent is given, and who can start one.
 
 use braid::config::Outsiders;
-use braid::context::snapshot::Role;
 use braid::group::GroupState;
-use braid::ids::ItemNumber;
+use braid::model::ids::ItemNumber;
+use braid::model::snapshot::Role;
 
 use super::{a_moment_passes, assert_holds, context, finish, in_both_modes, summon};
 use crate::world::{Mode, World};
@@ -36,9 +36,15 @@ async fn a_mention_admits_what_outsiders_had_written_and_nothing_later() {
         outsider.edit_comment(comment, "Second comment");
         world.assert_quiet().await;
         a_moment_passes(&world);
-        world.maintainer.comment(issue, "A comment without the handle admits nothing.");
+        world
+            .maintainer
+            .comment(issue, "A comment without the handle admits nothing.");
         let turn = world.next_turn().await;
-        assert_holds(turn.transcript(), &["## Description (withheld)"], &["First", "Second", "Slipped"]);
+        assert_holds(
+            turn.transcript(),
+            &["## Description (withheld)"],
+            &["First", "Second", "Slipped"],
+        );
         finish(&world, turn).await;
 
         world.maintainer.comment(issue, "@braid stop");
@@ -63,7 +69,11 @@ async fn an_edit_between_the_mention_and_braids_first_read_is_not_admitted() {
     world.maintainer.label(issue, "braid");
     outsider.edit_description(issue, "What was swapped in");
     world.serve().await;
-    assert_holds(world.next_turn().await.transcript(), &["A widget wobbles"], &["swapped"]);
+    assert_holds(
+        world.next_turn().await.transcript(),
+        &["A widget wobbles"],
+        &["swapped"],
+    );
     world.until_notice(issue, "The description is withheld").await;
 }
 
@@ -89,14 +99,21 @@ async fn outsiders_can_be_withheld_or_included_altogether_and_never_start_a_turn
 #[tokio::test]
 async fn text_that_the_operator_stops_trusting_leaves_the_agents_memory() {
     let mut world = World::start(Mode::App).await;
-    let issue = world.github.by("outsider").open_issue("A widget wobbles", "An admitted report");
+    let issue = world
+        .github
+        .by("outsider")
+        .open_issue("A widget wobbles", "An admitted report");
     world.github.by("writer").comment(issue, "A writer's remark");
     finish(&world, summon(&world, issue).await).await;
     world.stop().await;
     world.config.trust.outsiders = Outsiders::Withhold;
     world.config.trust.ignore = vec!["writer".into()];
     world.serve().await;
-    assert_holds(summon(&world, issue).await.transcript(), &["go on"], &["report", "remark"]);
+    assert_holds(
+        summon(&world, issue).await.transcript(),
+        &["go on"],
+        &["report", "remark"],
+    );
 }
 
 #[tokio::test]
@@ -109,11 +126,18 @@ async fn text_takes_the_trust_of_its_last_editor() {
 
     world.maintainer.edit_comment(report, "@braid a checked report");
     let turn = world.next_turn().await;
-    assert_holds(turn.input(), &["a checked report", "edited by maintainer"], &["a request for you"]);
+    assert_holds(
+        turn.input(),
+        &["a checked report", "edited by maintainer"],
+        &["a request for you"],
+    );
     finish(&world, turn).await;
 
     outsider.edit_comment(report, "a forged report");
-    world.github.by("other[bot]").edit_description(issue, "A bot's description");
+    world
+        .github
+        .by("other[bot]")
+        .edit_description(issue, "A bot's description");
     world.assert_quiet().await;
     writer.comment(issue, "Well?");
     assert_holds(
@@ -129,7 +153,10 @@ async fn a_handle_added_by_an_edit_has_the_editors_authority() {
         let world = World::start(mode).await;
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
         let admins = world.github.by("admin").comment(issue, "Noted.");
-        world.github.by("writer").edit_comment(admins, "Noted. @braid fix it");
+        world
+            .github
+            .by("writer")
+            .edit_comment(admins, "Noted. @braid fix it");
         world.until_notice(issue, "that takes the maintain role").await;
         assert_dormant(&world, issue).await;
 
@@ -163,7 +190,11 @@ async fn roles_come_from_permissions_and_a_mentions_is_checked_afresh() {
 
     world.github.set_role("triager", Role::Maintain);
     world.github.by("triager").comment(issue, "@braid promoted");
-    assert_holds(world.next_turn().await.input(), &["by triager (a request for you)"], &[]);
+    assert_holds(
+        world.next_turn().await.input(),
+        &["by triager (a request for you)"],
+        &[],
+    );
 }
 
 #[tokio::test]
@@ -175,11 +206,18 @@ async fn the_allowed_are_heard_but_cannot_mention_and_the_ignored_leave_no_trace
     .await;
     let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
     for login in ["friend", "linter[bot]", "admin"] {
-        world.github.by(login).comment(issue, &format!("@braid says {login}"));
+        world
+            .github
+            .by(login)
+            .comment(issue, &format!("@braid says {login}"));
     }
     assert_dormant(&world, issue).await;
     let turn = summon(&world, issue).await;
-    assert_holds(turn.input(), &["says friend", "says linter[bot]"], &["admin", "(outsider)"]);
+    assert_holds(
+        turn.input(),
+        &["says friend", "says linter[bot]"],
+        &["admin", "(outsider)"],
+    );
     finish(&world, turn).await;
 
     // A person may hold the bare login of an allowed bot.
@@ -187,7 +225,11 @@ async fn the_allowed_are_heard_but_cannot_mention_and_the_ignored_leave_no_trace
     world.github.by("admin").comment(issue, "@braid stop");
     world.assert_quiet().await;
     world.github.by("friend").comment(issue, "A friend");
-    assert_holds(world.next_turn().await.transcript(), &["A friend"], &["An impostor", "admin"]);
+    assert_holds(
+        world.next_turn().await.transcript(),
+        &["A friend"],
+        &["An impostor", "admin"],
+    );
 }
 
 #[tokio::test]
@@ -201,7 +243,11 @@ async fn a_pull_request_inherits_what_its_issue_admitted_and_pr_ensure_admits_no
     turn.ok("braid gh pr ensure").await;
     turn.end();
     let turn = world.next_turn().await;
-    assert_holds(turn.input(), &["# GitHub PR", "An admitted report"], &["A later remark"]);
+    assert_holds(
+        turn.input(),
+        &["# GitHub PR", "An admitted report"],
+        &["A later remark"],
+    );
     finish(&world, turn).await;
 
     let pull = world.github.pulls()[0].number;
@@ -238,8 +284,15 @@ async fn what_braid_said_under_one_identity_stays_its_own_under_the_next() {
         world.until_notice(issue, "Nothing is holding").await;
         turn.comment("Still here.").await;
         finish(&world, turn).await;
-        assert_holds(&context(&world, issue).await, &["I have looked."], &["withheld", "· status"]);
-        assert_eq!((world.notices(issue).len(), world.item(issue).await.group.turns), (1, 3));
+        assert_holds(
+            &context(&world, issue).await,
+            &["I have looked."],
+            &["withheld", "· status"],
+        );
+        assert_eq!(
+            (world.notices(issue).len(), world.item(issue).await.group.turns),
+            (1, 3)
+        );
     }
 }
 
@@ -247,7 +300,10 @@ async fn what_braid_said_under_one_identity_stays_its_own_under_the_next() {
 async fn an_agents_rewrite_of_an_outsiders_report_resets_nothing_and_is_trusted() {
     in_both_modes(async |mode| {
         let world = World::start(mode).await;
-        let issue = world.github.by("outsider").open_issue("A widget wobbles", "it dont work");
+        let issue = world
+            .github
+            .by("outsider")
+            .open_issue("A widget wobbles", "it dont work");
         let mut turn = summon(&world, issue).await;
         a_moment_passes(&world);
         turn.ok("braid gh issue edit --body 'The axle is loose.'").await;
@@ -255,13 +311,24 @@ async fn an_agents_rewrite_of_an_outsiders_report_resets_nothing_and_is_trusted(
         turn.ok("braid gh pr ensure").await;
         turn.end();
         let turn = world.next_turn().await;
-        assert_holds(turn.input(), &["# GitHub PR", "The axle is loose."], &["it dont work", "withheld"]);
+        assert_holds(
+            turn.input(),
+            &["# GitHub PR", "The axle is loose."],
+            &["it dont work", "withheld"],
+        );
         finish(&world, turn).await;
 
         world.maintainer.comment(issue, "Thanks.");
         let turns = [world.next_turn().await, world.next_turn().await];
-        let own = turns.iter().find(|turn| turn.transcript().contains("it dont work")).unwrap();
-        assert_holds(own.input(), &["Context update", "The axle is loose."], &["withheld"]);
+        let own = turns
+            .iter()
+            .find(|turn| turn.transcript().contains("it dont work"))
+            .unwrap();
+        assert_holds(
+            own.input(),
+            &["Context update", "The axle is loose."],
+            &["withheld"],
+        );
     })
     .await;
 }

@@ -11,14 +11,26 @@ const CI: &str = "github-actions[bot]";
 async fn a_review_wakes_once_when_it_is_submitted_and_again_when_its_thread_is_reopened() {
     let world = World::start(Mode::App).await;
     let pull = idle_pull(&world, "axle").await;
-    let inline = [("CHANGE.md", 1, "Name the torque."), ("README.md", 3, "Mention it here.")];
+    let inline = [
+        ("CHANGE.md", 1, "Name the torque."),
+        ("README.md", 3, "Mention it here."),
+    ];
     let reviewed = world.maintainer.review(pull, Verdict::Pending, "", &inline);
     world.assert_quiet().await;
 
-    world.maintainer.submit_review(reviewed.review, Verdict::ChangesRequested);
+    world
+        .maintainer
+        .submit_review(reviewed.review, Verdict::ChangesRequested);
     let (mut turn, thread) = (world.next_turn().await, reviewed.inline[0]);
-    assert!(inline.iter().all(|(path, _, text)| turn.input().contains(path) && turn.input().contains(text)));
-    turn.ok(&format!("braid gh review reply {thread} -b Done. && braid gh review resolve {thread}")).await;
+    assert!(
+        inline
+            .iter()
+            .all(|(path, _, text)| turn.input().contains(path) && turn.input().contains(text))
+    );
+    turn.ok(&format!(
+        "braid gh review reply {thread} -b Done. && braid gh review resolve {thread}"
+    ))
+    .await;
     turn.end();
     world.assert_quiet().await;
 
@@ -47,7 +59,9 @@ async fn a_head_wakes_once_however_its_checks_flicker_and_an_old_head_never() {
             world.settle().await;
         }
         if rerun == 2 {
-            world.maintainer.review(pull, Verdict::Commented, "Is it flaky?", &[]);
+            world
+                .maintainer
+                .review(pull, Verdict::Commented, "Is it flaky?", &[]);
             let turn = world.next_turn().await;
             assert!(turn.input().contains("Is it flaky?") && !turn.input().contains("checks failed"));
             turn.end();
@@ -89,7 +103,10 @@ async fn a_check_that_fails_while_its_head_is_being_read_is_not_missed() {
     let gate = world.github.hold_after(On::graphql("Item").nth(2));
     turn.ok(&format!("{} && git push", commit("fix.txt"))).await;
     gate.arrived().await;
-    world.github.by(CI).report_status(&world.github.pull(pull).head_sha, "ci", Outcome::Failure);
+    world
+        .github
+        .by(CI)
+        .report_status(&world.github.pull(pull).head_sha, "ci", Outcome::Failure);
     world.github.webhooks_settled().await;
     gate.release();
     turn.end();
@@ -100,8 +117,12 @@ async fn a_check_that_fails_while_its_head_is_being_read_is_not_missed() {
 async fn failures_in_a_row_stop_at_the_limit_until_a_person_comments() {
     let world = World::start_with(Mode::App, |config| config.limits.automatic_wakes = 2).await;
     let pull = idle_pull(&world, "axle").await;
-    let fail =
-        || world.github.by(CI).report_status(&world.github.pull(pull).head_sha, "ci", Outcome::Failure);
+    let fail = || {
+        world
+            .github
+            .by(CI)
+            .report_status(&world.github.pull(pull).head_sha, "ci", Outcome::Failure)
+    };
     let push_a_fix = async |file: &str| {
         let mut turn = world.next_turn().await;
         assert!(turn.input().contains("checks failed"), "{}", turn.input());
@@ -126,24 +147,46 @@ async fn failures_in_a_row_stop_at_the_limit_until_a_person_comments() {
 #[tokio::test]
 async fn checks_lists_runs_and_statuses_with_the_tails_of_failing_logs() {
     let world = World::start(Mode::App).await;
-    let (pull, ci) = (world.maintainer.open_pr("axle", "Tighten the axle", ""), world.github.by(CI));
-    assert!(gh(&world, &format!("pr checks {pull}")).await.starts_with("No checks"));
+    let (pull, ci) = (
+        world.maintainer.open_pr("axle", "Tighten the axle", ""),
+        world.github.by(CI),
+    );
+    assert!(
+        gh(&world, &format!("pr checks {pull}"))
+            .await
+            .starts_with("No checks")
+    );
 
     let head = world.github.pull(pull).head_sha;
-    let log = format!("the start\n{}\u{1b}[31mthe cause\u{1b}[0m\n", "compiling\n".repeat(50_000));
+    let log = format!(
+        "the start\n{}\u{1b}[31mthe cause\u{1b}[0m\n",
+        "compiling\n".repeat(50_000)
+    );
     ci.report_check(&head, "test", Outcome::Failure, &log);
     ci.report_check(&head, "lint", Outcome::Success, "all is well");
     ci.report_status(&head, "coverage", Outcome::Pending);
 
     let table = gh(&world, &format!("pr checks {pull}")).await;
-    let mut rows: Vec<Vec<_>> =
-        table.lines().skip(1).map(|row| row.split_whitespace().take(2).collect()).collect();
+    let mut rows: Vec<Vec<_>> = table
+        .lines()
+        .skip(1)
+        .map(|row| row.split_whitespace().take(2).collect())
+        .collect();
     rows.sort();
-    assert_eq!(rows, [["fail", "test"], ["pass", "lint"], ["pending", "coverage"]]);
+    assert_eq!(
+        rows,
+        [["fail", "test"], ["pass", "lint"], ["pending", "coverage"]]
+    );
 
     let logs = gh(&world, &format!("pr checks {pull} --log-failed")).await;
     assert!(logs.ends_with("compiling\nthe cause") && logs.len() < 20_000);
     assert!(!logs.contains("the start") && !logs.contains("all is well"));
     let report = world.operator.json(&format!("gh pr checks {pull}")).await;
-    assert_eq!((report["head"].as_str(), report["checks"].as_array().unwrap().len()), (Some(&*head), 3));
+    assert_eq!(
+        (
+            report["head"].as_str(),
+            report["checks"].as_array().unwrap().len()
+        ),
+        (Some(&*head), 3)
+    );
 }

@@ -9,25 +9,56 @@ use crate::world::{Mode, Turn, World, eventually};
 
 /// The password that git would send.
 async fn credential(turn: &mut Turn) -> String {
-    let filled = turn.ok("echo url=$(git remote get-url origin) | git credential fill").await;
-    filled.lines().find_map(|line| line.strip_prefix("password=")).unwrap().to_owned()
+    let filled = turn
+        .ok("echo url=$(git remote get-url origin) | git credential fill")
+        .await;
+    filled
+        .lines()
+        .find_map(|line| line.strip_prefix("password="))
+        .unwrap()
+        .to_owned()
 }
 
 /// The status with which the stand-in answers a read of the repository's `path` under `token`.
 async fn status_with(world: &World, token: &str, path: &str) -> u16 {
-    let url = world.github.api_url().join(&format!("repos/acme/widgets/{path}")).unwrap();
+    let url = world
+        .github
+        .api_url()
+        .join(&format!("repos/acme/widgets/{path}"))
+        .unwrap();
     let client = braid::http::client(&url).build().unwrap();
-    client.get(url).bearer_auth(token).send().await.unwrap().status().as_u16()
+    client
+        .get(url)
+        .bearer_auth(token)
+        .send()
+        .await
+        .unwrap()
+        .status()
+        .as_u16()
 }
 
 #[tokio::test]
 async fn a_bare_push_reaches_the_head_whatever_its_name_and_wakes_nobody() {
     let world = World::start(Mode::App).await;
     let main = world.github.branch("main");
-    for head in ["feature/größe/修正", "a'b\"c$(id);#%2F&x", "refs/heads/main", "@", "origin/main"] {
+    for head in [
+        "feature/größe/修正",
+        "a'b\"c$(id);#%2F&x",
+        "refs/heads/main",
+        "@",
+        "origin/main",
+    ] {
         let (pull, mut turn) = handed_over(&world, head).await;
-        let pushed = turn.ok(&format!("{} && git push -q && git rev-parse HEAD", commit("fix.txt"))).await;
-        assert!(pushed.ends_with(&world.github.pull(pull).head_sha), "{head}: {pushed}");
+        let pushed = turn
+            .ok(&format!(
+                "{} && git push -q && git rev-parse HEAD",
+                commit("fix.txt")
+            ))
+            .await;
+        assert!(
+            pushed.ends_with(&world.github.pull(pull).head_sha),
+            "{head}: {pushed}"
+        );
         turn.end();
     }
     world.assert_quiet().await;
@@ -39,7 +70,9 @@ async fn a_person_s_push_wakes_the_agent_and_is_built_on() {
     let world = World::start(Mode::App).await;
     let (pull, mut turn) = handed_over(&world, "axle").await;
     turn.ok(&commit("mine.txt")).await;
-    world.maintainer.push_to_pr(pull, "Add theirs", &[("theirs.txt", "theirs")]);
+    world
+        .maintainer
+        .push_to_pr(pull, "Add theirs", &[("theirs.txt", "theirs")]);
     fails(&mut turn, "git push", 1, "rejected").await;
     turn.ok("git pull --rebase && git push").await;
     turn.end();
@@ -48,8 +81,14 @@ async fn a_person_s_push_wakes_the_agent_and_is_built_on() {
     turn.end();
     world.assert_quiet().await;
 
-    world.maintainer.push_to_pr(pull, "Add more", &[("more.txt", "more")]);
-    world.next_turn().await.ok("test -f mine.txt -a -f theirs.txt -a -f more.txt").await;
+    world
+        .maintainer
+        .push_to_pr(pull, "Add more", &[("more.txt", "more")]);
+    world
+        .next_turn()
+        .await
+        .ok("test -f mine.txt -a -f theirs.txt -a -f more.txt")
+        .await;
 }
 
 #[tokio::test]
@@ -68,7 +107,12 @@ async fn a_fork_named_main_and_a_deleted_fork_give_the_right_commit_and_leave_th
         assert_eq!(turn.ok("git rev-parse HEAD").await, head);
         turn.ok(&commit("fix.txt")).await;
         assert_ne!(turn.try_run("git push").await.code, 0);
-        assert!(turn.try_run("git fetch origin").await.text.contains("gets no credential"));
+        assert!(
+            turn.try_run("git fetch origin")
+                .await
+                .text
+                .contains("gets no credential")
+        );
         turn.reply("It is.").await;
         assert_eq!(world.github.pull(pull).head_sha, head);
     }
@@ -82,13 +126,28 @@ async fn an_app_s_git_token_opens_the_contents_and_nothing_else() {
     let (pull, mut turn) = handed_over(&world, "axle").await;
     let token = credential(&mut turn).await;
     assert_eq!(status_with(&world, &token, "git/ref/heads/axle").await, 200);
-    assert_eq!(status_with(&world, &token, &format!("issues/{pull}/comments")).await, 403);
+    assert_eq!(
+        status_with(&world, &token, &format!("issues/{pull}/comments")).await,
+        403
+    );
     assert!(!turn.ok("env; git config --list").await.contains(&token) && !world.log().contains(&token));
 
     turn.ok(&commit("fix.txt")).await;
-    fails(&mut turn, "git -c credential.helper= push", 128, "could not read Username").await;
+    fails(
+        &mut turn,
+        "git -c credential.helper= push",
+        128,
+        "could not read Username",
+    )
+    .await;
     turn.ok("git push").await;
-    assert!(world.github.writes().iter().any(|write| write.call == "push" && write.by == APP_BOT));
+    assert!(
+        world
+            .github
+            .writes()
+            .iter()
+            .any(|write| write.call == "push" && write.by == APP_BOT)
+    );
 }
 
 #[tokio::test]
@@ -99,7 +158,10 @@ async fn a_stale_session_gets_no_credential_even_if_no_webhook_came() {
     turn.ok(&commit("fix.txt")).await;
     let shell = Leftover::of(&world, &mut turn).await;
 
-    world.maintainer.silently().edit_description(pull, "Loosen it instead.");
+    world
+        .maintainer
+        .silently()
+        .edit_description(pull, "Loosen it instead.");
     shell.run("git push").await.failed(128, "this turn is over");
     turn.interrupted().await;
     // Nor does the turn that replaces it lend the old session its rights.
@@ -117,10 +179,14 @@ async fn a_stale_session_gets_no_credential_even_if_no_webhook_came() {
 async fn a_turn_that_outlasts_its_tokens_comments_and_pushes_once() {
     let world = World::start(Mode::App).await;
     let (pull, mut turn) = handed_over(&world, "axle").await;
-    world.github.configure(|settings| settings.token_lifetime = Duration::from_secs(2));
+    world
+        .github
+        .configure(|settings| settings.token_lifetime = Duration::from_secs(2));
     world.github.expire_tokens();
     let short_lived = credential(&mut turn).await;
-    world.github.configure(|settings| settings.token_lifetime = Duration::from_secs(3600));
+    world
+        .github
+        .configure(|settings| settings.token_lifetime = Duration::from_secs(3600));
     eventually("the token to expire", async || {
         (status_with(&world, &short_lived, "git/ref/heads/axle").await == 401).then_some(())
     })
@@ -133,5 +199,13 @@ async fn a_turn_that_outlasts_its_tokens_comments_and_pushes_once() {
     turn.reply("Pushed.").await;
     world.assert_quiet().await;
     assert_eq!(world.replies(pull), ["Pushed."]);
-    assert_eq!(world.github.writes().iter().filter(|write| write.call == "push").count(), 2);
+    assert_eq!(
+        world
+            .github
+            .writes()
+            .iter()
+            .filter(|write| write.call == "push")
+            .count(),
+        2
+    );
 }

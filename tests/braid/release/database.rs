@@ -21,7 +21,12 @@ async fn a_database_of_this_version_opens_whole() {
     world.kill().await;
     relocate(world, world.config.folder.to_str().unwrap(), FOLDER);
     let file = std::env::var_os("BRAID_KEEP_DATABASE").map_or(world.operator.folder.join("kept"), Into::into);
-    database(world).execute("UPDATE owner_leases SET owner = json_set(owner, '$.host', 'host')", []).unwrap();
+    database(world)
+        .execute(
+            "UPDATE owner_leases SET owner = json_set(owner, '$.host', 'host')",
+            [],
+        )
+        .unwrap();
     database(world).execute("VACUUM INTO ?", [file.to_str()]).unwrap();
     opens_whole(&file).await;
 }
@@ -35,7 +40,9 @@ async fn a_database_of_version_1_opens_whole() {
 async fn opens_whole(file: &Path) {
     let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
     world.write_config();
-    world.operator.write(world.config.database_file(), std::fs::read(file).unwrap());
+    world
+        .operator
+        .write(world.config.database_file(), std::fs::read(file).unwrap());
     relocate(&world, FOLDER, world.config.folder.to_str().unwrap());
     world.operator.run("migrate apply").await.succeeded();
     for (issue, state) in issues().zip(STATES) {
@@ -44,13 +51,26 @@ async fn opens_whole(file: &Path) {
         assert!(!report["events"].as_array().unwrap().is_empty(), "{report:#}");
     }
     let report = world.operator.json("status").await;
-    assert_eq!(report["groups"].as_array().unwrap().iter().filter(|group| group["kind"] == "pr").count(), 1);
+    assert_eq!(
+        report["groups"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|group| group["kind"] == "pr")
+            .count(),
+        1
+    );
 
     let all = open_issues(&world);
-    let pull = world.maintainer.silently().open_pr("braid/issue-2", "A widget wobbles", "");
+    let pull = world
+        .maintainer
+        .silently()
+        .open_pr("braid/issue-2", "A widget wobbles", "");
     // A new stand-in would give out again the comment ids that the database remembers.
     for _ in 0..100 {
-        world.maintainer.delete_comment(world.maintainer.comment(pull, "Spent."));
+        world
+            .maintainer
+            .delete_comment(world.maintainer.comment(pull, "Spent."));
     }
     world.serve().await;
     let agent = async {
@@ -75,7 +95,13 @@ async fn opens_whole(file: &Path) {
                         .then_some(())
                 })
                 .await;
-            let unsent = || world.replies(issue).iter().filter(|reply| *reply == UNSENT).count();
+            let unsent = || {
+                world
+                    .replies(issue)
+                    .iter()
+                    .filter(|reply| *reply == UNSENT)
+                    .count()
+            };
             eventually("the unsent write", async || {
                 (unsent() == usize::from(state == GroupState::Idle)).then_some(())
             })

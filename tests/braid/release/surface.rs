@@ -14,11 +14,19 @@ type Shape = BTreeMap<String, BTreeSet<&'static str>>;
 async fn the_help_of_every_command_is_pinned() {
     let (operator, mut all, mut commands) = (Operator::new(), String::new(), vec![String::new()]);
     while let Some(command) = commands.pop() {
-        let help = operator.run(&format!("{command} --help")).await.succeeded().stdout;
+        let help = operator
+            .run(&format!("{command} --help"))
+            .await
+            .succeeded()
+            .stdout;
         let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
         let names: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();
         commands.extend(
-            names.iter().rev().filter(|name| **name != "help").map(|name| format!("{command} {name}")),
+            names
+                .iter()
+                .rev()
+                .filter(|name| **name != "help")
+                .map(|name| format!("{command} {name}")),
         );
         all += &format!("$ braid{command} --help\n{help}\n");
     }
@@ -44,10 +52,17 @@ async fn the_json_of_every_query_is_pinned() {
         }
         all += "\n";
     };
-    pin("status ITEM", issues().map(|issue| format!("status {issue}")).collect()).await;
+    pin(
+        "status ITEM",
+        issues().map(|issue| format!("status {issue}")).collect(),
+    )
+    .await;
     pin("status", vec!["status".into()]).await;
     drop(showcase._write);
-    operator.write("home/instances/widgets/braid.toml", showcase.world.config.to_toml().unwrap());
+    operator.write(
+        "home/instances/widgets/braid.toml",
+        showcase.world.config.to_toml().unwrap(),
+    );
     for line in [
         "logs",
         "context 2",
@@ -70,17 +85,25 @@ async fn the_json_of_every_query_is_pinned() {
         braid::demo::standin::Outcome::Failure,
         "no",
     );
-    pin("gh pr checks 11 --log-failed", vec!["gh pr checks 11 --log-failed".into()]).await;
+    pin(
+        "gh pr checks 11 --log-failed",
+        vec!["gh pr checks 11 --log-failed".into()],
+    )
+    .await;
     insta::assert_snapshot!("json", all);
 }
 
 fn add(shape: &mut Shape, path: String, value: &Value) {
     let kind = match value {
         Value::Object(fields) if !fields.is_empty() => {
-            return fields.iter().for_each(|(name, value)| add(shape, format!("{path}.{name}"), value));
+            return fields
+                .iter()
+                .for_each(|(name, value)| add(shape, format!("{path}.{name}"), value));
         }
         Value::Array(values) => {
-            values.iter().for_each(|value| add(shape, format!("{path}[]"), value));
+            values
+                .iter()
+                .for_each(|value| add(shape, format!("{path}[]"), value));
             "array"
         }
         Value::Object(_) => "object",
@@ -89,5 +112,8 @@ fn add(shape: &mut Shape, path: String, value: &Value) {
         Value::Number(_) => "number",
         Value::String(_) => "string",
     };
-    shape.entry(if path.is_empty() { ".".into() } else { path }).or_default().insert(kind);
+    shape
+        .entry(if path.is_empty() { ".".into() } else { path })
+        .or_default()
+        .insert(kind);
 }

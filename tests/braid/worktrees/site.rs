@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use braid::context::snapshot::Branch;
-use braid::ids::{CommitId, Generation, ItemKind, ItemNumber};
+use braid::model::ids::{CommitId, Generation, ItemKind, ItemNumber};
+use braid::model::snapshot::Branch;
 use braid::worktree::{self, Binding, Committer, GitToken, Source, Target, Worktree};
 use secrecy::SecretString;
 use tempfile::TempDir;
@@ -38,11 +38,22 @@ impl GitToken for TokenCount {
 
 impl Site {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("braid's site ").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("braid's site ")
+            .tempdir()
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
         let source = Source::new(root.join("source"), root.join("remote.git").to_str().unwrap());
-        let site = Self { _folder: folder, root, source, tokens_asked: TokenCount::default() };
-        site.run("", "git init -q --bare -b main remote.git && git init -q -b main person");
+        let site = Self {
+            _folder: folder,
+            root,
+            source,
+            tokens_asked: TokenCount::default(),
+        };
+        site.run(
+            "",
+            "git init -q --bare -b main remote.git && git init -q -b main person",
+        );
         site.person("git remote add origin ../remote.git && echo local.env > .gitignore && echo 1 > kept && git add .");
         site.person("git commit -qm first && git push -q origin main");
         site
@@ -71,9 +82,14 @@ impl Site {
     }
 
     pub fn branch(&self, name: &str) -> Branch {
-        let commit =
-            self.run("remote.git", &format!("git rev-parse {}", quote(&format!("refs/heads/{name}"))));
-        Branch { name: name.into(), commit: CommitId(commit) }
+        let commit = self.run(
+            "remote.git",
+            &format!("git rev-parse {}", quote(&format!("refs/heads/{name}"))),
+        );
+        Branch {
+            name: name.into(),
+            commit: CommitId(commit),
+        }
     }
 
     pub fn path(&self, number: u32) -> PathBuf {
@@ -87,19 +103,40 @@ impl Site {
     }
 
     pub async fn try_provision(&self, number: u32, binding: &Binding) -> worktree::Result<Worktree> {
-        self.source.provision(&self.path(number), &self.target(binding), None, &self.tokens_asked).await
+        self.source
+            .provision(
+                &self.path(number),
+                &self.target(binding),
+                None,
+                &self.tokens_asked,
+            )
+            .await
     }
 
     pub fn target(&self, binding: &Binding) -> Target {
-        Target { binding: binding.clone(), default_branch: self.branch("main"), base: None }
+        Target {
+            binding: binding.clone(),
+            default_branch: self.branch("main"),
+            base: None,
+        }
     }
 
     pub async fn issue(&self, number: u32, branch: Branch) -> Worktree {
-        self.try_provision(number, &Binding::Issue { branch }).await.unwrap()
+        self.try_provision(number, &Binding::Issue { branch })
+            .await
+            .unwrap()
     }
 
     pub async fn pull(&self, number: u32, head: Branch) -> Worktree {
-        self.try_provision(number, &Binding::Pull { number: ItemNumber(number), head }).await.unwrap()
+        self.try_provision(
+            number,
+            &Binding::Pull {
+                number: ItemNumber(number),
+                head,
+            },
+        )
+        .await
+        .unwrap()
     }
 
     pub fn program(&self, name: &str, script: &str) -> PathBuf {
@@ -115,7 +152,11 @@ pub fn token() -> SecretString {
 }
 
 pub fn committer() -> Committer {
-    Committer { name: "Agent".into(), email: "agent@example.com".into(), signing_key: None }
+    Committer {
+        name: "Agent".into(),
+        email: "agent@example.com".into(),
+        signing_key: None,
+    }
 }
 
 pub fn agent(worktree: &Worktree, script: &str) -> String {
@@ -161,5 +202,9 @@ pub fn shell(folder: &Path, script: &str) -> Command {
 pub fn output(mut command: Command) -> Result<String, String> {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stderr))
+    }
 }

@@ -24,7 +24,11 @@ impl Analysis {
                 match selection {
                     Selection::InlineFragment(fragment) => pending.push((&fragment.selection_set, parents)),
                     Selection::FragmentSpread(spread) => {
-                        pending.extend(spread.fragment_def(document).map(|it| (&it.selection_set, parents)));
+                        pending.extend(
+                            spread
+                                .fragment_def(document)
+                                .map(|it| (&it.selection_set, parents)),
+                        );
                     }
                     Selection::Field(field) => {
                         analysis.reads_projects |= field.name == "projectItems";
@@ -55,11 +59,17 @@ impl Analysis {
 /// The errors of an invalid query. Unknown fields and enum values, which clients act on, get GitHub's form.
 pub(super) fn explain(schema: &Schema, query: &str, diagnostics: &DiagnosticList) -> Value {
     let document = ast::Document::parse(query, "query").unwrap_or_default();
-    let mut search = Search { schema, sources: &document.sources, errors: Vec::new() };
+    let mut search = Search {
+        schema,
+        sources: &document.sources,
+        errors: Vec::new(),
+    };
     for definition in &document.definitions {
         match definition {
             ast::Definition::OperationDefinition(operation) => {
-                let root = schema.root_operation(operation.operation_type).map_or("", |name| name.as_str());
+                let root = schema
+                    .root_operation(operation.operation_type)
+                    .map_or("", |name| name.as_str());
                 let name = operation.name.as_deref().unwrap_or("");
                 let path = [format!("{} {name}", operation.operation_type)];
                 search.visit(root, &operation.selection_set, &path);
@@ -72,7 +82,11 @@ pub(super) fn explain(schema: &Schema, query: &str, diagnostics: &DiagnosticList
         }
     }
     let errors = search.errors;
-    if errors.is_empty() { diagnostics.iter().map(|it| json!(it.to_json())).collect() } else { errors.into() }
+    if errors.is_empty() {
+        diagnostics.iter().map(|it| json!(it.to_json())).collect()
+    } else {
+        errors.into()
+    }
 }
 
 struct Search<'a> {
@@ -89,7 +103,11 @@ impl Search<'_> {
                 ast::Selection::FragmentSpread(_) => {}
                 ast::Selection::InlineFragment(fragment) => {
                     let on = fragment.type_condition.as_deref().unwrap_or(on);
-                    self.visit(on, &fragment.selection_set, &[path, &[format!("... on {on}")]].concat());
+                    self.visit(
+                        on,
+                        &fragment.selection_set,
+                        &[path, &[format!("... on {on}")]].concat(),
+                    );
                 }
                 ast::Selection::Field(field) => {
                     let name = &field.name;
@@ -105,11 +123,22 @@ impl Search<'_> {
                         }));
                         continue;
                     };
-                    for ast::Argument { name: argument, value } in field.arguments.iter().map(|it| &**it) {
-                        let kind = definition.argument_by_name(argument).map(|it| it.ty.inner_named_type());
-                        let Some(known) = kind.and_then(|kind| schema.get_enum(kind)) else { continue };
+                    for ast::Argument {
+                        name: argument,
+                        value,
+                    } in field.arguments.iter().map(|it| &**it)
+                    {
+                        let kind = definition
+                            .argument_by_name(argument)
+                            .map(|it| it.ty.inner_named_type());
+                        let Some(known) = kind.and_then(|kind| schema.get_enum(kind)) else {
+                            continue;
+                        };
                         let given = value.as_list().unwrap_or(std::slice::from_ref(value));
-                        if given.iter().filter_map(|it| it.as_enum()).any(|it| !known.values.contains_key(it))
+                        if given
+                            .iter()
+                            .filter_map(|it| it.as_enum())
+                            .any(|it| !known.values.contains_key(it))
                         {
                             let path = [&path[..], &[argument.to_string()]].concat();
                             self.errors.push(json!({

@@ -4,7 +4,7 @@ use super::objects::{Node, account, named, upper};
 use super::values::{Field, NULL, Value, View, record};
 use crate::demo::standin::model::*;
 use crate::demo::standin::state::id_of;
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
 
 impl<'a> View<'a> {
     /// What Issues and pull requests have in common.
@@ -23,17 +23,26 @@ impl<'a> View<'a> {
             "closedAt" => item.closed_at.into(),
             "locked" => item.locked.into(),
             "repository" => Node::Repository.into(),
-            "assignees" => field
-                .connection(item.assignees.iter().filter(|it| !it.ends_with("[bot]")).map(|it| account(it))),
+            "assignees" => field.connection(
+                item.assignees
+                    .iter()
+                    .filter(|it| !it.ends_with("[bot]"))
+                    .map(|it| account(it)),
+            ),
             "labels" => field.connection(item.labels.iter().map(|name| named("Label", name))),
-            "milestone" => {
-                item.milestone.as_ref().map(|title| record("Milestone", [("title", title.into())])).into()
-            }
+            "milestone" => item
+                .milestone
+                .as_ref()
+                .map(|title| record("Milestone", [("title", title.into())]))
+                .into(),
             "comments" => self.comments(item, &item.comments, field),
             "timelineItems" => self.timeline(item, field),
             "projectItems" => field.connection(item.projects.keys().map(|title| {
-                let granted =
-                    if self.state.settings.projects_readable { "organization_projects" } else { "nothing" };
+                let granted = if self.state.settings.projects_readable {
+                    "organization_projects"
+                } else {
+                    "nothing"
+                };
                 self.guarded(granted, Node::ProjectItem(item, title).into())
             })),
             _ => return self.authorship(&item.author, &item.edits, &item.reactions, field),
@@ -45,22 +54,32 @@ impl<'a> View<'a> {
             |number: Option<ItemNumber>| number.and_then(|it| self.state.item(it)).map(Node::item).into();
         Some(match field.name() {
             "stateReason" => item.state_reason.as_ref().map(upper).into(),
-            "issueType" => item.issue_type.as_ref().map(|name| named("IssueType", name)).into(),
+            "issueType" => item
+                .issue_type
+                .as_ref()
+                .map(|name| named("IssueType", name))
+                .into(),
             "parent" => one(item.parent),
             "duplicateOf" => one(item.duplicate_of),
             "subIssues" => self.items(&item.sub_issues, field),
             "blockedBy" => self.items(&item.blocked_by, field),
             "blocking" => self.items(&item.blocking, field),
             "linkedBranches" => {
-                let branches = item.branches.iter().filter(|name| self.state.branches.contains_key(*name));
+                let branches = item
+                    .branches
+                    .iter()
+                    .filter(|name| self.state.branches.contains_key(*name));
                 field.connection(branches.map(|name| record("LinkedBranch", [("ref", self.branch(name))])))
             }
             "closedByPullRequestsReferences" => {
                 let wanted = item.linked_prs.iter().filter(|pr| {
-                    self.state.item(**pr).zip(self.state.pull(**pr)).is_some_and(|(pr, pull)| {
-                        (pr.is_open() || pull.merged_by.is_some() || field.flag("includeClosedPrs"))
-                            && (pull.manual_links.contains(&item.number) || !field.flag("userLinkedOnly"))
-                    })
+                    self.state
+                        .item(**pr)
+                        .zip(self.state.pull(**pr))
+                        .is_some_and(|(pr, pull)| {
+                            (pr.is_open() || pull.merged_by.is_some() || field.flag("includeClosedPrs"))
+                                && (pull.manual_links.contains(&item.number) || !field.flag("userLinkedOnly"))
+                        })
                 });
                 self.items(wanted, field)
             }
@@ -110,7 +129,11 @@ impl<'a> View<'a> {
             "reviewThreads" => field.page(
                 &pull.threads,
                 |thread| thread.id,
-                |thread| thread.comments[0].is_listed_for(viewer).then(|| Node::Thread(item, thread).into()),
+                |thread| {
+                    thread.comments[0]
+                        .is_listed_for(viewer)
+                        .then(|| Node::Thread(item, thread).into())
+                },
             ),
             "reviewRequests" => field.connection(
                 pull.reviewers
@@ -141,13 +164,25 @@ impl<'a> View<'a> {
             "minimizedReason" => comment.hidden.as_ref().into(),
             "issue" => Node::Issue(item).into(),
             "pullRequest" => Node::item(item).into(),
-            "pullRequestReview" => {
-                self.state.comment(comment.review?).map(|it| Node::Comment(item, it)).into()
+            "pullRequestReview" => self
+                .state
+                .comment(comment.review?)
+                .map(|it| Node::Comment(item, it))
+                .into(),
+            "state" if matches!(comment.id, CommentId::Review(_)) => upper(
+                item.pull
+                    .as_ref()?
+                    .reviews
+                    .iter()
+                    .find(|it| it.comment.id == comment.id)?
+                    .verdict,
+            ),
+            "state" => if comment.published_at.is_some() {
+                "SUBMITTED"
+            } else {
+                "PENDING"
             }
-            "state" if matches!(comment.id, CommentId::Review(_)) => {
-                upper(item.pull.as_ref()?.reviews.iter().find(|it| it.comment.id == comment.id)?.verdict)
-            }
-            "state" => if comment.published_at.is_some() { "SUBMITTED" } else { "PENDING" }.into(),
+            .into(),
             _ => return self.authorship(&comment.author, &comment.edits, &comment.reactions, field),
         })
     }
@@ -182,10 +217,16 @@ impl<'a> View<'a> {
             "editor" => edits.last().map(|edit| account(&edit.by)).into(),
             "lastEditedAt" => edits.last().map(|edit| edit.at).into(),
             "userContentEdits" => field.connection(edits.iter().rev().map(|edit| {
-                record("UserContentEdit", [("editedAt", edit.at.into()), ("editor", account(&edit.by))])
+                record(
+                    "UserContentEdit",
+                    [("editedAt", edit.at.into()), ("editor", account(&edit.by))],
+                )
             })),
             "reactions" => field.connection(reactions.iter().map(|reaction| {
-                let content = REACTIONS.iter().find(|(name, ..)| *name == reaction.content).map(|it| it.1);
+                let content = REACTIONS
+                    .iter()
+                    .find(|(name, ..)| *name == reaction.content)
+                    .map(|it| it.1);
                 let user = record("User", [("login", (&reaction.by).into())]);
                 record("Reaction", [("content", content.into()), ("user", user)])
             })),
@@ -195,25 +236,39 @@ impl<'a> View<'a> {
 
     fn comments(&self, item: &'a Item, all: &'a [Comment], field: Field<'a>) -> Value<'a> {
         field.page(all, Comment::number, |comment| {
-            comment.is_listed_for(&self.caller.login).then(|| Node::Comment(item, comment).into())
+            comment
+                .is_listed_for(&self.caller.login)
+                .then(|| Node::Comment(item, comment).into())
         })
     }
 
     fn items<'n>(&self, numbers: impl IntoIterator<Item = &'n ItemNumber>, field: Field<'a>) -> Value<'a> {
-        field.connection(numbers.into_iter().filter_map(|number| self.state.item(*number)).map(Node::item))
+        field.connection(
+            numbers
+                .into_iter()
+                .filter_map(|number| self.state.item(*number))
+                .map(Node::item),
+        )
     }
 
     fn timeline(&self, item: &'a Item, field: Field<'a>) -> Value<'a> {
         let events = item.events.iter().filter_map(|event| {
-            let kind = format!("{}Event", <&str>::from(&event.deed));
-            let words = kind.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c]));
+            let kind = format!("{}Event", <&str>::from(&event.action));
+            let words = kind
+                .chars()
+                .flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c]));
             let constant = words.skip(1).collect::<String>().to_uppercase();
-            field.admits("itemTypes", &constant).then_some((event.id, Node::Event(event, kind)))
+            field
+                .admits("itemTypes", &constant)
+                .then_some((event.id, Node::Event(event, kind)))
         });
         let mut entries: Vec<_> = events.collect();
         if field.admits("itemTypes", "ISSUE_COMMENT") {
-            entries
-                .extend(item.comments.iter().map(|comment| (comment.number(), Node::Comment(item, comment))));
+            entries.extend(
+                item.comments
+                    .iter()
+                    .map(|comment| (comment.number(), Node::Comment(item, comment))),
+            );
             entries.sort_by_key(|(id, _)| *id);
         }
         field.page(&entries, |(id, _)| *id, |(_, node)| Some(node.clone().into()))

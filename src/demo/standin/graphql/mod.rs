@@ -31,7 +31,13 @@ const MAX_NODES: u64 = 500_000;
 /// Both schemas are constants. They are only parsed late, and once, because that is slow.
 static DOTCOM: LazyLock<Host> = LazyLock::new(|| Host::parse(SCHEMA));
 static ENTERPRISE: LazyLock<Host> = LazyLock::new(|| {
-    Host::parse(&SCHEMA.lines().filter(|line| !line.ends_with("# newer")).collect::<Vec<_>>().join("\n"))
+    Host::parse(
+        &SCHEMA
+            .lines()
+            .filter(|line| !line.ends_with("# newer"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 });
 
 /// Valid documents by their text, so that validation does not dominate what a benchmark measures.
@@ -45,7 +51,10 @@ struct Host {
 /// Fields named `failing` fail, as they do when a query is too heavy.
 pub(super) fn execute(state: &mut State, caller: &Caller, call: &Call, failing: Option<&str>) -> Reply {
     match run(state, caller, &call.json, failing) {
-        Ok((body, graphql_points)) => Reply { graphql_points, ..Reply::json(200, &body) },
+        Ok((body, graphql_points)) => Reply {
+            graphql_points,
+            ..Reply::json(200, &body)
+        },
         Err(errors) => Reply::json(200, &json!({ "errors": errors })),
     }
 }
@@ -53,11 +62,21 @@ pub(super) fn execute(state: &mut State, caller: &Caller, call: &Call, failing: 
 /// A label for logs and faults, which is not worth a parse.
 pub(super) fn operation_name(request: &Value) -> Option<String> {
     let declared = || {
-        let code = request["query"].as_str()?.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let words = code.flat_map(|line| line.split([' ', '(', '{'])).filter(|word| !word.is_empty());
-        words.skip_while(|word| !["query", "mutation"].contains(word)).nth(1)
+        let code = request["query"]
+            .as_str()?
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
+        let words = code
+            .flat_map(|line| line.split([' ', '(', '{']))
+            .filter(|word| !word.is_empty());
+        words
+            .skip_while(|word| !["query", "mutation"].contains(word))
+            .nth(1)
     };
-    request["operationName"].as_str().or_else(declared).map(Into::into)
+    request["operationName"]
+        .as_str()
+        .or_else(declared)
+        .map(Into::into)
 }
 
 fn run(
@@ -69,8 +88,9 @@ fn run(
     let host: &Host = if state.enterprise { &ENTERPRISE } else { &DOTCOM };
     let plain = |message: String| json!([{ "message": message }]);
     let unsound = |error: apollo_compiler::request::RequestError| plain(error.message().to_string());
-    let query =
-        request["query"].as_str().ok_or_else(|| plain("A query attribute must be specified".into()))?;
+    let query = request["query"]
+        .as_str()
+        .ok_or_else(|| plain("A query attribute must be specified".into()))?;
     let document = match state.documents.get(query) {
         Some(document) => document.clone(),
         None => ExecutableDocument::parse_and_validate(&host.schema, query, "query")
@@ -78,7 +98,10 @@ fn run(
             .inspect(|document| state.documents.insert(query.into(), document.clone()))
             .map_err(|invalid| analysis::explain(&host.schema, query, &invalid.errors))?,
     };
-    let operation = document.operations.get(request["operationName"].as_str()).map_err(unsound)?;
+    let operation = document
+        .operations
+        .get(request["operationName"].as_str())
+        .map_err(unsound)?;
     let variables: Option<JsonMap> =
         serde_json::from_value(request["variables"].clone()).map_err(|error| plain(error.to_string()))?;
     let variables =
@@ -86,7 +109,10 @@ fn run(
 
     let analysis = Analysis::of(&document, operation, &variables);
     if analysis.nodes > MAX_NODES {
-        let message = format!("This query requests up to {} possible nodes, over the limit.", analysis.nodes);
+        let message = format!(
+            "This query requests up to {} possible nodes, over the limit.",
+            analysis.nodes
+        );
         return Err(json!([{ "type": "MAX_NODE_LIMIT_EXCEEDED", "message": message }]));
     }
     if analysis.reads_projects && caller.is_personal() && !state.settings.projects_readable {
@@ -110,10 +136,28 @@ fn run(
     let points = analysis.points();
     let mut budget = *state.budget(caller, "graphql");
     budget.used += points;
-    let view = View { state, caller, failing, budget, points };
-    let node = if operation.is_mutation() { Node::Mutation(&outcomes) } else { Node::Query };
-    let mut body = json!(execution.execute_sync(&Object { view: &view, node }).map_err(unsound)?);
-    body.get_mut("errors").and_then(Value::as_array_mut).into_iter().flatten().for_each(values::restore_type);
+    let view = View {
+        state,
+        caller,
+        failing,
+        budget,
+        points,
+    };
+    let node = if operation.is_mutation() {
+        Node::Mutation(&outcomes)
+    } else {
+        Node::Query
+    };
+    let mut body = json!(
+        execution
+            .execute_sync(&Object { view: &view, node })
+            .map_err(unsound)?
+    );
+    body.get_mut("errors")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(values::restore_type);
     Ok((body, points))
 }
 
@@ -121,6 +165,9 @@ impl Host {
     fn parse(text: &str) -> Self {
         let schema = Schema::parse_and_validate(text, "schema.graphql");
         let schema = schema.unwrap_or_else(|invalid| panic!("the stand-in's schema is invalid: {invalid}"));
-        Self { implementers: schema.implementers_map(), schema }
+        Self {
+            implementers: schema.implementers_map(),
+            schema,
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::demo::standin::auth::Caller;
 use crate::demo::standin::issues::Subject;
 use crate::demo::standin::model::REACTIONS;
 use crate::demo::standin::state::{Answer, Refusal, State};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
 
 /// By response key: the global id of the object that the mutation's payload shows.
 pub(super) type Outcomes = HashMap<String, Answer<String>>;
@@ -33,7 +33,11 @@ enum Target {
 
 impl<'a> Mutator<'a> {
     pub fn new(state: &'a mut State, caller: &'a Caller) -> Self {
-        Self { state: RefCell::new(state), caller, outcomes: RefCell::default() }
+        Self {
+            state: RefCell::new(state),
+            caller,
+            outcomes: RefCell::default(),
+        }
     }
 
     pub fn into_outcomes(self) -> Outcomes {
@@ -53,20 +57,31 @@ impl ObjectValue for Mutator<'_> {
         if outcome.is_ok() {
             state.record_write(&self.caller.login, field.name(), input);
         }
-        self.outcomes.borrow_mut().insert(field.response_key().into(), outcome);
+        self.outcomes
+            .borrow_mut()
+            .insert(field.response_key().into(), outcome);
         Ok(ResolvedValue::SkipForPartialExecution)
     }
 }
 
 fn apply(state: &mut State, caller: &Caller, name: &str, input: &Value) -> Answer<String> {
     let text = |key: &str| input[key].as_str().unwrap_or("");
-    let keys = ["subjectId", "threadId", "pullRequestReviewThreadId", "pullRequestId", "issueId"];
+    let keys = [
+        "subjectId",
+        "threadId",
+        "pullRequestReviewThreadId",
+        "pullRequestId",
+        "issueId",
+    ];
     let id = keys.into_iter().find_map(|key| input[key].as_str()).unwrap_or("");
     let (target, by) = (target(state, id)?, &caller.login);
     if state.settings.archived {
         return Err(Refusal::new(403, "Repository was archived so is read-only."));
     }
-    let on_issues = matches!(target, Target::Issue(_) | Target::Comment(CommentId::Conversation(_)));
+    let on_issues = matches!(
+        target,
+        Target::Issue(_) | Target::Comment(CommentId::Conversation(_))
+    );
     caller.needs(if on_issues { "issues" } else { "pull_requests" }, true)?;
     match (name, target) {
         ("minimizeComment", Target::Comment(comment)) => {
@@ -79,11 +94,15 @@ fn apply(state: &mut State, caller: &Caller, name: &str, input: &Value) -> Answe
                 Target::Comment(comment) => Subject::Comment(comment),
                 Target::Thread(_) => return Err(unresolvable(id)),
             };
-            let content =
-                REACTIONS.iter().find(|(_, name, _)| *name == text("content")).map_or("", |it| it.0);
+            let content = REACTIONS
+                .iter()
+                .find(|(_, name, _)| *name == text("content"))
+                .map_or("", |it| it.0);
             match name {
                 "addReaction" => drop(state.react(by, subject, content)?),
-                _ => state.reactions_mut(subject)?.retain(|it| it.by != *by || it.content != content),
+                _ => state
+                    .reactions_mut(subject)?
+                    .retain(|it| it.by != *by || it.content != content),
             }
         }
         ("resolveReviewThread" | "unresolveReviewThread", Target::Thread(first)) => {
@@ -114,10 +133,13 @@ fn pulls(state: &State, ids: &Value) -> Answer<Vec<ItemNumber>> {
     if ids.len() > 10 {
         return Err(Refusal::invalid("At most 10 pull requests can be linked at once"));
     }
-    let pulls = ids.iter().filter_map(Value::as_str).map(|id| match target(state, id)? {
-        Target::Pull(number) => Ok(number),
-        _ => Err(unresolvable(id)),
-    });
+    let pulls = ids
+        .iter()
+        .filter_map(Value::as_str)
+        .map(|id| match target(state, id)? {
+            Target::Pull(number) => Ok(number),
+            _ => Err(unresolvable(id)),
+        });
     pulls.collect()
 }
 
@@ -132,5 +154,8 @@ fn target(state: &State, id: &str) -> Answer<Target> {
 }
 
 pub(super) fn unresolvable(id: &str) -> Refusal {
-    Refusal::new(404, format!("Could not resolve to a node with the global id of '{id}'"))
+    Refusal::new(
+        404,
+        format!("Could not resolve to a node with the global id of '{id}'"),
+    )
 }

@@ -2,11 +2,11 @@
 
 use super::mutations::{Outcomes, unresolvable};
 use super::values::{Field, NULL, Value, View, record};
-use crate::context::snapshot::Role;
 use crate::demo::standin::auth::Credential;
 use crate::demo::standin::model::*;
 use crate::demo::standin::state::{DEFAULT_BRANCH, REPOSITORY_ID, State, id_of};
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::Role;
 
 #[derive(Clone)]
 pub(super) enum Node<'a> {
@@ -31,7 +31,9 @@ pub(super) enum Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn item(item: &'a Item) -> Self {
-        item.pull.as_ref().map_or(Self::Issue(item), |pull| Self::Pull(item, pull))
+        item.pull
+            .as_ref()
+            .map_or(Self::Issue(item), |pull| Self::Pull(item, pull))
     }
 
     pub fn type_name(&self) -> &str {
@@ -60,7 +62,12 @@ impl<'a> Node<'a> {
 
 pub(super) fn find_node<'a>(state: &'a State, text: &'a str) -> Option<Node<'a>> {
     let item = |id: u64| state.item(ItemNumber(id.checked_sub(ITEM_IDS)?.try_into().ok()?));
-    let comment = |id| state.locate(id).ok().map(|(item, comment)| Node::Comment(item, comment));
+    let comment = |id| {
+        state
+            .locate(id)
+            .ok()
+            .map(|(item, comment)| Node::Comment(item, comment))
+    };
     if let Some(sha) = text.strip_prefix("SCR_") {
         return Some(Node::Rollup(sha));
     }
@@ -72,11 +79,21 @@ pub(super) fn find_node<'a>(state: &'a State, text: &'a str) -> Option<Node<'a>>
         ("PRRC", id) => comment(CommentId::Inline(id)),
         ("PRRT", id) => {
             let item = state.item(*state.homes.get(&id)?)?;
-            Some(Node::Thread(item, item.pull.as_ref()?.threads.iter().find(|thread| thread.id == id)?))
+            Some(Node::Thread(
+                item,
+                item.pull
+                    .as_ref()?
+                    .threads
+                    .iter()
+                    .find(|thread| thread.id == id)?,
+            ))
         }
         (prefix, id) => {
             let (item, project) = (item(id)?, prefix.strip_prefix("PVTI")?.parse::<u64>().ok()?);
-            Some(Node::ProjectItem(item, item.projects.keys().find(|title| id_of(title) == project)?))
+            Some(Node::ProjectItem(
+                item,
+                item.projects.keys().find(|title| id_of(title) == project)?,
+            ))
         }
     }
 }
@@ -124,8 +141,11 @@ impl<'a> View<'a> {
             }
             (Node::ProjectItem(_, title), "project") => record("ProjectV2", [("title", (*title).into())]),
             (Node::ProjectItem(item, title), "fieldValues") => {
-                let fields =
-                    item.projects.get(*title)?.iter().map(|(name, value)| project_value(name, value));
+                let fields = item
+                    .projects
+                    .get(*title)?
+                    .iter()
+                    .map(|(name, value)| project_value(name, value));
                 field.connection([project_value("Title", &item.title)].into_iter().chain(fields))
             }
             (Node::Record(_, fields), _) => fields.iter().find(|(known, _)| *known == name)?.1.clone(),
@@ -150,11 +170,20 @@ impl<'a> View<'a> {
             }
             "node" => node(field.text("id")),
             "nodes" => Value::List(
-                field.argument("ids").as_array()?.iter().filter_map(|id| id.as_str()).map(node).collect(),
+                field
+                    .argument("ids")
+                    .as_array()?
+                    .iter()
+                    .filter_map(|id| id.as_str())
+                    .map(node)
+                    .collect(),
             ),
             "viewer" => record(
                 "User",
-                [("login", (&self.caller.login).into()), ("databaseId", id_of(&self.caller.login).into())],
+                [
+                    ("login", (&self.caller.login).into()),
+                    ("databaseId", id_of(&self.caller.login).into()),
+                ],
             ),
             "rateLimit" => record(
                 "RateLimit",
@@ -184,7 +213,10 @@ impl<'a> View<'a> {
             "ref" => self.branch(field.text("qualifiedName").trim_start_matches("refs/heads/")),
             "issue" | "pullRequest" | "issueOrPullRequest" => {
                 let (number, kind) = (field.argument("number").as_i64()?, field.type_name());
-                let item = number.try_into().ok().and_then(|number| state.item(ItemNumber(number)));
+                let item = number
+                    .try_into()
+                    .ok()
+                    .and_then(|number| state.item(ItemNumber(number)));
                 let found = item.filter(|item| item.can_be_found()).map(Node::item);
                 match found.filter(|node| kind == "IssueOrPullRequest" || node.type_name() == kind) {
                     Some(node @ Node::Pull(..)) => self.guarded("pull_requests", node.into()),
@@ -200,7 +232,10 @@ impl<'a> View<'a> {
                 items.retain(|item| {
                     item.pull.is_some() == (name == "pullRequests")
                         && field.admits("states", &item.state.to_string().to_uppercase())
-                        && item.pull.as_ref().is_none_or(|pull| field.admits("headRefName", &pull.head))
+                        && item
+                            .pull
+                            .as_ref()
+                            .is_none_or(|pull| field.admits("headRefName", &pull.head))
                 });
                 let order = |key| field.argument("orderBy").get(key).and_then(|it| it.as_str());
                 if order("field") == Some("UPDATED_AT") {
@@ -216,8 +251,8 @@ impl<'a> View<'a> {
     }
 
     fn event(&self, event: &'a Event, name: &str) -> Option<Value<'a>> {
-        use Deed::*;
-        Some(match (name, &event.deed) {
+        use TimelineAction::*;
+        Some(match (name, &event.action) {
             ("id", _) => node_id("E", event.id).into(),
             ("actor", _) => account(&event.by),
             ("createdAt", _) => event.at.into(),
@@ -257,7 +292,9 @@ impl<'a> View<'a> {
     }
 
     pub fn branch(&self, name: &str) -> Value<'a> {
-        let Some(sha) = self.state.branches.get(name) else { return NULL };
+        let Some(sha) = self.state.branches.get(name) else {
+            return NULL;
+        };
         let fields = [
             ("name", name.into()),
             ("target", Node::Commit(sha).into()),
@@ -267,11 +304,17 @@ impl<'a> View<'a> {
     }
 
     pub fn rollup(&self, sha: &'a str) -> Value<'a> {
-        self.state.checks.contains_key(sha).then(|| self.guarded("checks", Node::Rollup(sha).into())).into()
+        self.state
+            .checks
+            .contains_key(sha)
+            .then(|| self.guarded("checks", Node::Rollup(sha).into()))
+            .into()
     }
 
     pub fn guarded(&self, permission: &str, value: Value<'a>) -> Value<'a> {
-        self.caller.needs(permission, false).map_or_else(Into::into, |()| value)
+        self.caller
+            .needs(permission, false)
+            .map_or_else(Into::into, |()| value)
     }
 
     /// The counts cover every page, and include the states that nothing is in.
@@ -280,26 +323,42 @@ impl<'a> View<'a> {
         let checks = self.state.checks(sha);
         let counts = |kind: &'a str, runs: bool, outcomes: &[Outcome]| {
             let tally = |&outcome: &Outcome| {
-                let count =
-                    checks.iter().filter(|it| it.job.is_some() == runs && it.outcome == outcome).count();
-                let state = if runs && outcome == Pending { "IN_PROGRESS".into() } else { upper(outcome) };
+                let count = checks
+                    .iter()
+                    .filter(|it| it.job.is_some() == runs && it.outcome == outcome)
+                    .count();
+                let state = if runs && outcome == Pending {
+                    "IN_PROGRESS".into()
+                } else {
+                    upper(outcome)
+                };
                 record(kind, [("state", state), ("count", (count as u64).into())])
             };
             Value::List(outcomes.iter().map(tally).collect())
         };
         let mut connection = field.connection(checks.iter().map(|it| self.check(it)));
         if let Value::Node(Node::Record(_, fields)) = &mut connection {
-            let runs = counts("CheckRunStateCount", true, &[Cancelled, Failure, Pending, Success]);
+            let runs = counts(
+                "CheckRunStateCount",
+                true,
+                &[Cancelled, Failure, Pending, Success],
+            );
             let statuses = counts("StatusContextStateCount", false, &[Failure, Pending, Success]);
-            fields.extend([("checkRunCountsByState", runs), ("statusContextCountsByState", statuses)]);
+            fields.extend([
+                ("checkRunCountsByState", runs),
+                ("statusContextCountsByState", statuses),
+            ]);
         }
         connection
     }
 
     fn check(&self, check: &Check) -> Value<'a> {
         let Some(job) = &check.job else {
-            let fields =
-                [("context", (&check.name).into()), ("state", upper(check.outcome)), ("targetUrl", NULL)];
+            let fields = [
+                ("context", (&check.name).into()),
+                ("state", upper(check.outcome)),
+                ("targetUrl", NULL),
+            ];
             return self.guarded("statuses", record("StatusContext", fields));
         };
         if let Err(refusal) = self.state.may_read_check_runs(self.caller) {
@@ -309,7 +368,10 @@ impl<'a> View<'a> {
         let run = [
             ("event", "pull_request".into()),
             ("runNumber", job.run.number.into()),
-            ("workflow", record("Workflow", [("databaseId", job.run.workflow.into())])),
+            (
+                "workflow",
+                record("Workflow", [("databaseId", job.run.workflow.into())]),
+            ),
         ];
         let suite = [("workflowRun", self.guarded("actions", record("WorkflowRun", run)))];
         record(
@@ -332,8 +394,16 @@ pub(super) fn upper<'a>(name: impl ToString) -> Value<'a> {
 
 fn project_value<'a>(name: &str, value: &str) -> Value<'a> {
     let (kind, key, field) = match name {
-        "Status" => ("ProjectV2ItemFieldSingleSelectValue", "name", "ProjectV2SingleSelectField"),
-        "Areas" => ("ProjectV2ItemFieldMultiSelectValue", "value", "ProjectV2MultiSelectField"),
+        "Status" => (
+            "ProjectV2ItemFieldSingleSelectValue",
+            "name",
+            "ProjectV2SingleSelectField",
+        ),
+        "Areas" => (
+            "ProjectV2ItemFieldMultiSelectValue",
+            "value",
+            "ProjectV2MultiSelectField",
+        ),
         _ => ("ProjectV2ItemFieldTextValue", "text", "ProjectV2Field"),
     };
     record(kind, [(key, value.into()), ("field", named(field, name))])

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::objects::Node;
 use crate::demo::standin::auth::{Budget, Caller};
 use crate::demo::standin::state::{Refusal, State};
-use crate::time::Time;
+use crate::model::time::Time;
 
 /// What one request can see.
 pub(super) struct View<'a> {
@@ -49,12 +49,14 @@ impl ObjectValue for Object<'_> {
 
     fn resolve_field<'a>(&'a self, info: &'a ResolveInfo<'a>) -> Result<ResolvedValue<'a>, FieldError> {
         let value = match self.view.failing == Some(info.field_name()) {
-            true => {
-                Value::Error("RESOURCE_LIMITS_EXCEEDED", "Resource limits for this query exceeded.".into())
-            }
-            false => {
-                self.view.resolve(&self.node, Field(info)).ok_or_else(|| self.unknown_field_error(info))?
-            }
+            true => Value::Error(
+                "RESOURCE_LIMITS_EXCEEDED",
+                "Resource limits for this query exceeded.".into(),
+            ),
+            false => self
+                .view
+                .resolve(&self.node, Field(info))
+                .ok_or_else(|| self.unknown_field_error(info))?,
         };
         value.resolve(self.view)
     }
@@ -65,10 +67,12 @@ impl<'a> Value<'a> {
         match self {
             Self::Leaf(json) => Ok(ResolvedValue::Leaf(json)),
             Self::Node(node) => Ok(ResolvedValue::object(Object { view, node })),
-            Self::List(list) => {
-                Ok(ResolvedValue::List(Box::new(list.into_iter().map(|it| it.resolve(view)))))
-            }
-            Self::Error(kind, message) => Err(FieldError { message: format!("{kind}: {message}") }),
+            Self::List(list) => Ok(ResolvedValue::List(Box::new(
+                list.into_iter().map(|it| it.resolve(view)),
+            ))),
+            Self::Error(kind, message) => Err(FieldError {
+                message: format!("{kind}: {message}"),
+            }),
         }
     }
 }
@@ -76,7 +80,10 @@ impl<'a> Value<'a> {
 /// The executor carries only a message, so an error's type travels at its front until it is put back here.
 pub(super) fn restore_type(error: &mut serde_json::Value) {
     let text = error["message"].as_str().unwrap_or("").to_owned();
-    if let Some((kind, message)) = text.strip_prefix("resolver error: ").and_then(|it| it.split_once(": ")) {
+    if let Some((kind, message)) = text
+        .strip_prefix("resolver error: ")
+        .and_then(|it| it.split_once(": "))
+    {
         (error["type"], error["message"]) = (kind.into(), message.into());
     }
 }
@@ -155,7 +162,9 @@ impl<'a> Field<'a> {
             );
         };
         let start = after.map_or(0, |after| all.partition_point(|it| key(it) <= after));
-        let end = before.map_or(all.len(), |before| all.partition_point(|it| key(it) < before)).max(start);
+        let end = before
+            .map_or(all.len(), |before| all.partition_point(|it| key(it) < before))
+            .max(start);
         let mut window = all[start..end].iter().filter_map(|it| Some((key(it), show(it)?)));
         let backwards = !self.argument("last").is_null();
         let mut nodes: Vec<_> = if backwards {
@@ -183,22 +192,33 @@ impl<'a> Field<'a> {
             .any(|it| self.selects(&it.selection_set, &|it| it == "totalCount"));
         let total = counted.then(|| all.iter().filter_map(&show).count() as u64);
         let nodes = Value::List(nodes.into_iter().map(|(_, node)| node).collect());
-        let fields =
-            [("nodes", nodes), ("pageInfo", record("PageInfo", page_info)), ("totalCount", total.into())];
+        let fields = [
+            ("nodes", nodes),
+            ("pageInfo", record("PageInfo", page_info)),
+            ("totalCount", total.into()),
+        ];
         record(self.type_name(), fields)
     }
 
     fn selects_other_than(self, name: &str) -> bool {
-        self.0.field_selections().iter().any(|field| self.selects(&field.selection_set, &|it| it != name))
+        self.0
+            .field_selections()
+            .iter()
+            .any(|field| self.selects(&field.selection_set, &|it| it != name))
     }
 
     fn selects(self, set: &apollo_compiler::executable::SelectionSet, wanted: &dyn Fn(&str) -> bool) -> bool {
-        set.root_fields(self.0.document()).any(|field| wanted(&field.name))
+        set.root_fields(self.0.document())
+            .any(|field| wanted(&field.name))
     }
 }
 
 fn decode_cursor(cursor: &str) -> Option<u64> {
-    String::from_utf8(BASE64_STANDARD.decode(cursor).ok()?).ok()?.strip_prefix("cursor:")?.parse().ok()
+    String::from_utf8(BASE64_STANDARD.decode(cursor).ok()?)
+        .ok()?
+        .strip_prefix("cursor:")?
+        .parse()
+        .ok()
 }
 
 macro_rules! leaves {

@@ -11,15 +11,17 @@ use super::model::Gone;
 use super::server::{Call, Reply};
 use super::state::{Answer, REPOSITORY_ID, Refusal, State};
 use super::webhooks::DeliveryStatus;
-use crate::context::snapshot::Role;
-use crate::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::Role;
 
 /// Delivery ids are too large for a JavaScript number.
 const DELIVERY_IDS: usize = 1 << 60;
 
 pub(super) fn route(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) -> Answer<Reply> {
-    let as_app =
-        matches!(path, ["app", ..] | ["repos", _, _, "installation"] | ["repositories", _, "installation"]);
+    let as_app = matches!(
+        path,
+        ["app", ..] | ["repos", _, _, "installation"] | ["repositories", _, "installation"]
+    );
     match (as_app, caller.credential == Credential::Jwt) {
         (true, false) => return Err(Refusal::new(401, "A JSON web token could not be decoded")),
         (false, true) => return Err(Refusal::new(401, "Bad credentials")),
@@ -30,10 +32,17 @@ pub(super) fn route(state: &mut State, caller: &Caller, call: &Call, path: &[&st
         (_, ["repos", owner, name, rest @ ..]) => match format!("{owner}/{name}") {
             name if name.eq_ignore_ascii_case(&state.repository) => repository(state, caller, call, rest),
             name if state.is_or_was_called(&name) => {
-                let tail = call.target.split_once("/repos/").and_then(|(_, tail)| tail.get(name.len()..));
+                let tail = call
+                    .target
+                    .split_once("/repos/")
+                    .and_then(|(_, tail)| tail.get(name.len()..));
                 Ok(moved(
                     call,
-                    format!("{}/repositories/{REPOSITORY_ID}{}", state.api_url(), tail.unwrap_or("")),
+                    format!(
+                        "{}/repositories/{REPOSITORY_ID}{}",
+                        state.api_url(),
+                        tail.unwrap_or("")
+                    ),
                 ))
             }
             _ => Err(Refusal::not_found()),
@@ -57,9 +66,11 @@ pub(super) fn route(state: &mut State, caller: &Caller, call: &Call, path: &[&st
             });
             ok(json!({ "resources": { "core": core, "graphql": graphql }, "rate": core }))
         }
-        ("DELETE", ["installation", "token"]) => {
-            state.tokens.remove(&caller.token).map(|_| Reply::empty(204)).ok_or_else(Refusal::not_found)
-        }
+        ("DELETE", ["installation", "token"]) => state
+            .tokens
+            .remove(&caller.token)
+            .map(|_| Reply::empty(204))
+            .ok_or_else(Refusal::not_found),
         _ => Err(Refusal::not_found()),
     }
 }
@@ -77,7 +88,9 @@ fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
                 state.app.webhook_url = None;
                 state.app.webhook_secret.clear();
             }
-            let (app, given) = (&mut state.app, |key: &str| call.json[key].as_str().map(str::to_owned));
+            let (app, given) = (&mut state.app, |key: &str| {
+                call.json[key].as_str().map(str::to_owned)
+            });
             app.webhook_url = given("url").or(app.webhook_url.take());
             app.webhook_secret = given("secret").unwrap_or(app.webhook_secret.clone());
             app.webhook_content_type = given("content_type").unwrap_or(app.webhook_content_type.clone());
@@ -101,8 +114,13 @@ fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
             reads::page(state, call, attempts.collect(), Value::clone)
         }
         ("POST", ["hook", "deliveries", id, "attempts"]) => {
-            let known = state.deliveries.get(parse::<usize>(id)?.wrapping_sub(DELIVERY_IDS));
-            state.enqueue(known.cloned().ok_or_else(Refusal::not_found)?, std::time::Duration::ZERO);
+            let known = state
+                .deliveries
+                .get(parse::<usize>(id)?.wrapping_sub(DELIVERY_IDS));
+            state.enqueue(
+                known.cloned().ok_or_else(Refusal::not_found)?,
+                std::time::Duration::ZERO,
+            );
             Ok(Reply::json(202, &json!({})))
         }
         _ => Err(Refusal::not_found()),
@@ -125,7 +143,9 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
     if path == ["installation"] || caller.credential == Credential::Personal(Role::None) {
         return Err(Refusal::not_found());
     }
-    let item = path.get(1).and_then(|it| state.items.get(&ItemNumber(it.parse().ok()?)));
+    let item = path
+        .get(1)
+        .and_then(|it| state.items.get(&ItemNumber(it.parse().ok()?)));
     match (item.and_then(|item| item.gone), path) {
         (Some(Gone::Deleted), ["issues", ..]) => return Err(Refusal::new(410, "This issue was deleted")),
         (Some(Gone::Transferred), ["issues", _]) => {
@@ -160,7 +180,11 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
         state.check_creation(&caller.login, call.text("ref")?)?;
     }
     let reply = writes::apply(state, &caller.login, call, path)?;
-    state.record_write(&caller.login, format!("{} {}", call.method, path.join("/")), call.json.clone());
+    state.record_write(
+        &caller.login,
+        format!("{} {}", call.method, path.join("/")),
+        call.json.clone(),
+    );
     Ok(reply)
 }
 
@@ -183,17 +207,25 @@ fn number(segment: &str) -> Answer<ItemNumber> {
 
 /// `area` is `issues` or `pulls`, which have separate comments.
 fn comment_id(area: &str, id: &str) -> Answer<CommentId> {
-    parse(id).map(if area == "pulls" { CommentId::Inline } else { CommentId::Conversation })
+    parse(id).map(if area == "pulls" {
+        CommentId::Inline
+    } else {
+        CommentId::Conversation
+    })
 }
 
 impl State {
     fn pull_reply(&self, status: u16, number: ItemNumber) -> Answer<Reply> {
         let item = self.found(number)?;
-        Ok(Reply::json(status, &self.pull_json(item, item.pull.as_ref().ok_or_else(Refusal::not_found)?)))
+        Ok(Reply::json(
+            status,
+            &self.pull_json(item, item.pull.as_ref().ok_or_else(Refusal::not_found)?),
+        ))
     }
 
     fn comment_reply(&self, status: u16, id: CommentId) -> Answer<Reply> {
-        self.locate(id).map(|(item, comment)| Reply::json(status, &self.comment_json(item, comment)))
+        self.locate(id)
+            .map(|(item, comment)| Reply::json(status, &self.comment_json(item, comment)))
     }
 
     fn ref_reply(&self, status: u16, branch: &str) -> Answer<Reply> {
@@ -211,6 +243,11 @@ impl State {
     }
 
     fn labels_reply(&self, number: ItemNumber) -> Answer<Reply> {
-        ok(self.found(number)?.labels.iter().map(|name| self.label_json(name)).collect())
+        ok(self
+            .found(number)?
+            .labels
+            .iter()
+            .map(|name| self.label_json(name))
+            .collect())
     }
 }

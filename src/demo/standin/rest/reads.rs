@@ -3,20 +3,24 @@
 use serde_json::{Value, json};
 
 use super::{actions, comment_id, number, ok, parse};
-use crate::context::snapshot::Role;
 use crate::demo::standin::auth::{Caller, Credential};
 use crate::demo::standin::model::{Check, Comment, GHOST, Item};
 use crate::demo::standin::server::{Call, Reply};
 use crate::demo::standin::state::{Answer, Refusal, State};
-use crate::ids::CommentId;
-use crate::time::Time;
+use crate::model::ids::CommentId;
+use crate::model::snapshot::Role;
+use crate::model::time::Time;
 
 pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) -> Answer<Reply> {
     match path {
         [] => {
             let mut repository = state.repository_json();
             // An installation has no role, so every flag is false whatever it may do.
-            let role = if let Credential::Personal(role) = caller.credential { role } else { Role::None };
+            let role = if let Credential::Personal(role) = caller.credential {
+                role
+            } else {
+                Role::None
+            };
             repository["permissions"] = rights(role);
             ok(repository)
         }
@@ -31,7 +35,9 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
         ["actions", "runs", id, "jobs"] => actions::jobs(state, call, parse(id)?),
         ["issues"] => page(state, call, items(state, call)?, |item| state.issue_json(item)),
         ["pulls"] => {
-            let pulls = items(state, call)?.into_iter().filter_map(|item| Some((item, item.pull.as_ref()?)));
+            let pulls = items(state, call)?
+                .into_iter()
+                .filter_map(|item| Some((item, item.pull.as_ref()?)));
             let pulls = pulls.filter(|(_, pull)| {
                 let owner = pull.fork.as_ref().map_or(state.owner(), |fork| &fork.owner);
                 // GitHub ignores a head that names no owner.
@@ -39,7 +45,9 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
                 head.is_none_or(|(who, head)| who.eq_ignore_ascii_case(owner) && head == pull.head)
                     && call.parameter("base").is_none_or(|base| base == pull.base)
             });
-            page(state, call, pulls.collect(), |(item, pull)| state.pull_json(item, pull))
+            page(state, call, pulls.collect(), |(item, pull)| {
+                state.pull_json(item, pull)
+            })
         }
         [area @ ("issues" | "pulls"), "comments"] => comments(state, caller, call, area, state.items()),
         [area @ ("issues" | "pulls"), "comments", id] => state.comment_reply(200, comment_id(area, id)?),
@@ -47,7 +55,9 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             let reactions = state.locate(comment_id(area, id)?)?.1.reactions.iter();
             let wanted =
                 reactions.filter(|it| call.parameter("content").is_none_or(|name| name == it.content));
-            page(state, call, wanted.collect(), |reaction| state.reaction_json(reaction))
+            page(state, call, wanted.collect(), |reaction| {
+                state.reaction_json(reaction)
+            })
         }
         ["issues", n] => match state.found(number(n)?)? {
             item if item.can_be_found() => ok(state.issue_json(item)),
@@ -60,26 +70,40 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
         }
         ["pulls", n, "reviews"] => {
             let item = state.found(number(n)?)?;
-            let reviews = item.pull.iter().flat_map(|pull| &pull.reviews).map(|review| &review.comment);
+            let reviews = item
+                .pull
+                .iter()
+                .flat_map(|pull| &pull.reviews)
+                .map(|review| &review.comment);
             let reviews = reviews.filter(|review| review.is_listed_for(&caller.login));
-            page(state, call, reviews.collect(), |review| state.comment_json(item, review))
+            page(state, call, reviews.collect(), |review| {
+                state.comment_json(item, review)
+            })
         }
         ["pulls", _, "reviews", id] => state.comment_reply(200, CommentId::Review(parse(id)?)),
         ["git", "ref" | "refs", "heads", branch @ ..] => state.ref_reply(200, &branch.join("/")),
         ["git", "matching-refs", "heads", prefix @ ..] => {
             let prefix = prefix.join("/");
-            let matching = state.branches.iter().filter(|(name, _)| name.starts_with(&prefix));
+            let matching = state
+                .branches
+                .iter()
+                .filter(|(name, _)| name.starts_with(&prefix));
             ok(matching
                 .map(|(name, sha)| json!({ "ref": format!("refs/heads/{name}"), "object": { "sha": sha } }))
                 .collect())
         }
         ["branches", name @ ..] => {
             let name = name.join("/");
-            let sha = state.branches.get(&name).ok_or_else(|| Refusal::new(404, "Branch not found"))?;
+            let sha = state
+                .branches
+                .get(&name)
+                .ok_or_else(|| Refusal::new(404, "Branch not found"))?;
             let protected = state.settings.protected_branches.contains(&name);
             ok(json!({ "name": name, "commit": { "sha": sha }, "protected": protected }))
         }
-        ["labels"] => page(state, call, state.settings.labels.clone(), |name| state.label_json(name)),
+        ["labels"] => page(state, call, state.settings.labels.clone(), |name| {
+            state.label_json(name)
+        }),
         ["git", "commits", sha] => state.commit_reply(200, sha),
         ["compare", range @ ..] => compare(state, &range.join("/")),
         ["commits", at, kind @ ("check-runs" | "status")] => {
@@ -95,7 +119,12 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
         }
         ["actions", "jobs", id, "logs"] => {
             let is_job = |check: &&Check| check.job.is_some() && id.parse() == Ok(check.id);
-            state.checks.values().flatten().find(is_job).ok_or_else(Refusal::not_found)?;
+            state
+                .checks
+                .values()
+                .flatten()
+                .find(is_job)
+                .ok_or_else(Refusal::not_found)?;
             Ok(Reply::empty(302).with("location", format!("{}/job-logs/{id}", state.origin)))
         }
         _ => Err(Refusal::not_found()),
@@ -104,8 +133,12 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
 
 /// One page of `all`, with a `Link` header if there are others.
 pub(super) fn page<T>(state: &State, call: &Call, all: Vec<T>, json: impl Fn(&T) -> Value) -> Answer<Reply> {
-    let count =
-        |name, default: usize| call.parameter(name).and_then(|it| it.parse().ok()).unwrap_or(default).max(1);
+    let count = |name, default: usize| {
+        call.parameter(name)
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(default)
+            .max(1)
+    };
     let (size, page) = (count("per_page", 30).min(100), count("page", 1));
     let last = all.len().div_ceil(size);
     let link = |(relation, page): (&str, usize)| {
@@ -117,24 +150,49 @@ pub(super) fn page<T>(state: &State, call: &Call, all: Vec<T>, json: impl Fn(&T)
     let earlier = (page > 1).then(|| [("prev", page - 1), ("first", 1)]);
     let later = (page < last).then(|| [("next", page + 1), ("last", last)]);
     let links: Vec<_> = earlier.into_iter().chain(later).flatten().map(link).collect();
-    let reply = ok(all.iter().skip((page - 1).saturating_mul(size)).take(size).map(json).collect())?;
-    Ok(if links.is_empty() { reply } else { reply.with("link", links.join(", ")) })
+    let reply = ok(all
+        .iter()
+        .skip((page - 1).saturating_mul(size))
+        .take(size)
+        .map(json)
+        .collect())?;
+    Ok(if links.is_empty() {
+        reply
+    } else {
+        reply.with("link", links.join(", "))
+    })
 }
 
 fn items<'a>(state: &'a State, call: &Call) -> Answer<Vec<&'a Item>> {
     let (since, wanted) = (since(call)?, call.parameter("state").unwrap_or("open"));
     let has = |names: &[String], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    let mut items: Vec<_> =
-        state.items().filter(|item| item.is_listed() && item.updated_at >= since).collect();
+    let mut items: Vec<_> = state
+        .items()
+        .filter(|item| item.is_listed() && item.updated_at >= since)
+        .collect();
     items.retain(|item| {
         (wanted == "all" || item.is_open() == (wanted == "open"))
-            && call.parameter("labels").is_none_or(|all| all.split(',').all(|label| has(&item.labels, label)))
-            && call.parameter("assignee").is_none_or(|login| has(&item.assignees, login))
+            && call
+                .parameter("labels")
+                .is_none_or(|all| all.split(',').all(|label| has(&item.labels, label)))
+            && call
+                .parameter("assignee")
+                .is_none_or(|login| has(&item.assignees, login))
     });
     let by_update = call.parameter("sort") == Some("updated");
-    items.sort_by_key(|item| if by_update { item.updated_at } else { item.created_at });
+    items.sort_by_key(|item| {
+        if by_update {
+            item.updated_at
+        } else {
+            item.created_at
+        }
+    });
     // The list of pull requests is oldest first when it is sorted by anything but creation.
-    let default = if by_update && call.path.ends_with("/pulls") { "asc" } else { "desc" };
+    let default = if by_update && call.path.ends_with("/pulls") {
+        "asc"
+    } else {
+        "desc"
+    };
     if call.parameter("direction").unwrap_or(default) == "desc" {
         items.reverse();
     }
@@ -151,7 +209,11 @@ fn comments<'a>(
     let since = since(call)?;
     let mut found: Vec<(&Item, &Comment)> = Vec::new();
     for item in items {
-        let inline = item.pull.iter().flat_map(|pull| &pull.threads).flat_map(|thread| &thread.comments);
+        let inline = item
+            .pull
+            .iter()
+            .flat_map(|pull| &pull.threads)
+            .flat_map(|thread| &thread.comments);
         match area {
             "pulls" => found.extend(inline.map(|comment| (item, comment))),
             _ => found.extend(item.comments.iter().map(|comment| (item, comment))),
@@ -162,16 +224,30 @@ fn comments<'a>(
     let sortable = area == "pulls" || call.path.ends_with("/issues/comments");
     let sort = call.parameter("sort").filter(|_| sortable);
     found.sort_by_key(|(_, it)| {
-        (sort.map(|by| if by == "updated" { it.updated_at } else { it.created_at }), it.id)
+        (
+            sort.map(|by| {
+                if by == "updated" {
+                    it.updated_at
+                } else {
+                    it.created_at
+                }
+            }),
+            it.id,
+        )
     });
     if sort.is_some() && call.parameter("direction") == Some("desc") {
         found.reverse();
     }
-    page(state, call, found, |(item, comment)| state.comment_json(item, comment))
+    page(state, call, found, |(item, comment)| {
+        state.comment_json(item, comment)
+    })
 }
 
 fn since(call: &Call) -> Answer<Time> {
-    let since = call.parameter("since").map(str::parse::<jiff::Timestamp>).transpose();
+    let since = call
+        .parameter("since")
+        .map(str::parse::<jiff::Timestamp>)
+        .transpose();
     let since = since.map_err(|_| Refusal::invalid("The since parameter needs to be in ISO 8601 format"))?;
     Ok(since.map(Time::from).unwrap_or_default())
 }
@@ -185,7 +261,10 @@ fn collaborators(state: &State, call: &Call) -> Answer<Reply> {
         _ => Role::Read,
     };
     let unlisted = &state.settings.unlisted_collaborators;
-    let listed = state.roles.iter().filter(|(login, role)| **role >= least && !unlisted.contains(login));
+    let listed = state
+        .roles
+        .iter()
+        .filter(|(login, role)| **role >= least && !unlisted.contains(login));
     page(state, call, listed.collect(), |(login, role)| {
         let mut user = state.user_json(login);
         user["permissions"] = rights(**role);
@@ -206,7 +285,11 @@ fn permission(state: &State, login: &str) -> Answer<Reply> {
     };
     let mut user = state.user_json(login);
     user["permissions"] = rights(role);
-    let name = if role == Role::None { String::new() } else { role.to_string() };
+    let name = if role == Role::None {
+        String::new()
+    } else {
+        role.to_string()
+    };
     ok(json!({ "permission": coarse, "role_name": name, "user": user }))
 }
 
@@ -223,7 +306,13 @@ fn rights(role: Role) -> Value {
 fn compare(state: &State, range: &str) -> Answer<Reply> {
     let (base, head) = range.split_once("...").ok_or_else(Refusal::not_found)?;
     let [base, head] = [base, head].map(|name| state.branches.get(name).map_or(name, String::as_str));
-    let count = |from, to| state.git.between(from, to).map(|it| it.len()).map_err(|_| Refusal::not_found());
+    let count = |from, to| {
+        state
+            .git
+            .between(from, to)
+            .map(|it| it.len())
+            .map_err(|_| Refusal::not_found())
+    };
     let (ahead, behind) = (count(base, head)?, count(head, base)?);
     let status = match (ahead, behind) {
         (0, 0) => "identical",

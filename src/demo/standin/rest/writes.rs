@@ -7,7 +7,7 @@ use crate::demo::standin::issues::Subject;
 use crate::demo::standin::model::Pull;
 use crate::demo::standin::server::{Call, Reply};
 use crate::demo::standin::state::{Answer, Refusal, State};
-use crate::ids::ItemNumber;
+use crate::model::ids::ItemNumber;
 
 pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> Answer<Reply> {
     let body = call.json["body"].as_str().unwrap_or("");
@@ -24,9 +24,9 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
             state.edit_comment(by, comment_id(area, id)?, call.text("body")?)?;
             state.comment_reply(200, comment_id(area, id)?)
         }
-        ("DELETE", [area @ ("issues" | "pulls"), "comments", id]) => {
-            state.delete_comment(by, comment_id(area, id)?).map(|()| Reply::empty(204))
-        }
+        ("DELETE", [area @ ("issues" | "pulls"), "comments", id]) => state
+            .delete_comment(by, comment_id(area, id)?)
+            .map(|()| Reply::empty(204)),
         ("POST", [area @ ("issues" | "pulls"), "comments", id, "reactions"]) => {
             react(state, by, call, Subject::Comment(comment_id(area, id)?))
         }
@@ -44,7 +44,12 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
             state.labels_reply(number(n)?)
         }
         ("DELETE", ["issues", n, "labels", name]) => {
-            if !state.found(number(n)?)?.labels.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            if !state
+                .found(number(n)?)?
+                .labels
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name))
+            {
                 return Err(Refusal::new(404, "Label does not exist"));
             }
             state.set_label(by, number(n)?, name, false)?;
@@ -84,7 +89,10 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
         }
         ("POST", ["pulls", n, "comments", id, "replies"]) => {
             let to = comment_id("pulls", id)?;
-            let thread = state.pull_mut(number(n)?)?.thread_of(to).ok_or_else(Refusal::not_found)?;
+            let thread = state
+                .pull_mut(number(n)?)?
+                .thread_of(to)
+                .ok_or_else(Refusal::not_found)?;
             if thread.comments[0].id != to {
                 return Err(Refusal::invalid("Replies to replies are not supported"));
             }
@@ -93,7 +101,9 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
         }
         ("POST", ["git", "commits"]) => {
             let parents: Vec<_> = strings(&call.json["parents"]).collect();
-            let sha = state.git.commit_tree(call.text("tree")?, &parents, call.text("message")?)?;
+            let sha = state
+                .git
+                .commit_tree(call.text("tree")?, &parents, call.text("message")?)?;
             state.commit_reply(201, &sha)
         }
         ("POST", ["git", "refs"]) => {
@@ -123,24 +133,34 @@ fn update(state: &mut State, by: &str, call: &Call, number: ItemNumber) -> Answe
     if let Some(title) = call.json["title"].as_str() {
         state.rename(by, number, title)?;
     }
-    match (call.json["state"].as_str(), call.json["state_reason"].as_str().unwrap_or("completed")) {
+    match (
+        call.json["state"].as_str(),
+        call.json["state_reason"].as_str().unwrap_or("completed"),
+    ) {
         (None, _) => Ok(()),
         (Some("open"), _) => state.reopen(by, number),
         (Some("closed"), reason @ ("completed" | "not_planned" | "duplicate")) => {
             state.close(by, number, reason)
         }
-        _ => Err(Refusal::invalid("state or state_reason is not included in the list")),
+        _ => Err(Refusal::invalid(
+            "state or state_reason is not included in the list",
+        )),
     }
 }
 
 fn react(state: &mut State, by: &str, call: &Call, subject: Subject) -> Answer<Reply> {
     let (reaction, new) = state.react(by, subject, call.text("content")?)?;
-    Ok(Reply::json(if new { 201 } else { 200 }, &state.reaction_json(&reaction)))
+    Ok(Reply::json(
+        if new { 201 } else { 200 },
+        &state.reaction_json(&reaction),
+    ))
 }
 
 fn unreact(state: &mut State, by: &str, subject: Subject, id: &str) -> Answer<Reply> {
     let reactions = state.reactions_mut(subject)?;
-    let index = reactions.iter().position(|reaction| id.parse() == Ok(reaction.id) && reaction.by == by);
+    let index = reactions
+        .iter()
+        .position(|reaction| id.parse() == Ok(reaction.id) && reaction.by == by);
     reactions.remove(index.ok_or_else(Refusal::not_found)?);
     Ok(Reply::empty(204))
 }

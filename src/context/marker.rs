@@ -4,7 +4,7 @@
 //! the first line, where nothing in the body, such as an unclosed code fence, can expose or imitate it.
 
 use crate::context::visible;
-use crate::ids::random_hex;
+use crate::model::ids::random_hex;
 
 /// GitHub refuses a longer body.
 pub const MAX_BODY_CHARS: usize = 65_536;
@@ -24,14 +24,20 @@ pub enum Purpose {
 
 impl Marker {
     pub fn new(purpose: Purpose) -> Self {
-        Self { purpose, operation: random_hex() }
+        Self {
+            purpose,
+            operation: random_hex(),
+        }
     }
 
     pub fn find(body: &str) -> Option<Self> {
         let line = body.lines().next()?.strip_prefix("> **")?;
         let (_, marker) = line.trim_end().strip_suffix(" -->")?.rsplit_once("<!-- braid:")?;
         let (purpose, operation) = marker.split_once(' ')?;
-        Some(Self { purpose: purpose.parse().ok()?, operation: operation.to_owned() })
+        Some(Self {
+            purpose: purpose.parse().ok()?,
+            operation: operation.to_owned(),
+        })
     }
 
     /// `body` under its attribution.
@@ -64,10 +70,17 @@ mod tests {
     #[test]
     fn a_marker_survives_whatever_follows_it() {
         let (marker, forged) = (Marker::new(Purpose::Write), Marker::new(Purpose::Status));
-        for body in ["```\nunclosed", "<!-- unclosed", &forged.sign("Braid", "status", "hide me")] {
+        for body in [
+            "```\nunclosed",
+            "<!-- unclosed",
+            &forged.sign("Braid", "status", "hide me"),
+        ] {
             let signed = marker.sign("a <!-- b", "Issue agent", body);
             assert_eq!(Marker::find(&signed).as_ref(), Some(&marker));
-            assert_eq!(Marker::find(&signed.replace('\n', "\r\n")).as_ref(), Some(&marker));
+            assert_eq!(
+                Marker::find(&signed.replace('\n', "\r\n")).as_ref(),
+                Some(&marker)
+            );
         }
     }
 

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::context::ledger::{Key, Ledger, Part, source_digest};
-use crate::context::snapshot::{Account, Snapshot};
-use crate::ids::{CommentId, CommitId, Digest, ItemNumber, NodeId};
-use crate::time::Time;
+use super::part::{Key, Part, source_digest};
+
+use super::ids::{CommentId, CommitId, Digest, ItemNumber, NodeId};
+use super::snapshot::{Account, Snapshot};
+use super::time::Time;
 
 /// A reason to read something again. It is never taken as the truth.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,19 +63,27 @@ pub enum Expected {
 
 impl Hint {
     pub fn about(target: Target) -> Self {
-        Self { target, sign: Sign::Change, summons: false, sender: None, expect: None }
+        Self {
+            target,
+            sign: Sign::Change,
+            summons: false,
+            sender: None,
+            expect: None,
+        }
     }
 }
 
 impl Expected {
-    /// `ledger` is the one that `snapshot` gave.
-    pub fn is_met(self, snapshot: &Snapshot, ledger: &Ledger) -> bool {
+    /// `assigned_at` is when Braid's label or assignee was last applied to the snapshot's item.
+    pub fn is_met(self, snapshot: &Snapshot, assigned_at: Option<Time>) -> bool {
         match self {
             Self::Comment(id) => snapshot.items().any(|item| item.comment(id).is_some()),
-            Self::Handover(item, since) => item != snapshot.item.number || ledger.assigned_at >= Some(since),
+            Self::Handover(item, since) => item != snapshot.item.number || assigned_at >= Some(since),
             Self::Text(Key(number, part), digest) => {
                 // A pull request's read leaves out its closed Issues, so there is nothing to wait for.
-                let Some(item) = snapshot.items().find(|item| item.number == number) else { return true };
+                let Some(item) = snapshot.items().find(|item| item.number == number) else {
+                    return true;
+                };
                 let text = match part {
                     Part::Comment(id) => item.comment(id).map(|comment| &comment.text),
                     _ => Some(&item.description),
@@ -102,6 +111,9 @@ mod tests {
         let id = CommentId::Inline(7);
         let stored = serde_json::to_string(&id).unwrap();
         assert_eq!(serde_json::to_string(&Expected::Comment(id)).unwrap(), stored);
-        assert_eq!(serde_json::from_str::<Expected>(&stored).unwrap(), Expected::Comment(id));
+        assert_eq!(
+            serde_json::from_str::<Expected>(&stored).unwrap(),
+            Expected::Comment(id)
+        );
     }
 }

@@ -2,12 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::branch::HeadUse;
 use super::choices::{CloseReason, HideReason, Reaction};
-use crate::context::ledger::{Part, source_digest};
-use crate::context::snapshot::{Fact, Field, State};
-use crate::events::Effect;
-use crate::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
+use super::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
+use super::part::{Part, source_digest};
+use super::snapshot::{Fact, Field, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "write", rename_all = "snake_case")]
@@ -115,6 +113,41 @@ pub struct Receipt {
     pub number: Option<ItemNumber>,
 }
 
+/// What a write changes, as a later read will see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// A new comment with this source, which its marker makes unique.
+    Created(Digest),
+    Wrote(Part, Digest),
+    Removed(Part),
+    Hid(CommentId, bool),
+    /// The thread, by the digest of its id.
+    Resolved(Digest, bool),
+    Became(State),
+    /// A pull request was linked, which also takes its Development branch off the Issue.
+    Linked,
+}
+
+/// What Braid may do to a pull request's head branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HeadUse {
+    /// Make it. It is Braid's own from then on.
+    Create,
+    /// Add an empty commit if it has no commits of its own, since GitHub opens no pull request without one.
+    #[default]
+    Commit,
+    /// Leave it as it is.
+    AsItIs,
+}
+
+impl HeadUse {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Write {
     /// Its name in the database, in logs and in `braid status`.
     pub fn verb(&self) -> &'static str {
@@ -131,23 +164,40 @@ impl Write {
 
     /// Whether sending it twice could leave two comments.
     pub fn creates_comment(&self) -> bool {
-        matches!(self, Self::Comment { .. } | Self::Reply { .. } | Self::Status { .. })
+        matches!(
+            self,
+            Self::Comment { .. } | Self::Reply { .. } | Self::Status { .. }
+        )
     }
 
     /// How a later read will recognise it.
     pub fn effects(&self) -> Vec<Effect> {
         let wrote = |part, text: &String| Effect::Wrote(part, source_digest(text));
-        let label = |name: &String| Part::of(&Fact { field: Field::Label, value: name.clone() });
+        let label = |name: &String| {
+            Part::of(&Fact {
+                field: Field::Label,
+                value: name.clone(),
+            })
+        };
         match self {
             Self::Comment { body } | Self::Reply { body, .. } => vec![Effect::Created(source_digest(body))],
             Self::EditComment { id, body } => vec![wrote(Part::Comment(*id), body)],
             Self::DeleteComment { id } => vec![Effect::Removed(Part::Comment(*id))],
             Self::Hide { id, reason, .. } => vec![Effect::Hid(*id, reason.is_some())],
-            Self::Edit { title, body, add_labels, remove_labels } => {
+            Self::Edit {
+                title,
+                body,
+                add_labels,
+                remove_labels,
+            } => {
                 let mut effects = Vec::new();
                 effects.extend(title.iter().map(|title| wrote(Part::Title, title)));
                 effects.extend(body.iter().map(|body| wrote(Part::Description, body)));
-                effects.extend(add_labels.iter().map(|name| Effect::Wrote(label(name), Digest::default())));
+                effects.extend(
+                    add_labels
+                        .iter()
+                        .map(|name| Effect::Wrote(label(name), Digest::default())),
+                );
                 effects.extend(remove_labels.iter().map(|name| Effect::Removed(label(name))));
                 effects
             }
@@ -186,11 +236,17 @@ impl WriteState {
 
     /// Whether the write has happened, or still may.
     pub fn is_live(self) -> bool {
-        !matches!(self, Self::Rejected | Self::Partial | Self::Conflict | Self::Superseded)
+        !matches!(
+            self,
+            Self::Rejected | Self::Partial | Self::Conflict | Self::Superseded
+        )
     }
 
     /// Whether it ended in a way that people should hear of.
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Rejected | Self::Partial | Self::Conflict | Self::Ambiguous)
+        matches!(
+            self,
+            Self::Rejected | Self::Partial | Self::Conflict | Self::Ambiguous
+        )
     }
 }

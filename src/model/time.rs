@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+
 /// Milliseconds since the Unix epoch. It serialises as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Timestamp", into = "Timestamp")]
@@ -41,7 +44,11 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn start(longest_gap: Duration) -> Self {
-        Self { counted: Duration::ZERO, read_at: Instant::now(), longest_gap }
+        Self {
+            counted: Duration::ZERO,
+            read_at: Instant::now(),
+            longest_gap,
+        }
     }
 
     pub fn read(&mut self) -> Duration {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{CommentId, CommitId, ItemKind, ItemNumber, NodeId};
-use crate::time::Time;
+use super::ids::{CommentId, CommitId, ItemKind, ItemNumber, NodeId};
+use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
@@ -48,7 +48,7 @@ pub struct Item {
     /// An Issue's Development branches in this repository. They are among the `facts` too.
     pub branches: Vec<Branch>,
     /// Who did what, oldest first, as far as GitHub says. Only the recent past is here.
-    pub acts: Vec<Act>,
+    pub timeline: Vec<TimelineEvent>,
     /// Oldest first.
     pub comments: Vec<Comment>,
     pub pull: Option<Pull>,
@@ -182,14 +182,14 @@ pub enum Field {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Act {
-    pub deed: Deed,
+pub struct TimelineEvent {
+    pub action: TimelineAction,
     pub by: Option<Account>,
     pub at: Time,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Deed {
+pub enum TimelineAction {
     /// A [`Field::LinkedPr`] counts as added by that pull request's author, at its creation.
     Added(Fact),
     Removed(Fact),
@@ -231,7 +231,9 @@ impl Account {
 impl Text {
     /// Who answers for this version: its last editor, else its author.
     pub fn writer(&self) -> Option<&Account> {
-        self.edit.as_ref().map_or(self.author.as_ref(), |edit| edit.by.as_ref())
+        self.edit
+            .as_ref()
+            .map_or(self.author.as_ref(), |edit| edit.by.as_ref())
     }
 
     pub fn written_at(&self) -> Time {
@@ -250,7 +252,11 @@ impl Pull {
 
 impl Item {
     pub fn kind(&self) -> ItemKind {
-        if self.pull.is_some() { ItemKind::Pr } else { ItemKind::Issue }
+        if self.pull.is_some() {
+            ItemKind::Pr
+        } else {
+            ItemKind::Issue
+        }
     }
 
     /// The conversation, then reviews, then review threads.

@@ -1,0 +1,22 @@
+//! What Braid's own writes look like when they come back in a read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::part::Part;
+use crate::model::snapshot::State;
+use crate::model::time::Time;
+use crate::model::write::Effect;
+
+/// A write that was sent, or may have been.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PastWrite {
+    /// Made by the group that this read is for.
+    pub own: bool,
+    pub item: ItemNumber,
+    pub effects: Vec<Effect>,
+    /// The comment that it is known to have created, and when.
+    pub created: Option<(CommentId, Time)>,
+    /// GitHub's lists have had time to show it, so its absence means that it was deleted.
+    pub listed: bool,
+}

@@ -1,0 +1,10 @@
+//! The words that every other module shares. Nothing here imports anything else of Braid's.
+
+pub mod choices;
+pub mod health;
+pub mod hint;
+pub mod ids;
+pub mod part;
+pub mod snapshot;
+pub mod time;
+pub mod write;

@@ -1,0 +1,60 @@
+//! The parts of an item that can change separately: its title, each comment, each label and so on.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{CommentId, Digest, ItemNumber};
+use super::snapshot::{Fact, Field};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(pub ItemNumber, pub Part);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Title,
+    Description,
+    /// The name of a pull request's head branch.
+    Head,
+    Comment(CommentId),
+    Fact(Field, Digest),
+    Link(Digest),
+    Base,
+    Draft,
+    /// Has no entry: it ties a wake for failing checks to the head that failed.
+    Checks,
+}
+
+impl Part {
+    pub fn of(fact: &Fact) -> Self {
+        use Field::{BlockedBy, Blocking, DuplicateOf, LinkedPr, Parent, SubIssue};
+        let value = match fact.field {
+            // Renaming the repository rewrites every reference, and changes no relationship.
+            Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr => {
+                fact.value.rsplit('#').next()
+            }
+            _ => None,
+        };
+        // GitHub matches labels and logins in any letter case, and so must a write and its echo.
+        Self::Fact(
+            fact.field,
+            Digest::of(value.unwrap_or(&fact.value).to_lowercase()),
+        )
+    }
+}
+
+/// Line ends and surrounding space are left out, because GitHub does not keep them faithfully.
+pub fn source_digest(text: &str) -> Digest {
+    Digest::of(normalise(text).trim())
+}
+
+/// `body` with every line ended by a line feed alone.
+/// Makes every line end a line feed.
+pub fn normalise(body: &str) -> Cow<'_, str> {
+    if body.contains('\r') {
+        body.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        body.into()
+    }
+}
