@@ -1,6 +1,7 @@
 //! Context: what an agent is shown of an Issue or pull request. Pure.
 
 pub mod blocks;
+pub mod command;
 pub mod email;
 pub mod ledger;
 pub mod marker;

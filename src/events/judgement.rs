@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Evidence;
 use super::bodies::BodyReader;
+use crate::context::command::Command;
 use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
 use crate::context::marker::{Marker, Purpose};
@@ -382,8 +383,8 @@ impl Judged {
             let unticked = Digest::of(visible::without_ticks(visible.text.trim()).as_bytes());
             entry.visible = (seen != source).then_some(seen);
             entry.unticked = (unticked != seen).then_some(unticked);
-            entry.called = visible.call.map(|call| match call {
-                Call::Stop if id.is_some() => Called::Stop,
+            entry.called = visible.call.as_ref().map(|call| match call {
+                Call::Command(Command::Stop) if id.is_some() => Called::Stop,
                 _ => Called::Mention,
             });
             self.texts.insert(key, visible);

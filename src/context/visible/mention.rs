@@ -41,13 +41,6 @@ pub(super) fn outside_urls(source: &str, prose: Range<usize>) -> impl Iterator<I
         })
 }
 
-pub(super) fn is_stop(text: &str, handle: &str) -> bool {
-    let text = text.trim_start_matches('\u{FEFF}').trim_end();
-    let mut words = text.strip_suffix(['.', '!']).unwrap_or(text).split_whitespace();
-    let mut next_is = |word: &str| words.next().is_some_and(|next| next.eq_ignore_ascii_case(word));
-    next_is(&format!("@{handle}")) && next_is("stop") && words.next().is_none()
-}
-
 fn ends_name(after: &str, in_emphasis: bool) -> bool {
     if in_emphasis && after.starts_with('_') {
         return !after.trim_start_matches('_').starts_with(is_word);

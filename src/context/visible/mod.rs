@@ -20,6 +20,7 @@ mod tests;
 
 use std::ops::Range;
 
+use super::command::Command;
 use crate::model::part::normalise;
 pub use cache::Cache;
 pub use characters::{line, strip};
@@ -33,12 +34,11 @@ pub struct Visible {
     pub call: Option<Call>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
     /// The handle stands in visible prose.
     Mention,
-    /// The visible text is only `@handle stop`.
-    Stop,
+    Command(Command),
 }
 
 /// Reads a body. `handle` is a login, without its `@`.
@@ -87,13 +87,8 @@ impl Layout {
         );
         let in_prose = mention::find(source, handle).any(|at| covers(&self.prose, at) && covers(&shown, at));
         // Hidden text is no word boundary to a reader, so the handle must stand alone without it too.
-        let call = (in_prose && names(&text, handle)).then(|| {
-            if mention::is_stop(&text, handle) {
-                Call::Stop
-            } else {
-                Call::Mention
-            }
-        });
+        let is_called = in_prose && names(&text, handle);
+        let call = is_called.then(|| Command::parse(&text, handle).map_or(Call::Mention, Call::Command));
         Visible { text, call }
     }
 

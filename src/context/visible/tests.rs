@@ -184,7 +184,7 @@ fn a_stop_stands_alone() {
         "\u{FEFF}@braid stop",
         "<!-- x -->\n@braid stop",
     ] {
-        assert_eq!(call(body), Some(Call::Stop), "{body:?}");
+        assert_eq!(call(body), Some(Call::Command(Command::Stop)), "{body:?}");
     }
 }
 
