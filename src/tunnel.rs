@@ -10,7 +10,6 @@ use backon::Retryable;
 use futures::stream::{self, BoxStream, StreamExt};
 use reqwest::StatusCode;
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -18,7 +17,7 @@ use url::Url;
 
 use crate::github::webhook;
 use crate::model::ids::random_hex;
-use crate::model::time::{Time, back_off};
+use crate::model::time::back_off;
 use crate::provider::{self, Host, Supervised};
 use crate::{config, http};
 

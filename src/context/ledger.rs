@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::trust::Admission;
-use super::visible;
-use crate::model::ids::{CommentId, CommitId, Digest, ItemNumber};
+use crate::model::ids::{CommitId, Digest, ItemNumber};
 use crate::model::part::{Key, Part, source_digest};
-use crate::model::snapshot::{Account, Fact, Field, State};
+use crate::model::snapshot::{Account, State};
 use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

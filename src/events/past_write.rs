@@ -1,10 +1,6 @@
 //! What Braid's own writes look like when they come back in a read.
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::ids::{CommentId, Digest, ItemNumber};
-use crate::model::part::Part;
-use crate::model::snapshot::State;
+use crate::model::ids::{CommentId, ItemNumber};
 use crate::model::time::Time;
 use crate::model::write::Effect;
 

@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use super::Result;
 use super::budget::{Demand, Usage};
 pub use super::document::Optional;
-use crate::model::health::{Health, Quota};
+use crate::model::health::Health;
 use crate::model::snapshot::{Account, Role};
 use crate::model::time::Time;
 

@@ -1,7 +1,5 @@
 //! When a group's batch is due, which brake holds it, and who gets the free turn slots. Pure.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Scheduler};

@@ -1,7 +1,5 @@
 //! The branch from which `pr ensure` opens a pull request.
 
-use serde::{Deserialize, Serialize};
-
 use super::authority::{Authority, Refusal, WIDER_REACH};
 use crate::model::ids::ItemNumber;
 use crate::model::write::HeadUse;
