@@ -2,17 +2,20 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -23,45 +26,76 @@ const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;
+pub type StreamedResponse = hyper::Response<UnsyncBoxBody<Bytes, BoxError>>;
+pub type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Serves until the future is dropped, which also ends its connections.
 pub async fn serve<H, F, B>(listener: &TcpListener, handler: H) -> Infallible
 where
     H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
     F: Future<Output = hyper::Response<B>> + Send + 'static,
-    B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    let accept = || async {
+        let (stream, _) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    };
+    each_connection(accept, move |stream| serve_connection(stream, handler.clone())).await
+}
+
+/// Runs `converse` on each connection until the future is dropped, which also ends them.
+pub async fn each_connection<S, A, C>(accept: impl Fn() -> A, converse: impl Fn(S) -> C) -> Infallible
+where
+    A: Future<Output = io::Result<S>>,
+    C: Future<Output = ()> + Send + 'static,
 {
     let mut connections = JoinSet::new();
     loop {
-        let stream = tokio::select! {
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
+        let accepted = tokio::select! {
+            accepted = accept(), if connections.len() < MAX_CONNECTIONS => accepted,
             Some(_) = connections.join_next() => continue,
         };
-        let stream = match stream.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
-            Ok(stream) => stream,
+        match accepted {
+            Ok(stream) => drop(connections.spawn(converse(stream))),
             Err(error) => {
                 // Usually the process is out of file descriptors, which passes as connections close.
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
             }
-        };
-        let handler = handler.clone();
-        let service = service_fn(move |request| {
-            let response = handler(request);
-            async { Ok::<_, Infallible>(response.await) }
-        });
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(STALL)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
-        connections.spawn(async {
-            if let Err(error) = connection.await {
-                tracing::trace!(%error, "connection ended");
-            }
-        });
+        }
     }
+}
+
+/// Answers requests until the stream is closed, or upgraded to another protocol.
+pub async fn serve_connection<H, F, B>(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    handler: H,
+) where
+    H: Fn(Request<Incoming>) -> F + Send + 'static,
+    F: Future<Output = hyper::Response<B>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    let service = service_fn(move |request| {
+        let response = handler(request);
+        async { Ok::<_, Infallible>(response.await) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(STALL)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Err(error) = connection.with_upgrades().await {
+        tracing::trace!(%error, "connection ended");
+    }
+}
+
+/// Gives a response made here and one passed on from another server the same type.
+pub fn streamed<B>(response: hyper::Response<B>) -> StreamedResponse
+where
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    response.map(|body| body.map_err(Into::into).boxed_unsync())
 }
 
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {

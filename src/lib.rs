@@ -25,6 +25,8 @@ pub mod context;
 #[doc(hidden)]
 pub mod demo;
 #[doc(hidden)]
+pub mod gateway;
+#[doc(hidden)]
 pub mod github;
 #[doc(hidden)]
 pub mod group;
@@ -40,6 +42,8 @@ pub mod provider;
 pub mod queue;
 #[doc(hidden)]
 pub mod reference;
+#[doc(hidden)]
+pub mod sandbox;
 #[doc(hidden)]
 pub mod socket;
 #[doc(hidden)]

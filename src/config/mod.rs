@@ -3,6 +3,7 @@
 mod file;
 mod fingerprint;
 pub mod logins;
+mod network;
 mod paths;
 mod schema;
 mod signing;
@@ -10,6 +11,7 @@ mod validate;
 
 pub use file::Error;
 pub use fingerprint::Fingerprint;
+pub use network::{AllowedHost, Destination, Network};
 pub use schema::*;
 pub use signing::SigningKey;
 pub use validate::{check_api_url, check_login, check_repository, check_web_url};

@@ -9,6 +9,8 @@ use crate::model::ids::Digest;
 /// The longest path of a Unix socket on macOS, which allows less than Linux.
 const MAX_SOCKET_PATH: usize = 103;
 const SOCKET: &str = "braid.sock";
+/// It is no longer than `SOCKET`, so it fits wherever that does.
+const GIT_SOCKET: &str = "git.sock";
 
 impl Config {
     pub fn secrets_dir(&self) -> PathBuf {
@@ -81,7 +83,7 @@ impl Config {
         self.runtime.root.join("bin")
     }
 
-    /// The private folder that holds the socket and nothing else.
+    /// The private folder that holds the sockets and nothing else.
     pub fn socket_dir(&self) -> PathBuf {
         let near = self.runtime.root.join("run");
         if near.join(SOCKET).as_os_str().len() <= MAX_SOCKET_PATH {
@@ -99,6 +101,11 @@ impl Config {
 
     pub fn socket_path(&self) -> PathBuf {
         self.socket_dir().join(SOCKET)
+    }
+
+    /// Where the git gateway listens.
+    pub fn git_socket_path(&self) -> PathBuf {
+        self.socket_dir().join(GIT_SOCKET)
     }
 
     /// Starts relative paths at `folder`, and gives Codex and Pi their default commands.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::SigningKey;
+use super::{AllowedHost, Network, SigningKey};
 use crate::model::ids::ItemKind;
 use crate::model::snapshot::Role;
 
@@ -191,6 +191,8 @@ pub struct Profile {
     pub reach: Reach,
     pub sandbox: Sandbox,
     pub writable: Vec<PathBuf>,
+    pub network: Network,
+    pub allow_hosts: Vec<AllowedHost>,
     pub context_bytes: usize,
     pub context_soft_ratio: f64,
     pub quiet_seconds: Option<Seconds>,
@@ -443,6 +445,8 @@ impl Default for Profile {
             reach: Reach::Linked,
             sandbox: Sandbox::Workspace,
             writable: Vec::new(),
+            network: Network::Public,
+            allow_hosts: Vec::new(),
             context_bytes: 512 << 10,
             context_soft_ratio: 0.8,
             quiet_seconds: None,

@@ -48,12 +48,17 @@ pub async fn convert_manifest(api_url: &Url, code: &str) -> Result<RegisteredApp
 impl Client {
     /// The password for git over HTTPS, with the user `x-access-token`. At least half its life is left.
     pub async fn git_token(&self) -> Result<SecretString> {
+        self.git_token_other_than(None).await
+    }
+
+    /// The same, renewed if it is the one that GitHub has `rejected`.
+    pub async fn git_token_other_than(&self, rejected: Option<SecretString>) -> Result<SecretString> {
         let scope = if self.shared.credentials.is_app() {
             Scope::Git
         } else {
             Scope::Api
         };
-        self.shared.coordinator.token(scope, None).await
+        self.shared.coordinator.token(scope, rejected).await
     }
 
     pub async fn installed(&self) -> Result<bool> {

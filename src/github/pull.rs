@@ -61,11 +61,6 @@ struct Pointer {
     object: Object,
 }
 
-#[derive(Deserialize)]
-struct Branch {
-    protected: bool,
-}
-
 impl Client {
     /// The names of the branches that start with `prefix`.
     pub async fn branches_starting(&self, prefix: &str) -> Result<Vec<String>> {
@@ -77,11 +72,6 @@ impl Client {
             .iter()
             .filter_map(|found| found.name.strip_prefix("refs/heads/"));
         Ok(names.map(str::to_owned).collect())
-    }
-
-    pub async fn is_protected(&self, branch: &str) -> Result<bool> {
-        let branch: Branch = self.rest(Call::get(), &["branches", branch]).await?.json()?;
-        Ok(branch.protected)
     }
 
     pub async fn ensure_pull(&self, plan: &PullRequestPlan) -> Result<Pulled> {

@@ -8,6 +8,23 @@ use super::error::unless_refused;
 use super::transport::Call;
 use super::{Client, Result};
 
+/// The rules that say what commits and names must be like, and not who may change a branch.
+const CONVENTIONS: [&str; 13] = [
+    "branch_name_pattern",
+    "commit_author_email_pattern",
+    "commit_message_pattern",
+    "committer_email_pattern",
+    "copilot_code_review",
+    "creation",
+    "file_extension_restriction",
+    "file_path_restriction",
+    "max_file_path_length",
+    "max_file_size",
+    "non_fast_forward",
+    "required_linear_history",
+    "required_signatures",
+];
+
 /// A rule that binds Braid's account.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Rule {
@@ -41,17 +58,23 @@ struct Ruleset {
     current_user_can_bypass: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Branch {
+    protected: bool,
+    protection: Option<ClassicProtection>,
+}
+
+#[derive(Deserialize)]
+struct ClassicProtection {
+    enabled: Option<bool>,
+}
+
 impl Client {
     /// The branch need not exist. Rules that Braid's account may always bypass are left out.
     ///
     /// `None` if GitHub shows no rules, as on an older server or on a plan that has no rulesets.
     pub async fn rules_on(&self, branch: &str) -> Result<Option<Vec<Rule>>> {
-        let listed = self
-            .all_pages(Call::get(), &["rules", "branches", branch], |page: Vec<Rule>| {
-                page
-            })
-            .await;
-        let Some(mut rules) = unless_refused(listed)? else {
+        let Some(mut rules) = self.all_rules_on(branch).await? else {
             return Ok(None);
         };
         let ids: BTreeSet<u64> = rules.iter().map(|rule| rule.ruleset_id).collect();
@@ -68,6 +91,28 @@ impl Client {
             }
         }
         Ok(Some(rules))
+    }
+
+    /// Whether the branch is protected, even by rules that Braid's account may bypass.
+    ///
+    /// GitHub says so of any branch that a ruleset covers. But a rule such as "sign every commit" often covers all
+    /// branches, and is not meant to keep anyone from working on them.
+    pub async fn is_protected(&self, branch: &str) -> Result<bool> {
+        let about: Branch = self.rest(Call::get(), &["branches", branch]).await?.json()?;
+        let is_by_rulesets_alone = about
+            .protection
+            .is_some_and(|classic| classic.enabled == Some(false));
+        if !about.protected || !is_by_rulesets_alone {
+            return Ok(about.protected);
+        }
+        let rules = self.all_rules_on(branch).await?.unwrap_or_default();
+        let are_conventions = rules.iter().all(|rule| CONVENTIONS.contains(&rule.kind.as_str()));
+        Ok(rules.is_empty() || !are_conventions)
+    }
+
+    async fn all_rules_on(&self, branch: &str) -> Result<Option<Vec<Rule>>> {
+        let path = ["rules", "branches", branch];
+        unless_refused(self.all_pages(Call::get(), &path, |page: Vec<Rule>| page).await)
     }
 
     /// One that cannot be read is taken to bind everyone.

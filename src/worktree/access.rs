@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::error::Result;
-use super::{Worktree, files, git};
+use super::{Worktree, files, git, lfs};
 use crate::agent_session::Confinement;
 use crate::config::SigningKey;
+use crate::gateway;
 
 /// What in a git folder names a program, or leads to another folder that could.
 const PROTECTED: [&str; 6] = [
@@ -31,6 +32,19 @@ pub struct Committer {
 }
 
 impl Committer {
+    fn env(&self, other_settings: Vec<(String, String)>) -> BTreeMap<String, String> {
+        let mut env = BTreeMap::from([
+            setting("GIT_AUTHOR_NAME", &self.name),
+            setting("GIT_AUTHOR_EMAIL", &self.email),
+            setting("GIT_COMMITTER_NAME", &self.name),
+            setting("GIT_COMMITTER_EMAIL", &self.email),
+            setting("GIT_EDITOR", "true"),
+        ]);
+        env.extend(git::NO_PROMPTS.map(|(name, value)| setting(name, value)));
+        env.extend(git::settings_env([other_settings, self.settings()].concat()));
+        env
+    }
+
     fn settings(&self) -> Vec<(String, String)> {
         let signs = self.signing_key.is_some().to_string();
         let mut settings = vec![
@@ -53,18 +67,19 @@ impl Committer {
 impl Worktree {
     /// Variables that give the agent's git an identity, and `braid git-credential` as its only credentials.
     pub fn agent_env(&self, braid_exe: &Path, committer: &Committer) -> BTreeMap<String, String> {
-        let mut env = BTreeMap::from([
-            setting("GIT_AUTHOR_NAME", &committer.name),
-            setting("GIT_AUTHOR_EMAIL", &committer.email),
-            setting("GIT_COMMITTER_NAME", &committer.name),
-            setting("GIT_COMMITTER_EMAIL", &committer.email),
-            setting("GIT_EDITOR", "true"),
-        ]);
-        env.extend(git::NO_PROMPTS.map(|(name, value)| setting(name, value)));
-        env.extend(git::settings_env(
-            [self.credential_settings(braid_exe), committer.settings()].concat(),
-        ));
-        env
+        committer.env(self.credential_settings(braid_exe))
+    }
+
+    /// The same for a strict session, whose git has no credentials and reaches the repository through the gateway.
+    pub fn gateway_env(
+        &self,
+        committer: &Committer,
+        port: u16,
+        session_token: &str,
+    ) -> BTreeMap<String, String> {
+        let mut settings = gateway_settings(&self.clone_url, port, session_token);
+        settings.extend(lfs::filter_settings(&self.layout));
+        committer.env(settings)
     }
 
     /// The source, Braid's record and other worktrees lie outside every writable folder.
@@ -119,6 +134,24 @@ impl Worktree {
     }
 }
 
-fn setting(key: &str, value: &str) -> (String, String) {
+/// The settings that send git to the gateway at this loopback port whenever it would go to `clone_url`.
+pub fn gateway_settings(clone_url: &str, port: u16, session_token: &str) -> Vec<(String, String)> {
+    let url = gateway::url(port);
+    let mut settings = vec![
+        setting("credential.helper", ""),
+        setting(&format!("url.{url}.insteadOf"), clone_url),
+        setting(&format!("url.{url}.pushInsteadOf"), clone_url),
+        setting(&format!("http.{url}.proxy"), ""),
+        setting(
+            &format!("http.{url}.extraHeader"),
+            &format!("Authorization: Bearer {session_token}"),
+        ),
+    ];
+    // Git matches the start of a URL, and `acme/acme.git` is how `acme/acme.github.io` starts.
+    settings.extend(git::keep_url(&format!("{clone_url}hub")));
+    settings
+}
+
+pub(super) fn setting(key: &str, value: &str) -> (String, String) {
     (key.to_owned(), value.to_owned())
 }

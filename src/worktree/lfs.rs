@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::access::setting;
 use super::layout::Layout;
 
 /// Turns off a filter that the operator's or the system's configuration requires.
@@ -17,10 +18,27 @@ pub(super) fn config() -> &'static str {
     }
 }
 
+/// The filter that `git lfs install` puts in the operator's home, for a session that cannot see that home.
+pub(super) fn filter_settings(layout: &Layout) -> Vec<(String, String)> {
+    if !is_in_use(layout) {
+        return Vec::new();
+    }
+    vec![
+        setting("filter.lfs.process", "git-lfs filter-process"),
+        setting("filter.lfs.clean", "git-lfs clean -- %f"),
+        setting("filter.lfs.smudge", "git-lfs smudge -- %f"),
+        setting("filter.lfs.required", "true"),
+    ]
+}
+
+/// Its filter makes this folder when it checks a file out.
+fn is_in_use(layout: &Layout) -> bool {
+    layout.lfs_storage().exists()
+}
+
 /// Git LFS uploads from a hook, which it cannot install for itself inside a sandbox.
 pub(super) async fn install_hooks(layout: &Layout, tree: &Path) {
-    // Its filter makes this folder when it checks a file out.
-    if !layout.lfs_storage().exists() {
+    if !is_in_use(layout) {
         return;
     }
     let hooks = layout.git_dir.join("hooks");

@@ -28,7 +28,7 @@ mod work;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use access::Committer;
+pub use access::{Committer, gateway_settings};
 pub use binding::{Binding, Target};
 pub use error::{Error, Result};
 pub use position::Position;

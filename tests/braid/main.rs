@@ -27,6 +27,7 @@ mod layers;
 mod memory;
 mod one_command;
 mod operator;
+mod proxy;
 mod pulls;
 mod queries;
 mod release;

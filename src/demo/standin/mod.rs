@@ -8,7 +8,7 @@
 //! | `issues`, `pulls`, `git` | Every change, with its timestamps and webhooks |
 //! | `person` | Those changes as the verbs of a story |
 //! | `server`, `auth`, `faults` | The path of a request |
-//! | `rest`, `graphql`, `web` | The three things that a request can be for |
+//! | `rest`, `graphql`, `web`, `lfs` | The things that a request can be for |
 //! | `wire`, `webhooks` | JSON shapes, and their delivery |
 
 #![expect(
@@ -21,6 +21,7 @@ mod faults;
 mod git;
 mod graphql;
 mod issues;
+mod lfs;
 mod model;
 mod person;
 mod pulls;

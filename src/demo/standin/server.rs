@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use super::auth::{Caller, Credential, TokenKind};
 use super::faults::Fault;
 use super::state::{Answer, Refusal, Request, State};
-use super::{Shared, graphql, rest, web};
+use super::{Shared, graphql, lfs, rest, web};
 use crate::http;
 use crate::model::ids::{Digest, ItemNumber};
 
@@ -108,7 +108,7 @@ fn conclude(state: &mut State, call: &Call, fault: Option<&Fault>, from_git: Opt
 }
 
 fn dispatch(state: &mut State, call: &Call, fault: Option<&Fault>) -> Answer<Reply> {
-    if let Some(page) = web::page(state, call) {
+    if let Some(page) = web::page(state, call).or_else(|| lfs::answer(state, call)) {
         return page;
     }
     let (rest_root, graphql_path) = if state.enterprise {

@@ -33,6 +33,8 @@ pub struct State {
     pub deliveries: Vec<Delivery>,
     /// The commit of each branch.
     pub branches: BTreeMap<String, String>,
+    /// What Git LFS has stored, by its SHA-256.
+    pub large_files: BTreeMap<String, bytes::Bytes>,
     pub(super) origin: String,
     pub(super) enterprise: bool,
     pub(super) former_names: Vec<String>,
@@ -184,6 +186,7 @@ impl State {
             writes: Vec::new(),
             deliveries: Vec::new(),
             branches: BTreeMap::new(),
+            large_files: BTreeMap::new(),
             origin,
             enterprise,
             former_names: Vec::new(),

@@ -9,7 +9,7 @@ use serde_json::json;
 use url::Url;
 
 use super::Shared;
-use super::auth::{APP_KEY, App, EVENTS};
+use super::auth::{APP_KEY, App, Caller, EVENTS};
 use super::git::feed;
 use super::server::{Call, Reply};
 use super::state::{Answer, Refusal, State};
@@ -50,18 +50,22 @@ pub(super) async fn git(shared: &Arc<Shared>, call: &Arc<Call>) -> Option<Reply>
     }))
 }
 
+/// Who is asking, if they may fetch from, or push to, the repository of that name.
+pub(super) fn git_caller(state: &State, call: &Call, name: &str, pushing: bool) -> Answer<Caller> {
+    let caller = state.authenticate(call.header("authorization"))?;
+    if !state.is_or_was_called(name) {
+        return Err(Refusal::new(404, "Repository not found."));
+    }
+    if !caller.may("contents", pushing) || pushing && state.settings.archived {
+        return Err(Refusal::new(403, "Write access to repository not granted."));
+    }
+    Ok(caller)
+}
+
 fn run_backend(shared: &Shared, call: &Call, name: &str, endpoint: &str) -> Answer<Reply> {
     let pushing = call.target.ends_with("git-receive-pack");
-    let (caller, git) = shared.read(|state| {
-        let caller = state.authenticate(call.header("authorization"))?;
-        if !state.is_or_was_called(name) {
-            return Err(Refusal::new(404, "Repository not found."));
-        }
-        if !caller.may("contents", pushing) || pushing && state.settings.archived {
-            return Err(Refusal::new(403, "Write access to repository not granted."));
-        }
-        Ok((caller, state.git.clone()))
-    })?;
+    let (caller, git) =
+        shared.read(|state| Ok((git_caller(state, call, name, pushing)?, state.git.clone())))?;
     let mut backend = git.command();
     backend
         .arg("http-backend")

@@ -98,8 +98,13 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
                 .branches
                 .get(&name)
                 .ok_or_else(|| Refusal::new(404, "Branch not found"))?;
-            let protected = state.settings.protected_branches.contains(&name);
-            ok(json!({ "name": name, "commit": { "sha": sha }, "protected": protected }))
+            // Any ruleset makes a branch `protected`, and only the older kind of protection makes it `enabled`.
+            let enabled = state.settings.protected_branches.contains(&name);
+            let protected = enabled || !state.rules_json(&name).is_empty();
+            let protection = json!({ "enabled": enabled });
+            ok(
+                json!({ "name": name, "commit": { "sha": sha }, "protected": protected, "protection": protection }),
+            )
         }
         ["labels"] => page(state, call, state.settings.labels.clone(), |name| {
             state.label_json(name)

@@ -1,0 +1,3 @@
+//! Confining an agent's session.
+
+pub mod proxy;
