@@ -120,6 +120,16 @@ pub struct TurnInput {
     /// Context, or what is new in it. It is working data, and never goes in as instructions. May be empty.
     pub context: String,
     pub request: String,
+    /// The images that `context` numbers, in that order.
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub mime_type: String,
+    /// In Base64.
+    pub data: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -54,6 +54,8 @@ pub struct GitHub {
     pub handle: String,
     pub label: String,
     pub assignee: Option<String>,
+    /// The base of new pull requests, where that is not the default branch.
+    pub base: Option<String>,
     pub poll_seconds: Seconds,
     pub reconcile_seconds: Seconds,
     pub write_interval_seconds: Seconds,
@@ -339,6 +341,7 @@ impl Default for GitHub {
             handle: "braid".into(),
             label: "braid".into(),
             assignee: None,
+            base: None,
             poll_seconds: seconds(5),
             reconcile_seconds: seconds(60),
             write_interval_seconds: seconds(1),

@@ -165,6 +165,10 @@ fn github(github: &GitHub) -> Checked {
         .assignee
         .iter()
         .try_for_each(|login| key("github.assignee").passes(check_account(login)))?;
+    if let Some(base) = &github.base {
+        let is_plain_name = crate::model::branch::parse(base).is_ok_and(|name| name == *base);
+        key("github.base").require(is_plain_name, "expected a branch's name, such as \"develop\"")?;
+    }
     key("github.poll_seconds").duration(github.poll_seconds)?;
     key("github.reconcile_seconds").duration(github.reconcile_seconds)?;
     key("github.timeout_seconds").duration(github.timeout_seconds)?;

@@ -1,5 +1,7 @@
 //! Writes a judged snapshot as Markdown. The same input always gives the same bytes.
 
+mod thread;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -133,13 +135,21 @@ impl Page<'_> {
             let mut comments = self.comments(number, &thread.comments, 4);
             let digest = thread_digest(thread);
             comments.extend(tombstones.remove(&Place::Thread(digest)).unwrap_or_default());
-            let line = thread
-                .line
-                .map(|line| format!(", line {line}"))
-                .unwrap_or_default();
-            let state = if thread.resolved { "resolved" } else { "unresolved" };
-            let heading = format!("Thread on {}{line} ({state})", inline(&thread.path));
-            blocks.extend(under(format!("thread {digest}"), 3, &heading, in_order(comments)));
+            let mut blocks_of_thread = under(
+                format!("thread {digest}"),
+                3,
+                &thread::heading(thread),
+                in_order(comments),
+            );
+            // The code may be an outsider's, so it is given only with a comment that points at it.
+            let is_shown =
+                |comment: &Comment| self.texts.contains_key(&Key(number, Part::Comment(comment.id)));
+            if let Some(heading) = blocks_of_thread.first_mut()
+                && thread.comments.iter().any(is_shown)
+            {
+                heading.text += &thread::code(thread);
+            }
+            blocks.extend(blocks_of_thread);
         }
         for (place, comments) in tombstones {
             blocks.extend(under(
@@ -180,6 +190,11 @@ impl Page<'_> {
                 ("Base", inline(&pull.base)),
                 ("Head", head),
             ]);
+            lines.extend(
+                pull.merge_commit
+                    .iter()
+                    .map(|commit| ("Merged as", commit.0.clone())),
+            );
         }
         lines.push(("Author", login(item.description.author.as_ref()).to_owned()));
 
@@ -335,16 +350,17 @@ fn dated(id: CommentId, heading: &Heading, level: usize, notes: &[String], body:
     )
 }
 
-/// The fence is longer than any run of backticks inside, so no body can close it and pose as a heading.
 fn fenced(body: &str) -> String {
     if body.trim().is_empty() {
         return String::new();
     }
-    let fence = "`".repeat(longest_backticks(body).max(2) + 1);
-    format!(
-        "{fence}markdown\n{}\n{fence}\n\n",
-        body.trim_start_matches('\n').trim_end_matches('\n')
-    )
+    code_block("markdown", body.trim_matches('\n'))
+}
+
+/// The fence is longer than any run of backticks inside, so no text can close it and pose as a heading.
+fn code_block(language: &str, text: &str) -> String {
+    let fence = "`".repeat(longest_backticks(text).max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}\n\n")
 }
 
 /// One line of people's text as a code span.

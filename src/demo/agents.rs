@@ -155,7 +155,7 @@ fn write_pi_config(home: &Path, root: &str) -> io::Result<()> {
         "baseUrl": format!("{root}/v1"),
         "api": "openai-responses",
         "apiKey": "scripted",
-        "models": [{"id": "scripted-model"}, {"id": "scripted-other", "reasoning": true}],
+        "models": [{"id": "scripted-model", "input": ["text", "image"]}, {"id": "scripted-other", "reasoning": true}],
     });
     std::fs::write(
         home.join("models.json"),

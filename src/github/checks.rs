@@ -8,14 +8,15 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::error::unless_refused;
 use super::query::incomplete;
 use super::transport::unreadable;
 use super::{Client, Error, ErrorKind, Result};
 use crate::model::ids::{CommitId, Digest, ItemNumber};
+use crate::model::snapshot::Pull;
 
 /// Each pull request selects five connections, and 100 of those make a point.
 const PULSES_PER_QUERY: usize = 29;
-const PULSE_LINE: &str = "pull0: pullRequest(number: 0) { ...Pulse }";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checks {
@@ -102,6 +103,19 @@ impl Client {
         }
     }
 
+    /// An item's read only counts failures. This names them, and finds out whether later runs have replaced them all.
+    pub(super) async fn name_failures(&self, number: ItemNumber, pull: &mut Pull) -> Result<()> {
+        let Some(Checks { head, checks, gap }) = unless_refused(self.checks(number).await)? else {
+            return Ok(());
+        };
+        if head == pull.head.commit {
+            let failed = checks.into_iter().filter(|check| check.state == CheckState::Fail);
+            pull.failed_checks = failed.map(|check| check.name).collect();
+        }
+        pull.checks_failing = !pull.failed_checks.is_empty() || gap.is_some();
+        Ok(())
+    }
+
     async fn checks_from_rollup(&self, pull: ItemNumber) -> Result<Checks> {
         let reading = self.reading();
         let mut item = reading
@@ -133,16 +147,8 @@ impl Client {
     }
 
     async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
-        let lines: Vec<_> = pulls
-            .iter()
-            .map(|pull| PULSE_LINE.replace('0', &pull.to_string()))
-            .collect();
         let reading = self.reading();
-        let mut repository = reading
-            .repository("Pulses", json!({}), &|text| {
-                text.replace(PULSE_LINE, &lines.join("\n"))
-            })
-            .await?;
+        let mut repository = reading.pulls("Pulses", pulls).await?;
         reading.complete(&mut repository).await?;
         Ok(pulls
             .iter()
@@ -151,28 +157,32 @@ impl Client {
     }
 }
 
-/// Checks count only by their verdict, so that their progress causes no read.
+/// Checks count only by their failures and a trial merge only by a conflict, so that progress causes no read.
 fn digest(mut pulse: Value) -> Digest {
     if let Some(rollup) = pulse.get_mut("rollup") {
-        *rollup = is_failing(rollup).into();
+        *rollup = failures(rollup).into();
+    }
+    if let Some(mergeable) = pulse.get_mut("mergeable") {
+        *mergeable = (*mergeable == "CONFLICTING").into();
     }
     Digest::of(pulse.to_string())
 }
 
-/// The rollup's own state will not do: a run that was merely cancelled makes it a failure.
-pub(super) fn is_failing(rollup: &Value) -> bool {
+/// Counts failures, even those that a later run has replaced. The rollup's own state will not do: a run that was
+/// merely cancelled makes it a failure.
+pub(super) fn failures(rollup: &Value) -> u64 {
     let lists = ["checkRunCountsByState", "statusContextCountsByState"].map(|key| &rollup["contexts"][key]);
-    lists
-        .into_iter()
-        .filter_map(Value::as_array)
-        .flatten()
-        .any(|tally| {
-            tally["count"] != 0
-                && matches!(
-                    tally["state"].as_str(),
-                    Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE")
-                )
-        })
+    let is_failure = |tally: &&Value| {
+        matches!(
+            tally["state"].as_str(),
+            Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE")
+        )
+    };
+    let tallies = lists.into_iter().filter_map(Value::as_array).flatten();
+    tallies
+        .filter(is_failure)
+        .filter_map(|tally| tally["count"].as_u64())
+        .sum()
 }
 
 /// A workflow that runs again on one commit, as after an edit of the title, leaves its earlier jobs in the rollup.

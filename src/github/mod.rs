@@ -5,11 +5,13 @@
 
 mod app;
 mod apply;
+mod attachments;
 pub mod budget;
 mod checks;
 mod client;
 pub mod coordinator;
 mod credentials;
+mod diff;
 mod document;
 mod error;
 mod hints;
@@ -27,6 +29,7 @@ mod repository;
 mod reviews;
 mod roles;
 pub mod rules;
+mod search;
 mod transport;
 pub mod webhook;
 mod wire;
@@ -34,6 +37,7 @@ mod writes;
 
 pub use app::{RegisteredApp, convert_manifest};
 pub use apply::Destination;
+pub use attachments::{MAX_ATTACHMENT_BYTES, Visibility};
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
 

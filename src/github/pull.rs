@@ -1,4 +1,4 @@
-//! Converges on one open pull request for a branch. Each step looks before it acts, so any run can finish
+//! Converges on one open pull request for a base and a head. Each step looks before it acts, so any run can finish
 //! what another began.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::transport::Call;
 use super::{Client, Error, ErrorKind, Result};
 use crate::model::ids::{CommitId, ItemKind, ItemNumber, NodeId};
 use crate::model::write::HeadUse;
-use crate::writer::link;
+use crate::writer::link::{self, Relation};
 
 /// Enough rounds to outwait a list that lags behind a pull request which GitHub says exists.
 const ROUNDS: u32 = 8;
@@ -93,7 +93,7 @@ impl Client {
     async fn open_pull(&self, plan: &PullRequestPlan) -> Result<Pull> {
         let mut draft = true;
         for _ in 0..ROUNDS {
-            if let Some(pull) = self.find_pull(&plan.head).await? {
+            if let Some(pull) = self.find_pull(plan).await? {
                 return Ok(pull);
             }
             let tip = match self.tip(&plan.head).await? {
@@ -125,11 +125,13 @@ impl Client {
         ))
     }
 
-    async fn find_pull(&self, head: &str) -> Result<Option<Pull>> {
+    async fn find_pull(&self, plan: &PullRequestPlan) -> Result<Option<Pull>> {
+        let head = plan.head.as_str();
         // The filter names the owner, who may have changed.
         let location = self.confirm().await?;
         let call = Call::get()
             .with("state", "open")
+            .with("base", &plan.base)
             .with("head", format!("{}:{head}", location.owner_and_name().0));
         let pulls: Vec<Pull> = self.rest(call, &["pulls"]).await?.json()?;
         Ok(pulls
@@ -198,30 +200,39 @@ impl Client {
             .sha)
     }
 
-    /// The mutation links at once, where the description's keyword can take hours. Enterprise Server has only the keyword,
-    /// which a pull request that Braid found rather than opened may lack.
+    /// Gives the pull request the links that the plan's description has. One that Braid found, rather than opened, may
+    /// lack their lines.
     async fn link(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<()> {
-        match self
-            .mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id }))
-            .await
-        {
-            Err(error) if error.kind() == ErrorKind::Refused => tracing::debug!(%error, "linking by keyword"),
-            // GraphQL may not yet know a pull request that REST has just made.
-            Err(error) if error.kind() == ErrorKind::Gone => {
-                return Err(Error::new(
-                    ErrorKind::Transient,
-                    format!("cannot link #{} yet: {error}", pull.number),
-                ));
-            }
-            linked => return linked,
+        let closes = link::lines(&plan.body).any(|line| line.relation == Relation::Closes);
+        if closes && self.link_on_github(plan, pull).await? {
+            return Ok(());
         }
         let old = pull.body.as_deref().unwrap_or_default();
-        let body = link::add(old, plan.issue);
+        let body = link::keep(&plan.body, old.to_owned());
         if body == old {
             return Ok(());
         }
         self.patch_item(pull.number, ItemKind::Pr, json!({ "body": body }))
             .await
+    }
+
+    /// The mutation links at once, where a keyword can take hours. Enterprise Server does not have it.
+    async fn link_on_github(&self, plan: &PullRequestPlan, pull: &Pull) -> Result<bool> {
+        match self
+            .mutate("Link", json!({ "id": plan.issue_node, "pull": pull.node_id }))
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                tracing::debug!(%error, "linking by keyword");
+                Ok(false)
+            }
+            // GraphQL may not yet know a pull request that REST has just made.
+            Err(error) if error.kind() == ErrorKind::Gone => {
+                let message = format!("cannot link #{} yet: {error}", pull.number);
+                Err(Error::new(ErrorKind::Transient, message))
+            }
+            linked => linked.map(|()| true),
+        }
     }
 }
 

@@ -13,13 +13,14 @@ use super::document::{Document, Optional};
 use super::error::excerpt;
 use super::transport::{Call, RETRY_WAITS, doubt};
 use super::{Client, Error, ErrorKind, Result};
+use crate::model::ids::ItemNumber;
 
 /// Connections to Issues, some of which may be in repositories that the credential cannot see.
 const LINK_KEYS: [&str; 3] = ["links", "manualLinks", "linked"];
 
 /// The queries of one read. They share a page size, which shrinks when GitHub cannot keep up.
 pub(super) struct Reading<'a> {
-    client: &'a Client,
+    pub client: &'a Client,
     size: AtomicU32,
 }
 
@@ -121,6 +122,21 @@ impl Reading<'_> {
             }
         }
         Err(self.client.out_of_sight())
+    }
+
+    /// Runs an operation that selects `pull0`, with that line repeated for each pull request. #12 is then `pull12`.
+    pub async fn pulls(&self, operation: &str, pulls: &[ItemNumber]) -> Result<Value> {
+        let repeat = |line: &str| {
+            if !line.trim_start().starts_with("pull0:") {
+                return format!("{line}\n");
+            }
+            pulls
+                .iter()
+                .map(|pull| line.replace('0', &pull.to_string()) + "\n")
+                .collect()
+        };
+        self.repository(operation, json!({}), &|text| text.lines().map(repeat).collect())
+            .await
     }
 
     /// Fetches the remaining pages of every connection within `value`, side by side.

@@ -1,5 +1,7 @@
 //! Reads an Issue or pull request whole.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use reqwest::StatusCode;
 use serde::Deserialize;
@@ -10,7 +12,8 @@ use super::query::{Reading, incomplete};
 use super::transport::{Call, unreadable};
 use super::{Client, Error, ErrorKind, Result, wire};
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::snapshot::{Item, Repository, Snapshot, State};
+use crate::model::snapshot::{Fact, Field, Item, Link, Repository, Snapshot, State};
+use crate::writer::link;
 
 /// What REST says of an item that a read did not find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,15 +39,16 @@ impl Client {
                 .unwrap_or_default(),
             None => Vec::new(),
         };
-        let item = reading.whole(first_pages, repository.database_id).await?;
+        let mut item = reading.whole(first_pages, repository.database_id).await?;
+        if let Some(pull) = &mut item.pull
+            && pull.checks_failing
+            && item.state == State::Open
+        {
+            self.name_failures(number, pull).await?;
+        }
 
-        let links = item
-            .pull
-            .iter()
-            .flat_map(|pull| &pull.links)
-            .filter(|link| link.state == State::Open);
-        let mut wanted: Vec<_> = links.filter_map(|link| link.number).collect();
-        wanted.sort();
+        let links = item.pull.iter().flat_map(|pull| &pull.links);
+        let wanted: BTreeSet<_> = links.filter_map(|link| link.number).collect();
         let linked = wanted.into_iter().map(|number| {
             let is_it = |issue: &Value| {
                 issue["number"] == number.0 && issue["repository"]["databaseId"] == repository.database_id
@@ -55,16 +59,48 @@ impl Client {
                 .map(|at| came_along.swap_remove(at));
             reading.linked_issue(number, at_hand, repository.database_id)
         });
-        let linked = try_join_all(linked.collect::<Vec<_>>()).await?;
-        let default_branch = repository.default_branch_ref.map(Into::into);
+        let mut linked = try_join_all(linked.collect::<Vec<_>>()).await?;
+        reading.add_own_links(&mut item, &mut linked, &repository).await?;
         Ok(Snapshot {
             repository: Repository {
                 name: repository.name_with_owner,
-                default_branch,
+                default_branch: repository.default_branch_ref.map(Into::into),
+                usual_base: repository.usual_base.map(Into::into),
+                is_private: repository.is_private,
             },
             item,
             linked,
         })
+    }
+
+    /// Adds to an Issue's linked pull requests those of `candidates` that only Braid's own line links to it.
+    pub async fn add_linked_pulls(&self, issue: &mut Item, candidates: &[ItemNumber]) -> Result<()> {
+        let name = self.repository_name();
+        let is_listed = |pull: &ItemNumber| {
+            let fact = Fact {
+                field: Field::LinkedPr,
+                value: format!("{name}#{pull}"),
+            };
+            issue.facts.contains(&fact)
+        };
+        let unlisted: Vec<_> = candidates
+            .iter()
+            .copied()
+            .filter(|pull| !is_listed(pull))
+            .collect();
+        if unlisted.is_empty() {
+            return Ok(());
+        }
+        let repository = self.reading().pulls("Pulls", &unlisted).await?;
+        for number in unlisted {
+            let pull = &repository[format!("pull{number}")];
+            let body = pull["body"].as_str().unwrap_or_default();
+            if link::lines(body).any(|line| line.issue == issue.number) {
+                let pull = wire::Reference::deserialize(pull).map_err(|error| unreadable(&error, false))?;
+                pull.link_to(issue);
+            }
+        }
+        Ok(())
     }
 
     pub async fn presence(&self, number: ItemNumber) -> Result<Presence> {
@@ -87,9 +123,12 @@ impl Client {
 
 impl Reading<'_> {
     async fn first_pages(&self, number: ItemNumber) -> Result<(wire::Repository, Value)> {
-        let mut repository = self
-            .repository("Item", json!({ "number": number }), &|text| text)
-            .await?;
+        let mut variables = json!({ "number": number });
+        if let Some(base) = &self.client.shared.config.base {
+            variables["base"] = format!("refs/heads/{base}").into();
+            variables["hasBase"] = true.into();
+        }
+        let mut repository = self.repository("Item", variables, &|text| text).await?;
         let item = repository["item"].take();
         let repository: wire::Repository =
             serde_json::from_value(repository).map_err(|error| unreadable(&error, false))?;
@@ -103,6 +142,37 @@ impl Reading<'_> {
             return Err(Error::new(ErrorKind::Gone, message));
         }
         Ok((repository, item))
+    }
+
+    /// Follows the lines that Braid has put in a pull request's description, where GitHub has made no link of them.
+    async fn add_own_links(
+        &self,
+        item: &mut Item,
+        linked: &mut Vec<Item>,
+        repository: &wire::Repository,
+    ) -> Result<()> {
+        let Some(pull) = &mut item.pull else { return Ok(()) };
+        for line in link::lines(&item.description.body) {
+            if linked.iter().any(|issue| issue.number == line.issue) {
+                continue;
+            }
+            let Some((_, first_pages)) = unless_gone(self.first_pages(line.issue).await)? else {
+                continue;
+            };
+            if first_pages["__typename"] != "Issue" {
+                continue;
+            }
+            let issue = self.whole(first_pages, repository.database_id).await?;
+            pull.links.push(Link {
+                reference: format!("{}#{}", repository.name_with_owner, issue.number),
+                number: Some(issue.number),
+                state: issue.state,
+                manual: false,
+            });
+            linked.push(issue);
+        }
+        linked.sort_by_key(|issue| issue.number);
+        Ok(())
     }
 
     async fn whole(&self, mut item: Value, repository_id: u64) -> Result<Item> {

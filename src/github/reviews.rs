@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::transport::unreadable;
 use super::{Client, Result, wire};
@@ -13,7 +12,6 @@ use crate::model::hint::{Expected, Hint, Sign, Target};
 use crate::model::ids::{CommentId, ItemNumber};
 use crate::model::time::Time;
 
-const QUERY_LINE: &str = "pull0: pullRequest(number: 0) { ...LatestReviews }";
 /// Each pull request selects one connection, and up to 149 of those make one point.
 const PULLS_PER_QUERY: usize = 140;
 const REVIEWS_PER_PULL: usize = 100;
@@ -167,15 +165,7 @@ impl Client {
     }
 
     async fn latest_reviews(&self, pulls: &[ItemNumber]) -> Result<Vec<Vec<Review>>> {
-        let lines: Vec<_> = pulls
-            .iter()
-            .map(|pull| QUERY_LINE.replace('0', &pull.to_string()))
-            .collect();
-        let one_line_each = |text: String| text.replace(QUERY_LINE, &lines.join("\n"));
-        let repository = self
-            .reading()
-            .repository("Reviews", json!({}), &one_line_each)
-            .await?;
+        let repository = self.reading().pulls("Reviews", pulls).await?;
         let reviews_of = |pull| {
             let nodes = &repository[format!("pull{pull}")]["reviews"]["nodes"];
             let reviews =

@@ -34,6 +34,8 @@ pub(super) struct Call {
     pub query: Vec<(String, String)>,
     pub body: Option<Value>,
     pub etag: Option<String>,
+    /// The media type that it asks for.
+    pub accept: &'static str,
 }
 
 pub(super) struct Answer {
@@ -61,6 +63,7 @@ impl Call {
             query: Vec::new(),
             body: None,
             etag: None,
+            accept: "application/vnd.github+json",
         }
     }
 
@@ -110,7 +113,7 @@ impl Call {
         let mut request = http
             .request(self.method.clone(), url.clone())
             .query(&self.query)
-            .header(ACCEPT, "application/vnd.github+json")
+            .header(ACCEPT, self.accept)
             .header("x-github-api-version", "2022-11-28");
         if let Some(token) = token {
             request = request.bearer_auth(token.expose_secret());

@@ -137,6 +137,7 @@ impl Agenda {
         TurnInput {
             context: framed(context, is_whole),
             request,
+            images: Vec::new(),
         }
     }
 }
@@ -147,6 +148,7 @@ pub fn resupply(context: &str) -> TurnInput {
     TurnInput {
         context: framed(context, true),
         request: request.into(),
+        images: Vec::new(),
     }
 }
 

@@ -80,7 +80,7 @@ impl Expected {
             Self::Comment(id) => snapshot.items().any(|item| item.comment(id).is_some()),
             Self::Handover(item, since) => item != snapshot.item.number || assigned_at >= Some(since),
             Self::Text(Key(number, part), digest) => {
-                // A pull request's read leaves out its closed Issues, so there is nothing to wait for.
+                // The Issue is no longer linked, so there is nothing to wait for.
                 let Some(item) = snapshot.items().find(|item| item.number == number) else {
                     return true;
                 };

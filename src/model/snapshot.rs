@@ -11,8 +11,8 @@ use super::time::Time;
 pub struct Snapshot {
     pub repository: Repository,
     pub item: Item,
-    /// A pull request's open linked Issues in this repository, by number. Closed ones, and those of other
-    /// repositories, are in [`Pull::links`] only.
+    /// A pull request's linked Issues in this repository, by number. Those of other repositories are in
+    /// [`Pull::links`] only.
     pub linked: Vec<Item>,
 }
 
@@ -22,6 +22,9 @@ pub struct Repository {
     pub name: String,
     /// `None` in a repository with no commits.
     pub default_branch: Option<Branch>,
+    /// The branch that `github.base` names, if it does and the branch exists.
+    pub usual_base: Option<Branch>,
+    pub is_private: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +46,8 @@ pub struct Item {
     pub state_reason: Option<String>,
     pub locked: bool,
     pub facts: Vec<Fact>,
+    /// The items that those facts name.
+    pub references: Vec<Reference>,
     /// Fields that this host or credential cannot serve.
     pub unavailable: Vec<Field>,
     /// An Issue's Development branches in this repository. They are among the `facts` too.
@@ -72,14 +77,40 @@ pub struct Pull {
     pub base_commit: Option<CommitId>,
     pub head: Branch,
     pub head_in: HeadRepository,
-    /// Whether any check or commit status on `head` has failed.
+    /// Whether the latest run of any check or commit status on `head` has failed.
     pub checks_failing: bool,
+    /// Their names, as far as the credential may read them.
+    pub failed_checks: Vec<String>,
+    pub mergeable: Mergeable,
+    /// The commit that merging it put on the base.
+    pub merge_commit: Option<CommitId>,
     /// Every Issue that it is linked to.
     pub links: Vec<Link>,
     /// Submitted reviews, oldest first.
     pub reviews: Vec<Review>,
     /// Pending comments are left out, and so is a thread with no others.
     pub threads: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Mergeable {
+    Mergeable,
+    Conflicting,
+    /// GitHub finds out only when asked, and again whenever the head or the base has moved.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Another Issue or pull request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    /// `owner/name#12`.
+    pub name: String,
+    pub state: State,
+    /// Only an item of this repository has these, since another's may be more private.
+    pub title: Option<String>,
+    pub author: Option<Account>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,12 +155,37 @@ pub struct Review {
 pub struct Thread {
     pub node: NodeId,
     pub path: String,
-    /// The line that it was written on, which later pushes do not move.
-    pub line: Option<u32>,
+    /// `None` for a thread on a whole file.
+    pub lines: Option<Lines>,
     pub resolved: bool,
     pub resolved_by: Option<Account>,
     /// Oldest first.
     pub comments: Vec<Comment>,
+}
+
+/// The lines that a thread was written on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lines {
+    /// As they were numbered then.
+    pub first: u32,
+    pub last: u32,
+    pub side: Side,
+    /// The pull request's head at the time.
+    pub commit: Option<CommitId>,
+    /// Their text. GitHub may give only the last of them, or none.
+    pub code: Vec<String>,
+    /// The number that the last has now. `None` if a later push has changed them.
+    pub last_now: Option<u32>,
+}
+
+/// A side of a diff.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Side {
+    /// The base's lines.
+    Left,
+    /// The head's lines.
+    Right,
 }
 
 /// Something that a person wrote, byte for byte.
@@ -212,6 +268,13 @@ pub enum Role {
 }
 
 pub type Roles = BTreeMap<Account, Role>;
+
+impl Repository {
+    /// The branch that work starts from, unless someone says otherwise.
+    pub fn base(&self) -> Option<&Branch> {
+        self.usual_base.as_ref().or(self.default_branch.as_ref())
+    }
+}
 
 impl Account {
     pub fn new(login: impl Into<String>) -> Self {

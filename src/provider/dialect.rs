@@ -66,10 +66,10 @@ pub fn failed(kind: FailureKind, detail: impl Into<String>) -> TurnEnd {
 }
 
 /// Context and request as one text.
-pub fn prompt(input: TurnInput) -> String {
-    let TurnInput { context, request } = input;
+pub fn prompt(input: &TurnInput) -> String {
+    let TurnInput { context, request, .. } = input;
     let prompt = if context.is_empty() {
-        request
+        request.clone()
     } else {
         format!("{context}\n\n{request}")
     };

@@ -24,6 +24,10 @@ const RULES_FOLDER: &str = ".claude/rules";
 /// Other programs' guides, which serve a repository that has none of those above.
 const FALLBACK_NAMES: [&str; 2] = ["GEMINI.md", ".github/copilot-instructions.md"];
 
+/// Where GitHub looks for a pull request's template, in its order.
+const TEMPLATE_FOLDERS: [&str; 3] = [".github/", "", "docs/"];
+const MAX_TEMPLATE_BYTES: u64 = 16 << 10;
+
 struct Blob {
     id: String,
     bytes: u64,
@@ -61,12 +65,53 @@ impl Source {
                 continue;
             }
             room -= blob.bytes;
-            let text = self.git().run(&["cat-file", "blob", &blob.id]).await?;
-            let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
+            let text = self.text(&blob).await?;
             pending.extend(imports(&path, &text).into_iter().take(MAX_FILES));
             guides.push(format!("## {path}\n\n{}", text.trim()));
         }
+        guides.extend(self.pull_template(commit).await?);
         Ok(guides.join("\n\n"))
+    }
+
+    /// GitHub fills it in only on its own pages, so the agent is given it. Its comments are its instructions, and stay.
+    async fn pull_template(&self, commit: &CommitId) -> Result<Option<String>> {
+        let list = [
+            "ls-tree",
+            "-z",
+            "--name-only",
+            hex(commit)?,
+            "--",
+            ".",
+            ".github/",
+            "docs/",
+        ];
+        let listing = self.git().run(&list).await?;
+        let find = |folder: &&str| {
+            let name = format!("{folder}pull_request_template");
+            let is_it = |path: &&str| {
+                [".md", ".txt", ""]
+                    .iter()
+                    .any(|end| path.eq_ignore_ascii_case(&format!("{name}{end}")))
+            };
+            listing.split('\0').find(is_it)
+        };
+        let Some(path) = TEMPLATE_FOLDERS.iter().find_map(find) else {
+            return Ok(None);
+        };
+        let text = match self.blob(commit, path).await? {
+            Some(blob) if blob.bytes <= MAX_TEMPLATE_BYTES => self.text(&blob).await?,
+            // It is too long, or a folder of several.
+            _ => "Read it from `origin/HEAD`.".to_owned(),
+        };
+        Ok(Some(format!(
+            "## {path}\n\nThe template for a pull request's description:\n\n{}",
+            text.trim()
+        )))
+    }
+
+    async fn text(&self, blob: &Blob) -> Result<String> {
+        let text = self.git().run(&["cat-file", "blob", &blob.id]).await?;
+        Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"))
     }
 
     async fn guide_paths(&self, commit: &CommitId) -> Result<VecDeque<String>> {

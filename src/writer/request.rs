@@ -277,7 +277,13 @@ fn pull(
         "Implements #{}{asked}. Opened by Braid's {}.",
         issue.number, byline.role
     );
-    let body = link::add(&summary, issue.number);
+    let body = link::add(
+        &summary,
+        link::Line {
+            relation: link::Relation::Closes,
+            issue: issue.number,
+        },
+    );
     Ok(Write::EnsurePull {
         issue: issue.node.clone(),
         base,

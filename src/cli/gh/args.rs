@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cli::output::Format;
+use crate::model::branch;
 use crate::model::choices::{CloseReason, HideReason};
 use crate::model::ids::{BadCommentId, CommentId};
 use crate::reference::{self, ItemReference};
@@ -128,7 +129,7 @@ pub enum Pr {
         #[arg(long, value_name = "ID", value_parser = conversation)]
         comment: Option<CommentId>,
         /// The branch [default: the Issue's sole Development branch, or else a new one]
-        #[arg(short = 'H', long, value_name = "REF", value_parser = branch)]
+        #[arg(short = 'H', long, value_name = "REF", value_parser = branch::parse)]
         head: Option<String>,
         /// The pull request's title [default: the Issue's]
         #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
@@ -262,24 +263,4 @@ fn title(text: &str) -> Result<String, &'static str> {
     let fits = title.chars().count() <= MAX_TITLE_CHARS && !title.contains(['\n', '\r']);
     fits.then_some(title)
         .ok_or("a title is one line of at most 256 characters")
-}
-
-/// The rules of `git check-ref-format --branch`.
-fn branch(text: &str) -> Result<String, &'static str> {
-    let name = text
-        .trim_ascii()
-        .strip_prefix("refs/heads/")
-        .unwrap_or(text.trim_ascii());
-    let is_illegal = name.contains(|c: char| c.is_ascii_control() || " ~^:?*[\\".contains(c))
-        || name
-            .split('/')
-            .any(|part| part.is_empty() || part.starts_with('.') || part.ends_with(".lock"))
-        || name.contains("..")
-        || name.contains("@{")
-        || name.starts_with('-')
-        || name.ends_with('.')
-        || name == "HEAD";
-    (!is_illegal)
-        .then(|| name.to_owned())
-        .ok_or("git does not accept it as a branch's name")
 }

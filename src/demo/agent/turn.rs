@@ -99,10 +99,16 @@ impl<'a> Turn<'a> {
         for params in std::mem::take(&mut self.unread) {
             let parts = params["input"].as_array().into_iter().flatten();
             let text = parts
+                .clone()
                 .filter_map(|part| part["text"].as_str())
                 .collect::<Vec<_>>()
                 .join("\n");
             self.thread.record(message("user", &text))?;
+            for url in parts.filter_map(|part| part["url"].as_str()) {
+                let image = json!({"type": "input_image", "image_url": url});
+                self.thread
+                    .record(json!({"type": "message", "role": "user", "content": [image]}))?;
+            }
             self.item(
                 "item/completed",
                 json!({"type": "userMessage", "clientId": params["clientUserMessageId"]}),

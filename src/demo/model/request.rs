@@ -36,6 +36,8 @@ pub struct Request {
     pub transcript: String,
     pub instructions: String,
     pub input: String,
+    /// Every image in the history, as a `data:` URL.
+    pub images: Vec<String>,
     /// The last tool result in the history.
     pub result: Option<ToolResult>,
 }
@@ -82,6 +84,7 @@ impl Request {
             transcript: String::new(),
             instructions: String::new(),
             input: String::new(),
+            images: Vec::new(),
             result: None,
         };
         let (system, history) = match api {
@@ -109,6 +112,15 @@ impl Request {
                 self.add_result(&part["call_id"], &part["output"])
             }
             "tool_result" => self.add_result(&part["tool_use_id"], &part["content"]),
+            "input_image" => self.images.push(text(&part["image_url"])),
+            "image" => {
+                let source = &part["source"];
+                self.images.push(format!(
+                    "data:{};base64,{}",
+                    text(&source["media_type"]),
+                    text(&source["data"])
+                ));
+            }
             _ => self.add_text(role, &text(&part["text"])),
         }
     }

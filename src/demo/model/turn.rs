@@ -54,6 +54,11 @@ impl ModelTurn {
         &self.latest.request.input
     }
 
+    /// Every image in it, as a `data:` URL.
+    pub fn images(&self) -> &[String] {
+        &self.latest.request.images
+    }
+
     /// The model that it asks for.
     pub fn model(&self) -> &str {
         &self.latest.request.model

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `model`, `state` | What is stored |
 //! | `issues`, `pulls`, `git` | Every change, with its timestamps and webhooks |
+//! | `diffs`, `attachments` | What is worked out from commits, and uploaded files |
 //! | `person` | Those changes as the verbs of a story |
 //! | `server`, `auth`, `faults` | The path of a request |
 //! | `rest`, `graphql`, `web`, `lfs` | The things that a request can be for |
@@ -16,7 +17,9 @@
     reason = "one lock lets a test's verbs be plain synchronous calls"
 )]
 
+mod attachments;
 mod auth;
+mod diffs;
 mod faults;
 mod git;
 mod graphql;

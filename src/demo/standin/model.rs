@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::snapshot::State as ItemState;
+use crate::model::snapshot::{Side, State as ItemState};
 use crate::model::time::Time;
 
 /// The login of every deleted account. GraphQL serves it as a null author.
@@ -164,10 +164,24 @@ pub enum Verdict {
 pub struct Thread {
     pub id: u64,
     pub path: String,
+    /// The last line that it was written on.
     pub line: u32,
+    pub anchor: Anchor,
     pub resolved_by: Option<String>,
     /// Oldest first, and never empty.
     pub comments: Vec<Comment>,
+}
+
+/// The code that a thread was written on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Anchor {
+    /// Set if the thread is on several lines.
+    pub start_line: Option<u32>,
+    pub side: Side,
+    pub commit: String,
+    pub hunk: String,
+    /// How far later pushes have moved its lines. `None` once it is outdated.
+    pub moved_by: Option<i32>,
 }
 
 /// An entry of an item's timeline.

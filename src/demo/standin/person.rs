@@ -1,15 +1,17 @@
 //! What people do on GitHub, as the verbs of a story.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::StandIn;
 use super::issues::Subject;
-use super::model::{Gone, Job, Outcome, Pull, Run, TimelineAction, Verdict};
+use super::model::{Gone, Job, Outcome, Pull, Run, Verdict};
 use super::pulls::Inline;
 use super::state::{Answer, DEFAULT_BRANCH, State};
 use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::snapshot::Side;
 
 /// Someone at GitHub's web pages. Their role is not checked, so a story may have anyone do anything.
 ///
@@ -280,17 +282,7 @@ impl Person {
     }
 
     pub fn request_review(&self, pr: ItemNumber, login: &str) {
-        self.act(|state, by| {
-            state.pull_mut(pr)?.reviewers.push(login.into());
-            let extra = json!({ "requested_reviewer": state.user_json(login) });
-            state.happen(
-                by,
-                pr,
-                TimelineAction::ReviewRequested(login.into()),
-                "review_requested",
-                extra,
-            )
-        });
+        self.act(|state, by| state.request_review(by, pr, login));
     }
 
     /// With [`Verdict::Pending`], only its author sees it until [`Self::submit_review`].
@@ -303,6 +295,23 @@ impl Person {
     pub fn comment_on_line(&self, pr: ItemNumber, path: &str, line: u32, body: &str) -> CommentId {
         self.review(pr, Verdict::Commented, "", &[(path, line, body)])
             .inline[0]
+    }
+
+    /// Starts one review thread on a range of lines.
+    pub fn comment_on_lines(
+        &self,
+        pr: ItemNumber,
+        path: &str,
+        lines: RangeInclusive<u32>,
+        side: Side,
+        body: &str,
+    ) -> CommentId {
+        let pull = self.github.pull(pr);
+        self.act(|state, by| {
+            let (_, firsts) = state.review(by, pr, Verdict::Commented, "", &[(path, *lines.end(), body)])?;
+            state.thread_mut(firsts[0])?.anchor = state.anchor(&pull, path, lines, side)?;
+            Ok(firsts[0])
+        })
     }
 
     pub fn submit_review(&self, review: CommentId, verdict: Verdict) {

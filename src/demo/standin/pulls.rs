@@ -8,7 +8,7 @@ use super::issues::{bounded, filled};
 use super::model::{Check, Fork, Job, Outcome, Pull, Review, Thread, TimelineAction, Verdict};
 use super::state::{Answer, DEFAULT_BRANCH, Refusal, State};
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::snapshot::State as ItemState;
+use crate::model::snapshot::{Role, Side, State as ItemState};
 
 const CLOSING_WORDS: [&str; 9] = [
     "close", "closes", "closed", "fix", "fixes", "fixed", "resolve", "resolves", "resolved",
@@ -70,6 +70,7 @@ impl State {
         let pull = self.pull_mut(number)?;
         let before = std::mem::replace(&mut pull.head_sha, sha.into());
         (pull.base_sha, pull.commits) = (base_sha, commits);
+        self.follow_threads(number)?;
         self.touch(number)?;
         self.announce_item(
             by,
@@ -180,10 +181,13 @@ impl State {
 
     pub(super) fn link_by_keywords(&mut self, number: ItemNumber) -> Answer {
         let item = self.found(number)?;
-        if item.pull.as_ref().is_none_or(|pull| pull.base != DEFAULT_BRANCH) {
-            return Ok(());
-        }
-        let words: Vec<_> = item.body.split_whitespace().collect();
+        let Some(pull) = &item.pull else { return Ok(()) };
+        let body = if pull.base == DEFAULT_BRANCH {
+            item.body.as_str()
+        } else {
+            ""
+        };
+        let words: Vec<_> = body.split_whitespace().collect();
         let named = words.windows(2).filter_map(|pair| {
             let target = pair[1]
                 .strip_prefix(self.repository.as_str())
@@ -212,6 +216,62 @@ impl State {
             issue.linked_prs.extend(linked.then_some(pr));
         }
         Ok(())
+    }
+
+    pub(super) fn set_base(&mut self, by: &str, number: ItemNumber, base: &str) -> Answer {
+        let missing = |_| Refusal::invalid(format!("Proposed base branch '{base}' was not found"));
+        let base_sha = self.branch(base).map_err(missing)?;
+        let head_sha = self.pull_mut(number)?.head_sha.clone();
+        let commits = self.git.between(&base_sha, &head_sha)?;
+        if commits.is_empty() {
+            return Err(Refusal::invalid(
+                "There are no new commits between the base and the head",
+            ));
+        }
+        let pull = self.pull_mut(number)?;
+        let from = std::mem::replace(&mut pull.base, base.into());
+        (pull.base_sha, pull.commits) = (base_sha, commits);
+        self.link_by_keywords(number)?;
+        self.touch(number)?;
+        self.announce_item(
+            by,
+            number,
+            "edited",
+            json!({ "changes": { "base": { "ref": { "from": from } } } }),
+        );
+        Ok(())
+    }
+
+    /// Refuses a request for review that the API would refuse.
+    pub(super) fn check_reviewer(&self, number: ItemNumber, login: &str) -> Answer {
+        if self.found(number)?.author.eq_ignore_ascii_case(login) {
+            return Err(Refusal::invalid(
+                "Review cannot be requested from pull request author.",
+            ));
+        }
+        if self.role(login) == Role::None {
+            return Err(Refusal::invalid(
+                "Reviews may only be requested from collaborators.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `name` is a login, or a team as `organisation/slug`.
+    pub(super) fn request_review(&mut self, by: &str, number: ItemNumber, name: &str) -> Answer {
+        let reviewers = &mut self.pull_mut(number)?.reviewers;
+        if reviewers.iter().any(|asked| asked == name) {
+            return Ok(());
+        }
+        reviewers.push(name.into());
+        let extra = json!({ "requested_reviewer": self.user_json(name) });
+        self.happen(
+            by,
+            number,
+            TimelineAction::ReviewRequested(name.into()),
+            "review_requested",
+            extra,
+        )
     }
 
     pub(crate) fn set_draft(&mut self, by: &str, number: ItemNumber, draft: bool) -> Answer {
@@ -286,10 +346,12 @@ impl State {
             firsts.push(comment.id);
             let id = self.next_id();
             self.homes.insert(id, number);
+            let pull = self.pull(number).ok_or_else(Refusal::not_found)?;
             let thread = Thread {
                 id,
                 path: path.into(),
                 line,
+                anchor: self.anchor(pull, path, line..=line, Side::Right)?,
                 resolved_by: None,
                 comments: vec![comment],
             };
@@ -387,7 +449,7 @@ impl State {
         Ok(id)
     }
 
-    fn thread_mut(&mut self, id: CommentId) -> Answer<&mut Thread> {
+    pub(super) fn thread_mut(&mut self, id: CommentId) -> Answer<&mut Thread> {
         let threads = &mut self.pull_mut(self.locate(id)?.0.number)?.threads;
         threads
             .iter_mut()

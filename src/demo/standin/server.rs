@@ -99,6 +99,7 @@ fn conclude(state: &mut State, call: &Call, fault: Option<&Fault>, from_git: Opt
         path: call.target.clone(),
         operation: call.operation.clone(),
         status: reply.as_ref().map(|reply| reply.status),
+        has_credential: call.header("authorization").is_some(),
         rest_units,
         graphql_points,
         at: Instant::now(),

@@ -43,6 +43,10 @@ pub struct State {
     /// The item of every comment and thread.
     pub(super) homes: HashMap<u64, ItemNumber>,
     pub(super) checks: HashMap<String, Vec<Check>>,
+    /// Whether a base's commit and a head merge cleanly, for the pairs that have been asked about.
+    pub(super) trial_merges: HashMap<(String, String), bool>,
+    /// By the path of their address.
+    pub(super) attachments: HashMap<String, bytes::Bytes>,
     pub(super) tokens: HashMap<String, Token>,
     pub(super) tokens_revoked: bool,
     pub(super) budgets: HashMap<(String, &'static str), Budget>,
@@ -80,6 +84,8 @@ pub struct Settings {
     pub projects_readable: bool,
     pub drafts_supported: bool,
     pub archived: bool,
+    /// Whether the repository is private, which decides who can fetch its attachments.
+    pub private: bool,
     pub protected_branches: Vec<String>,
     /// The repository's labels. Putting an unknown one on an item adds it here, as on GitHub.
     pub labels: Vec<String>,
@@ -103,6 +109,8 @@ pub struct Request {
     pub operation: Option<String>,
     /// `None` if the reply was never sent.
     pub status: Option<u16>,
+    /// It carried an `Authorization` header.
+    pub has_credential: bool,
     pub rest_units: u64,
     pub graphql_points: u64,
     pub at: Instant,
@@ -168,6 +176,7 @@ impl State {
                 projects_readable: true,
                 drafts_supported: true,
                 archived: false,
+                private: true,
                 protected_branches: Vec::new(),
                 labels: ["bug", "documentation", "duplicate", "enhancement", "help wanted"]
                     .map(String::from)
@@ -197,6 +206,8 @@ impl State {
             items: BTreeMap::new(),
             homes: HashMap::new(),
             checks: HashMap::new(),
+            trial_merges: HashMap::new(),
+            attachments: HashMap::new(),
             tokens: HashMap::new(),
             tokens_revoked: false,
             budgets: HashMap::new(),

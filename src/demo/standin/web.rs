@@ -1,4 +1,4 @@
-//! What GitHub serves outside its API: git, job logs, and the pages that register and install an App.
+//! What GitHub serves outside its API: git, job logs, attachments, and the pages that register and install an App.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -125,6 +125,9 @@ pub(super) fn page(state: &mut State, call: &Call) -> Option<Answer<Reply>> {
         (method, ["apps" | "github-apps", slug, "installations", "new"]) if *slug == state.app.slug => {
             Ok(install(state, method == "POST"))
         }
+        ("GET", ["user-attachments", ..]) => state.attachment(call),
+        ("GET", ["storage", _]) => state.stored_attachment(call),
+        ("GET", ["login"]) => Ok(Reply::of(200, "text/html", "<title>Sign in to GitHub</title>")),
         ("GET", ["job-logs", id]) => {
             let job = state
                 .checks

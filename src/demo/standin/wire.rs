@@ -47,7 +47,7 @@ impl State {
             "name": self.name(),
             "full_name": self.repository,
             "owner": self.user_json(self.owner()),
-            "private": true,
+            "private": self.settings.private,
             "archived": self.settings.archived,
             "has_issues": true,
             "has_pull_requests": self.settings.pulls_enabled,

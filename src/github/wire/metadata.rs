@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Actor, Ref, Reference, Sighted, account};
-use crate::model::snapshot::{Branch, Fact, Field, TimelineAction, TimelineEvent};
+use crate::model::snapshot::{self, Branch, Fact, Field, TimelineAction, TimelineEvent};
 use crate::model::time::Time;
 
 #[derive(Deserialize)]
@@ -137,6 +137,21 @@ impl Metadata {
         facts
     }
 
+    pub fn references(&self, repository_id: u64) -> Vec<snapshot::Reference> {
+        let lists = [
+            &self.sub_issues,
+            &self.blocked_by,
+            &self.blocking,
+            &self.linked_pulls,
+        ];
+        let all = lists
+            .into_iter()
+            .flat_map(entries)
+            .chain(&self.parent)
+            .chain(&self.duplicate_of);
+        all.map(|reference| reference.translate(repository_id)).collect()
+    }
+
     pub fn branches(&self, repository_id: u64) -> Vec<Branch> {
         let own = self
             .refs()
@@ -149,17 +164,7 @@ impl Metadata {
     }
 
     pub fn timeline(&self) -> Vec<TimelineEvent> {
-        let links = entries(&self.linked_pulls).filter_map(|pull| {
-            let action = TimelineAction::Added(Fact {
-                field: Field::LinkedPr,
-                value: pull.name(),
-            });
-            Some(TimelineEvent {
-                action,
-                by: account(pull.author.clone()),
-                at: pull.created_at?,
-            })
-        });
+        let links = entries(&self.linked_pulls).filter_map(Reference::linking);
         let events = entries(&self.timeline).chain(entries(&self.relation_acts));
         let mut timeline: Vec<_> = events.filter_map(Event::event).chain(links).collect();
         timeline.sort_by_key(|event| event.at);

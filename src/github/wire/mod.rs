@@ -1,11 +1,15 @@
 //! An item as GraphQL gives it, and its translation into the snapshot's terms. Pure.
 
+mod found;
 mod metadata;
+mod thread;
 
 use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::Value;
 
+pub(super) use self::found::findings;
+use self::thread::Thread;
 use super::document::OPTIONALS;
 use crate::model::ids::{CommentId, CommitId, ItemNumber, NodeId};
 use crate::model::snapshot as model;
@@ -22,10 +26,7 @@ pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model
     let metadata = metadata::Metadata::deserialize(&value)?;
     let description = Prose::deserialize(&value)?.text(None);
     let item: Item = serde_json::from_value(value)?;
-    let rename = item.renames.visible().last().map(|rename| Edit {
-        by: account(rename.actor),
-        at: rename.created_at,
-    });
+    let rename = item.renames.visible().last().map(Edit::from);
     let comments = item
         .comments
         .nodes
@@ -46,6 +47,7 @@ pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model
         state_reason: item.state_reason.as_deref().map(words),
         locked: item.locked,
         facts: metadata.facts(repository_id),
+        references: metadata.references(repository_id),
         unavailable,
         branches: metadata.branches(repository_id),
         timeline: metadata.timeline(),
@@ -60,6 +62,9 @@ pub(super) struct Repository {
     pub database_id: u64,
     pub name_with_owner: String,
     pub default_branch_ref: Option<Ref>,
+    pub usual_base: Option<Ref>,
+    #[serde(default)]
+    pub is_private: bool,
 }
 
 #[derive(Deserialize)]
@@ -138,6 +143,9 @@ struct Comment {
     state: String,
     submitted_at: Option<Time>,
     pull_request_review: Option<Submission>,
+    #[serde(default)]
+    diff_hunk: String,
+    original_commit: Option<Commit>,
     #[serde(flatten)]
     prose: Prose,
 }
@@ -157,6 +165,8 @@ struct Pull {
     head_ref_name: String,
     head_ref_oid: CommitId,
     is_cross_repository: bool,
+    mergeable: model::Mergeable,
+    merge_commit: Option<Commit>,
     head_repository: Option<Fork>,
     /// Braid's own note that GitHub would not show the fork.
     #[serde(default)]
@@ -175,22 +185,12 @@ struct Fork {
     name_with_owner: String,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Thread {
-    id: NodeId,
-    path: String,
-    original_line: Option<u32>,
-    is_resolved: bool,
-    resolved_by: Option<Actor>,
-    replies: All<Comment>,
-}
-
 /// Another Issue or pull request.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reference {
+pub(super) struct Reference {
     number: ItemNumber,
+    title: String,
     state: String,
     repository: Repository,
     created_at: Option<Time>,
@@ -212,9 +212,56 @@ impl From<Ref> for model::Branch {
     }
 }
 
+impl From<Rename> for Edit {
+    fn from(rename: Rename) -> Self {
+        Self {
+            by: account(rename.actor),
+            at: rename.created_at,
+        }
+    }
+}
+
 impl Reference {
     fn name(&self) -> String {
         format!("{}#{}", self.repository.name_with_owner, self.number)
+    }
+
+    fn translate(&self, repository_id: u64) -> model::Reference {
+        let mut reference = model::Reference {
+            name: self.name(),
+            state: state(&self.state),
+            title: None,
+            author: None,
+        };
+        if self.repository.database_id == repository_id {
+            reference.title = Some(self.title.clone());
+            reference.author = account(self.author.clone());
+        }
+        reference
+    }
+
+    /// A link counts as added by the pull request's author, when it was opened.
+    fn linking(&self) -> Option<model::TimelineEvent> {
+        Some(model::TimelineEvent {
+            action: model::TimelineAction::Added(self.as_linked_pull()),
+            by: account(self.author.clone()),
+            at: self.created_at?,
+        })
+    }
+
+    fn as_linked_pull(&self) -> model::Fact {
+        model::Fact {
+            field: Field::LinkedPr,
+            value: self.name(),
+        }
+    }
+
+    /// Adds this pull request, which is in the same repository, to those that GitHub lists for the Issue.
+    pub(super) fn link_to(&self, issue: &mut model::Item) {
+        issue.facts.push(self.as_linked_pull());
+        issue.references.push(self.translate(self.repository.database_id));
+        issue.timeline.extend(self.linking());
+        issue.timeline.sort_by_key(|event| event.at);
     }
 }
 
@@ -265,7 +312,7 @@ impl Pull {
     fn translate(self, repository_id: u64) -> serde_json::Result<model::Pull> {
         // Just after a push, the rollup may still be the old head's.
         let is_current = self.rollup["commit"]["oid"] == self.head_ref_oid.0;
-        let checks_failing = is_current && super::checks::is_failing(&self.rollup);
+        let checks_failing = is_current && super::checks::failures(&self.rollup) > 0;
         let manual: Vec<_> = self.manual_links.visible().map(|issue| issue.name()).collect();
         let links = self.links.visible().map(|issue| model::Link {
             reference: issue.name(),
@@ -309,34 +356,12 @@ impl Pull {
                 Some(_) => HeadRepository::Same,
             },
             checks_failing,
+            failed_checks: Vec::new(),
+            mergeable: self.mergeable,
+            merge_commit: self.merge_commit.map(|commit| commit.oid),
             links: links.collect(),
             reviews,
             threads,
-        })
-    }
-}
-
-impl Thread {
-    fn translate(self) -> serde_json::Result<model::Thread> {
-        let comments = self
-            .replies
-            .nodes
-            .into_iter()
-            .filter(Comment::is_submitted)
-            .map(|comment| {
-                let submitted_at = comment
-                    .pull_request_review
-                    .as_ref()
-                    .and_then(|review| review.submitted_at);
-                comment.translate(CommentId::Inline, submitted_at)
-            });
-        Ok(model::Thread {
-            node: self.id,
-            path: self.path,
-            line: self.original_line,
-            resolved: self.is_resolved,
-            resolved_by: account(self.resolved_by),
-            comments: comments.collect::<Result<_, _>>()?,
         })
     }
 }

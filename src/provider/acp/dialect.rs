@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::messages::{
-    Answer, Block, Choice, PermissionKind, PermissionRequest, PromptResult, REQUEST_PERMISSION, Request,
-    SessionUpdate, Status, SteerResult, ToolCall, ToolInput, Update,
+    Answer, Block, Choice, PermissionKind, PermissionRequest, PromptCapabilities, PromptResult,
+    REQUEST_PERMISSION, Request, SessionUpdate, Status, SteerResult, ToolCall, ToolInput, Update,
 };
 use super::outcome::{self, Evidence};
 use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
@@ -22,6 +22,8 @@ pub struct AcpDialect {
     session_id: String,
     /// Instructions for the first prompt, when the agent has no place for a system prompt.
     preamble: Option<String>,
+    /// The protocol forbids sending an image to an agent that has not offered to take one.
+    takes_images: bool,
     last_request_id: u64,
     turn: Option<Turn>,
     /// The next turn reports it.
@@ -53,7 +55,7 @@ impl Dialect for AcpDialect {
         if let Some(text) = self.preamble.take() {
             blocks.push(Block::Text { text });
         }
-        blocks.push(Block::Text { text: prompt(input) });
+        blocks.extend(content(input, self.takes_images));
         let request = Request::Prompt {
             session_id: &self.session_id,
             prompt: blocks,
@@ -81,7 +83,7 @@ impl Dialect for AcpDialect {
         }
         let request = Request::Steer {
             session_id: &self.session_id,
-            prompt: vec![Block::Text { text: prompt(input) }],
+            prompt: content(input, self.takes_images),
             // Without this, a steer that just misses its turn would start another.
             meta: json!({"steering": {"idleBehavior": "promptRequired"}}),
         };
@@ -134,9 +136,17 @@ impl AcpDialect {
         Self {
             session_id: session_id.to_owned(),
             preamble,
+            takes_images: false,
             last_request_id: 0,
             turn: None,
             compacted_between_turns: false,
+        }
+    }
+
+    pub(super) fn offering(self, offer: &PromptCapabilities) -> Self {
+        Self {
+            takes_images: offer.image.is_offered(),
+            ..self
         }
     }
 
@@ -187,6 +197,14 @@ impl AcpDialect {
         };
         Message::result(id, Answer { outcome })
     }
+}
+
+fn content(input: TurnInput, takes_images: bool) -> Vec<Block> {
+    let mut blocks = vec![Block::Text { text: prompt(&input) }];
+    if takes_images {
+        blocks.extend(input.images.into_iter().map(Block::Image));
+    }
+    blocks
 }
 
 pub fn refuse_permission(id: &Value) -> Message {

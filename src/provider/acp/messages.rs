@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agent_session::Image;
 use crate::provider::rpc::Method;
 
 pub const AUTH_REQUIRED: i64 = -32000;
@@ -105,6 +106,8 @@ pub enum Block {
     Text {
         text: String,
     },
+    #[serde(skip_deserializing)]
+    Image(Image),
     #[serde(other)]
     Other,
 }
@@ -129,6 +132,7 @@ pub struct AgentInfo {
 #[serde(default, rename_all = "camelCase")]
 pub struct AgentCapabilities {
     pub load_session: Capability,
+    pub prompt_capabilities: PromptCapabilities,
     pub session_capabilities: SessionCapabilities,
     #[serde(rename = "_meta")]
     pub extensions: Option<Extensions>,
@@ -153,6 +157,12 @@ pub struct Extensions {
 #[serde(default)]
 pub struct Steering {
     pub supported: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PromptCapabilities {
+    pub image: Capability,
 }
 
 /// An agent offers a capability with `true` or with an object of details.

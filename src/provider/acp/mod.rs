@@ -99,7 +99,8 @@ impl Provider for Acp {
         };
         agent.configure(&id, state, spec).await?;
 
-        let dialect = AcpDialect::new(&id, preamble);
+        let dialect =
+            AcpDialect::new(&id, preamble).offering(&agent.info.agent_capabilities.prompt_capabilities);
         let clean_up = |link: Link| async move { link.program.stop().await };
         Ok(Session::spawn(
             id,

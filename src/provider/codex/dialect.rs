@@ -9,7 +9,7 @@ use super::messages::{
     TurnStarted,
 };
 use super::outcome::{Limits, turn_end};
-use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
+use crate::agent_session::{FailureKind, Image, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::rpc::{self, Message, Outcome};
 
@@ -43,10 +43,10 @@ struct Turn {
 }
 
 enum Phase {
-    /// Context is going into the history. `request` then starts the turn.
+    /// Context is going into the history. `rest` then starts the turn.
     Injecting {
         request_id: u64,
-        request: String,
+        rest: TurnInput,
     },
     Starting {
         request_id: u64,
@@ -60,18 +60,18 @@ impl Dialect for CodexDialect {
     type Incoming = Message;
     type Outgoing = Message;
 
-    fn start(&mut self, input: TurnInput) -> Vec<Output> {
+    fn start(&mut self, mut input: TurnInput) -> Vec<Output> {
         let (output, phase) = if must_inject(&input) {
-            let output = self.thread.inject(&input.context);
+            let output = self.thread.inject(&std::mem::take(&mut input.context));
             (
                 output,
                 Phase::Injecting {
                     request_id: self.thread.last_request_id,
-                    request: input.request,
+                    rest: input,
                 },
             )
         } else {
-            let output = self.thread.start_turn(&prompt(input));
+            let output = self.thread.start_turn(&input);
             (
                 output,
                 Phase::Starting {
@@ -88,7 +88,7 @@ impl Dialect for CodexDialect {
         vec![output]
     }
 
-    fn steer(&mut self, receipt: u64, input: TurnInput) -> Vec<Output> {
+    fn steer(&mut self, receipt: u64, mut input: TurnInput) -> Vec<Output> {
         let Some(turn) = &mut self.turn else {
             return Vec::new();
         };
@@ -100,11 +100,11 @@ impl Dialect for CodexDialect {
         if must_inject(&input) {
             // Codex takes a thread's requests in order, so the receipt covers the injection too.
             vec![
-                self.thread.inject(&input.context),
-                self.thread.steer(turn_id, receipt, &input.request),
+                self.thread.inject(&std::mem::take(&mut input.context)),
+                self.thread.steer(turn_id, receipt, &input),
             ]
         } else {
-            vec![self.thread.steer(turn_id, receipt, &prompt(input))]
+            vec![self.thread.steer(turn_id, receipt, &input)]
         }
     }
 
@@ -170,8 +170,8 @@ impl CodexDialect {
         };
         match &turn.phase {
             Phase::Injecting { .. } if turn.is_interrupted => self.end(TurnEnd::Interrupted),
-            Phase::Injecting { request, .. } => {
-                let output = self.thread.start_turn(request);
+            Phase::Injecting { rest, .. } => {
+                let output = self.thread.start_turn(rest);
                 turn.phase = Phase::Starting {
                     request_id: self.thread.last_request_id,
                 };
@@ -296,20 +296,22 @@ impl Thread {
         numbered(&mut self.last_request_id, &request)
     }
 
-    fn start_turn(&mut self, text: &str) -> Output {
+    fn start_turn(&mut self, input: &TurnInput) -> Output {
+        let text = prompt(input);
         let request = Request::StartTurn {
             thread_id: &self.id,
-            input: [Input::Text { text }],
+            input: parts(&text, &input.images),
         };
         numbered(&mut self.last_request_id, &request)
     }
 
-    fn steer(&mut self, turn_id: &str, receipt: u64, text: &str) -> Output {
+    fn steer(&mut self, turn_id: &str, receipt: u64, input: &TurnInput) -> Output {
+        let text = prompt(input);
         let request = Request::Steer {
             thread_id: &self.id,
             expected_turn_id: turn_id,
             client_user_message_id: receipt.to_string(),
-            input: [Input::Text { text }],
+            input: parts(&text, &input.images),
         };
         numbered(&mut self.last_request_id, &request)
     }
@@ -321,6 +323,13 @@ impl Thread {
         };
         numbered(&mut self.last_request_id, &request)
     }
+}
+
+fn parts<'a>(text: &'a str, images: &[Image]) -> Vec<Input<'a>> {
+    let images = images.iter().map(|Image { mime_type, data }| Input::Image {
+        url: format!("data:{mime_type};base64,{data}"),
+    });
+    [Input::Text { text }].into_iter().chain(images).collect()
 }
 
 fn numbered(last_id: &mut u64, request: &Request<'_>) -> Output {

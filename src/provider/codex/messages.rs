@@ -62,14 +62,14 @@ pub enum Request<'a> {
     },
     StartTurn {
         thread_id: &'a str,
-        input: [Input<'a>; 1],
+        input: Vec<Input<'a>>,
     },
     Steer {
         thread_id: &'a str,
         expected_turn_id: &'a str,
         /// It comes back as [`Item::UserMessage`]'s `client_id` when the model is given the steer.
         client_user_message_id: String,
-        input: [Input<'a>; 1],
+        input: Vec<Input<'a>>,
     },
     Interrupt {
         thread_id: &'a str,
@@ -122,7 +122,13 @@ pub enum Login<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input<'a> {
-    Text { text: &'a str },
+    Text {
+        text: &'a str,
+    },
+    /// Only a `data:` URL will do.
+    Image {
+        url: String,
+    },
 }
 
 #[derive(Serialize)]

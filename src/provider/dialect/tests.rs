@@ -34,6 +34,7 @@ fn play(mut dialect: impl Dialect, seed: u64) -> bool {
         let input = TurnInput {
             context,
             request: format!("steer {number}"),
+            ..TurnInput::default()
         };
         let outputs = match random.u8(..10) {
             0 if !is_running => {

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::messages::{Arguments, Command, Content, Disposition, Event, Message, Response, StopReason};
+use super::messages::{
+    Arguments, Command, Content, Disposition, Event, ImageContent, Message, Response, StopReason,
+};
 use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::failure::classify;
@@ -42,7 +44,8 @@ impl Dialect for PiDialect {
         });
         vec![Output::Send(Command::Prompt {
             id,
-            message: prompt(input),
+            message: prompt(&input),
+            images: input.images.into_iter().map(ImageContent::Image).collect(),
         })]
     }
 
@@ -53,9 +56,10 @@ impl Dialect for PiDialect {
         if turn.is_interrupted {
             return Vec::new();
         }
-        let message = prompt(input);
+        let message = prompt(&input);
+        let images = input.images.into_iter().map(ImageContent::Image).collect();
         turn.unread_steers.push((receipt, message.clone()));
-        vec![Output::Send(Command::Steer { message })]
+        vec![Output::Send(Command::Steer { message, images })]
     }
 
     fn interrupt(&mut self) -> Vec<Output> {
@@ -194,7 +198,12 @@ impl Turn {
     }
 
     fn on_user_message(&mut self, text: &str) -> Output {
-        let Some(index) = self.unread_steers.iter().position(|(_, steer)| steer == text) else {
+        // Pi adds a note to the text when it has resized or dropped an image.
+        let Some(index) = self
+            .unread_steers
+            .iter()
+            .position(|(_, steer)| text.starts_with(steer))
+        else {
             return Output::progress();
         };
         let (receipt, _) = self.unread_steers.remove(index);

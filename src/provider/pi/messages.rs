@@ -4,17 +4,37 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agent_session::Image;
+
 #[derive(Debug, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Command {
     GetAvailableModels,
     GetState,
-    Prompt { id: String, message: String },
-    Steer { message: String },
+    Prompt {
+        id: String,
+        message: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        images: Vec<ImageContent>,
+    },
+    Steer {
+        message: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        images: Vec<ImageContent>,
+    },
     ClearQueue,
     Abort,
-    ExtensionUiResponse { id: Value, cancelled: bool },
+    ExtensionUiResponse {
+        id: Value,
+        cancelled: bool,
+    },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ImageContent {
+    Image(Image),
 }
 
 #[derive(Deserialize)]

@@ -119,6 +119,7 @@ pub fn input(context: &str, request: &str) -> TurnInput {
     TurnInput {
         context: context.to_owned(),
         request: request.to_owned(),
+        ..TurnInput::default()
     }
 }
 

@@ -134,7 +134,7 @@ async fn a_pull_request_comes_with_its_open_issues_and_whole_threads() {
             .iter()
             .map(|issue| issue.number.0)
             .collect::<Vec<_>>(),
-        [1, 3, 4]
+        [1, 2, 3, 4]
     );
     assert!(
         snapshot

@@ -18,7 +18,7 @@ async fn plan(rig: &Rig, head: &str) -> PullRequestPlan {
         head_use: braid::model::write::HeadUse::Create,
         head: head.into(),
         title: "Change".into(),
-        body: "Why".into(),
+        body: format!("Why\n\nCloses #{issue} <!-- braid:link -->"),
     }
 }
 

@@ -26,6 +26,13 @@ fn steady(context: &str) -> String {
     };
     context
         .lines()
+        .map(|line| {
+            if line.starts_with("In commit ") {
+                format!("In commit [id]{}", &line[17..])
+            } else {
+                line.to_owned()
+            }
+        })
         .map(|line| line.split(' ').map(&mut word).collect::<Vec<_>>().join(" ") + "\n")
         .collect()
 }

@@ -286,7 +286,7 @@ async fn lesser_changes_to_a_pull_request_let_the_turn_finish_and_replace_its_se
         })
         .drops("to be hidden")
         .silent(),
-        row("the Issue closed", ResetsNextTurn, |s| s.writer.close(s.issue)).drops("It wobbles."),
+        row("the Issue closed", ResetsNextTurn, |s| s.writer.close(s.issue)),
     ])
     .await;
 }

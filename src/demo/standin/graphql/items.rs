@@ -93,6 +93,16 @@ impl<'a> View<'a> {
             "isDraft" => pull.draft.into(),
             "merged" => pull.merged_by.is_some().into(),
             "mergedBy" => pull.merged_by.as_deref().map(account).into(),
+            "mergeCommit" => pull.merge_sha.as_deref().map(Node::Commit).into(),
+            "mergeable" => match self.state.is_mergeable(pull) {
+                _ if !item.is_open() => "UNKNOWN".into(),
+                Some(true) => "MERGEABLE".into(),
+                Some(false) => "CONFLICTING".into(),
+                None => {
+                    self.merges_to_try.borrow_mut().push(item.number);
+                    "UNKNOWN".into()
+                }
+            },
             "baseRef" => self.branch(&pull.base),
             "baseRefName" => (&pull.base).into(),
             "baseRefOid" => (&pull.base_sha).into(),
@@ -162,6 +172,8 @@ impl<'a> View<'a> {
             "isMinimized" => comment.hidden.is_some().into(),
             "createdViaEmail" => comment.via_email.into(),
             "minimizedReason" => comment.hidden.as_ref().into(),
+            "diffHunk" => (&self.state.thread_of(comment.id)?.anchor.hunk).into(),
+            "originalCommit" => Node::Commit(&self.state.thread_of(comment.id)?.anchor.commit).into(),
             "issue" => Node::Issue(item).into(),
             "pullRequest" => Node::item(item).into(),
             "pullRequestReview" => self
@@ -191,7 +203,18 @@ impl<'a> View<'a> {
         Some(match field.name() {
             "id" => node_id("PRRT", thread.id).into(),
             "path" => (&thread.path).into(),
-            "line" | "originalLine" => thread.line.into(),
+            "line" => thread
+                .anchor
+                .moved_by
+                .and_then(|by| thread.line.checked_add_signed(by))
+                .into(),
+            "originalLine" => thread.line.into(),
+            "originalStartLine" => thread.anchor.start_line.into(),
+            "isOutdated" => thread.anchor.moved_by.is_none().into(),
+
+            "startDiffSide" if thread.anchor.start_line.is_none() => NULL,
+            "diffSide" | "startDiffSide" => upper(thread.anchor.side),
+            "subjectType" => "LINE".into(),
             "isResolved" => thread.resolved_by.is_some().into(),
             "resolvedBy" => match thread.resolved_by.as_deref() {
                 // The field's type is `User`, so a bot shows as one, under its full login.

@@ -4,6 +4,7 @@ mod analysis;
 mod items;
 mod mutations;
 mod objects;
+mod search;
 mod values;
 
 use std::sync::{Arc, LazyLock};
@@ -142,6 +143,7 @@ fn run(
         failing,
         budget,
         points,
+        merges_to_try: Default::default(),
     };
     let node = if operation.is_mutation() {
         Node::Mutation(&outcomes)
@@ -158,6 +160,9 @@ fn run(
         .into_iter()
         .flatten()
         .for_each(values::restore_type);
+    for pull in view.merges_to_try.take() {
+        state.try_merging(pull);
+    }
     Ok((body, points))
 }
 

@@ -178,6 +178,11 @@ impl<'a> View<'a> {
                     .map(node)
                     .collect(),
             ),
+            "search" => field.connection(
+                super::search::search(self.state, field.text("query"))
+                    .into_iter()
+                    .map(Node::item),
+            ),
             "viewer" => record(
                 "User",
                 [
@@ -208,7 +213,7 @@ impl<'a> View<'a> {
             "nameWithOwner" => (&state.repository).into(),
             "url" => state.html_url().into(),
             "isArchived" => state.settings.archived.into(),
-            "isPrivate" => true.into(),
+            "isPrivate" => state.settings.private.into(),
             "defaultBranchRef" => self.branch(DEFAULT_BRANCH),
             "ref" => self.branch(field.text("qualifiedName").trim_start_matches("refs/heads/")),
             "issue" | "pullRequest" | "issueOrPullRequest" => {
@@ -232,6 +237,8 @@ impl<'a> View<'a> {
                 items.retain(|item| {
                     item.pull.is_some() == (name == "pullRequests")
                         && field.admits("states", &item.state.to_string().to_uppercase())
+// Any one of the labels is enough.
+&& (field.argument("labels").is_null() || item.labels.iter().any(|label| field.admits("labels", label)))
                         && item
                             .pull
                             .as_ref()

@@ -1,5 +1,7 @@
 //! The bridge to the executor: field values, connections and typed errors.
 
+use std::cell::RefCell;
+
 use apollo_compiler::resolvers::{FieldError, ObjectValue, ResolveInfo, ResolvedValue};
 use apollo_compiler::response::JsonValue;
 use base64::Engine;
@@ -8,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::objects::Node;
 use crate::demo::standin::auth::{Budget, Caller};
 use crate::demo::standin::state::{Refusal, State};
+use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 
 /// What one request can see.
@@ -17,6 +20,8 @@ pub(super) struct View<'a> {
     pub failing: Option<&'a str>,
     pub budget: Budget,
     pub points: u64,
+    /// The pull requests of which it asked whether they can be merged, before GitHub knew.
+    pub merges_to_try: RefCell<Vec<ItemNumber>>,
 }
 
 pub(super) struct Object<'a> {

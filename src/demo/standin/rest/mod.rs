@@ -171,7 +171,7 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
     };
     caller.needs(permission, call.method != "GET")?;
     if call.method == "GET" {
-        return reads::get(state, caller, call, path);
+        return reads::get(state, caller, call, path).map(|reply| with_html(state, call, reply));
     }
     if state.settings.archived {
         return Err(Refusal::new(403, "Repository was archived so is read-only."));
@@ -186,6 +186,19 @@ fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
         call.json.clone(),
     );
     Ok(reply)
+}
+
+/// One text comes with its HTML only if the request's media type asks for it.
+fn with_html(state: &State, call: &Call, reply: Reply) -> Reply {
+    if call.header("accept") != Some("application/vnd.github.full+json") {
+        return reply;
+    }
+    let mut text: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let Some(body) = text["body"].as_str() else {
+        return reply;
+    };
+    text["body_html"] = state.body_html(body).into();
+    Reply::json(reply.status, &text)
 }
 
 fn moved(call: &Call, url: String) -> Reply {

@@ -64,6 +64,10 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             _ => Err(Refusal::not_found()),
         },
         ["pulls", n] => state.pull_reply(200, number(n)?),
+        ["pulls", n, "files"] => {
+            let pull = state.pull(number(n)?).ok_or_else(Refusal::not_found)?;
+            page(state, call, state.files_json(pull)?, Value::clone)
+        }
         ["issues", n, "labels"] => state.labels_reply(number(n)?),
         [area @ ("issues" | "pulls"), n, "comments"] => {
             comments(state, caller, call, area, [state.found(number(n)?)?])

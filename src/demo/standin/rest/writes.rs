@@ -73,8 +73,23 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
         }
         ("PATCH", ["pulls", n]) => {
             state.pull_mut(number(n)?)?;
+            if let Some(base) = call.json["base"].as_str() {
+                state.set_base(by, number(n)?, base)?;
+            }
             update(state, by, call, number(n)?)?;
             state.pull_reply(200, number(n)?)
+        }
+        ("POST", ["pulls", n, "requested_reviewers"]) => {
+            let pull = number(n)?;
+            strings(&call.json["reviewers"]).try_for_each(|login| state.check_reviewer(pull, login))?;
+            let mut names: Vec<_> = strings(&call.json["reviewers"]).map(str::to_owned).collect();
+            names.extend(
+                strings(&call.json["team_reviewers"]).map(|slug| format!("{}/{slug}", state.owner())),
+            );
+            for name in names {
+                state.request_review(by, pull, &name)?;
+            }
+            state.pull_reply(201, pull)
         }
         ("POST", ["pulls"]) => {
             let head = call.text("head")?;
