@@ -23,7 +23,7 @@ pub(super) struct Metadata {
     blocking: Option<Sighted<Reference>>,
     linked_pulls: Option<Sighted<Reference>>,
     review_requests: Option<Sighted<ReviewRequest>>,
-    #[serde(alias = "pullActs")]
+    #[serde(rename = "acts", alias = "pullActs")]
     timeline: Option<Sighted<Event>>,
     #[serde(alias = "reviewerActs")]
     relation_acts: Option<Sighted<Event>>,
