@@ -124,13 +124,11 @@ impl Daemon {
     }
 
     pub async fn item(&self, item: ItemNumber) -> Result<status::Item> {
-        ask(
-            &self.config,
-            Operation::Status {
-                item: Some(item.to_string().parse().map_err(|why| anyhow!("{why}"))?),
-            },
-        )
-        .await
+        item_report(&self.config, item).await
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     /// What the agents do from now on.
@@ -194,6 +192,12 @@ impl Daemon {
     fn log_file(&self) -> PathBuf {
         self.config.folder.join("serve.log")
     }
+}
+
+/// What `braid status ITEM` says.
+pub(super) async fn item_report(config: &Config, item: ItemNumber) -> Result<status::Item> {
+    let item = item.to_string().parse().map_err(|why| anyhow!("{why}"))?;
+    ask(config, Operation::Status { item: Some(item) }).await
 }
 
 async fn readiness(config: &Config, pid: Option<u32>) -> status::Service {

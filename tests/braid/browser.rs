@@ -86,6 +86,14 @@ impl Browser {
         self.act(selector, "click", json!({})).await;
     }
 
+    /// One press of the mouse at a point of the window. The second of a double click has the `count` 2.
+    pub async fn press_at(&self, [x, y]: [f64; 2], count: u32) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+            self.devtools("Input.dispatchMouseEvent", event).await;
+        }
+    }
+
     /// Empties the field, then presses the keys.
     pub async fn fill(&self, selector: &str, text: &str) {
         self.act(selector, "clear", json!({})).await;

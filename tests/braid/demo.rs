@@ -258,6 +258,30 @@ async fn the_demo_opens_its_page_answers_and_leaves_nothing_after_ctrl_c_in_mid_
 }
 
 #[tokio::test]
+async fn the_script_claims_no_change_on_a_pull_request_that_was_merged_meanwhile() {
+    let machine = Machine::new();
+    let mut demo = machine.start("--no-open").await;
+    demo.comment("@braid do not implement it yet").await;
+    assert!(
+        !demo
+            .until_page("Nobody has picked a name")
+            .await
+            .contains("pull request #2")
+    );
+
+    demo.comment("@braid implement it").await;
+    after(&mut demo.terminal, "braid gh pr ready").await;
+    after(&mut demo.terminal, "#2 turn    completed").await;
+    let request = "@braid take your time, and say \"pal\"";
+    demo.submit(2, &[("action", "comment"), ("body", request)]).await;
+    after(&mut demo.terminal, "#2 turn    started").await;
+    demo.submit(2, &[("action", "merge")]).await;
+    let page = demo.until_page("my change is not in it").await;
+    assert!(!page.contains("Done in"), "{page}");
+    assert_eq!(demo.signal(Signal::SIGINT).await, Some(0));
+}
+
+#[tokio::test]
 async fn killing_the_demo_outright_still_ends_braid_and_its_agent() {
     let machine = Machine::new();
     assert_eq!(

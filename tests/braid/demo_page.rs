@@ -118,3 +118,16 @@ async fn other_sites_can_neither_read_nor_post() {
     }
     assert_eq!(github.comments(issue), []);
 }
+
+#[tokio::test]
+async fn an_items_address_on_the_stand_in_leads_to_its_page() {
+    let github = StandIn::start().await;
+    github.by("maintainer").open_issue("First", "");
+    let issue = github.by("maintainer").open_issue("Second", "");
+    let browser = Browser::open(&github).await;
+    browser.read("/").await;
+    let address = format!("{}/{}/issues/{issue}", github.web_url(), github.repository());
+    let page = browser.client.get(address).send().await.unwrap();
+    assert_eq!(page.url().as_str(), format!("{}/{issue}", browser.origin));
+    assert!(page.text().await.unwrap().contains("<h1>Second"));
+}

@@ -80,6 +80,7 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
         banner,
         tips,
         dashboard: Some(service.dashboard),
+        braid: Some(stage.daemon.config().clone()),
     };
     tokio::select! {
         never = stage.director.during(page::serve(listener, stage.github.clone(), options)) => match never {},

@@ -1,6 +1,7 @@
 //! The demo's web page: the stand-in's Issues and pull requests, for a person to read and act on.
 
 mod actions;
+mod agent;
 mod prose;
 mod view;
 
@@ -14,9 +15,11 @@ use hyper::{Method, Request, StatusCode};
 use tokio::net::TcpListener;
 use url::Url;
 
+use self::agent::Agents;
 use self::prose::Prose;
 use self::view::Scene;
 use super::standin::{Answer, Refusal, StandIn};
+use crate::config::Config;
 use crate::http::{self, Response};
 use crate::model::ids::ItemNumber;
 
@@ -33,6 +36,8 @@ pub struct Options {
     pub tips: String,
     /// The URL of Braid's dashboard.
     pub dashboard: Option<String>,
+    /// The Braid that serves the stand-in, which is asked what its agents are doing.
+    pub braid: Option<Config>,
 }
 
 struct Site {
@@ -43,6 +48,7 @@ struct Site {
 
 /// Serves until the future is dropped. `/` shows the first item, and `/12` item 12.
 pub async fn serve(listener: TcpListener, github: StandIn, options: Options) -> Infallible {
+    github.configure(|settings| settings.item_pages = listener.local_addr().ok());
     let site = Arc::new(Site {
         prose: Prose::new(github.web_url()),
         github,
@@ -91,28 +97,31 @@ async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Answer<Response>
             .ok_or_else(Refusal::not_found)?,
         _ => return Err(Refusal::not_found()),
     };
-    let form = match *request.method() {
-        Method::POST => Some(receive(request.into_body()).await?),
-        _ => None,
-    };
-    // Both parsing Markdown and running git can take a while.
-    let work = tokio::task::spawn_blocking(move || match number.zip(form) {
-        Some((number, form)) => {
-            let form = url::form_urlencoded::parse(&form).into_owned().collect();
-            let shown = site
-                .github
-                .change(|state| actions::perform(state, number, &form))?;
-            Ok(http::text(
-                StatusCode::OK,
-                shown.map(|number| format!("/{number}")).unwrap_or_default(),
-            ))
-        }
-        None => {
-            let scene = site.github.read(|state| Scene::capture(state, number))?;
-            Ok(http::html(StatusCode::OK, view::page(&site, &scene)))
-        }
-    });
-    work.await.map_err(|error| Refusal::new(500, error.to_string()))?
+    match (request.method(), number) {
+        (&Method::POST, Some(number)) => act(site, number, receive(request.into_body()).await?).await,
+        _ => show(site, number).await,
+    }
+}
+
+async fn act(site: Arc<Site>, number: ItemNumber, form: bytes::Bytes) -> Answer<Response> {
+    let form = url::form_urlencoded::parse(&form).into_owned().collect();
+    let made = blocking(move || site.github.change(|state| actions::perform(state, number, &form))).await?;
+    let address = made.map(|number| format!("/{number}"));
+    Ok(http::text(StatusCode::OK, address.unwrap_or_default()))
+}
+
+async fn show(site: Arc<Site>, number: Option<ItemNumber>) -> Answer<Response> {
+    let github = site.github.clone();
+    let scene = blocking(move || github.read(|state| Scene::capture(state, number))).await?;
+    let agents = Agents::ask(site.options.braid.as_ref(), scene.numbers()).await;
+    blocking(move || Ok(http::html(StatusCode::OK, view::page(&site, &scene, &agents)))).await
+}
+
+/// Both parsing Markdown and running git can take a while.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Refusal::new(500, error.to_string()))?
 }
 
 async fn receive(body: Incoming) -> Answer<bytes::Bytes> {

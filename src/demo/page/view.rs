@@ -6,10 +6,12 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::Site;
 use super::actions::PEOPLE;
+use super::agent::Agents;
 use crate::demo::standin::{
     Answer, Check, Comment, Edit, Item, Outcome, Pull, REACTIONS, Reaction, Refusal, State, Thread, Verdict,
 };
 use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::part::Part;
 use crate::model::snapshot::State as ItemState;
 use crate::model::time::Time;
 
@@ -26,7 +28,16 @@ pub(super) struct Scene {
 /// By commit.
 type Checks = HashMap<String, Vec<Check>>;
 
+/// What every part of one page is drawn with.
+struct View<'a> {
+    prose: &'a super::Prose,
+    agents: &'a Agents,
+}
+
 impl Scene {
+    pub fn numbers(&self) -> Vec<ItemNumber> {
+        self.items.iter().map(|(item, _)| item.number).collect()
+    }
     pub fn capture(state: &State, number: Option<ItemNumber>) -> Answer<Self> {
         let item = match number {
             Some(number) => Some(state.item(number).ok_or_else(Refusal::not_found)?),
@@ -60,7 +71,11 @@ impl Scene {
     }
 }
 
-pub(super) fn page(site: &Site, scene: &Scene) -> Markup {
+pub(super) fn page(site: &Site, scene: &Scene, agents: &Agents) -> Markup {
+    let view = &View {
+        prose: &site.prose,
+        agents,
+    };
     let first = scene.items.first().map(|(item, _)| item);
     html! {
         (DOCTYPE)
@@ -91,7 +106,7 @@ pub(super) fn page(site: &Site, scene: &Scene) -> Markup {
                 }
                 main {
                     (block("items", navigation(scene, first.map(|item| item.number))))
-                    @for (item, checks) in &scene.items { (section(site, item, checks, scene.diff.as_deref())) }
+                    @for (item, checks) in &scene.items { (section(view, item, checks, scene.diff.as_deref())) }
                     (block("new", new_issue()))
                 }
             }
@@ -100,7 +115,7 @@ pub(super) fn page(site: &Site, scene: &Scene) -> Markup {
 }
 
 fn block(id: impl ToString, content: Markup) -> Markup {
-    html! { div id=(id.to_string()) data-revision=(Digest::of(&content.0)) { (content) } }
+    html! { div id=(id.to_string()) tabindex="-1" data-revision=(Digest::of(&content.0)) { (content) } }
 }
 
 fn navigation(scene: &Scene, current: Option<ItemNumber>) -> Markup {
@@ -115,12 +130,12 @@ fn navigation(scene: &Scene, current: Option<ItemNumber>) -> Markup {
     }
 }
 
-fn section(site: &Site, item: &Item, checks: &Checks, diff: Option<&str>) -> Markup {
+fn section(view: &View, item: &Item, checks: &Checks, diff: Option<&str>) -> Markup {
     let number = item.number;
     let mut entries: Vec<_> = item
         .comments
         .iter()
-        .map(|it| (it.id, comment(site, number, it, None)))
+        .map(|it| (it.id, comment(view, number, it, None)))
         .collect();
     if let Some(pull) = &item.pull {
         let reviews = pull.reviews.iter().filter(|it| it.verdict != Verdict::Pending);
@@ -128,25 +143,28 @@ fn section(site: &Site, item: &Item, checks: &Checks, diff: Option<&str>) -> Mar
         entries.extend(reviews.map(|it| {
             (
                 it.comment.id,
-                comment(site, number, &it.comment, Some(it.verdict)),
+                comment(view, number, &it.comment, Some(it.verdict)),
             )
         }));
         let threads = pull
             .threads
             .iter()
             .filter(|it| it.comments[0].published_at.is_some());
-        entries.extend(threads.map(|it| (it.comments[0].id, thread(site, number, it))));
+        entries.extend(threads.map(|it| (it.comments[0].id, thread(view, number, it))));
     }
     entries
         .sort_by_key(|(CommentId::Conversation(id) | CommentId::Review(id) | CommentId::Inline(id), _)| *id);
     html! {
         (block(format!("title-{number}"), heading(item)))
-        (block(format!("description-{number}"), description(site, item)))
+        (block(format!("description-{number}"), description(view, item)))
         @for (id, entry) in entries { (block(id, entry)) }
         @if let Some(pull) = &item.pull {
             (block(format!("merge-{number}"), merge_box(item, pull, checks, diff)))
             @if item.is_open() { (block(format!("review-{number}"), review_form(number))) }
         }
+        (block(format!("agent-{number}"), html! {
+            p.working role="status" { (view.agents.activity(number).unwrap_or_default()) }
+        }))
         (block(format!("composer-{number}"), composer(item)))
     }
 }
@@ -168,19 +186,20 @@ fn heading(item: &Item) -> Markup {
     }
 }
 
-fn description(site: &Site, item: &Item) -> Markup {
+fn description(view: &View, item: &Item) -> Markup {
     html! {
         article.card.bot[item.author.ends_with("[bot]")] {
             (byline(&item.author, item.created_at, &item.edits, None))
             div.prose {
-                @if item.body.is_empty() { p.quiet { "No description." } } @else { (site.prose.render(&item.body)) }
+                @if item.body.is_empty() { p.quiet { "No description." } } @else { (view.prose.render(&item.body)) }
             }
+            (ignored(view.agents.why_ignored(item.number, Part::Description)))
             footer { (reactions(&item.reactions)) (editor(item.number, None, "describe", &item.body)) }
         }
     }
 }
 
-fn comment(site: &Site, item: ItemNumber, comment: &Comment, verdict: Option<Verdict>) -> Markup {
+fn comment(view: &View, item: ItemNumber, comment: &Comment, verdict: Option<Verdict>) -> Markup {
     let id = Some(comment.id);
     html! {
         article.card.bot[comment.author.ends_with("[bot]")] {
@@ -188,9 +207,10 @@ fn comment(site: &Site, item: ItemNumber, comment: &Comment, verdict: Option<Ver
             div.prose {
                 @match &comment.hidden {
                     Some(reason) => p.quiet { "Hidden as " (reason) "." },
-                    None => (site.prose.render(&comment.body)),
+                    None => (view.prose.render(&comment.body)),
                 }
             }
+            (ignored(view.agents.why_ignored(item, Part::Comment(comment.id))))
             footer {
                 (reactions(&comment.reactions))
                 (form(item, id, html! {
@@ -203,22 +223,27 @@ fn comment(site: &Site, item: ItemNumber, comment: &Comment, verdict: Option<Ver
     }
 }
 
-fn thread(site: &Site, item: ItemNumber, thread: &Thread) -> Markup {
+fn ignored(why: Option<&str>) -> Markup {
+    html! { @if let Some(why) = why { p.ignored { "This mention started nothing: " (why) "." } } }
+}
+
+fn thread(view: &View, item: ItemNumber, thread: &Thread) -> Markup {
     html! {
         section.card.thread {
             header {
                 code { (thread.path) ":" (thread.line) }
                 @if let Some(login) = &thread.resolved_by { span.chip { "resolved by " (login) } }
             }
-            @for reply in &thread.comments { (comment(site, item, reply, None)) }
+            @for reply in &thread.comments { (comment(view, item, reply, None)) }
             (form(item, Some(thread.comments[0].id), html! {
                 (textarea(&format!("reply-{}", thread.id), "Reply", ""))
                 div.buttons {
+                    (actor())
+                    (primary("reply", "Reply"))
                     @match thread.resolved_by {
                         Some(_) => (button("unresolve", "Unresolve")),
                         None => (button("resolve", "Resolve")),
                     }
-                    (primary("reply", "Reply"))
                 }
             }))
         }
@@ -288,6 +313,7 @@ fn review_form(item: ItemNumber) -> Markup {
             (form(item, None, html! {
                 (textarea(&format!("summary-{item}"), "Your review", ""))
                 div.buttons {
+                    (actor())
                     input name="path" placeholder="On a file (optional)" aria-label="File";
                     input name="line" type="number" min="1" value="1" aria-label="Line";
                     select name="verdict" aria-label="Verdict" {
@@ -306,12 +332,13 @@ fn composer(item: &Item) -> Markup {
     let content = html! {
         (textarea(&format!("comment-{}", item.number), "Add a comment. Mention @braid to call the agent.", ""))
         div.buttons {
+            (actor())
+            (primary("comment", "Comment"))
             @match item.state {
                 ItemState::Open => (button("close", "Close")),
                 ItemState::Closed => (button("reopen", "Reopen")),
                 ItemState::Merged => {}
             }
-            (primary("comment", "Comment"))
         }
     };
     form(item.number, None, content)
@@ -324,7 +351,7 @@ fn new_issue() -> Markup {
             (form(ItemNumber(0), None, html! {
                 input.wide name="title" placeholder="Title" aria-label="Title" required;
                 (textarea("new-description", "Description", ""))
-                div.buttons { (primary("open", "Open Issue")) }
+                div.buttons { (actor()) (primary("open", "Open Issue")) }
             }))
         }
     }
@@ -376,6 +403,11 @@ fn form(item: ItemNumber, comment: Option<CommentId>, content: Markup) -> Markup
 /// A browser drops one newline at the start of a text area, so it is given one to drop.
 fn textarea(id: &str, hint: &str, text: &str) -> Markup {
     html! { textarea id=(id) name="body" placeholder=(hint) aria-label=(hint) { "\n" (text) } }
+}
+
+/// The script fills in whom the page acts as.
+fn actor() -> Markup {
+    html! { span.actor { "As " strong { (PEOPLE[0]) } } }
 }
 
 fn button(action: &str, label: &str) -> Markup {

@@ -12,7 +12,7 @@ pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), 
     let order = news
         .notes(memory)
         .into_iter()
-        .rfind(|note| !note.author.is_empty() && note.says(&GO_AHEAD));
+        .rfind(|note| !note.author.is_empty() && note.asks_for(&GO_AHEAD));
     let Some(order) = order else {
         return hands.comment(&answer(memory)).await;
     };

@@ -115,6 +115,15 @@ impl Note {
         words.iter().any(|word| text.contains(word))
     }
 
+    /// Whether some clause has one of the words, with no "not" or the like before it.
+    pub fn asks_for(&self, words: &[&str]) -> bool {
+        let text = self.text.to_lowercase().replace('’', "'");
+        text.split(['.', ',', ';', ':', '!', '?', '\n']).any(|clause| {
+            let first = words.iter().filter_map(|word| clause.find(word)).min();
+            first.is_some_and(|start| !clause[..start].split_whitespace().any(is_negation))
+        })
+    }
+
     /// The last phrase in double quotes that is plain enough to stand in a shell script.
     pub fn quoted(&self) -> Option<&str> {
         let mut pieces: Vec<_> = self.text.split(['"', '“', '”']).collect();
@@ -165,6 +174,10 @@ impl News {
     }
 }
 
+fn is_negation(word: &str) -> bool {
+    word.ends_with("n't") || ["not", "no", "never", "dont", "cannot", "without", "before"].contains(&word)
+}
+
 fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     let mut open = None;
     text.lines().filter_map(move |line| match open {
@@ -200,6 +213,24 @@ mod tests {
             (memory.notes[0].standing.as_str(), memory.name()),
             ("hidden", None)
         );
+    }
+
+    #[test]
+    fn a_request_that_is_negated_asks_for_nothing() {
+        for (text, asks) in [
+            ("@braid implement it", true),
+            ("No objections. Go ahead, but do not merge", true),
+            ("Implement it and don't add tests", true),
+            ("@braid do NOT implement this yet", false),
+            ("Don’t go ahead and implement it", false),
+            ("Tell me more before you implement it", false),
+        ] {
+            let note = Note {
+                text: text.into(),
+                ..Note::default()
+            };
+            assert_eq!(note.asks_for(&["implement", "go ahead"]), asks, "{text}");
+        }
     }
 
     #[test]

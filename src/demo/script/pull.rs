@@ -5,6 +5,8 @@ use super::{DEFAULT_NAME, Halt, Hands, quote};
 use crate::demo::shop::{BASHISM, CHECK, GREETER};
 
 const LIMITS: &str = "I am only a script. Put a name in double quotes, and I will greet customers with it.";
+const TOO_LATE: &str =
+    "This pull request was merged or closed before I had finished, so my change is not in it.";
 
 pub async fn act(hands: &mut Hands, memory: &Memory, news: &News) -> Result<(), Halt> {
     let greeter = hands.run(&format!("git show HEAD:{GREETER}")).await?;
@@ -100,7 +102,16 @@ async fn push(hands: &mut Hands, greeter: &str, message: &str) -> Result<String,
             "{commit} && git push --quiet && git rev-parse --short=7 HEAD"
         ))
         .await?;
-    Ok(printed.lines().last().unwrap_or_default().to_owned())
+    let commit = printed.lines().last().unwrap_or_default().to_owned();
+    // The branch of a merged pull request still takes pushes, but the pull request's own ref no longer follows it.
+    let followed = hands
+        .run("git fetch --quiet && git for-each-ref --contains HEAD refs/remotes/pull")
+        .await?;
+    if !followed.contains("refs/remotes/pull") {
+        hands.comment(TOO_LATE).await?;
+        return Err(Halt::Failed("the pull request is no longer open".into()));
+    }
+    Ok(commit)
 }
 
 async fn try_out(hands: &mut Hands) -> Result<String, Halt> {

@@ -98,6 +98,8 @@ pub struct Settings {
     pub unknown_events: Vec<&'static str>,
     /// Whether a change to the App's webhook clears what it leaves out. GitHub does not say.
     pub hook_changes_replace: bool,
+    /// Where a browser is sent to see an item, since the stand-in has no pages for them.
+    pub item_pages: Option<std::net::SocketAddr>,
 }
 
 #[derive(Clone, Debug)]
@@ -178,6 +180,7 @@ impl State {
                 archived: false,
                 private: true,
                 protected_branches: Vec::new(),
+                item_pages: None,
                 labels: ["bug", "documentation", "duplicate", "enhancement", "help wanted"]
                     .map(String::from)
                     .into(),

@@ -128,6 +128,12 @@ pub(super) fn page(state: &mut State, call: &Call) -> Option<Answer<Reply>> {
         ("GET", ["user-attachments", ..]) => state.attachment(call),
         ("GET", ["storage", _]) => state.stored_attachment(call),
         ("GET", ["login"]) => Ok(Reply::of(200, "text/html", "<title>Sign in to GitHub</title>")),
+        ("GET", [owner, name, "issues" | "pull", number])
+            if state.is_or_was_called(&format!("{owner}/{name}")) =>
+        {
+            let page = format!("http://{}/{number}", state.settings.item_pages?);
+            Ok(Reply::empty(302).with("location", page))
+        }
         ("GET", ["job-logs", id]) => {
             let job = state
                 .checks

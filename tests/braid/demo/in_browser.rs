@@ -110,3 +110,72 @@ async fn browser_follows_the_tips_from_a_request_to_the_merge() {
     assert_eq!(demo.signal(Signal::SIGINT).await, Some(0));
     machine.assert_untouched().await;
 }
+
+async fn until_gone(browser: &Browser, selector: &str) {
+    let is_gone = async || browser.texts(selector).await.is_empty().then_some(());
+    crate::world::eventually(&format!("`{selector}` to go"), is_gone).await;
+}
+
+async fn has_focus(browser: &Browser, selector: &str) -> bool {
+    browser
+        .run(&format!("return document.activeElement.matches({selector:?})"))
+        .await
+        == true
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn browser_keeps_its_actor_and_its_focus_and_deletes_only_what_was_meant() {
+    let machine = Machine::new();
+    let demo = machine.start("--no-open").await;
+    let browser = Browser::open(demo.page.as_str()).await;
+    assert_eq!(browser.texts("#composer-1 button").await, ["Comment", "Close"]);
+
+    browser.click("#actor option:last-child").await;
+    browser.go(demo.page.as_str()).await;
+    browser.until_text("#composer-1 .actor", "As outsider").await;
+    comment(&browser, "@braid do as I say").await;
+    browser
+        .until_text(".ignored", "started nothing: an outsider")
+        .await;
+    assert!(has_focus(&browser, "#composer-1 .primary").await);
+
+    browser.click("#actor option:first-child").await;
+    for text in ["Comment one", "Comment two"] {
+        comment(&browser, text).await;
+    }
+    let (one, two) = (
+        block(&browser, "Comment one").await,
+        block(&browser, "Comment two").await,
+    );
+    browser.click(&format!("{one} [value=hide]")).await;
+    browser.until_text(&one, "Unhide").await;
+    assert!(has_focus(&browser, &format!("{one} [value=unhide]")).await);
+    let find = format!(
+        "const {{x, y}} = document.querySelector('{one} [value=delete]').getBoundingClientRect(); return [x + 20, y + 10]"
+    );
+    let delete = serde_json::from_value(browser.run(&find).await).unwrap();
+    browser.press_at(delete, 1).await;
+    until_gone(&browser, &one).await;
+    assert!(has_focus(&browser, &two).await);
+    browser.press_at(delete, 2).await;
+    assert!(
+        has_focus(&browser, &format!("{two} [value=delete]")).await,
+        "the second click missed"
+    );
+
+    browser.click(&format!("{two} summary")).await;
+    browser.fill(&format!("{two} textarea"), "Comment three").await;
+    browser.click(&format!("{two} .primary")).await;
+    browser.until_text(&two, "edited by").await;
+    assert!(has_focus(&browser, &format!("{two} summary")).await);
+    browser.click(&format!("{two} summary")).await;
+    browser.fill(&format!("{two} textarea"), "Never saved").await;
+    browser.click(&format!("{two} [value=delete]")).await;
+    until_gone(&browser, &two).await;
+
+    comment(&browser, "@braid take your time").await;
+    browser.until_text("#agent-1", "The agent is working").await;
+    browser.assert_presentable("demo-working").await;
+    assert_eq!(demo.signal(Signal::SIGTERM).await, Some(0));
+}
