@@ -8,13 +8,14 @@ mod actors;
 mod cli;
 mod dashboard;
 mod events;
+mod runner;
 mod store;
 
 pub use self::cli::main;
 
 // The integration tests and benchmarks reach the rest.
 #[doc(hidden)]
-pub use self::actors::github::GitHubHandle;
+pub use self::actors::service::CredentialsHandle;
 #[doc(hidden)]
 pub mod agent_session;
 #[doc(hidden)]
@@ -50,7 +51,6 @@ pub mod socket;
 pub mod status;
 #[doc(hidden)]
 pub mod telemetry;
-
 #[doc(hidden)]
 pub mod tunnel;
 #[doc(hidden)]

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator, setup};
-use crate::actors::producer::reading::Case;
+use crate::actors::repository::Case;
 use crate::context::ledger::Ledger;
-use crate::context::trust::Policy;
+
 use crate::context::visible;
 use crate::events;
 use crate::model::ids::ItemNumber;
@@ -60,13 +60,13 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
     let roles = client
         .roles(events::accounts(&snapshot, &prior.insiders), began_at)
         .await?;
-    let policy = Policy::new(&config, &identity.me, &prior.accounts, snapshot.item.kind());
+    let policy = prior.policy(&config, &identity.me, &snapshot.item);
     let case = Case {
         policy,
         snapshot,
         prior,
         roles,
-        made_head: false,
+        head_maker: None,
     };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {

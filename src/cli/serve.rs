@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{self, FAINT, GOOD, STRONG};
 use super::{Exit, Failure, Locator, setup};
-use crate::actors::runtime::{self, Options, Running};
+use crate::actors::service::{self, Options, Running};
 use crate::config::Config;
 use crate::github::Credentials;
 use crate::{telemetry, tunnel};
@@ -71,7 +71,7 @@ async fn serve(options: Options) -> Result<()> {
     let config = options.config.clone();
     let mut signals = Signals::listen()?;
     let running = tokio::select! {
-        running = runtime::start(options) => running?,
+        running = service::start(options) => running?,
         () = signals.next() => return Ok(()),
     };
     announce(&running, &config).await;

@@ -302,9 +302,12 @@ impl Config {
         self.profiles.iter().find(|profile| profile.tags.contains(&kind))
     }
 
-    /// The batching of this kind of item, with its profile's overrides.
-    pub fn scheduler_for(&self, kind: ItemKind) -> Scheduler {
-        let profile = self.profile_for(kind);
+    pub fn profile_named(&self, id: &str) -> Option<&Profile> {
+        self.profiles.iter().find(|profile| profile.id == id)
+    }
+
+    /// The batching of a group, with its profile's overrides.
+    pub fn scheduler_for(&self, profile: Option<&Profile>) -> Scheduler {
         Scheduler {
             quiet_seconds: profile
                 .and_then(|p| p.quiet_seconds)

@@ -42,8 +42,7 @@ impl Marker {
 
     /// `body` under its attribution.
     pub fn sign(&self, name: &str, role: &str, body: &str) -> String {
-        let escape = |c: char| c.is_ascii_punctuation().then_some('\\').into_iter().chain([c]);
-        let name: String = visible::line(name).trim().chars().flat_map(escape).collect();
+        let name = escaped(name);
         format!(
             "> **{name}** · {role} <!-- braid:{} {} -->\n\n{}",
             self.purpose,
@@ -51,6 +50,21 @@ impl Marker {
             body.trim_end()
         )
     }
+}
+
+pub fn is_signed_by(body: &str, name: &str) -> bool {
+    body.starts_with(&format!("> **{}** · ", escaped(name)))
+}
+
+fn escaped(name: &str) -> String {
+    let mut escaped = String::new();
+    for character in visible::line(name).trim().chars() {
+        if character.is_ascii_punctuation() {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }
 
 /// `body` without an attribution that was copied from Context along with the text.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Outsiders, Trust};
-use crate::model::ids::{CommentId, ItemKind};
+use crate::config::{Config, Outsiders, Profile, Trust};
+use crate::model::ids::{CommentId, GroupId};
 use crate::model::snapshot::{Account, Role, Roles, Text};
 use crate::model::time::Time;
 
@@ -20,7 +20,9 @@ pub struct Policy {
     pub me: Account,
     /// Those that it has ever written as, so that what it said with a token stays its own once it is an App.
     pub accounts: BTreeSet<Account>,
-    /// The login that this item's agent uses when it goes around Braid.
+    /// The item's main group.
+    pub group: GroupId,
+    /// The login that its agent uses when it goes around Braid.
     pub actor: Option<String>,
     /// The same, for every profile.
     pub actors: Vec<String>,
@@ -33,10 +35,10 @@ pub struct Policy {
 /// What an account's doings count as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TrustLevel {
-    /// This item's own agent.
-    Own,
-    /// Braid, for another group or for the operator.
-    OtherAgent,
+    /// The agent of this group.
+    Agent(GroupId),
+    /// Braid, for the operator or for an agent that cannot be named. It may be another instance.
+    Braid,
     /// A trusted person who may also mention.
     Maintainer,
     /// A trusted person who may not.
@@ -55,8 +57,13 @@ pub struct Admission {
 }
 
 impl Policy {
-    pub fn new(config: &Config, me: &Account, accounts: &BTreeSet<Account>, kind: ItemKind) -> Self {
-        let profile = config.profile_for(kind);
+    pub fn new(
+        config: &Config,
+        me: &Account,
+        accounts: &BTreeSet<Account>,
+        group: GroupId,
+        profile: Option<&Profile>,
+    ) -> Self {
         let context_limit = profile.map_or(usize::MAX, |profile| profile.context_bytes);
         let soft_ratio = profile.map_or(1.0, |profile| profile.context_soft_ratio);
         Self {
@@ -68,6 +75,7 @@ impl Policy {
             accounts: accounts.iter().chain([me]).cloned().collect(),
             context_limit,
             context_soft_limit: (context_limit as f64 * soft_ratio) as usize,
+            group,
             actor: profile.and_then(|profile| profile.actor.clone()),
             actors: config
                 .profiles
@@ -85,13 +93,13 @@ impl Policy {
         let listed = |logins: &[String]| logins.iter().any(|login| account.is(login));
         let role = roles.get(account).copied().unwrap_or(Role::None);
         if account.is_bot() && self.is_me(Some(account)) {
-            TrustLevel::OtherAgent
+            TrustLevel::Braid
         } else if listed(&self.trust.ignore) {
             TrustLevel::Ignored
         } else if listed(self.actor.as_slice()) {
-            TrustLevel::Own
+            TrustLevel::Agent(self.group)
         } else if listed(&self.actors) {
-            TrustLevel::OtherAgent
+            TrustLevel::Braid
         } else if account.is_bot() {
             if listed(&self.trust.allow) {
                 TrustLevel::AllowedBot
@@ -122,6 +130,13 @@ impl Policy {
 }
 
 impl TrustLevel {
+    pub fn group(self) -> Option<GroupId> {
+        match self {
+            Self::Agent(group) => Some(group),
+            _ => None,
+        }
+    }
+
     pub fn is_person(self) -> bool {
         matches!(self, Self::Maintainer | Self::Writer)
     }

@@ -1,7 +1,7 @@
 //! Compares two ledgers, and collects the changes in the order in which a group must hear them.
 
 use super::judgement::Judged;
-use super::{Change, EventKind, Evidence, IgnoreReason, Timing};
+use super::{Change, EventKind, Evidence, IgnoreReason, Timing, other_instance};
 use crate::context::render::login;
 use crate::context::trust::TrustLevel;
 use crate::model::ids::ItemNumber;
@@ -62,22 +62,18 @@ impl Evidence<'_> {
         self.policy.level(account, self.roles)
     }
 
-    /// Braid's voice, if one of its writes has this effect.
+    /// Whose doing it is, if one of Braid's writes has this effect.
     pub(super) fn echo(&self, item: ItemNumber, effect: Effect) -> Option<TrustLevel> {
         let write = self
             .past_writes
             .iter()
             .rfind(|write| write.item == item && write.effects.contains(&effect))?;
-        Some(if write.own {
-            TrustLevel::Own
-        } else {
-            TrustLevel::OtherAgent
-        })
+        Some(write.author.map_or(TrustLevel::Braid, TrustLevel::Agent))
     }
 }
 
 impl<'a> Comparison<'a> {
-    /// Applies the event table: the same change means less from some voices than from others.
+    /// Applies the event table: the same change means less from some people than from others.
     pub fn report(
         &mut self,
         change_type: ChangeType,
@@ -86,16 +82,17 @@ impl<'a> Comparison<'a> {
         key: Option<Key>,
     ) -> &mut Change {
         let (kind, ignore_reason) = match (change_type, changer.level) {
-            (_, TrustLevel::Own) => (EventKind::OriginEcho, None),
             (
                 ChangeType::Retraction(timing),
-                TrustLevel::Maintainer | TrustLevel::Writer | TrustLevel::OtherAgent,
+                TrustLevel::Maintainer | TrustLevel::Writer | TrustLevel::Agent(_) | TrustLevel::Braid,
             ) => (EventKind::Invalidate(timing), None),
             (ChangeType::Retraction(_), _) => (EventKind::Invalidate(Timing::NextTurn), None),
             (_, TrustLevel::Maintainer | TrustLevel::Writer) => (EventKind::Wake { automatic: false }, None),
             (ChangeType::Comment, TrustLevel::AllowedBot) => (EventKind::Wake { automatic: true }, None),
             (ChangeType::Addition, TrustLevel::AllowedBot) => (EventKind::Noop, Some(IgnoreReason::Bot)),
-            (_, TrustLevel::OtherAgent) => (EventKind::Noop, Some(IgnoreReason::OtherAgent)),
+            (_, TrustLevel::Agent(_) | TrustLevel::Braid) => {
+                (EventKind::Noop, Some(IgnoreReason::OtherAgent))
+            }
             (_, TrustLevel::Outsider | TrustLevel::Ignored) => {
                 (EventKind::Noop, Some(IgnoreReason::Outsider))
             }
@@ -110,12 +107,13 @@ impl<'a> Comparison<'a> {
         let reference = changer
             .login
             .map_or_else(|| what.to_owned(), |login| format!("{what} by {login}"));
-        if self
-            .changes
-            .last()
-            .is_none_or(|last| last.kind != kind || last.reference != reference)
-        {
-            self.changes.push(Change::new(kind, reference));
+        let by = changer.level.group();
+        let is_alike = |last: &Change| last.kind == kind && last.by == by && last.reference == reference;
+        if !self.changes.last().is_some_and(is_alike) {
+            self.changes.push(Change {
+                by,
+                ..Change::new(kind, reference)
+            });
         }
         let change = self
             .changes
@@ -176,31 +174,25 @@ impl<'a> Comparison<'a> {
             State::Merged => (TimelineAction::Closed, "merged"),
         };
         let changer = self.did(item, Effect::Became(item.state), |done| *done == action);
-        let kind = match changer.level {
-            TrustLevel::Own => EventKind::OriginEcho,
-            level => EventKind::Lifecycle {
-                grants_turn: level.is_trusted(),
-            },
+        let kind = EventKind::Lifecycle {
+            grants_turn: changer.level.is_trusted(),
         };
         self.push(kind, changer, &format!("#{} {verb}", item.number), None);
     }
 
     fn head(&mut self, item: &Item, pull: &Pull) {
-        let Evidence {
-            ledger: before,
-            made_head,
-            ..
-        } = self.evidence;
+        let before = self.evidence.ledger;
         let after = &self.judged.ledger;
         let checks = Key(item.number, Part::Checks);
         let commit = pull.head.commit.0.get(..7).unwrap_or(&pull.head.commit.0);
         // Pushing here takes write access. Pushing to a fork takes only its owner.
         let is_outsiders = pull.head_in != HeadRepository::Same && !self.author_is_trusted(item);
         if before.head.as_ref().is_some_and(|head| *head != pull.head.commit) {
-            let level = match (made_head, is_outsiders) {
-                (true, _) => TrustLevel::Own,
-                (false, false) => TrustLevel::Writer,
-                (false, true) => TrustLevel::Outsider,
+            let level = match self.evidence.head_maker {
+                Some(group) => TrustLevel::Agent(group),
+                None if is_outsiders => TrustLevel::Outsider,
+                None if other_instance::made_head(self.evidence, pull) => TrustLevel::Braid,
+                None => TrustLevel::Writer,
             };
             let what = format!("commit {commit} pushed to #{}", item.number);
             self.report(ChangeType::Addition, Changer { level, login: None }, &what, None);

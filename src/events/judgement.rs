@@ -1,4 +1,4 @@
-//! Gives every part of a snapshot its standing, and finds the calls on Braid.
+//! Gives every part of a snapshot its visibility, and finds the calls on Braid.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -25,7 +25,7 @@ const COMMENT_OVERHEAD: usize = 160;
 pub struct Judged {
     pub ledger: Ledger,
     pub texts: Texts,
-    /// Whose voice each text has.
+    /// What each text's writer counts as.
     pub levels: HashMap<Key, TrustLevel>,
     /// Texts of the item itself in which the handle has just appeared.
     pub calls: HashMap<Key, Called>,
@@ -255,14 +255,18 @@ pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a Timelin
 
 fn level(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> TrustLevel {
     let level = evidence.level(prose.text.writer());
-    if !evidence.policy.is_me(prose.text.writer()) {
-        return level;
+    if evidence.policy.is_me(prose.text.writer()) {
+        let created = evidence.echo(item, Effect::Created(source));
+        if let Some(level) = created.or_else(|| evidence.echo(item, Effect::Wrote(prose.part, source))) {
+            return level;
+        }
     }
-    let traced = evidence
-        .echo(item, Effect::Created(source))
-        .or_else(|| evidence.echo(item, Effect::Wrote(prose.part, source)));
-    let untouched = prose.text.edit.is_none() && Marker::find(&prose.text.body).is_some();
-    traced.unwrap_or(if untouched { TrustLevel::OtherAgent } else { level })
+    let is_signed = prose.text.edit.is_none() && Marker::find(&prose.text.body).is_some();
+    if is_signed && (level.is_person() || evidence.policy.is_me(prose.text.writer())) {
+        TrustLevel::Braid
+    } else {
+        level
+    }
 }
 
 impl Judged {
@@ -477,10 +481,11 @@ impl Judged {
                 Part::Comment(id) if entry.visibility != Visibility::Ignored => Some((id, entry.clone())),
                 _ => None,
             });
-        let posted = evidence
-            .past_writes
-            .iter()
-            .filter(|write| write.item == item.number && write.own && write.listed);
+        let posted = evidence.past_writes.iter().filter(|write| {
+            write.item == item.number
+                && write.listed
+                && write.is_by_an_agent_of(evidence.snapshot.item.number)
+        });
         let posted = posted
             .filter_map(|write| write.created)
             .map(|(id, at): (CommentId, _)| {

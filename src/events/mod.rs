@@ -1,14 +1,14 @@
 //! The one content diff behind webhooks, polling and reconciliation. Pure.
 //!
-//! A read is first *judged*: each part gets a standing, which gives the next ledger and the Context. The two
+//! A read is first *judged*: each part gets a visibility, which gives the next ledger and the Context. The two
 //! ledgers are then *compared*. Neither timestamps nor the order of arrival decide whether something changed.
 
 mod accounts;
 mod bodies;
 mod comparison;
-
 mod judgement;
 mod metadata;
+mod other_instance;
 mod past_write;
 pub mod schedule;
 mod texts;
@@ -19,14 +19,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::accounts::{Insiders, accounts, requesters};
-
 pub use self::past_write::PastWrite;
 pub use self::texts::text_name;
 use crate::context::blocks::Context;
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
-use crate::model::ids::{ItemNumber, NodeId};
+use crate::model::ids::{GroupId, ItemNumber, NodeId};
 use crate::model::part::{Key, Part};
 use crate::model::snapshot::{Roles, Snapshot};
 use crate::model::write::Receipt;
@@ -63,7 +62,10 @@ pub enum Timing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
+    /// What it is to every group but the one that made it.
     pub kind: EventKind,
+    /// The group whose agent made it, if one did.
+    pub by: Option<GroupId>,
     /// The Event Reference: what changed, where and by whom, in one line with no prose from GitHub.
     pub reference: String,
     /// The parts concerned. An invalidation that names some matters only to a session that holds one.
@@ -81,6 +83,8 @@ pub enum IgnoreReason {
     Outsider,
     #[strum(to_string = "one agent never wakes another")]
     OtherAgent,
+    #[strum(to_string = "another Braid serves this repository, and one never wakes the other")]
+    OtherInstance,
     #[strum(to_string = "only a bot's comments and reviews can wake an agent")]
     Bot,
     #[strum(to_string = "their role is below trust.mention")]
@@ -108,8 +112,8 @@ pub struct Evidence<'a> {
     pub inherited: &'a BTreeMap<ItemNumber, Admission>,
     /// The item's texts in which an outsider's mention was dismissed without a read.
     pub dismissed: &'a [Part],
-    /// Whether the group's worktree made the pull request's head commit.
-    pub made_head: bool,
+    /// The group whose worktree made the pull request's head commit.
+    pub head_maker: Option<GroupId>,
     pub cache: &'a visible::Cache,
 }
 
@@ -162,10 +166,21 @@ impl Change {
     pub fn new(kind: EventKind, reference: String) -> Self {
         Self {
             kind,
+            by: None,
             reference,
             keys: Vec::new(),
             subject: None,
             ignore_reason: None,
         }
+    }
+
+    /// To the group that made it, any change is only an echo.
+    pub fn as_heard_by(&self, group: GroupId) -> Self {
+        let mut change = self.clone();
+        if self.by == Some(group) {
+            change.kind = EventKind::OriginEcho;
+            change.ignore_reason = None;
+        }
+        change
     }
 }

@@ -2,7 +2,7 @@
 
 use super::comparison::{ChangeType, Changer, Comparison};
 use super::judgement::{Prose, prose};
-use super::{EventKind, IgnoreReason, Timing};
+use super::{EventKind, IgnoreReason, Timing, other_instance};
 use crate::context::ledger::{Called, Entry, Visibility};
 use crate::context::render::{login, thread_digest};
 use crate::context::trust::TrustLevel;
@@ -61,13 +61,11 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The comment as this group posted it.
+    /// The comment as one of this item's agents posted it.
     fn posted(&self, Key(item, part): Key) -> Option<Entry> {
-        let mut past_writes = self
-            .evidence
-            .past_writes
-            .iter()
-            .filter(|write| write.own && write.item == item);
+        let mut past_writes = self.evidence.past_writes.iter().filter(|write| {
+            write.item == item && write.is_by_an_agent_of(self.evidence.snapshot.item.number)
+        });
         let write =
             past_writes.find(|write| write.created.is_some_and(|(id, _)| part == Part::Comment(id)))?;
         write.effects.iter().find_map(|effect| match effect {
@@ -84,6 +82,7 @@ impl<'a> Comparison<'a> {
         let Some(comment) = prose.comment.filter(|_| readable) else {
             return;
         };
+        let is_other_instances = other_instance::wrote(self.evidence, comment);
         let acknowledged = writer.level.is_person() && !self.is_linked(item);
         let what = format!("{} added", text_name(item.number, prose.part));
         let change = self.report(
@@ -93,6 +92,10 @@ impl<'a> Comparison<'a> {
             Some(Key(item.number, prose.part)),
         );
         change.subject = acknowledged.then(|| comment.node.clone());
+        if is_other_instances {
+            change.kind = EventKind::Noop;
+            change.ignore_reason = Some(IgnoreReason::OtherInstance);
+        }
     }
 
     /// Reports a new call on Braid, and says whether that was all there is to say of new text.
@@ -200,7 +203,7 @@ impl<'a> Comparison<'a> {
         let key = Key(item.number, part);
         let what = format!("{} edited", text_name(item.number, part));
         let both_shown = old.visibility == Visibility::Shown && new.visibility == Visibility::Shown;
-        if both_shown && old.visible() == new.visible() && writer.level != TrustLevel::Own {
+        if both_shown && old.visible() == new.visible() {
             self.push(EventKind::Noop, writer, &what, Some(key)).ignore_reason =
                 Some(IgnoreReason::Invisible);
             return;
@@ -235,7 +238,9 @@ impl<'a> Comparison<'a> {
             &format!("{} {verb}", text_name(item.number, part)),
             Some(key),
         );
-        if changer.level != TrustLevel::Own {
+        // An agent that tidies away the comment which asked it for something has not withdrawn that request.
+        let is_tidying = changer.level == TrustLevel::Agent(self.evidence.policy.group);
+        if !is_tidying {
             self.withdrawn.push(key);
         }
     }

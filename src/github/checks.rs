@@ -16,7 +16,7 @@ use crate::model::ids::{CommitId, Digest, ItemNumber};
 use crate::model::snapshot::Pull;
 
 /// Each pull request selects five connections, and 100 of those make a point.
-const PULSES_PER_QUERY: usize = 29;
+const PULLS_PER_QUERY: usize = 29;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checks {
@@ -84,11 +84,11 @@ struct Workflow {
 impl Client {
     /// For each pull request, a digest that changes with its reviews, thread resolution, head, checks, links
     /// and state. One that no longer exists has a digest too, so its going shows as a change.
-    pub async fn pulses(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
+    pub async fn pull_digests(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
         Ok(try_join_all(
             pulls
-                .chunks(PULSES_PER_QUERY)
-                .map(|batch| self.pulse_batch(batch)),
+                .chunks(PULLS_PER_QUERY)
+                .map(|batch| self.digest_batch(batch)),
         )
         .await?
         .concat())
@@ -146,9 +146,9 @@ impl Client {
         })
     }
 
-    async fn pulse_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
+    async fn digest_batch(&self, pulls: &[ItemNumber]) -> Result<Vec<(ItemNumber, Digest)>> {
         let reading = self.reading();
-        let mut repository = reading.pulls("Pulses", pulls).await?;
+        let mut repository = reading.pulls("PullSummaries", pulls).await?;
         reading.complete(&mut repository).await?;
         Ok(pulls
             .iter()
@@ -158,14 +158,14 @@ impl Client {
 }
 
 /// Checks count only by their failures and a trial merge only by a conflict, so that progress causes no read.
-fn digest(mut pulse: Value) -> Digest {
-    if let Some(rollup) = pulse.get_mut("rollup") {
+fn digest(mut summary: Value) -> Digest {
+    if let Some(rollup) = summary.get_mut("rollup") {
         *rollup = failures(rollup).into();
     }
-    if let Some(mergeable) = pulse.get_mut("mergeable") {
+    if let Some(mergeable) = summary.get_mut("mergeable") {
         *mergeable = (*mergeable == "CONFLICTING").into();
     }
-    Digest::of(pulse.to_string())
+    Digest::of(summary.to_string())
 }
 
 /// Counts failures, even those that a later run has replaced. The rollup's own state will not do: a run that was

@@ -58,7 +58,7 @@ impl Client {
             .repository("Checks", json!({ "number": number }), &|text| text)
             .await;
         rehearsal.note_optional("Checks", checks)?;
-        self.pulses(&[number]).await?;
+        self.pull_digests(&[number]).await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
         // GitHub is never asked for an App's own role.
         let owner = Account::new(identity.owner());

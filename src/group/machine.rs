@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, TurnState};
-use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
+use super::step::LiveTurn;
+use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, Warning};
+use crate::context::blocks::{Fit, Size};
 use crate::events::{Change, EventKind, IgnoreReason, Timing};
-use crate::model::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::ids::{Generation, GroupId, ItemKind};
 use crate::model::snapshot::State;
 use crate::model::time::{Time, back_off};
-use crate::queue::Urgency;
+use crate::queue::{Batch, Urgency, Verdict};
 
 /// A request gets this many turns in a row before the group is blocked.
-const TRIES: u32 = 3;
-/// The wait on a usage limit whose provider gave no reset time, in multiples of the first back-off.
-const LONG_WAIT: u32 = 450;
-/// The same for a reset time that has already passed, as it may have by a clock that differs from the provider's.
-const SHORT_WAIT: u32 = 30;
+pub(super) const TRIES: u32 = 3;
+/// The wait for something that will not mend soon, in multiples of the first back-off.
+pub(super) const LONG_WAIT: u32 = 450;
 
 /// The time, and the waits that are measured from it.
 #[derive(Clone, Copy, Debug)]
@@ -48,17 +47,11 @@ pub enum Reset {
     RunningTurn(Fence),
 }
 
-/// What the end of a turn means for its events, its session and its provider.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ending {
-    pub state: TurnState,
-    pub provider_limited_until: Option<Time>,
-}
-
 impl Group {
-    pub fn dormant(item: ItemNumber, kind: ItemKind) -> Self {
+    pub fn dormant(id: GroupId, kind: ItemKind) -> Self {
         Self {
-            item,
+            id,
+            profile: None,
             kind,
             item_state: State::Open,
             generation: Generation(0),
@@ -137,11 +130,12 @@ impl Group {
             }
             EventKind::Invalidate(Timing::Debounced) if self.item_state == State::Open => {
                 self.quiet_from = at.now;
-                self.reset_at = held.then_some(at.now + at.quiet).or(self.reset_at);
-                Decision {
-                    outcome: EventOutcome::Queued(Urgency::Batched),
-                    reset: held.then_some(Reset::NextSession),
+                let queued = EventOutcome::Queued(Urgency::Batched);
+                if !held {
+                    return outcome(queued);
                 }
+                self.reset_at = Some(at.now + at.quiet);
+                resetting(queued, Reset::NextSession)
             }
             EventKind::Invalidate(timing) => {
                 // The person may still be editing, so a continuation that is waiting waits on.
@@ -173,94 +167,84 @@ impl Group {
         reset
     }
 
-    pub fn begin_turn(&mut self, automatic: bool) {
-        self.automatic_turns += u32::from(automatic);
-        (self.block, self.brake, self.reset_at) = (None, None, None);
+    /// The item was read in this state. Its changes follow.
+    pub fn see_item(&mut self, state: State) {
+        self.item_state = state;
     }
 
-    /// `silent`: the turn served a mention and published nothing.
-    pub fn end_turn(&mut self, end: &TurnEnd, fence: Option<Fence>, silent: bool, at: Moment) -> Ending {
-        (self.granted, self.reset_at) = (false, None);
-        let mut provider_limited_until = None;
-        let state = match (fence, end) {
-            (Some(Fence::Stalled), _) => self.halt(Cause::Stalled, TurnState::Failed),
-            (Some(Fence::Overran), _) => self.halt(Cause::Overran, TurnState::Failed),
-            (None, TurnEnd::Completed) => {
-                self.failures = 0;
-                self.note.take_if(|note| !matches!(note, Note::WriteFailed(_)));
-                self.note = self.note.take().or(silent.then_some(Note::NothingPublished));
-                TurnState::Completed
+    /// The item was deleted or transferred.
+    pub fn lose_item(&mut self) {
+        match self.phase {
+            Phase::Dormant => self.rest(Phase::Dormant),
+            _ => self.rest(Phase::Retired),
+        }
+    }
+
+    /// Takes the slot or the brake that the verdict gives it, and says whether that changed anything.
+    pub fn take_verdict(&mut self, verdict: Verdict) -> bool {
+        let before = (self.granted, self.brake);
+        match verdict {
+            Verdict::Grant => {
+                self.granted = true;
+                self.brake = None;
             }
-            (Some(_), _) => TurnState::Interrupted,
-            (
-                None,
-                TurnEnd::Failed(TurnFailure {
-                    kind: FailureKind::UsageLimit { resets_at },
-                    ..
-                }),
-            ) => {
-                provider_limited_until = Some(match *resets_at {
-                    Some(reset) if reset > at.now => reset,
-                    Some(_) => at.now + at.retry * SHORT_WAIT,
-                    None => at.now + at.retry * LONG_WAIT,
-                });
-                TurnState::Failed
-            }
-            (
-                None,
-                TurnEnd::Failed(TurnFailure {
-                    kind: FailureKind::LimitedFor(wait),
-                    ..
-                }),
-            ) => {
-                provider_limited_until = Some(at.now + *wait);
-                TurnState::Failed
-            }
-            (
-                None,
-                TurnEnd::Failed(TurnFailure {
-                    kind: FailureKind::Refused,
-                    detail,
-                }),
-            ) => {
-                // The same request would be refused again, so only a person starts the next try.
-                self.block = Some(Blocker {
-                    cause: Cause::Refused,
-                    detail: Some(detail.clone()),
-                    retry_at: None,
-                });
-                TurnState::Failed
-            }
-            (None, TurnEnd::Failed(TurnFailure { kind, detail })) => {
-                let cause = match kind {
-                    FailureKind::LoggedOut => Cause::AgentLoggedOut,
-                    FailureKind::ContextWindow => Cause::ModelWindow,
-                    _ => Cause::AgentFailing,
-                };
-                self.fail(cause, Some(detail.clone()), at);
-                TurnState::Failed
-            }
-            (None, TurnEnd::Interrupted) => {
-                self.fail(
-                    Cause::AgentFailing,
-                    Some("the agent interrupted its own turn".into()),
-                    at,
-                );
-                TurnState::Interrupted
-            }
-            (None, TurnEnd::Unknown { collateral }) => {
-                self.note = Some(Note::TurnLost);
-                self.failures += u32::from(!collateral);
-                if self.failures >= TRIES {
-                    self.halt(Cause::AgentVanishing, TurnState::Unknown)
-                } else {
-                    TurnState::Unknown
-                }
-            }
-        };
-        Ending {
-            state,
-            provider_limited_until,
+            Verdict::Braked(brake) => self.brake = Some(brake),
+            Verdict::NoSlot => self.brake = None,
+            // A brake stays on record through a quiet window, or each new wake would rewrite the status comment.
+            Verdict::Until(_) => {}
+        }
+        before != (self.granted, self.brake)
+    }
+
+    /// The turn that it was granted has nothing left to serve.
+    pub fn give_up_slot(&mut self) {
+        self.granted = false;
+    }
+
+    /// Only a turn raises warnings. An outsider can grow Context or change a description, and must not cause a
+    /// comment by doing so.
+    pub fn begin_turn(&mut self, batch: &Batch, warnings: Vec<Warning>) {
+        self.automatic_turns += u32::from(batch.is_automatic());
+        self.block = None;
+        self.brake = None;
+        self.reset_at = None;
+        self.warnings = warnings;
+    }
+
+    pub fn found_too_large(&mut self, size: Size, retry_at: Time) {
+        self.granted = false;
+        self.block = Some(Blocker {
+            cause: Cause::TooLarge(size),
+            detail: None,
+            retry_at: Some(retry_at),
+        });
+    }
+
+    /// A read succeeded, and found this. The blocks and warnings that it disproves are lifted.
+    pub fn lift_disproved(&mut self, fit: &Fit, still_true: &[Warning]) {
+        self.warnings.retain(|warning| still_true.contains(warning));
+        let lifted = self.block.take_if(|block| match block.cause {
+            Cause::Unreadable(_) => true,
+            Cause::TooLarge(_) => !matches!(fit, Fit::TooLarge(_)),
+            _ => false,
+        });
+        if lifted.is_some() {
+            self.failures = 0;
+        }
+    }
+
+    /// A read failed between turns. That may hide a request, so people are told unless something else is wrong.
+    pub fn read_failed(&mut self, why: &str, at: Moment) {
+        let cause = self.block.as_ref().map(|block| &block.cause);
+        let has_no_other_block = matches!(cause, None | Some(Cause::Unreadable(_)));
+        if self.phase == Phase::Active && !self.granted && has_no_other_block {
+            self.fail(Cause::Unreadable(why.to_owned()), None, at);
+        }
+    }
+
+    pub fn write_failed(&mut self, why: &str) {
+        if self.phase != Phase::Retired {
+            self.note = Some(Note::WriteFailed(why.to_owned()));
         }
     }
 
@@ -295,12 +279,8 @@ impl Group {
         }
     }
 
-    /// Holds requests back while Braid could not answer them, and lets them go once it can.
-    pub fn follow_lock(&mut self, is_locked_out: bool) -> Option<Fence> {
-        if !is_locked_out {
-            self.block.take_if(|block| block.cause == Cause::Locked);
-            return None;
-        }
+    /// Holds requests back, because Braid could not answer them in a locked conversation.
+    pub fn lock_out(&mut self) {
         if self.phase == Phase::Active && !self.is_halted() {
             self.granted = false;
             self.block = Some(Blocker {
@@ -309,7 +289,10 @@ impl Group {
                 retry_at: None,
             });
         }
-        Some(Fence::Locked)
+    }
+
+    pub fn unlock(&mut self) {
+        self.block.take_if(|block| block.cause == Cause::Locked);
     }
 
     pub fn awaits_unlock(&self) -> bool {
@@ -323,9 +306,22 @@ impl Group {
         self.block.as_ref().is_some_and(|block| block.retry_at.is_none())
     }
 
+    pub fn pause(&mut self) {
+        self.paused = true;
+    }
+
     /// Lifts the operator's pause, and lets a waiting request be tried at once.
     pub fn resume(&mut self) {
-        (self.paused, self.block, self.failures, self.automatic_turns) = (false, None, 0, 0);
+        self.paused = false;
+        self.block = None;
+        self.failures = 0;
+        self.automatic_turns = 0;
+    }
+
+    /// The same, and lifts `@braid stop` too. The operator must name the item for that.
+    pub fn resume_from_stop(&mut self) {
+        self.stopped = false;
+        self.resume();
     }
 
     /// Whether a person has said that no turn may start.
@@ -361,12 +357,14 @@ impl Group {
         } else if !is_wanted || stranded {
             self.settle();
         } else if self.is_stopped_or_paused() {
-            (self.granted, self.brake) = (false, None);
+            self.granted = false;
+            self.brake = None;
         }
     }
 
     fn settle(&mut self) {
-        (self.granted, self.brake) = (false, None);
+        self.granted = false;
+        self.brake = None;
         match (self.phase, self.item_state) {
             (Phase::Active, State::Closed) => self.rest(Phase::Sleeping),
             (Phase::Active | Phase::Sleeping | Phase::Unassigned, State::Merged) => self.rest(Phase::Retired),
@@ -381,7 +379,7 @@ impl Group {
         }
     }
 
-    pub fn rest(&mut self, phase: Phase) {
+    fn rest(&mut self, phase: Phase) {
         *self = Self {
             phase,
             generation: self.generation,
@@ -392,14 +390,14 @@ impl Group {
             note: self
                 .note
                 .take_if(|note| phase == Phase::Sleeping && *note == Note::MentionWhileClosed),
-            ..Self::dormant(self.item, self.kind)
+            profile: self.profile.take(),
+            ..Self::dormant(self.id, self.kind)
         };
     }
 
-    /// `turn` is the live turn's fence, if there is a live turn.
-    pub fn state(&self, turn: Option<Option<Fence>>, waiting: bool) -> GroupState {
+    pub fn state(&self, turn: Option<LiveTurn>, pending_events: u32) -> GroupState {
         match (turn, self.phase) {
-            (Some(None), _) if self.reset_at.is_none() => GroupState::Running,
+            (Some(turn), _) if turn.fence.is_none() && self.reset_at.is_none() => GroupState::Running,
             (Some(_), _) => GroupState::ResetPending,
             (None, Phase::Dormant) => GroupState::Dormant,
             (None, Phase::Sleeping | Phase::Unassigned) => GroupState::Sleeping,
@@ -408,7 +406,7 @@ impl Group {
             _ if self.granted => GroupState::Materializing,
             _ if self.is_blocked() => GroupState::Blocked,
             _ if self.brake.is_some() => GroupState::Paused,
-            _ if waiting => GroupState::Debouncing,
+            _ if pending_events > 0 => GroupState::Debouncing,
             _ => GroupState::Idle,
         }
     }
@@ -423,8 +421,12 @@ impl Group {
         if matches!(self.phase, Phase::Dormant | Phase::Unassigned | Phase::Retired) {
             self.generation.0 += 1;
         }
-        (self.phase, self.stopped) = (Phase::Active, false);
-        (self.block, self.failures, self.unassign_at, self.note) = (None, 0, None, None);
+        self.phase = Phase::Active;
+        self.stopped = false;
+        self.block = None;
+        self.failures = 0;
+        self.unassign_at = None;
+        self.note = None;
         EventOutcome::Queued(Urgency::Urgent)
     }
 
@@ -452,18 +454,9 @@ impl Group {
         match ignore_reason? {
             // On an active item a writer's comment wakes the agent anyway.
             IgnoreReason::MayNotMention if self.phase != Phase::Active => Some(Note::MayNotMention),
+            IgnoreReason::OtherInstance if self.phase == Phase::Active => Some(Note::OtherInstance),
             IgnoreReason::ResolvedThread => Some(Note::MentionInResolvedThread),
             _ => None,
         }
-    }
-
-    /// Trying again unasked would be costly and would likely end the same way.
-    fn halt(&mut self, cause: Cause, state: TurnState) -> TurnState {
-        self.block = Some(Blocker {
-            cause,
-            detail: None,
-            retry_at: None,
-        });
-        state
     }
 }

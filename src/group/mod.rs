@@ -8,25 +8,31 @@ pub mod prompts;
 pub mod step;
 #[cfg(test)]
 mod tests;
+mod turn_end;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::machine::{Decision, Ending, EventOutcome, Moment, Reset};
+pub use self::machine::{Decision, EventOutcome, Moment, Reset};
+pub use self::turn_end::{Answer, Ending};
+use crate::config::{Config, Profile};
 use crate::context::blocks::Size;
-use crate::model::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::ids::{Generation, GroupId, ItemKind, ItemNumber};
 use crate::model::snapshot::State;
 use crate::model::time::Time;
 use crate::queue::Brake;
 
+/// Anyone may read its fields. Only the transitions in this module set them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
-    pub item: ItemNumber,
+    pub id: GroupId,
+    /// The profile that was chosen for it. `None` leaves the choice to the configuration's tags.
+    pub profile: Option<String>,
     pub kind: ItemKind,
     pub item_state: State,
     /// Counts activations. Resets, restarts and reopening keep it.
     pub generation: Generation,
     pub phase: Phase,
-    /// It holds one of the Queue's slots.
+    /// It holds one of the turn slots.
     pub granted: bool,
     /// By `@braid stop`, until the next mention.
     pub stopped: bool,
@@ -120,6 +126,8 @@ pub enum Note {
     MayNotMention,
     MentionWhileClosed,
     MentionInResolvedThread,
+    /// Another Braid has commented on the item.
+    OtherInstance,
 }
 
 /// Something that is true of the item, and does not stop turns.
@@ -164,6 +172,35 @@ pub enum TurnState {
     Interrupted,
     Failed,
     Unknown,
+}
+
+/// Where one of a group's events stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventState {
+    /// No turn has been given it, or the turn that was has been cut short.
+    Pending,
+    /// It was sent into a running turn, whose model may not have read it yet.
+    Steered,
+    /// The running turn has read it.
+    #[serde(rename = "claimed")]
+    InTurn,
+    /// The turn that read it has completed.
+    Served,
+    /// It needed no turn, or needs one no longer.
+    Done,
+}
+
+impl Group {
+    pub fn item(&self) -> ItemNumber {
+        self.id.item
+    }
+
+    /// The chosen profile while the configuration still has it, and otherwise the one that its tags name.
+    pub fn profile_in<'a>(&self, config: &'a Config) -> Option<&'a Profile> {
+        let chosen = self.profile.as_deref().and_then(|id| config.profile_named(id));
+        chosen.or_else(|| config.profile_for(self.kind))
+    }
 }
 
 impl Fence {

@@ -1,10 +1,14 @@
 //! What the status comment says: why nothing is happening, and what to do. It is public, so it holds no local path,
 //! no secret and nothing that a program printed.
 
-use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, Warning};
+use super::{Blocker, Cause, EventState, Fence, Group, GroupState, Note, Phase, Warning};
 use crate::config::Config;
+use crate::context::blocks::Fit;
+use crate::context::ledger::{Ledger, Visibility};
+use crate::model::ids::{ItemNumber, TurnId};
+use crate::model::part::{Key, Part};
 use crate::model::snapshot::State;
-use crate::queue::{Brake, Verdict};
+use crate::queue::{Brake, Urgency, Verdict};
 
 pub const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
 
@@ -17,7 +21,7 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
         if group.paused {
             said.push(format!(
                 "**Paused** by the operator, until `braid resume {}`.",
-                group.item
+                group.item()
             ));
         }
         if group.stopped {
@@ -41,6 +45,39 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
             .map(|note| noted(note, group, config, &handle)),
     );
     said
+}
+
+/// What a turn with this Context should warn people of.
+pub fn warnings(item: ItemNumber, fit: &Fit, ledger: &Ledger) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Fit::Tight(size) = fit {
+        warnings.push(Warning::NearLimit { limit: size.limit });
+    }
+    let description = ledger.entries.get(&Key(item, Part::Description));
+    if description.is_some_and(|entry| entry.visibility == Visibility::Withheld) {
+        warnings.push(Warning::DescriptionWithheld);
+    }
+    warnings
+}
+
+/// What became of an event, for the operator. `reason` says why it needed no turn.
+pub fn event_outcome(
+    state: EventState,
+    urgency: Option<Urgency>,
+    turn: TurnId,
+    reason: Option<&str>,
+) -> String {
+    match (state, reason) {
+        (EventState::Pending, _) if urgency == Some(Urgency::Passive) => {
+            "starts no turn; the next one is told".into()
+        }
+        (EventState::Pending, _) => "waiting for a turn".into(),
+        (EventState::Steered, _) => format!("sent into turn {turn}"),
+        (EventState::InTurn, _) => format!("in turn {turn}"),
+        (EventState::Served, _) => format!("served by turn {turn}"),
+        (EventState::Done, Some(reason)) => format!("no turn: {reason}"),
+        (EventState::Done, None) => format!("taken up by turn {turn}, and no longer applies"),
+    }
 }
 
 /// What the group is doing or waiting for, in one line for the operator.
@@ -79,7 +116,7 @@ pub fn waiting_for(
 }
 
 fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
-    let details = format!("The operator can see why with `braid status {}`.", group.item);
+    let details = format!("The operator can see why with `braid status {}`.", group.item());
     let cause = match &block.cause {
         Cause::Unreadable(why) => format!("Braid cannot read all of this item from GitHub ({why})."),
         Cause::TooLarge(size) => {
@@ -123,7 +160,7 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
         Cause::Damaged => format!(
             "Part of Braid's record of this item could not be read, and was reset. {details} \
              `braid resume {}` lets it go on.",
-            group.item
+            group.item()
         ),
         Cause::Locked => {
             return "**Blocked.** The conversation is locked, so Braid cannot answer. Unlock it, and the request runs."
@@ -189,6 +226,10 @@ fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
              link to this one."
         ),
         Note::MentionWhileClosed => format!("Nothing was started, because this is closed. Reopen it and mention {handle}."),
+        Note::OtherInstance => {
+            "Another Braid serves this repository too, so requests may be answered twice. Stop one of them, or give \
+             each its own `github.handle` and `github.label`.".into()
+        }
         Note::MentionInResolvedThread => {
             "The mention is in a resolved thread, which the agent cannot read. Unresolve the thread and it runs.".into()
         }

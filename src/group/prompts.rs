@@ -3,8 +3,10 @@
 use super::{Fence, TurnState};
 use crate::agent_session::TurnInput;
 use crate::config::{Config, Profile};
+use crate::context::blocks::{Context, Held};
 use crate::model::ids::{Digest, ItemKind, ItemNumber};
 use crate::model::snapshot::State;
+use crate::model::write::WriteState;
 
 const COMMON: &str = include_str!("prompts/common.md");
 const ISSUE: &str = include_str!("prompts/issue.md");
@@ -28,8 +30,26 @@ pub struct Agenda {
     pub item_state: State,
     /// How the last turn for these same events ended, if there was one.
     pub earlier: Option<(TurnState, Option<Fence>)>,
-    /// What such turns wrote, one line each.
-    pub published: Vec<String>,
+    /// What such turns wrote, oldest first.
+    pub written: Vec<EarlierWrite>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EarlierWrite {
+    pub verb: String,
+    pub url: String,
+    pub state: WriteState,
+    /// Why the turn that made it was cut short.
+    pub fence: Option<Fence>,
+}
+
+/// How much of Context a session is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// The blocks that it does not hold yet.
+    Changes,
+    /// All of it, because the provider has shortened its history.
+    Whole,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,20 +114,57 @@ pub fn role(kind: ItemKind) -> &'static str {
     }
 }
 
+/// The session's next input. `held` becomes what the session holds once it has been given that.
+pub fn input(agenda: &Agenda, context: &Context, held: &mut Held, supply: Supply) -> TurnInput {
+    let is_new_session = *held == Held::default();
+    if supply == Supply::Whole {
+        held.forget_blocks();
+    }
+    let blocks = held.catch_up(context);
+    let context = if blocks.is_empty() {
+        blocks
+    } else if is_new_session || supply == Supply::Whole {
+        format!("Context, as GitHub has it now:\n\n{blocks}")
+    } else {
+        format!("Context update. These blocks are new, or replace their earlier versions:\n\n{blocks}")
+    };
+    let request = if agenda.references.is_empty() {
+        "Your history was shortened, so Context is given again above. Carry on with the same work.".into()
+    } else {
+        agenda.request()
+    };
+    TurnInput {
+        context,
+        request,
+        images: Vec::new(),
+    }
+}
+
+impl EarlierWrite {
+    /// Its line in the request. A write that failed has none, and nor has one that its turn's fence has taken back.
+    fn line(&self) -> Option<String> {
+        let is_revoked = !self.state.is_settled() && self.fence.is_some_and(Fence::revokes);
+        if !self.state.is_live() || is_revoked {
+            return None;
+        }
+        let progress = match self.state {
+            WriteState::Applied => "",
+            _ => " (still being sent)",
+        };
+        Some(format!(
+            "- {}: {}{progress}\n",
+            self.verb.replace('_', " "),
+            self.url
+        ))
+    }
+}
+
 impl Agenda {
-    /// `context` is all of it for a new session, and the new and changed blocks for any other.
-    pub fn input(&self, context: &str, is_whole: bool) -> TurnInput {
+    fn request(&self) -> String {
         let mut request = String::from("What happened on GitHub:\n");
         for Reference { text, is_request } in &self.references {
-            request.extend([
-                "- ",
-                text,
-                if *is_request {
-                    " (a request for you)\n"
-                } else {
-                    "\n"
-                },
-            ]);
+            let remark = if *is_request { " (a request for you)" } else { "" };
+            request.push_str(&format!("- {text}{remark}\n"));
         }
         match self.earlier {
             Some((_, Some(fence))) => {
@@ -122,11 +179,10 @@ impl Agenda {
         if self.earlier.is_some() {
             request.push_str(" Check the worktree for its work, and drop what Context no longer asks for.\n");
         }
-        if !self.published.is_empty() {
+        let published: String = self.written.iter().filter_map(EarlierWrite::line).collect();
+        if !published.is_empty() {
             request.push_str("\nAlready published, and not to be repeated:\n");
-            self.published
-                .iter()
-                .for_each(|line| request.extend(["- ", line, "\n"]));
+            request.push_str(&published);
         }
         if self.item_state != State::Open {
             request.push_str(&format!(
@@ -134,30 +190,77 @@ impl Agenda {
                 self.item_state
             ));
         }
-        TurnInput {
-            context: framed(context, is_whole),
-            request,
-            images: Vec::new(),
+        request
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::context::blocks::Block;
+
+    fn context(keys: &[&str]) -> Context {
+        let block = |key: &&str| Block {
+            key: key.to_string(),
+            level: 1,
+            text: format!("# {key}\n"),
+        };
+        Context {
+            blocks: keys.iter().map(block).collect(),
+            ..Context::default()
         }
     }
-}
 
-/// The input that follows a compaction.
-pub fn resupply(context: &str) -> TurnInput {
-    let request = "Your history was shortened, so Context is given again above. Carry on with the same work.";
-    TurnInput {
-        context: framed(context, true),
-        request: request.into(),
-        images: Vec::new(),
+    fn mention() -> Agenda {
+        let reference = Reference {
+            text: "a mention".into(),
+            is_request: true,
+        };
+        Agenda {
+            references: vec![reference],
+            ..Agenda::default()
+        }
     }
-}
 
-fn framed(context: &str, is_whole: bool) -> String {
-    match (context.is_empty(), is_whole) {
-        (true, _) => String::new(),
-        (false, true) => format!("Context, as GitHub has it now:\n\n{context}"),
-        (false, false) => {
-            format!("Context update. These blocks are new, or replace their earlier versions:\n\n{context}")
+    #[test]
+    fn a_session_is_given_each_block_once_unless_its_history_was_shortened() {
+        let mut held = Held::default();
+        for (keys, supply, opening, given) in [
+            (&["one"][..], Supply::Changes, "Context, as", &["one"][..]),
+            (&["one", "two"], Supply::Changes, "Context update", &["two"]),
+            (&["one", "two"], Supply::Changes, "", &[]),
+            (&["one", "two"], Supply::Whole, "Context, as", &["one", "two"]),
+        ] {
+            let text = input(&mention(), &context(keys), &mut held, supply).context;
+            let headings: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("# ")).collect();
+            assert!(text.starts_with(opening), "{text}");
+            assert_eq!(headings, given);
+        }
+    }
+
+    #[test]
+    fn a_turn_is_told_only_of_the_writes_that_stand() {
+        for (state, fence, line) in [
+            (
+                WriteState::Applied,
+                Some(Fence::Invalidated),
+                Some("- edit comment: URL\n"),
+            ),
+            (
+                WriteState::Pending,
+                Some(Fence::Shutdown),
+                Some("- edit comment: URL (still being sent)\n"),
+            ),
+            (WriteState::Uncertain, Some(Fence::Invalidated), None),
+            (WriteState::Superseded, None, None),
+        ] {
+            let write = EarlierWrite {
+                verb: "edit_comment".into(),
+                url: "URL".into(),
+                state,
+                fence,
+            };
+            assert_eq!(write.line().as_deref(), line, "{write:?}");
         }
     }
 }

@@ -32,7 +32,7 @@ fn group(phase: Phase, item_state: State) -> Group {
         phase,
         item_state,
         generation: Generation(1),
-        ..Group::dormant(ItemNumber(1), ItemKind::Pr)
+        ..Group::dormant(GroupId::main(ItemNumber(1)), ItemKind::Pr)
     }
 }
 
@@ -43,6 +43,7 @@ fn active() -> Group {
 fn change(kind: EventKind) -> Change {
     Change {
         kind,
+        by: None,
         reference: String::new(),
         keys: Vec::new(),
         subject: None,
@@ -204,7 +205,7 @@ fn a_turns_end_decides_its_state_and_when_its_request_runs_again() {
             granted: true,
             ..active()
         };
-        let ending = group.end_turn(&end, fence, false, AT);
+        let ending = group.end_turn(&end, fence, Answer::NotOwed, AT);
         let got = (
             ending.state,
             group.failures,
@@ -231,7 +232,9 @@ fn a_usage_limit_always_means_a_real_wait() {
             resets_at: resets_at.map(after),
         });
         assert_eq!(
-            active().end_turn(&end, None, false, AT).provider_limited_until,
+            active()
+                .end_turn(&end, None, Answer::NotOwed, AT)
+                .provider_limited_until,
             Some(after(until))
         );
     }

@@ -31,6 +31,36 @@ numbers! {
     WriteId(i64);
 }
 
+/// Names a group: one agent's standing work on one item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId {
+    pub item: ItemNumber,
+    pub role: GroupRole,
+}
+
+/// What a group does on its item. An item has at most one group in each role.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupRole {
+    /// It discusses an Issue, or implements a pull request.
+    #[default]
+    Main,
+    /// It reviews a pull request.
+    Reviewer,
+}
+
+impl GroupId {
+    pub fn main(item: ItemNumber) -> Self {
+        let role = GroupRole::Main;
+        Self { item, role }
+    }
+
+    pub fn reviewer(item: ItemNumber) -> Self {
+        let role = GroupRole::Reviewer;
+        Self { item, role }
+    }
+}
+
 /// A GraphQL global id. One object may have two, so it addresses objects and never identifies them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub String);

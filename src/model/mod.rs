@@ -9,6 +9,7 @@ pub mod hint;
 pub mod ids;
 pub mod list;
 pub mod part;
+pub mod place;
 pub mod snapshot;
 pub mod time;
 pub mod write;

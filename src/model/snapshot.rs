@@ -77,6 +77,8 @@ pub struct Pull {
     pub base_commit: Option<CommitId>,
     pub head: Branch,
     pub head_in: HeadRepository,
+    /// The name under which the head was committed. Anyone can choose any.
+    pub head_committer: Option<String>,
     /// Whether the latest run of any check or commit status on `head` has failed.
     pub checks_failing: bool,
     /// Their names, as far as the credential may read them.

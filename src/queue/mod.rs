@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Scheduler};
-use crate::model::ids::ItemNumber;
+use crate::model::ids::GroupId;
 use crate::model::time::{DAY, HOUR, Time};
 
 /// How strongly an unserved event asks for a turn.
@@ -35,7 +35,7 @@ pub struct Batch {
 /// A group that has a batch and nothing of its own in the way.
 #[derive(Clone, Debug)]
 pub struct Waiting {
-    pub item: ItemNumber,
+    pub id: GroupId,
     pub batch: Batch,
     pub scheduler: Scheduler,
     pub quiet_from: Time,
@@ -77,9 +77,9 @@ pub enum Verdict {
 }
 
 /// A verdict for each group. Slots go to mentions first, then to whoever has waited longest.
-pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec<(ItemNumber, Verdict)> {
+pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec<(GroupId, Verdict)> {
     let mut order: Vec<_> = waiting.iter().collect();
-    order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.item));
+    order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.id));
     let mut granted = 0;
     let mut verdict = |group: &Waiting| {
         let due = group.due().max(group.not_before.unwrap_or_default());
@@ -96,7 +96,7 @@ pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec
     };
     order
         .into_iter()
-        .map(|group| (group.item, verdict(group)))
+        .map(|group| (group.id, verdict(group)))
         .collect()
 }
 
@@ -123,11 +123,17 @@ impl Waiting {
             None => Some(now),
         };
         let out_of_wakes = self.batch.is_automatic() && self.automatic_turns >= limits.automatic_wakes;
-        (load.paused.then_some(Brake::Paused))
-            .or(out_of_wakes.then_some(Brake::AutomaticWakes))
-            .or(ahead(self.provider_limited_until).map(|until| Brake::UsageLimit { until }))
-            .or(ahead(day_full_since.map(|since| since + DAY)).map(|until| Brake::Day { until }))
-            .or(ahead(self.hour_full_since.map(|since| since + HOUR)).map(|until| Brake::ItemHour { until }))
+        if load.paused {
+            Some(Brake::Paused)
+        } else if out_of_wakes {
+            Some(Brake::AutomaticWakes)
+        } else if let Some(until) = ahead(self.provider_limited_until) {
+            Some(Brake::UsageLimit { until })
+        } else if let Some(until) = ahead(day_full_since.map(|since| since + DAY)) {
+            Some(Brake::Day { until })
+        } else {
+            ahead(self.hour_full_since.map(|since| since + HOUR)).map(|until| Brake::ItemHour { until })
+        }
     }
 }
 

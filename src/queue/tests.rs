@@ -4,12 +4,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::model::ids::ItemNumber;
 
 const NOW: Time = Time(1_000_000_000);
 
 fn group(item: u32, batch: Batch) -> Waiting {
     Waiting {
-        item: ItemNumber(item),
+        id: GroupId::main(ItemNumber(item)),
         batch,
         scheduler: Scheduler::default(),
         quiet_from: NOW,
@@ -138,7 +139,7 @@ proptest! {
             .map(|(item, &(urgent, at))| group(item, Batch { urgent, batched: 8, oldest: Time(at), ..Batch::default() }))
             .collect();
         let plan = plan(&waiting, &Load { slots_taken, ..Load::default() }, &Limits::default(), NOW);
-        let rank = |item: &ItemNumber| (batches[item.0 as usize].0 == 0, batches[item.0 as usize].1);
+        let rank = |id: &GroupId| (batches[id.item.0 as usize].0 == 0, batches[id.item.0 as usize].1);
         let (granted, left): (Vec<_>, Vec<_>) = plan.iter().partition(|(_, verdict)| *verdict == Verdict::Grant);
         prop_assert_eq!(granted.len(), waiting.len().min(4usize.saturating_sub(slots_taken as usize)));
         prop_assert!(granted.iter().all(|(a, _): &(_, _)| left.iter().all(|(b, _): &(_, _)| rank(a) <= rank(b))));

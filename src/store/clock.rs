@@ -15,17 +15,8 @@ const TOLERANCE: Duration = Duration::from_secs(1);
 
 /// The columns that hold a time by this machine's clock. Zero and null mean never.
 const TIMES: &[(&str, &[&str])] = &[
-    (
-        "work_items",
-        &[
-            "quiet_from",
-            "unassign_at",
-            "reset_at",
-            "changed_at",
-            "read_at",
-            "swept_at",
-        ],
-    ),
+    ("items", &["read_at", "swept_at"]),
+    ("groups", &["quiet_from", "unassign_at", "reset_at", "changed_at"]),
     ("hints", &["arrived_at", "due_at"]),
     ("spare_reads", &["due_at", "repeat_at"]),
     ("strangers_hints", &["at"]),
@@ -40,7 +31,7 @@ const TIMES: &[(&str, &[&str])] = &[
 
 /// The latest time at which anything is recorded to have happened.
 const LATEST: &str = "SELECT max(at) FROM (
-    SELECT max(max(quiet_from, changed_at)) AS at FROM work_items
+    SELECT max(max(quiet_from, changed_at)) AS at FROM groups
     UNION ALL SELECT max(arrived_at) FROM hints
     UNION ALL SELECT max(at) FROM events
     UNION ALL SELECT max(coalesce(ended_at, started_at)) FROM turns
@@ -101,10 +92,10 @@ impl Tx<'_> {
             );
             self.move_times_back(length)?;
         }
-        for item in self.busy_groups()? {
-            self.nudge(Nudge::Group { item, busy: true });
+        for group in self.busy_groups()? {
+            self.nudge(Nudge::BusyGroup(group));
         }
-        self.nudge(Nudge::Queue);
+        self.nudge(Nudge::Slots);
         self.nudge(Nudge::Producer);
         self.nudge(Nudge::Outbox);
         Ok(())
@@ -124,7 +115,9 @@ impl Tx<'_> {
         let earlier = |time| format!("strftime('%Y-%m-%dT%H:%M:%fZ', {time}, (-? / 1000.0) || ' seconds')");
         let (retry_at, until) = (earlier("block ->> 'retry_at'"), earlier("value ->> 'value'"));
         self.run(
-            &format!("UPDATE work_items SET block = json_set(block, '$.retry_at', {retry_at}) WHERE json_valid(block)"),
+            &format!(
+                "UPDATE groups SET block = json_set(block, '$.retry_at', {retry_at}) WHERE json_valid(block)"
+            ),
             params![millis],
         )?;
         self.run(

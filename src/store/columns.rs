@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::ids::{EventId, Generation, ItemNumber, SessionId, TurnId, WriteId};
+use crate::model::ids::{EventId, Generation, GroupId, GroupRole, ItemNumber, SessionId, TurnId, WriteId};
 use crate::model::time::Time;
 
 /// A value in its serde form: a word such as `active` is stored bare, so that SQL can compare it, a structure as
@@ -43,6 +43,33 @@ impl<T: DeserializeOwned> FromSql for Coded<T> {
         parsed
             .map(Self)
             .map_err(|error| FromSqlError::Other(error.into()))
+    }
+}
+
+/// A main group's id is its item's number, and a reviewer's is that number plus this.
+const REVIEWER_OFFSET: i64 = 1 << 32;
+
+impl ToSql for GroupId {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        let offset = match self.role {
+            GroupRole::Main => 0,
+            GroupRole::Reviewer => REVIEWER_OFFSET,
+        };
+        (i64::from(self.item.0) + offset).to_sql(assign)
+    }
+}
+
+impl FromSql for GroupId {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        let id = value.as_i64()?;
+        let (role, number) = if id < REVIEWER_OFFSET {
+            (GroupRole::Main, id)
+        } else {
+            (GroupRole::Reviewer, id - REVIEWER_OFFSET)
+        };
+        let number = u32::try_from(number).map_err(|_| FromSqlError::OutOfRange(id))?;
+        let item = ItemNumber(number);
+        Ok(Self { item, role })
     }
 }
 

@@ -15,9 +15,9 @@ use crate::context::blocks::Held;
 use crate::context::ledger::Ledger;
 use crate::context::trust::Admission;
 use crate::events::EventKind;
-use crate::group::{Blocker, Fence, Note, Phase, Reset, TurnState, Warning};
+use crate::group::{Blocker, EventState, Fence, Note, Phase, Reset, TurnState, Warning};
 use crate::model::hint::Expected;
-use crate::model::ids::{CommentId, ItemKind, ItemNumber};
+use crate::model::ids::{CommentId, GroupId, ItemKind};
 use crate::model::snapshot::{Account, State};
 use crate::model::write::{Class, Effect, Receipt, Write, WriteState};
 use crate::queue::{Brake, Urgency};
@@ -37,17 +37,26 @@ const GIVE_UP_WRITE: &str = "payload = NULL, guards = '[]', class = 'agent', sta
 /// The item is read afresh, and what was there at its last read starts nothing.
 const RESTART_LEDGER: &str = "revision = 1, admission = NULL, ledger = json_object(
     'since', (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', read_at / 1000.0, 'unixepoch')
-              FROM work_items WHERE item = ledgers.item),
+              FROM items WHERE item = ledgers.item),
     'state', 'open', 'entries', json('[]'), 'admissions', json('[]'))";
 
-const TABLES: &[(&str, &[Column])] = &[
+/// Each table, with the column that names the group to block. An item's number is its main group's id.
+const TABLES: &[(&str, &str, &[Column])] = &[
     (
-        "work_items",
+        "items",
+        "item",
         &[
             coded::<ItemKind>(
                 "kind",
                 "kind = iif(head IS NULL AND origin IS NULL, 'issue', 'pr')",
             ),
+            coded::<Option<CommentId>>("status_comment", "status_comment = NULL"),
+        ],
+    ),
+    (
+        "groups",
+        "group_id",
+        &[
             coded::<State>("item_state", "item_state = 'open'"),
             count("generation", "generation = 1"),
             coded::<Phase>("phase", "phase = 'active'"),
@@ -57,11 +66,11 @@ const TABLES: &[(&str, &[Column])] = &[
             count("automatic_turns", "automatic_turns = 0"),
             coded::<Option<Note>>("note", "note = NULL"),
             coded::<Vec<Warning>>("warnings", "warnings = '[]'"),
-            coded::<Option<CommentId>>("status_comment", "status_comment = NULL"),
         ],
     ),
     (
         "hints",
+        "item",
         &[
             count("arrivals", "arrivals = 1"),
             count("attempts", "attempts = 0"),
@@ -71,6 +80,7 @@ const TABLES: &[(&str, &[Column])] = &[
     ),
     (
         "ledgers",
+        "item",
         &[
             count("revision", "revision = 1"),
             coded::<Option<Admission>>("admission", "admission = NULL"),
@@ -79,10 +89,12 @@ const TABLES: &[(&str, &[Column])] = &[
     ),
     (
         "provider_sessions",
+        "group_id",
         &[coded::<Held>("held", "held = '{}', reusable = 0")],
     ),
     (
         "turns",
+        "group_id",
         &[
             coded::<TurnState>("state", "state = 'unknown'"),
             coded::<Option<Fence>>("fence", "fence = 'damaged'"),
@@ -90,13 +102,16 @@ const TABLES: &[(&str, &[Column])] = &[
     ),
     (
         "events",
+        "group_id",
         &[
             coded::<EventKind>("kind", "kind = 'noop'"),
+            coded::<EventState>("state", "state = 'pending'"),
             coded::<Option<Urgency>>("demand", "demand = 'batched'"),
         ],
     ),
     (
         "write_intents",
+        "item",
         &[
             coded::<Option<Write>>("payload", GIVE_UP_WRITE),
             coded::<Vec<Guard>>("guards", GIVE_UP_WRITE),
@@ -111,21 +126,21 @@ const TABLES: &[(&str, &[Column])] = &[
 ];
 
 impl Tx<'_> {
-    /// Resets every value that cannot be read, and blocks the items that had one.
+    /// Resets every value that cannot be read, and blocks the groups that had one.
     pub(super) fn contain_damage(&self) -> Result<()> {
-        let mut findings: BTreeMap<ItemNumber, Vec<String>> = BTreeMap::new();
-        for (table, columns) in TABLES {
+        let mut findings: BTreeMap<GroupId, Vec<String>> = BTreeMap::new();
+        for (table, owner, columns) in TABLES {
             for column in *columns {
-                for (item, finding) in self.reset_unreadable(table, column)? {
-                    tracing::error!(%item, "{finding}");
-                    findings.entry(item).or_default().push(finding);
+                for (group, finding) in self.reset_unreadable(table, owner, column)? {
+                    tracing::error!(item = %group.item, "{finding}");
+                    findings.entry(group).or_default().push(finding);
                 }
             }
         }
-        for (item, findings) in findings {
-            self.update_group(item, |group| {
+        for (id, findings) in findings {
+            self.update_group(id, |group| {
                 group.found_damaged(findings.join("; "));
-                self.reset(item, Reset::RunningTurn(Fence::Damaged))
+                self.reset(id, Reset::RunningTurn(Fence::Damaged))
             })?;
             self.nudge(Nudge::Producer);
             self.nudge(Nudge::Outbox);
@@ -133,21 +148,23 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Returns the item of each row that it reset, with what was wrong.
-    fn reset_unreadable(&self, table: &str, column: &Column) -> Result<Vec<(ItemNumber, String)>> {
+    /// Returns the group of each row that it reset, with what was wrong.
+    fn reset_unreadable(&self, table: &str, owner: &str, column: &Column) -> Result<Vec<(GroupId, String)>> {
         let Column { name, read, reset } = column;
-        let rows = self.rows(&format!("SELECT rowid, item, {name} FROM {table}"), [], |row| {
-            Ok((row.get::<_, i64>(0)?, row.get(1)?, read(row.get_ref(2)?)))
-        })?;
+        let rows = self.rows(
+            &format!("SELECT rowid, {owner}, {name} FROM {table}"),
+            [],
+            |row| Ok((row.get::<_, i64>(0)?, row.get(1)?, read(row.get_ref(2)?))),
+        )?;
         let mut findings = Vec::new();
-        for (rowid, item, outcome) in rows {
+        for (rowid, group, outcome) in rows {
             let Err(error) = outcome else { continue };
             self.run(
                 &format!("UPDATE {table} SET {reset} WHERE rowid = ?"),
                 params![rowid],
             )?;
             findings.push((
-                item,
+                group,
                 format!("`{table}.{name}` could not be read, and was reset: {error}"),
             ));
         }

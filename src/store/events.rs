@@ -1,14 +1,14 @@
-//! The events ledger: what changed, and what became of it.
+//! A group's events: what changed, and what became of it. Every move between two [`EventState`]s is made here.
 
 use rusqlite::params;
 
 use super::columns::{Coded, coded};
 use super::{Result, Tx};
-use crate::events::{Change, EventKind};
+use crate::events::{Change, EventKind, IgnoreReason};
 use crate::group::prompts::Reference;
-use crate::group::{EventOutcome, Group};
+use crate::group::{EventOutcome, EventState, Group};
 use crate::model::choices::Reaction;
-use crate::model::ids::{EventId, ItemNumber, NodeId, TurnId};
+use crate::model::ids::{EventId, GroupId, NodeId, TurnId};
 use crate::model::part::Key;
 use crate::queue::{Batch, Urgency};
 use crate::telemetry::TraceParent;
@@ -33,11 +33,12 @@ impl Tx<'_> {
         held: bool,
         trace: Option<&TraceParent>,
     ) -> Result<()> {
-        let decision = group.receive(change, held, self.moment(group.kind));
+        let change = &change.as_heard_by(group.id);
+        let decision = group.receive(change, held, self.moment(group));
         let (state, urgency, reason) = match decision.outcome {
-            EventOutcome::Queued(urgency) => ("pending", Some(urgency), None),
-            EventOutcome::Done(reason) => ("done", None, Some(reason.to_owned())),
-            EventOutcome::Ignored(ignore_reason) => ("done", None, Some(ignore_reason.to_string())),
+            EventOutcome::Queued(urgency) => (EventState::Pending, Some(urgency), None),
+            EventOutcome::Done(reason) => (EventState::Done, None, Some(reason.to_owned())),
+            EventOutcome::Ignored(reason) => (EventState::Done, None, Some(reason.to_string())),
         };
         let Change {
             kind,
@@ -46,57 +47,62 @@ impl Tx<'_> {
             subject,
             ..
         } = change;
-        tracing::info!(item = %group.item, %kind, reason, "{reference}");
+        if change.ignore_reason == Some(IgnoreReason::OtherInstance) {
+            tracing::warn!(item = %group.item(), %kind, reason, "{reference}");
+        } else {
+            tracing::info!(item = %group.item(), %kind, reason, "{reference}");
+        }
         self.run(
-            "INSERT INTO events (item, kind, reference, part, subject, demand, state, reason, trace, at)
+            "INSERT INTO events (group_id, kind, reference, part, subject, demand, state, reason, trace, at)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
-                group.item,
+                group.id,
                 Coded(kind),
                 reference,
                 Coded(keys.first()),
                 Coded(subject),
                 Coded(urgency),
-                state,
+                Coded(state),
                 reason,
                 Coded(trace),
                 self.now
             ],
         )?;
         if let (Some(subject), Some(_)) = (subject, urgency) {
-            self.want_reaction(group.item, subject, Reaction::Eyes, true, trace)?;
+            self.want_reaction(group.item(), subject, Reaction::Eyes, true, trace)?;
         }
-        decision
-            .reset
-            .map_or(Ok(()), |reset| self.reset(group.item, reset))
+        match decision.reset {
+            Some(reset) => self.reset(group.id, reset),
+            None => Ok(()),
+        }
     }
 
     /// Cancels the unserved requests and wakes that came from `key`.
-    pub(super) fn withdraw(&self, item: ItemNumber, key: Key) -> Result<()> {
+    pub(super) fn withdraw(&self, group: GroupId, key: Key) -> Result<()> {
         self.run(
             "UPDATE events SET state = 'done', reason = iif(state = 'claimed', NULL, 'it was withdrawn before it was served')
-             WHERE item = ? AND state IN ('pending', 'steered', 'claimed') AND part = ? AND demand != 'passive'",
-            params![item, Coded(key)],
+             WHERE group_id = ? AND state IN ('pending', 'steered', 'claimed') AND part = ? AND demand != 'passive'",
+            params![group, Coded(key)],
         )
         .map(drop)
     }
 
-    pub(super) fn drop_events(&self, item: ItemNumber) -> Result<()> {
+    pub(super) fn drop_events(&self, group: GroupId) -> Result<()> {
         self.run(
             "UPDATE events SET state = 'done', reason = 'the agent stopped following this item'
-             WHERE item = ? AND state = 'pending'",
-            [item],
+             WHERE group_id = ? AND state = 'pending'",
+            [group],
         )
         .map(drop)
     }
 
-    pub(super) fn batch(&self, item: ItemNumber) -> Result<Batch> {
+    pub(super) fn batch(&self, group: GroupId) -> Result<Batch> {
         let batch = self.row(
             "SELECT count(*) FILTER (WHERE demand = 'urgent'), count(*) FILTER (WHERE demand = 'batched'),
                     count(*) FILTER (WHERE demand = 'automatic'), count(*) FILTER (WHERE demand = 'resumed'),
                     coalesce(min(at), 0)
-             FROM events WHERE item = ? AND state = 'pending' AND demand != 'passive'",
-            [item],
+             FROM events WHERE group_id = ? AND state = 'pending' AND demand != 'passive'",
+            [group],
             |row| {
                 let (urgent, batched, automatic, resumed, oldest) = row.try_into()?;
                 Ok(Batch {
@@ -112,9 +118,9 @@ impl Tx<'_> {
     }
 
     /// Oldest first.
-    pub(super) fn pending(&self, item: ItemNumber) -> Result<Vec<Pending>> {
-        let sql = "SELECT * FROM events WHERE item = ? AND state = 'pending' ORDER BY id";
-        self.rows(sql, [item], |row| {
+    pub(super) fn pending(&self, group: GroupId) -> Result<Vec<Pending>> {
+        let sql = "SELECT * FROM events WHERE group_id = ? AND state = 'pending' ORDER BY id";
+        self.rows(sql, [group], |row| {
             let kind = coded(row, "kind")?;
             let is_request = matches!(kind, EventKind::Mention { stop: false } | EventKind::Assign);
             Ok(Pending {
@@ -131,13 +137,76 @@ impl Tx<'_> {
         })
     }
 
-    /// Returns a turn's events to the queue. With `resumed`, they wait for the quiet window whatever they were.
-    pub(super) fn requeue(&self, item: ItemNumber, turn: TurnId, resumed: bool) -> Result<()> {
-        self.run(
-            "UPDATE events SET state = 'pending', demand = iif(?3 AND demand != 'passive', ?4, demand)
-             WHERE item = ?1 AND turn = ?2 AND state IN ('steered', 'claimed', 'served')",
-            params![item, turn, resumed, Coded(Urgency::Resumed)],
+    pub(super) fn has_pending_mention(&self, group: GroupId) -> Result<bool> {
+        self.any(
+            "SELECT 1 FROM events WHERE group_id = ? AND state = 'pending' AND kind = ?",
+            params![group, Coded(EventKind::Mention { stop: false })],
         )
-        .map(drop)
+    }
+
+    pub(super) fn take_into_turn(&self, group: GroupId, turn: TurnId) -> Result<()> {
+        let sql = "UPDATE events SET state = ?, turn = ? WHERE group_id = ? AND state = 'pending'";
+        self.run(sql, params![Coded(EventState::InTurn), turn, group])?;
+        Ok(())
+    }
+
+    pub(super) fn send_into_turn(&self, group: GroupId, turn: TurnId, through: EventId) -> Result<()> {
+        let sql =
+            "UPDATE events SET state = ?, turn = ? WHERE group_id = ? AND state = 'pending' AND id <= ?";
+        self.run(sql, params![Coded(EventState::Steered), turn, group, through])?;
+        Ok(())
+    }
+
+    pub(super) fn confirm_steered(&self, group: GroupId, turn: TurnId, through: EventId) -> Result<()> {
+        let sql = "UPDATE events SET state = ? WHERE group_id = ? AND turn = ? AND state = ? AND id <= ?";
+        self.run(
+            sql,
+            params![
+                Coded(EventState::InTurn),
+                group,
+                turn,
+                Coded(EventState::Steered),
+                through
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub(super) fn mark_served(&self, group: GroupId) -> Result<()> {
+        let sql = "UPDATE events SET state = ? WHERE group_id = ? AND state = ?";
+        self.run(
+            sql,
+            params![Coded(EventState::Served), group, Coded(EventState::InTurn)],
+        )?;
+        Ok(())
+    }
+
+    /// Returns to the queue what was steered into a turn that never read it, and says whether there was any.
+    pub(super) fn requeue_unread(&self, group: GroupId) -> Result<bool> {
+        let sql = "UPDATE events SET state = ?, turn = NULL WHERE group_id = ? AND state = ?";
+        Ok(self.run(
+            sql,
+            params![Coded(EventState::Pending), group, Coded(EventState::Steered)],
+        )? > 0)
+    }
+
+    /// Returns a turn's events to the queue.
+    pub(super) fn requeue(&self, group: GroupId, turn: TurnId) -> Result<()> {
+        let sql = "UPDATE events SET state = ? WHERE group_id = ? AND turn = ? AND state != ?";
+        self.run(
+            sql,
+            params![Coded(EventState::Pending), group, turn, Coded(EventState::Done)],
+        )?;
+        Ok(())
+    }
+
+    /// The same, except that even a mention then waits for the quiet window: whoever edited may still be typing.
+    pub(super) fn requeue_after_quiet(&self, group: GroupId, turn: TurnId) -> Result<()> {
+        self.run(
+            "UPDATE events SET demand = ?
+             WHERE group_id = ? AND turn = ? AND state IN ('steered', 'claimed', 'served') AND demand != 'passive'",
+            params![Coded(Urgency::Resumed), group, turn],
+        )?;
+        self.requeue(group, turn)
     }
 }

@@ -20,6 +20,7 @@ const TIME: &str = "2026-01-02T03:04:05.678Z";
 #[test]
 fn a_groups_columns_keep_their_form() {
     pin_words::<ids::ItemKind>("issue pr");
+    pin_words::<ids::GroupRole>("main reviewer");
     pin_words::<model::snapshot::State>("open closed merged");
     pin_words::<group::Phase>("dormant active sleeping unassigned retired");
     pin_enum::<group::Cause>(&[
@@ -49,6 +50,7 @@ fn a_groups_columns_keep_their_form() {
         "may_not_mention",
         "mention_while_closed",
         "mention_in_resolved_thread",
+        "other_instance",
     ]);
     pin_enum::<group::Warning>(&[r#"{"near_limit":{"limit":8}}"#, "description_withheld"]);
     pin_tagged::<queue::Brake>(
@@ -72,6 +74,7 @@ fn sessions_turns_and_events_keep_their_form() {
     pin_words::<group::Fence>("invalidated stopped unassigned gone stalled overran shutdown damaged locked");
     pin_words::<queue::Urgency>("urgent batched automatic resumed passive");
     pin_words::<events::Timing>("now debounced next_turn");
+    pin_words::<group::EventState>("pending steered claimed served done");
     pin_enum::<events::EventKind>(&[
         "assign",
         "unassign",

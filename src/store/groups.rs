@@ -1,237 +1,245 @@
-//! Agent Groups. Every change goes through [`Tx::save_group`], which keeps what depends on a group in step with it.
+//! Groups. Every change goes through [`Tx::save_group`], which keeps what depends on a group in step with it.
 
-use std::path::{Path, PathBuf};
-
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, named_params, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::marker::{Marker, Purpose};
 use crate::group::step::Record;
 use crate::group::{Cause, Group, Moment, Phase, Reset, notice};
-use crate::model::ids::{Digest, Generation, ItemKind, ItemNumber};
-use crate::model::time::Time;
+use crate::model::ids::{Digest, GroupId, ItemKind, ItemNumber};
 use crate::model::write::Write;
 
 const BUSY: &str = "granted OR unassign_at IS NOT NULL OR reset_at IS NOT NULL";
 
 impl Tx<'_> {
-    pub fn group(&self, item: ItemNumber) -> Result<Option<Group>> {
-        self.row("SELECT * FROM work_items WHERE item = ?", [item], group)
+    pub fn group(&self, id: GroupId) -> Result<Option<Group>> {
+        Ok(self.groups_where("group_id = ?", [id])?.pop())
     }
 
-    pub fn record(&self, item: ItemNumber) -> Result<Option<Record>> {
-        let Some(group) = self.group(item)? else {
+    /// The main group first.
+    pub(super) fn groups_of(&self, item: ItemNumber) -> Result<Vec<Group>> {
+        self.groups_where("item = ?", [item])
+    }
+
+    pub(super) fn groups_where(&self, condition: &str, params: impl Params) -> Result<Vec<Group>> {
+        let sql = format!("SELECT groups.*, kind FROM groups JOIN items USING (item) WHERE {condition}");
+        let mut groups = self.rows(&sql, params, group)?;
+        groups.sort_by_key(|group| group.id);
+        Ok(groups)
+    }
+
+    pub fn record(&self, id: GroupId) -> Result<Option<Record>> {
+        let Some(group) = self.group(id)? else {
             return Ok(None);
         };
         Ok(Some(Record {
             group,
-            turn: self.live_turn(item)?,
-            reusable: self.value(
-                "SELECT id FROM provider_sessions WHERE item = ? AND reusable",
-                [item],
-            )?,
-            unsteered: self.has_pending_mention(item)?,
+            turn: self.live_turn(id)?,
+            reusable: self.reusable_session(id)?,
+            unsteered: self.has_pending_mention(id)?,
         }))
     }
 
-    pub(super) fn has_pending_mention(&self, item: ItemNumber) -> Result<bool> {
-        self.any(
-            "SELECT 1 FROM events WHERE item = ? AND state = 'pending' AND kind = ?",
-            params![item, Coded(crate::events::EventKind::Mention { stop: false })],
-        )
-    }
-
     /// The groups that need an actor.
-    pub fn busy_groups(&self) -> Result<Vec<ItemNumber>> {
-        self.values(&format!("SELECT item FROM work_items WHERE {BUSY}"), [])
+    pub fn busy_groups(&self) -> Result<Vec<GroupId>> {
+        self.values(&format!("SELECT group_id FROM groups WHERE {BUSY}"), [])
     }
 
-    pub fn is_busy(&self, item: ItemNumber) -> Result<bool> {
+    pub fn is_busy(&self, id: GroupId) -> Result<bool> {
         self.any(
-            &format!("SELECT 1 FROM work_items WHERE item = ? AND ({BUSY})"),
-            [item],
+            &format!("SELECT 1 FROM groups WHERE group_id = ? AND ({BUSY})"),
+            [id],
         )
     }
 
     /// An attempt to run the group came to nothing.
-    pub fn fail(&self, item: ItemNumber, cause: Cause, detail: Option<String>) -> Result<()> {
-        self.update_group(item, |group| {
-            group.fail(cause, detail, self.moment(group.kind));
+    pub fn fail(&self, id: GroupId, cause: Cause, detail: Option<String>) -> Result<()> {
+        self.update_group(id, |group| {
+            group.fail(cause, detail, self.moment(group));
             Ok(())
         })
     }
 
-    pub fn expire(&self, item: ItemNumber) -> Result<()> {
-        self.update_group(item, |group| match group.expire(self.now) {
-            Some(fence) => self.reset(item, Reset::RunningTurn(fence)),
+    pub fn expire(&self, id: GroupId) -> Result<()> {
+        self.update_group(id, |group| match group.expire(self.now) {
+            Some(fence) => self.reset(id, Reset::RunningTurn(fence)),
             None => Ok(()),
         })
     }
 
-    /// Holds one group, or releases it even from a stop. Returns false if Braid has none for the item.
-    pub fn pause(&self, item: ItemNumber, paused: bool) -> Result<bool> {
-        let Some(mut group) = self.group(item)?.filter(|group| group.phase != Phase::Dormant) else {
-            return Ok(false);
-        };
-        if paused {
-            group.paused = true;
-        } else {
-            group.stopped = false;
-            group.resume();
+    /// Holds the item's groups. Returns false if no agent has been given the item.
+    pub fn pause(&self, item: ItemNumber) -> Result<bool> {
+        self.update_started_groups(item, Group::pause)
+    }
+
+    /// Releases the item's groups, even from a stop. Returns false if no agent has been given the item.
+    pub fn resume(&self, item: ItemNumber) -> Result<bool> {
+        self.update_started_groups(item, Group::resume_from_stop)
+    }
+
+    fn update_started_groups(&self, item: ItemNumber, change: fn(&mut Group)) -> Result<bool> {
+        let mut groups = self.groups_where("item = ? AND phase != 'dormant'", [item])?;
+        for group in &mut groups {
+            change(group);
+            self.save_group(group)?;
         }
-        self.save_group(&mut group).map(|()| true)
+        Ok(!groups.is_empty())
     }
 
-    /// The generation's worktree, which stays where it was first put even if the configuration moves.
-    pub fn worktree(
-        &self,
-        item: ItemNumber,
-        generation: Generation,
-        source: &Path,
-        path: &Path,
-    ) -> Result<(PathBuf, PathBuf)> {
-        let sql = "INSERT INTO worktrees VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE SET kept = NULL RETURNING source, path";
-        let placed = self.row(sql, params![item, generation, Coded(source), Coded(path)], places)?;
-        Ok(placed.unwrap_or_else(|| (source.to_owned(), path.to_owned())))
-    }
-
-    pub fn previous_turn_end(&self, item: ItemNumber) -> Result<Option<Time>> {
-        self.value(
-            "SELECT ended_at FROM turns WHERE item = ? AND ended_at NOTNULL ORDER BY id DESC",
-            [item],
-        )
-    }
-
-    pub(super) fn latest_worktree(&self, item: ItemNumber) -> Result<Option<(PathBuf, PathBuf)>> {
-        self.row(
-            "SELECT source, path FROM worktrees WHERE item = ? ORDER BY generation DESC",
-            [item],
-            places,
-        )
-    }
-
-    pub(super) fn moment(&self, kind: ItemKind) -> Moment {
-        let quiet = self.config.scheduler_for(kind).quiet_seconds.0;
+    pub(super) fn moment(&self, group: &Group) -> Moment {
+        let scheduler = self.config.scheduler_for(group.profile_in(self.config));
         Moment {
             now: self.now,
-            quiet,
+            quiet: scheduler.quiet_seconds.0,
             retry: self.config.runtime.retry_seconds.0,
         }
     }
 
-    /// The item's group, which is added as a dormant one if it is new.
-    pub(super) fn ensure_group(&self, item: ItemNumber, kind: ItemKind) -> Result<Group> {
-        if let Some(group) = self.group(item)? {
+    /// The group, which is added as a dormant one if it is new, and its item with it.
+    pub(super) fn ensure_group(&self, id: GroupId, kind: ItemKind) -> Result<Group> {
+        if let Some(group) = self.group(id)? {
             return Ok(group);
         }
         self.run(
-            "INSERT INTO work_items (item, kind, item_state, generation, phase, granted, failures, automatic_turns,
-                                     quiet_from, warnings, changed_at)
-             VALUES (?, ?, 'open', 0, 'dormant', 0, 0, 0, 0, '[]', ?)",
-            params![item, Coded(kind), self.now],
+            "INSERT OR IGNORE INTO items (item, kind) VALUES (?, ?)",
+            params![id.item, Coded(kind)],
         )?;
-        Ok(Group::dormant(item, kind))
+        self.run(
+            "INSERT INTO groups (group_id, item, role, item_state, generation, phase, granted, failures,
+                                 automatic_turns, quiet_from, warnings, changed_at)
+             VALUES (?, ?, ?, 'open', 0, 'dormant', 0, 0, 0, 0, '[]', ?)",
+            params![id, id.item, Coded(id.role), self.now],
+        )?;
+        Ok(Group::dormant(id, kind))
     }
 
     pub(super) fn update_group(
         &self,
-        item: ItemNumber,
+        id: GroupId,
         change: impl FnOnce(&mut Group) -> Result<()>,
     ) -> Result<()> {
-        let Some(mut group) = self.group(item)? else {
+        let Some(mut group) = self.group(id)? else {
             return Ok(());
         };
         change(&mut group)?;
         self.save_group(&mut group)
     }
 
-    pub(super) fn save_group(&self, group: &mut Group) -> Result<()> {
-        let item = group.item;
-        if group.phase != Phase::Active {
-            self.drop_events(item)?;
+    pub(super) fn update_groups_of(
+        &self,
+        item: ItemNumber,
+        change: impl Fn(&mut Group) -> Result<()>,
+    ) -> Result<()> {
+        for id in self.group_ids(item)? {
+            self.update_group(id, &change)?;
         }
-        group.reconcile(self.live_turn(item)?.is_some(), !self.batch(item)?.is_empty());
-        if group.phase != Phase::Active {
-            self.drop_events(item)?;
-            self.reset(item, Reset::NextSession)?;
-        }
-        let Group {
-            block,
-            brake,
-            note,
-            warnings,
-            ..
-        } = &*group;
-        self.run(
-            "UPDATE work_items SET changed_at = iif(phase = ?4, changed_at, ?16), item_state = ?2, generation = ?3,
-                    phase = ?4, granted = ?5, paused = ?6, block = ?7, brake = ?8, failures = ?9, automatic_turns = ?10,
-                    quiet_from = ?11, unassign_at = ?12, reset_at = ?13, note = ?14, warnings = ?15, stopped = ?17
-             WHERE item = ?1",
-            params![
-                item,
-                Coded(group.item_state),
-                group.generation,
-                Coded(group.phase),
-                group.granted,
-                group.paused,
-                Coded(block),
-                Coded(brake),
-                group.failures,
-                group.automatic_turns,
-                group.quiet_from,
-                group.unassign_at,
-                group.reset_at,
-                Coded(note),
-                Coded(warnings),
-                self.now,
-                group.stopped,
-            ],
-        )?;
-        self.nudge(Nudge::Group {
-            item,
-            busy: self.is_busy(item)?,
-        });
-        self.nudge(Nudge::Queue);
-        self.announce(group)
+        Ok(())
     }
 
-    /// Makes the status comment say what the group's state calls for.
-    fn announce(&self, group: &Group) -> Result<()> {
-        if group.awaits_unlock() {
+    /// The main group first.
+    pub(super) fn group_ids(&self, item: ItemNumber) -> Result<Vec<GroupId>> {
+        self.values(
+            "SELECT group_id FROM groups WHERE item = ? ORDER BY group_id",
+            [item],
+        )
+    }
+
+    pub(super) fn save_group(&self, group: &mut Group) -> Result<()> {
+        let id = group.id;
+        if group.phase != Phase::Active {
+            self.drop_events(id)?;
+        }
+        let has_live_turn = self.live_turn(id)?.is_some();
+        let is_wanted = !self.batch(id)?.is_empty();
+        group.reconcile(has_live_turn, is_wanted);
+        if group.phase != Phase::Active {
+            self.drop_events(id)?;
+            self.reset(id, Reset::NextSession)?;
+        }
+        self.write_row(group)?;
+        if self.is_busy(id)? {
+            self.nudge(Nudge::BusyGroup(id));
+        } else {
+            self.nudge(Nudge::Group(id));
+        }
+        self.nudge(Nudge::Slots);
+        self.announce(id.item)
+    }
+
+    fn write_row(&self, group: &Group) -> Result<()> {
+        self.run(
+            "UPDATE groups SET changed_at = iif(phase = :phase, changed_at, :now), profile = :profile,
+                    item_state = :item_state, generation = :generation, phase = :phase, granted = :granted,
+                    stopped = :stopped, paused = :paused, block = :block, brake = :brake, failures = :failures,
+                    automatic_turns = :automatic_turns, quiet_from = :quiet_from, unassign_at = :unassign_at,
+                    reset_at = :reset_at, note = :note, warnings = :warnings
+             WHERE group_id = :id",
+            named_params! {
+                ":id": group.id,
+                ":now": self.now,
+                ":profile": group.profile,
+                ":item_state": Coded(group.item_state),
+                ":generation": group.generation,
+                ":phase": Coded(group.phase),
+                ":granted": group.granted,
+                ":stopped": group.stopped,
+                ":paused": group.paused,
+                ":block": Coded(&group.block),
+                ":brake": Coded(group.brake),
+                ":failures": group.failures,
+                ":automatic_turns": group.automatic_turns,
+                ":quiet_from": group.quiet_from,
+                ":unassign_at": group.unassign_at,
+                ":reset_at": group.reset_at,
+                ":note": Coded(&group.note),
+                ":warnings": Coded(&group.warnings),
+            },
+        )?;
+        Ok(())
+    }
+
+    /// What the item's status comment should say.
+    pub(super) fn notices(&self, item: ItemNumber) -> Result<Vec<String>> {
+        let mut paragraphs = Vec::new();
+        for group in self.groups_of(item)? {
+            for paragraph in notice::paragraphs(&group, self.config) {
+                if !paragraphs.contains(&paragraph) {
+                    paragraphs.push(paragraph);
+                }
+            }
+        }
+        Ok(paragraphs)
+    }
+
+    /// Brings the item's status comment in line with its groups.
+    pub(super) fn announce(&self, item: ItemNumber) -> Result<()> {
+        if self.groups_of(item)?.iter().any(Group::awaits_unlock) {
             return Ok(());
         }
-        let paragraphs = notice::paragraphs(group, self.config);
+        let paragraphs = self.notices(item)?;
         let needed = !paragraphs.is_empty();
-        let text = if needed {
-            paragraphs.join("\n\n")
+        let (text, digest) = if needed {
+            let text = paragraphs.join("\n\n");
+            let digest = Digest::of(&text);
+            (text, Some(digest))
         } else {
-            notice::ALL_CLEAR.to_owned()
+            (notice::ALL_CLEAR.to_owned(), None)
         };
-        let digest = Coded(needed.then(|| Digest::of(&text)));
-        if self.run(
-            "UPDATE work_items SET notice = ?2 WHERE item = ?1 AND notice IS NOT ?2",
-            params![group.item, digest],
-        )? == 0
-        {
+        let sql = "UPDATE items SET notice = ?2 WHERE item = ?1 AND notice IS NOT ?2";
+        if self.run(sql, params![item, Coded(digest)])? == 0 {
             return Ok(());
         }
         let marker = Marker::new(Purpose::Status);
-        let write = Write::Status {
-            body: marker.sign("Braid", "status", &text),
-            needed,
-        };
-        self.replace_status(group.item, &write, &marker)
+        let body = marker.sign("Braid", "status", &text);
+        self.replace_status(item, &Write::Status { body, needed }, &marker)
     }
 }
 
-fn places(row: &Row) -> rusqlite::Result<(PathBuf, PathBuf)> {
-    Ok((coded(row, 0)?, coded(row, 1)?))
-}
-
-pub(super) fn group(row: &Row) -> rusqlite::Result<Group> {
+fn group(row: &Row) -> rusqlite::Result<Group> {
     Ok(Group {
-        item: row.get("item")?,
+        id: row.get("group_id")?,
+        profile: row.get("profile")?,
         kind: coded(row, "kind")?,
         item_state: coded(row, "item_state")?,
         generation: row.get("generation")?,

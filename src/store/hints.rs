@@ -8,7 +8,7 @@ use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::events::schedule::{DueRead, ReadPriority};
 use crate::events::triage::{Interest, triage};
-use crate::group::{Blocker, Cause, Fence, Phase, Reset};
+use crate::group::{Fence, Reset};
 use crate::model::hint::{Expected, Hint, Sign, Target};
 use crate::model::ids::{Digest, ItemNumber};
 use crate::model::snapshot::Account;
@@ -18,7 +18,7 @@ use crate::telemetry::TraceParent;
 /// How many idle items are reread each reconciliation, however many there are.
 const IDLE_READS: u32 = 2;
 /// How many pull requests are checked in each reconciliation's one query.
-const PULSES: u32 = 50;
+const CHECKED_PULLS: u32 = 50;
 /// The first wait before reading again for something that GitHub announced and did not show.
 const LAG_WAIT: Duration = Duration::from_millis(250);
 const MAX_EXPECTED: usize = 32;
@@ -36,9 +36,6 @@ pub struct Hinted {
     pub should_exist: bool,
 }
 
-/// The pull requests whose turn it is to be checked.
-pub struct Sweep(pub Vec<ItemNumber>);
-
 impl Tx<'_> {
     /// Returns false for a delivery that is already stored.
     pub fn accept_delivery(&self, id: &str, event: &str, action: Option<&str>) -> Result<bool> {
@@ -52,16 +49,16 @@ impl Tx<'_> {
             Target::Item(item) => vec![*item],
             // A read that is under way may have passed the checks of a head that it has yet to commit.
             Target::Commit(commit) => self.values(
-                "SELECT item FROM work_items WHERE head = ?
-                 UNION SELECT item FROM hints JOIN work_items USING (item) WHERE kind = 'pr' AND arrivals > 0",
+                "SELECT item FROM items WHERE head = ?
+                 UNION SELECT item FROM hints JOIN items USING (item) WHERE kind = 'pr' AND arrivals > 0",
                 [Coded(commit)],
             )?,
-            Target::Node(node) => self.values("SELECT item FROM work_items WHERE node = ?", [Coded(node)])?,
+            Target::Node(node) => self.values("SELECT item FROM items WHERE node = ?", [Coded(node)])?,
             Target::Repository => Vec::new(),
         };
         for item in items {
             let mut check_sender = self.triage_hint(item, hint, trace)?;
-            let linked = "SELECT pull FROM associations JOIN work_items ON item = pull WHERE issue = ? AND phase = 'active'";
+            let linked = "SELECT DISTINCT pull FROM associations JOIN groups ON item = pull WHERE issue = ? AND phase = 'active'";
             for pull in self.values(linked, [item])? {
                 check_sender |= self.triage_hint(
                     pull,
@@ -87,7 +84,7 @@ impl Tx<'_> {
         )?;
         let should_exist = hint.is_some()
             || self.any(
-                "SELECT 1 FROM work_items WHERE item = ? AND phase != 'retired'",
+                "SELECT 1 FROM groups WHERE item = ? AND phase != 'retired'",
                 [item],
             )?;
         let (arrivals, sender, trace) = hint.unwrap_or_default();
@@ -140,33 +137,36 @@ impl Tx<'_> {
     }
 
     /// One round of looking for silent changes: every running item, and a fixed number of the others.
-    pub fn sweep(&self) -> Result<Sweep> {
-        let mut items: Vec<ItemNumber> = self.values("SELECT item FROM turns WHERE state = 'running'", [])?;
-        let idle =
-            "SELECT item FROM work_items WHERE phase = 'active' AND NOT granted ORDER BY read_at LIMIT ?";
+    /// Returns the pull requests whose turn it is in the batched check.
+    pub fn sweep(&self) -> Result<Vec<ItemNumber>> {
+        let running = "SELECT item FROM turns JOIN groups USING (group_id) WHERE state = 'running'";
+        let mut items: Vec<ItemNumber> = self.values(running, [])?;
+        let idle = "SELECT DISTINCT item FROM groups JOIN items USING (item)
+                    WHERE phase = 'active' AND NOT granted ORDER BY read_at LIMIT ?";
         items.extend(self.values::<ItemNumber>(idle, [IDLE_READS])?);
         for item in items {
             self.run(
                 "INSERT INTO hints (item, arrivals, urgent, pressing, arrived_at, due_at)
-                 SELECT item, 0, 0, granted, ?2, ?2 FROM work_items WHERE item = ?1
+                 SELECT item, 0, 0, max(granted), ?2, ?2 FROM groups WHERE item = ?1 GROUP BY item
                  ON CONFLICT DO UPDATE SET pressing = pressing OR excluded.pressing",
                 params![item, self.now],
             )?;
             self.nudge(Nudge::Producer);
         }
         self.values(
-            "UPDATE work_items SET swept_at = ? WHERE item IN
-                (SELECT item FROM work_items WHERE phase = 'active' AND kind = 'pr' ORDER BY swept_at LIMIT ?)
+            "UPDATE items SET swept_at = ? WHERE item IN
+                (SELECT DISTINCT item FROM groups JOIN items USING (item)
+                 WHERE phase = 'active' AND kind = 'pr' ORDER BY swept_at LIMIT ?)
              RETURNING item",
-            params![self.now, PULSES],
+            params![self.now, CHECKED_PULLS],
         )
-        .map(Sweep)
     }
 
-    pub fn note_pulse(&self, item: ItemNumber, pulse: Digest) -> Result<()> {
+    /// Has the pull request read if the batched check finds it changed.
+    pub fn note_checked(&self, item: ItemNumber, digest: Digest) -> Result<()> {
         if self.run(
-            "UPDATE work_items SET pulse = ?2 WHERE item = ?1 AND pulse IS NOT ?2",
-            params![item, Coded(pulse)],
+            "UPDATE items SET checked_digest = ?2 WHERE item = ?1 AND checked_digest IS NOT ?2",
+            params![item, Coded(digest)],
         )? > 0
         {
             self.triage_hint(item, &Hint::about(Target::Item(item)), None)?;
@@ -185,16 +185,10 @@ impl Tx<'_> {
             params![item, self.now, self.now + back_off(self.config.runtime.retry_seconds.0, attempts), attempts, why],
         )?;
         self.nudge(Nudge::Producer);
-        match self.group(item)? {
-            Some(group)
-                if group.phase == Phase::Active
-                    && !group.granted
-                    && group.block.as_ref().is_none_or(is_unreadable) =>
-            {
-                self.fail(item, Cause::Unreadable(why.to_owned()), None)
-            }
-            _ => Ok(()),
-        }
+        self.update_groups_of(item, |group| {
+            group.read_failed(why, self.moment(group));
+            Ok(())
+        })
     }
 
     /// GitHub is back, so the reads and writes that failed while it was away need wait no longer.
@@ -218,16 +212,12 @@ impl Tx<'_> {
         self.run("DELETE FROM spare_reads WHERE item = ?", [item])?;
         // There is nowhere left to put a status comment.
         self.run(
-            "UPDATE work_items SET notice = NULL, status_comment = NULL WHERE item = ?",
+            "UPDATE items SET notice = NULL, status_comment = NULL WHERE item = ?",
             [item],
         )?;
-        self.update_group(item, |group| {
-            group.rest(if group.phase == Phase::Dormant {
-                Phase::Dormant
-            } else {
-                Phase::Retired
-            });
-            self.reset(item, Reset::RunningTurn(Fence::Gone))
+        self.update_groups_of(item, |group| {
+            group.lose_item();
+            self.reset(group.id, Reset::RunningTurn(Fence::Gone))
         })
     }
 
@@ -304,11 +294,12 @@ impl Tx<'_> {
     }
 
     fn interest(&self, item: ItemNumber) -> Result<Interest> {
-        if self.any("SELECT 1 FROM work_items WHERE item = ? AND granted", [item])? {
+        if self.any("SELECT 1 FROM groups WHERE item = ? AND granted", [item])? {
             return Ok(Interest::Working);
         }
         // A read that is under way may be about to activate the item, and may have missed this change.
-        let followed = "SELECT 1 FROM work_items WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
+        let followed =
+            "SELECT 1 FROM groups WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
                         UNION ALL SELECT 1 FROM hints WHERE item = ?1
                         UNION ALL SELECT 1 FROM spare_reads WHERE item = ?1 AND repeat_at IS NOT NULL";
         Ok(if self.any(followed, [item])? {
@@ -366,8 +357,4 @@ impl Tx<'_> {
         self.nudge(Nudge::Producer);
         Ok(())
     }
-}
-
-fn is_unreadable(block: &Blocker) -> bool {
-    matches!(block.cause, Cause::Unreadable(_))
 }

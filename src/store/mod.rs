@@ -20,8 +20,10 @@ mod report;
 mod retention;
 mod scheduling;
 mod screening;
+mod sessions;
 mod settings;
 mod turns;
+mod worktrees;
 mod writes;
 
 use std::cell::RefCell;
@@ -33,18 +35,19 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 
 use self::clock::ClockReading;
-pub use self::hints::{Hinted, Sweep};
+pub use self::hints::Hinted;
 pub use self::lease::{Lease, Owner};
 pub use self::migrations::inspect;
 pub use self::observations::{Observed, PriorState};
 pub use self::outbox::{Clearance, Intent, NextWrite};
-pub use self::retention::StaleWorktree;
 pub use self::screening::SenderCheck;
+pub use self::sessions::NextSession;
 pub use self::settings::Origin;
-pub use self::turns::{Claim, Claimed, Offer};
+pub use self::turns::{Handover, Input, Offer};
+pub use self::worktrees::StaleWorktree;
 pub use self::writes::{Author, Outcome, Proposal, Recorded};
 use crate::config::Config;
-use crate::model::ids::ItemNumber;
+use crate::model::ids::GroupId;
 use crate::model::time::Time;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,12 +71,11 @@ pub struct Tx<'a> {
 /// Who has new work once a transaction has committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nudge {
-    /// `busy`: it needs an actor even if it has none.
-    Group {
-        item: ItemNumber,
-        busy: bool,
-    },
-    Queue,
+    /// The group has changed, and its actor should look, if it has one.
+    Group(GroupId),
+    /// The group needs an actor.
+    BusyGroup(GroupId),
+    Slots,
     Producer,
     Outbox,
 }
@@ -181,7 +183,8 @@ impl Database {
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let tx = Tx::new(&transaction, &self.config);
         tx.check_lease(lease)?;
-        let (value, nudges) = (change(&tx)?, tx.nudges.take());
+        let value = change(&tx)?;
+        let nudges = tx.nudges.take();
         transaction.commit()?;
         Ok((value, nudges))
     }

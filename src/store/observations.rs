@@ -1,7 +1,7 @@
 //! The two ends of a read: what is recalled to judge it, and the one transaction that commits what it found.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,14 +9,16 @@ use rusqlite::params;
 
 use super::columns::{Coded, coded};
 use super::{Hinted, Result, Tx};
-use crate::context::blocks::Fit;
-use crate::context::ledger::{Ledger, Visibility};
-use crate::context::trust::Admission;
+use crate::config::Config;
+use crate::context::blocks::{Fit, Held};
+use crate::context::ledger::Ledger;
+use crate::context::trust::{Admission, Policy};
 use crate::events::{Insiders, Observation, PastWrite};
-use crate::group::{Cause, Group, Warning};
-use crate::model::ids::ItemNumber;
-use crate::model::part::{Key, Part};
-use crate::model::snapshot::{Account, Snapshot};
+use crate::group::{Fence, Group, Reset, notice};
+use crate::model::ids::{GroupId, ItemNumber};
+use crate::model::part::Part;
+use crate::model::place::Place;
+use crate::model::snapshot::{Account, Item, Snapshot};
 use crate::model::time::Time;
 use crate::model::write::{Receipt, WriteState};
 use crate::telemetry::TraceParent;
@@ -36,8 +38,10 @@ pub struct PriorState {
     pub insiders: Insiders,
     /// The texts in which an outsider's mention was dismissed without a read.
     pub dismissed: Vec<Part>,
-    /// The source clone and the group's worktree.
-    pub worktree: Option<(PathBuf, PathBuf)>,
+    /// The item's main group, if it has been read before.
+    pub group: Option<Group>,
+    /// That group's worktree.
+    pub worktree: Option<Place>,
 }
 
 /// A finished read.
@@ -51,12 +55,23 @@ pub struct Observed {
     pub ended_at: Time,
 }
 
+impl PriorState {
+    /// The rules under which the item is read. They follow its main group's profile.
+    pub fn policy(&self, config: &Config, me: &Account, item: &Item) -> Policy {
+        let profile = match &self.group {
+            Some(group) => group.profile_in(config),
+            None => config.profile_for(item.kind()),
+        };
+        Policy::new(config, me, &self.accounts, GroupId::main(item.number), profile)
+    }
+}
+
 impl Tx<'_> {
-    /// Called after the read, so that every write that it can have seen is among the traces.
+    /// Called after the read, so that every write that it can have seen is among the past writes.
     pub fn prior_state(&self, snapshot: &Snapshot, began_at: Time) -> Result<PriorState> {
         let item = snapshot.item.number;
         let read_at: Time = self
-            .value("SELECT read_at FROM work_items WHERE item = ?", [item])?
+            .value("SELECT read_at FROM items WHERE item = ?", [item])?
             .unwrap_or_default();
         let (since, accounts) = self.origin()?.map_or((self.now, BTreeSet::new()), |origin| {
             (origin.since, origin.accounts)
@@ -75,7 +90,8 @@ impl Tx<'_> {
             accounts,
             insiders: self.insiders()?,
             dismissed: self.dismissed_mentions(item)?,
-            worktree: self.latest_worktree(item)?,
+            group: self.group(GroupId::main(item))?,
+            worktree: self.latest_worktree(GroupId::main(item))?,
             ..PriorState::default()
         };
         for issue in &snapshot.linked {
@@ -87,7 +103,7 @@ impl Tx<'_> {
         for target in snapshot.items() {
             prior
                 .past_writes
-                .extend(self.past_writes(item, target.number, read_at, began_at)?);
+                .extend(self.past_writes(target.number, read_at, began_at)?);
         }
         Ok(prior)
     }
@@ -106,12 +122,12 @@ impl Tx<'_> {
             ..
         } = observed;
         let item = &snapshot.item;
-        self.ensure_group(item.number, item.kind())?;
+        self.ensure_group(GroupId::main(item.number), item.kind())?;
         let Some(revision) = self.save_ledger(observed)? else {
             return Ok(None);
         };
         self.run(
-            "UPDATE work_items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
+            "UPDATE items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
             params![
                 Coded(&item.node),
                 item.url,
@@ -124,25 +140,8 @@ impl Tx<'_> {
         self.confirm_writes(item.number, &observation.markers)?;
         self.end_conflicts(item.number, &observation.ledger)?;
 
-        for key in &observation.withdrawn {
-            self.withdraw(item.number, *key)?;
-        }
-        // A write that has just ended may have left the group a note, so it is loaded only now.
-        let mut group = self.ensure_group(item.number, item.kind())?;
-        group.item_state = item.state;
-        let held = if observation.changes.is_empty() {
-            Vec::new()
-        } else {
-            self.held(item.number)?
-        };
-        for change in &observation.changes {
-            let is_held = held.iter().any(|held| {
-                change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
-            });
-            self.deliver(&mut group, change, is_held, trace)?;
-        }
-        self.lift_disproved(&mut group, observation);
-        self.save_group(&mut group)?;
+        // A write that has just ended may have left a group a note, so the groups are loaded only now.
+        self.update_groups_of(item.number, |group| self.tell_group(group, observed, trace))?;
 
         self.read_done(item.number, hinted, |expected| {
             expected.is_met(snapshot, observation.ledger.assigned_at)
@@ -177,63 +176,67 @@ impl Tx<'_> {
         self.revision(item).map(Some)
     }
 
-    /// Lifts the blocks and warnings that this read disproves. Only a turn raises a warning, because an outsider can
-    /// grow Context or change a description, and must not cause a comment by doing so.
-    fn lift_disproved(&self, group: &mut Group, observation: &Observation) {
-        let (fit, warnings) = self.warnings(group, observation);
-        group.warnings.retain(|warning| warnings.contains(warning));
-        let lifted = group.block.take_if(|block| match block.cause {
-            Cause::Unreadable(_) => true,
-            Cause::TooLarge(_) => !matches!(fit, Fit::TooLarge(_)),
-            _ => false,
-        });
-        if lifted.is_some() {
-            group.failures = 0;
+    fn tell_group(&self, group: &mut Group, observed: &Observed, trace: Option<&TraceParent>) -> Result<()> {
+        let item = &observed.snapshot.item;
+        let observation = &observed.observation;
+        for key in &observation.withdrawn {
+            self.withdraw(group.id, *key)?;
+        }
+        group.see_item(item.state);
+        let held = if observation.changes.is_empty() {
+            Vec::new()
+        } else {
+            self.held(group.id)?
+        };
+        for change in &observation.changes {
+            let concerns = |held: &Held| {
+                change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
+            };
+            self.deliver(group, change, held.iter().any(concerns), trace)?;
+        }
+        let fit = self.fit(group, observation);
+        group.lift_disproved(&fit, &notice::warnings(item.number, &fit, &observation.ledger));
+
+        // A person with write access can comment in a locked conversation, and an App cannot.
+        if item.locked && self.config.github.app.is_some() {
+            group.lock_out();
+            self.reset(group.id, Reset::RunningTurn(Fence::Locked))?;
+        } else {
+            group.unlock();
+        }
+        Ok(())
+    }
+
+    pub(super) fn fit(&self, group: &Group, observation: &Observation) -> Fit {
+        match group.profile_in(self.config) {
+            Some(profile) => observation
+                .context
+                .fit(profile.context_bytes, profile.context_soft_ratio),
+            None => Fit::Fits,
         }
     }
 
-    pub(super) fn warnings(&self, group: &Group, observation: &Observation) -> (Fit, Vec<Warning>) {
-        let profile = self.config.profile_for(group.kind);
-        let fit = profile.map_or(Fit::Fits, |p| {
-            observation.context.fit(p.context_bytes, p.context_soft_ratio)
-        });
-        let mut warnings = Vec::new();
-        if let Fit::Tight(size) = &fit {
-            warnings.push(Warning::NearLimit { limit: size.limit });
-        }
-        let description = observation
-            .ledger
-            .entries
-            .get(&Key(group.item, Part::Description));
-        if description.is_some_and(|entry| entry.visibility == Visibility::Withheld) {
-            warnings.push(Warning::DescriptionWithheld);
-        }
-        (fit, warnings)
-    }
-
-    /// The writes to `target` that `reader`'s group may see for the first time, and all that created a comment.
-    fn past_writes(
-        &self,
-        reader: ItemNumber,
-        target: ItemNumber,
-        last_read: Time,
-        began_at: Time,
-    ) -> Result<Vec<PastWrite>> {
+    /// The writes to `target` that a read may see for the first time, and all that created a comment.
+    fn past_writes(&self, target: ItemNumber, last_read: Time, began_at: Time) -> Result<Vec<PastWrite>> {
         let lag = self.config.github.list_lag_seconds.0;
         self.rows(
-            "SELECT author, effects, receipt, state, changed_at, verb IN ('comment', 'reply') AS creates FROM write_intents
+            "SELECT author, operation, effects, receipt, state, changed_at, verb IN ('comment', 'reply') AS creates FROM write_intents
              WHERE item = ?1 AND class = 'agent' AND attempts > 0
                AND (payload IS NOT NULL OR creates OR changed_at >= iif(verb = 'ensure_pull', ?3, ?2))
              ORDER BY id",
             params![target, last_read, last_read - lag],
             |row| {
-                let (receipt, state): (Receipt, WriteState) = (coded(row, "receipt")?, coded(row, "state")?);
-                let (at, creates): (Time, bool) = (row.get("changed_at")?, row.get("creates")?);
+                let receipt: Receipt = coded(row, "receipt")?;
+                let state: WriteState = coded(row, "state")?;
+                let at: Time = row.get("changed_at")?;
+                let has_created = row.get("creates")? && state == WriteState::Applied;
+                let created = if has_created { receipt.comment } else { None };
                 Ok(PastWrite {
-                    own: row.get::<_, Option<ItemNumber>>("author")? == Some(reader),
+                    author: row.get("author")?,
+                    operation: row.get("operation")?,
                     item: target,
                     effects: coded(row, "effects")?,
-                    created: receipt.comment.filter(|_| creates && state == WriteState::Applied).map(|id| (id, at)),
+                    created: created.map(|id| (id, at)),
                     listed: at + lag < began_at,
                 })
             },

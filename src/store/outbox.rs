@@ -8,10 +8,11 @@ use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::ledger::Ledger;
 use crate::events::{Change, EventKind};
-use crate::group::{Fence, Note, Phase};
+use crate::group::{Fence, Phase};
 use crate::model::hint::{Hint, Target};
-use crate::model::ids::{CommentId, Digest, ItemKind, ItemNumber, TurnId, WriteId};
+use crate::model::ids::{CommentId, Digest, GroupId, ItemKind, ItemNumber, TurnId, WriteId};
 use crate::model::part::{Key, Part};
+use crate::model::snapshot::State;
 use crate::model::time::{HOUR, Time};
 use crate::model::write::{Class, Effect, HeadUse, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
@@ -26,7 +27,7 @@ pub struct Intent {
     pub item: ItemNumber,
     pub progress: Unsettled,
     /// The group that asked for it.
-    pub author: Option<ItemNumber>,
+    pub author: Option<GroupId>,
     /// When the read that preceded its recording ended.
     pub verified_at: Option<Time>,
     pub trace: Option<TraceParent>,
@@ -150,7 +151,7 @@ impl Tx<'_> {
             }
             Sent::StatusDeleted => {
                 self.run(
-                    "UPDATE work_items SET status_comment = NULL WHERE item = ?",
+                    "UPDATE items SET status_comment = NULL WHERE item = ?",
                     [intent.item],
                 )?;
             }
@@ -219,7 +220,7 @@ impl Tx<'_> {
 
     /// Supersedes the group's unsent writes, and returns the turns that counted on any unsettled one: its own, and
     /// those that served the same events again and were told not to repeat it.
-    pub(super) fn revoke_writes(&self, author: ItemNumber, fence: Fence) -> Result<Vec<TurnId>> {
+    pub(super) fn revoke_writes(&self, author: GroupId, fence: Fence) -> Result<Vec<TurnId>> {
         let mut turns = Vec::new();
         for id in self.values(
             "SELECT id FROM write_intents WHERE payload IS NOT NULL AND author = ?",
@@ -232,7 +233,7 @@ impl Tx<'_> {
                 self.settle(id, WriteState::Superseded, Some(&fence.to_string()))?;
             }
             turns.extend(self.values::<TurnId>(
-                "SELECT heir.id FROM turns AS own JOIN turns AS heir USING (item)
+                "SELECT heir.id FROM turns AS own JOIN turns AS heir USING (group_id)
                  WHERE own.id = ? AND heir.id >= own.id AND heir.first_event <= own.last_event",
                 [intent.turn],
             )?);
@@ -243,7 +244,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn settle(&self, id: WriteId, state: WriteState, error: Option<&str>) -> Result<()> {
-        let author: Option<ItemNumber> = self.value(
+        let author: Option<GroupId> = self.value(
             "UPDATE write_intents SET state = ?, error = ?, payload = NULL, changed_at = ? WHERE id = ? RETURNING author",
             params![Coded(state), error, self.now, id],
         )?;
@@ -255,9 +256,7 @@ impl Tx<'_> {
         tracing::warn!(write = %id, %state, "a write ended unpublished: {error}");
         let Some(author) = author else { return Ok(()) };
         self.update_group(author, |group| {
-            if group.phase != Phase::Retired {
-                group.note = Some(Note::WriteFailed(error.to_owned()));
-            }
+            group.write_failed(error);
             Ok(())
         })
     }
@@ -320,7 +319,7 @@ impl Tx<'_> {
         match (&intent.progress.write, comment, number) {
             (Write::Status { .. }, Some(id), _) => {
                 self.run(
-                    "UPDATE work_items SET status_comment = ? WHERE item = ?",
+                    "UPDATE items SET status_comment = ? WHERE item = ?",
                     params![Coded(id), intent.item],
                 )?;
             }
@@ -329,7 +328,10 @@ impl Tx<'_> {
                     self.run("INSERT OR IGNORE INTO own_branches VALUES (?)", [head])?;
                 }
                 if let Some(creator) = intent.author {
-                    self.run("INSERT OR IGNORE INTO creators VALUES (?, ?)", [pull, creator])?;
+                    self.run(
+                        "INSERT OR IGNORE INTO creators VALUES (?, ?)",
+                        [pull, creator.item],
+                    )?;
                 }
                 self.adopt(pull, &url, head, intent)?;
             }
@@ -351,18 +353,18 @@ impl Tx<'_> {
 
     /// Activates the group of the pull request that `pr ensure` opened or found.
     fn adopt(&self, pull: ItemNumber, url: &str, head: &str, intent: &Intent) -> Result<()> {
-        let mut group = self.ensure_group(pull, ItemKind::Pr)?;
+        let mut group = self.ensure_group(GroupId::main(pull), ItemKind::Pr)?;
         // A mention may have activated it while the write was unconfirmed, and it still has to be told its task.
         let is_new = !self.any(
-            "SELECT 1 FROM work_items WHERE item = ? AND origin = ?",
+            "SELECT 1 FROM items WHERE item = ? AND origin = ?",
             [pull, intent.item],
         )?;
         self.run(
-            "UPDATE work_items SET origin = ?, branch = ?, url = ? WHERE item = ?",
+            "UPDATE items SET origin = ?, branch = ?, url = ? WHERE item = ?",
             params![intent.item, head, url, pull],
         )?;
         if is_new || group.phase != Phase::Active {
-            group.item_state = crate::model::snapshot::State::Open;
+            group.see_item(State::Open);
             let change = Change::new(
                 EventKind::Assign,
                 format!("#{pull} opened to implement #{}", intent.item),
@@ -412,7 +414,7 @@ impl Tx<'_> {
 
     fn intent(&self, id: WriteId) -> Result<Option<Intent>> {
         self.row(
-            "SELECT w.*, status_comment FROM write_intents AS w LEFT JOIN work_items USING (item)
+            "SELECT w.*, status_comment FROM write_intents AS w LEFT JOIN items USING (item)
              WHERE id = ? AND payload IS NOT NULL",
             [id],
             intent,

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{Row, params};
+use rusqlite::Row;
 
 use super::columns::coded;
-use super::groups::group;
+
 use super::{Result, Tx};
 use crate::agent_session::Usage;
 use crate::events::EventKind;
 use crate::group::{Fence, Group, notice};
-use crate::model::ids::{ItemKind, ItemNumber, TurnId};
+use crate::model::ids::{GroupId, ItemKind, ItemNumber, TurnId};
 use crate::model::time::DAY;
 use crate::queue::Verdict;
 use crate::status::{EventLine, GroupLine, Instance, Item, TurnLine, WorktreeLine, WriteLine};
@@ -20,8 +20,8 @@ const SPENT: &str = "count(*), coalesce(sum(input_tokens), 0), coalesce(sum(outp
 
 impl Tx<'_> {
     pub fn instance_report(&self) -> Result<Instance> {
-        let verdicts = self.verdicts_by_item()?;
-        let groups = self.rows("SELECT * FROM work_items WHERE phase != 'dormant'", [], group)?;
+        let verdicts = self.verdicts_by_group()?;
+        let groups = self.groups_where("phase != 'dormant'", [])?;
         let mut groups = groups
             .iter()
             .map(|group| self.group_line(group, &verdicts))
@@ -51,70 +51,77 @@ impl Tx<'_> {
     }
 
     pub fn item_report(&self, item: ItemNumber) -> Result<Item> {
-        let known = self.group(item)?;
-        let group = known
-            .clone()
-            .unwrap_or_else(|| Group::dormant(item, ItemKind::Issue));
-        let line = GroupLine {
-            kind: known.map(|group| group.kind),
-            ..self.group_line(&group, &self.verdicts_by_item()?)?
+        let id = GroupId::main(item);
+        let known = self.group(id)?;
+        let kind = known.as_ref().map(|group| group.kind);
+        let group = known.unwrap_or_else(|| Group::dormant(id, ItemKind::Issue));
+        let line = self.group_line(&group, &self.verdicts_by_group()?)?;
+
+        let read_error: Option<String> = self.value("SELECT error FROM hints WHERE item = ?", [item])?;
+        let detail = match read_error {
+            Some(why) => Some(format!("the last read from GitHub failed: {why}")),
+            None => self
+                .groups_of(item)?
+                .into_iter()
+                .find_map(|group| group.block?.detail),
         };
-        let unreadable: Option<String> = self.value("SELECT error FROM hints WHERE item = ?", [item])?;
         let recent = |sql: &str| format!("SELECT * FROM ({sql} ORDER BY 1 DESC LIMIT {RECENT}) ORDER BY 1");
+        let worktrees = "SELECT path, kept FROM worktrees JOIN groups USING (group_id) WHERE item = ?";
+        let events = recent("SELECT events.* FROM events JOIN groups USING (group_id) WHERE item = ?");
+        let turns = recent(
+            "SELECT turns.*, sessions.profile
+             FROM turns JOIN groups USING (group_id) JOIN provider_sessions AS sessions ON sessions.id = session
+             WHERE item = ?",
+        );
+        let writes = recent(
+            "SELECT * FROM write_intents
+             WHERE (item = ?1 OR author IN (SELECT group_id FROM groups WHERE item = ?1)) AND class != 'reaction'",
+        );
         Ok(Item {
-            group: line,
-            notices: notice::paragraphs(&group, self.config),
-            detail: unreadable
-                .map(|why| format!("the last read from GitHub failed: {why}"))
-                .or(group.block.and_then(|block| block.detail)),
-            worktrees: self.rows("SELECT path, kept FROM worktrees WHERE item = ?", [item], |row| {
-                Ok(WorktreeLine { path: coded(row, 0)?, kept: row.get(1)? })
-            })?,
-            events: self.with_unread_mentions(item, self.rows(&recent("SELECT * FROM events WHERE item = ?"), [item], event_line)?)?,
-            recent_turns: self.rows(
-                &recent("SELECT turns.*, profile FROM turns JOIN provider_sessions AS s ON s.id = session WHERE turns.item = ?"),
-                [item],
-                turn_line,
-            )?,
-            writes: self.rows(
-                &recent("SELECT * FROM write_intents WHERE (item = ?1 OR author = ?1) AND class != 'reaction'"),
-                params![item],
-                write_line,
-            )?,
+            group: GroupLine { kind, ..line },
+            notices: self.notices(item)?,
+            detail,
+            worktrees: self.rows(worktrees, [item], worktree_line)?,
+            events: self.with_unread_mentions(item, self.rows(&events, [item], event_line)?)?,
+            recent_turns: self.rows(&turns, [item], turn_line)?,
+            writes: self.rows(&writes, [item], write_line)?,
         })
     }
 
-    fn verdicts_by_item(&self) -> Result<HashMap<ItemNumber, Verdict>> {
+    fn verdicts_by_group(&self) -> Result<HashMap<GroupId, Verdict>> {
         Ok(self
             .verdicts()?
             .into_iter()
-            .map(|(group, verdict)| (group.item, verdict))
+            .map(|(group, verdict)| (group.id, verdict))
             .collect())
     }
 
-    fn group_line(&self, group: &Group, verdicts: &HashMap<ItemNumber, Verdict>) -> Result<GroupLine> {
-        let item = group.item;
-        let fence = self.live_turn(item)?.map(|turn| turn.fence);
+    fn group_line(&self, group: &Group, verdicts: &HashMap<GroupId, Verdict>) -> Result<GroupLine> {
+        let (id, item) = (group.id, group.item());
+        let turn = self.live_turn(id)?;
         let pending =
-            "SELECT count(*) FROM events WHERE item = ? AND state = 'pending' AND demand != 'passive'";
-        let pending_events = self.value(pending, [item])?.unwrap_or(0);
-        let (state, verdict) = (
-            group.state(fence, pending_events > 0),
-            verdicts.get(&item).copied(),
-        );
-        let (turns, tokens) = self
-            .row(
-                &format!("SELECT {SPENT} FROM turns WHERE item = ?"),
-                [item],
-                spent,
-            )?
-            .unwrap_or_default();
+            "SELECT count(*) FROM events WHERE group_id = ? AND state = 'pending' AND demand != 'passive'";
+        let pending_events = self.value(pending, [id])?.unwrap_or(0);
+        let state = group.state(turn, pending_events);
+        let verdict = verdicts.get(&id).copied();
+        let total = self.row(
+            &format!("SELECT {SPENT} FROM turns WHERE group_id = ?"),
+            [id],
+            spent,
+        )?;
+        let (turns, tokens) = total.unwrap_or_default();
         Ok(GroupLine {
             item,
             kind: Some(group.kind),
-            url: self.value("SELECT url FROM work_items WHERE item = ?", [item])?,
+            url: self.value("SELECT url FROM items WHERE item = ?", [item])?,
             state,
-            waiting_for: notice::waiting_for(group, state, fence.flatten(), verdict, self.config),
+            waiting_for: notice::waiting_for(
+                group,
+                state,
+                turn.and_then(|turn| turn.fence),
+                verdict,
+                self.config,
+            ),
             until: verdict
                 .and_then(Verdict::deadline)
                 .or(group.reset_at)
@@ -145,20 +152,8 @@ fn spent(row: &Row) -> rusqlite::Result<(u32, Usage)> {
 
 fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
     let turn = row.get::<_, Option<TurnId>>("turn")?.unwrap_or_default();
-    let outcome = match (
-        row.get_ref("state")?.as_str()?,
-        row.get_ref("demand")?.as_str_or_null()?,
-    ) {
-        ("pending", Some("passive")) => "starts no turn; the next one is told".to_owned(),
-        ("pending", _) => "waiting for a turn".to_owned(),
-        ("steered", _) => format!("sent into turn {turn}"),
-        ("claimed", _) => format!("in turn {turn}"),
-        ("served", _) => format!("served by turn {turn}"),
-        _ => match row.get_ref("reason")?.as_str_or_null()? {
-            Some(reason) => format!("no turn: {reason}"),
-            None => format!("taken up by turn {turn}, and no longer applies"),
-        },
-    };
+    let reason = row.get_ref("reason")?.as_str_or_null()?;
+    let outcome = notice::event_outcome(coded(row, "state")?, coded(row, "demand")?, turn, reason);
     let kind = coded::<EventKind>(row, "kind")?.to_string();
     Ok(EventLine {
         at: row.get("at")?,
@@ -189,5 +184,12 @@ fn write_line(row: &Row) -> rusqlite::Result<WriteLine> {
         attempts: row.get("attempts")?,
         error: row.get("error")?,
         at: row.get("changed_at")?,
+    })
+}
+
+fn worktree_line(row: &Row) -> rusqlite::Result<WorktreeLine> {
+    Ok(WorktreeLine {
+        path: coded(row, "path")?,
+        kept: row.get("kept")?,
     })
 }

@@ -2,10 +2,9 @@
 
 use rusqlite::params;
 
-use super::groups::group;
 use super::{Nudge, Result, Tx};
 use crate::group::Group;
-use crate::model::ids::ItemKind;
+
 use crate::model::time::{DAY, HOUR, Time};
 use crate::queue::{self, Load, Verdict, Waiting};
 
@@ -14,14 +13,7 @@ impl Tx<'_> {
     pub fn schedule(&self) -> Result<Option<Time>> {
         let verdicts = self.verdicts()?;
         for (mut group, verdict) in verdicts.iter().cloned() {
-            let brake = if let Verdict::Braked(brake) = verdict {
-                Some(brake)
-            } else {
-                None
-            };
-            // A brake stays on record through a quiet window, or each new wake would rewrite the status comment.
-            if verdict == Verdict::Grant || (brake != group.brake && !matches!(verdict, Verdict::Until(_))) {
-                (group.granted, group.brake) = (verdict == Verdict::Grant, brake);
+            if group.take_verdict(verdict) {
                 self.save_group(&mut group)?;
             }
         }
@@ -31,43 +23,41 @@ impl Tx<'_> {
             .min())
     }
 
-    /// Holds or releases every group. Releasing also ends the wait on a usage limit, and leaves every stop in force.
-    pub fn pause_all(&self, paused: bool) -> Result<()> {
-        self.nudge(Nudge::Queue);
-        if !paused {
-            for mut group in self.rows(
-                "SELECT * FROM work_items WHERE paused OR block IS NOT NULL",
-                [],
-                group,
-            )? {
-                group.resume();
-                self.save_group(&mut group)?;
-            }
-            [ItemKind::Issue, ItemKind::Pr]
-                .into_iter()
-                .try_for_each(|kind| self.limit_provider(kind, None))?;
+    pub fn pause_all(&self) -> Result<()> {
+        self.nudge(Nudge::Slots);
+        self.set("paused", Some(true))
+    }
+
+    /// Releases every group. It also ends the wait on a usage limit, and leaves every stop in force.
+    pub fn resume_all(&self) -> Result<()> {
+        self.nudge(Nudge::Slots);
+        for mut group in self.groups_where("paused OR block IS NOT NULL", [])? {
+            group.resume();
+            self.save_group(&mut group)?;
         }
-        self.set("paused", paused.then_some(true))
+        self.run(
+            "DELETE FROM settings WHERE name = 'paused' OR name LIKE 'usage limit of %'",
+            [],
+        )?;
+        Ok(())
     }
 
     pub(super) fn is_paused(&self) -> Result<bool> {
         self.any("SELECT 1 FROM settings WHERE name = 'paused'", [])
     }
 
-    pub(super) fn limit_provider(&self, kind: ItemKind, until: Option<Time>) -> Result<()> {
-        self.set(&self.usage_limit(kind), until)
+    pub(super) fn limit_provider(&self, group: &Group, until: Time) -> Result<()> {
+        self.set(&self.usage_limit(group), Some(until))
     }
 
-    /// The Queue's verdict on every group that waits for it.
+    /// The verdict on every group that waits for a slot.
     pub(super) fn verdicts(&self) -> Result<Vec<(Group, Verdict)>> {
-        let mut groups = self.rows(
-            "SELECT * FROM work_items WHERE NOT (granted OR stopped OR paused)
-               AND item IN (SELECT item FROM events INDEXED BY events_pending WHERE state = 'pending' AND demand != 'passive')
-             ORDER BY item",
+        let mut groups = self.groups_where(
+            "NOT (granted OR stopped OR paused) AND group_id IN
+                (SELECT group_id FROM events INDEXED BY events_pending WHERE state = 'pending' AND demand != 'passive')",
             [],
-            group,
         )?;
-        groups.retain(|group| group.block.as_ref().is_none_or(|block| block.retry_at.is_some()));
+        groups.retain(|group| !group.is_halted());
         if groups.is_empty() {
             return Ok(Vec::new());
         }
@@ -76,7 +66,7 @@ impl Tx<'_> {
             .map(|group| self.waiting(group))
             .collect::<Result<Vec<_>>>()?;
         let mut plan = queue::plan(&waiting, &self.load()?, &self.config.limits, self.now);
-        plan.sort_by_key(|(item, _)| *item);
+        plan.sort_by_key(|(id, _)| *id);
         Ok(groups
             .into_iter()
             .zip(plan)
@@ -86,23 +76,23 @@ impl Tx<'_> {
 
     fn waiting(&self, group: &Group) -> Result<Waiting> {
         Ok(Waiting {
-            item: group.item,
-            batch: self.batch(group.item)?,
-            scheduler: self.config.scheduler_for(group.kind),
+            id: group.id,
+            batch: self.batch(group.id)?,
+            scheduler: self.config.scheduler_for(group.profile_in(self.config)),
             quiet_from: group.quiet_from,
             not_before: group.block.as_ref().and_then(|block| block.retry_at),
             automatic_turns: group.automatic_turns,
             hour_full_since: self.value(
-                "SELECT started_at FROM turns WHERE item = ? AND started_at > ? ORDER BY started_at DESC LIMIT 1 OFFSET ? - 1",
-                params![group.item, self.now - HOUR, self.config.limits.turns_per_item_per_hour],
+                "SELECT started_at FROM turns WHERE group_id = ? AND started_at > ? ORDER BY started_at DESC LIMIT 1 OFFSET ? - 1",
+                params![group.id, self.now - HOUR, self.config.limits.turns_per_item_per_hour],
             )?,
-            provider_limited_until: self.setting(&self.usage_limit(group.kind))?,
+            provider_limited_until: self.setting(&self.usage_limit(group))?,
         })
     }
 
     fn load(&self) -> Result<Load> {
         let slots_taken: u32 = self
-            .value("SELECT count(*) FROM work_items WHERE granted", [])?
+            .value("SELECT count(*) FROM groups WHERE granted", [])?
             .unwrap_or(0);
         let running: u32 = self
             .value("SELECT count(*) FROM turns WHERE state = 'running'", [])?
@@ -118,12 +108,11 @@ impl Tx<'_> {
         })
     }
 
-    fn usage_limit(&self, kind: ItemKind) -> String {
-        format!(
-            "usage limit of {}",
-            self.config
-                .profile_for(kind)
-                .map_or("", |profile| &profile.provider)
-        )
+    /// The setting that holds the end of the usage limit of the group's provider.
+    fn usage_limit(&self, group: &Group) -> String {
+        let provider = group
+            .profile_in(self.config)
+            .map_or("", |profile| &profile.provider);
+        format!("usage limit of {provider}")
     }
 }

@@ -8,9 +8,10 @@ use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::marker::Marker;
 use crate::events::EventKind;
-use crate::group::{Fence, TurnState};
+use crate::group::prompts::EarlierWrite;
+use crate::group::{Answer, Fence, TurnState};
 use crate::model::choices::Reaction;
-use crate::model::ids::{Digest, EventId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
+use crate::model::ids::{Digest, EventId, GroupId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
 use crate::model::time::{HOUR, Time};
 use crate::model::write::{Effect, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
@@ -22,8 +23,10 @@ use crate::writer::{Guard, pacing};
 /// Proof that a session had a live, unfenced turn. It is checked again when its write is recorded.
 #[derive(Clone, Debug)]
 pub struct TurnClaim {
-    pub item: ItemNumber,
+    pub group: GroupId,
     pub kind: ItemKind,
+    /// The id of the profile that the session runs under.
+    pub profile: String,
     pub authority: Authority,
     pub trace: Option<TraceParent>,
     turn: TurnId,
@@ -78,9 +81,12 @@ impl Tx<'_> {
     /// The session's claim, or why it has none.
     pub fn turn_claim(&self, session: SessionId) -> Result<Result<TurnClaim, Stale>> {
         let latest = self.row(
-            "SELECT turns.*, kind, (SELECT trace FROM events WHERE events.item = turns.item AND state = 'claimed'
-                                    ORDER BY turns.subject IS events.subject DESC, id DESC) AS trace
-             FROM turns JOIN work_items USING (item) WHERE session = ? ORDER BY id DESC",
+            "SELECT turns.*, kind, sessions.profile,
+                    (SELECT trace FROM events WHERE events.group_id = turns.group_id AND state = 'claimed'
+                     ORDER BY turns.subject IS events.subject DESC, id DESC) AS trace
+             FROM turns JOIN groups USING (group_id) JOIN items USING (item)
+                        JOIN provider_sessions AS sessions ON sessions.id = session
+             WHERE session = ? ORDER BY turns.id DESC",
             [session],
             turn_claim,
         )?;
@@ -98,10 +104,10 @@ impl Tx<'_> {
 
     /// The items that the claim's agent has reach over, by the latest read of each.
     pub fn items_in_reach(&self, claim: &TurnClaim) -> Result<Items> {
-        let own = claim.item;
+        let own = claim.item();
         let links = self.rows(
             "SELECT iif(issue = ?1, pull, issue), maker, origin IS issue
-             FROM associations JOIN work_items ON item = pull WHERE issue = ?1 OR pull = ?1",
+             FROM associations JOIN items ON item = pull WHERE issue = ?1 OR pull = ?1",
             [own],
             |row| {
                 Ok((
@@ -117,7 +123,8 @@ impl Tx<'_> {
                 related.insert(other);
             }
         }
-        let created = "SELECT item FROM work_items WHERE origin = ?1 UNION SELECT item FROM creators WHERE creator = ?1";
+        let created =
+            "SELECT item FROM items WHERE origin = ?1 UNION SELECT item FROM creators WHERE creator = ?1";
         related.extend(self.values::<ItemNumber>(created, [own])?);
         Ok(Items { own, related })
     }
@@ -184,7 +191,9 @@ impl Tx<'_> {
 
     /// Braid's pull requests for an Issue, and whether each was open when last read.
     pub fn pulls_for(&self, issue: ItemNumber) -> Result<Vec<(ItemNumber, bool)>> {
-        let sql = "SELECT item, item_state = 'open' AND phase != 'retired' FROM work_items WHERE origin = ?";
+        let sql =
+            "SELECT item, item_state = 'open' AND phase != 'retired' FROM items JOIN groups USING (item)
+                   WHERE origin = ? AND role = 'main'";
         self.rows(sql, [issue], |row| row.try_into())
     }
 
@@ -249,49 +258,50 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// Whether the running turn has read a mention for which no turn has written anything, through Braid or around it.
-    pub(super) fn owes_an_answer(&self, item: ItemNumber, started_at: Time) -> Result<bool> {
-        self.any(
-            "SELECT 1 FROM events AS mention WHERE item = ?1 AND state = 'claimed' AND kind = ?2
+    /// An answer is owed if the running turn has read a mention for which no turn has written anything, through Braid
+    /// or around it.
+    pub(super) fn answer(&self, group: GroupId, started_at: Time) -> Result<Answer> {
+        let is_owed = self.any(
+            "SELECT 1 FROM events AS mention WHERE group_id = ?1 AND state = 'claimed' AND kind = ?2
                AND NOT EXISTS (SELECT 1 FROM turns JOIN write_intents ON turn = turns.id
-                               WHERE turns.item = ?1 AND last_event >= mention.id AND changed_at >= mention.at)
-               AND NOT EXISTS (SELECT 1 FROM events WHERE item = ?1 AND kind = ?3 AND id > mention.id AND at >= ?4)",
-            params![item, Coded(EventKind::Mention { stop: false }), Coded(EventKind::OriginEcho), started_at],
-        )
+                               WHERE group_id = ?1 AND last_event >= mention.id AND changed_at >= mention.at)
+               AND NOT EXISTS (SELECT 1 FROM events WHERE group_id = ?1 AND kind = ?3 AND id > mention.id AND at >= ?4)",
+            params![group, Coded(EventKind::Mention { stop: false }), Coded(EventKind::OriginEcho), started_at],
+        )?;
+        Ok(if is_owed { Answer::Owed } else { Answer::NotOwed })
     }
 
-    /// What the turns that served `event` have written, one line each. An unconfirmed write of a fenced turn is left
-    /// out, because it will not be sent again.
-    pub(super) fn published(&self, item: ItemNumber, event: EventId) -> Result<Vec<String>> {
-        let writes = self.rows(
-            "SELECT w.state, receipt, error, verb, fence FROM turns JOIN write_intents AS w ON turn = turns.id
-             WHERE turns.item = ? AND last_event >= ? ORDER BY w.id",
-            params![item, event],
-            |row| Ok((outcome(row)?, row.get::<_, String>("verb")?, coded::<Option<Fence>>(row, "fence")?)),
-        )?;
-        let mut lines = Vec::new();
-        for (Outcome { state, receipt, .. }, verb, fence) in writes {
-            let is_revoked = !state.is_settled() && fence.is_some_and(Fence::revokes);
-            if !state.is_live() || is_revoked {
-                continue;
-            }
-            let sending = if state == WriteState::Applied {
-                ""
-            } else {
-                " (still being sent)"
-            };
-            lines.push(format!("{}: {}{sending}", verb.replace('_', " "), receipt.url));
-        }
-        Ok(lines)
+    /// What the turns that served `event` have written.
+    pub(super) fn written_for(&self, group: GroupId, event: EventId) -> Result<Vec<EarlierWrite>> {
+        self.rows(
+            "SELECT w.state, receipt, verb, fence FROM turns JOIN write_intents AS w ON turn = turns.id
+             WHERE group_id = ? AND last_event >= ? ORDER BY w.id",
+            params![group, event],
+            |row| {
+                Ok(EarlierWrite {
+                    verb: row.get("verb")?,
+                    url: coded::<Receipt>(row, "receipt")?.url,
+                    state: coded(row, "state")?,
+                    fence: coded(row, "fence")?,
+                })
+            },
+        )
     }
 
     /// The Issue's pull request from `head`, or from any branch, that is open or being opened.
     pub fn ensured(&self, issue: ItemNumber, head: Option<&str>) -> Result<Option<Recorded>> {
         let open = self.row(
-            "SELECT item, url FROM work_items WHERE origin = ?1 AND item_state = 'open' AND phase != 'retired'
+            "SELECT item, url FROM items JOIN groups USING (item)
+             WHERE origin = ?1 AND role = 'main' AND item_state = 'open' AND phase != 'retired'
                AND coalesce(branch = ?2, 1)",
             params![issue, head],
-            |row| Ok(Receipt { number: row.get(0)?, url: row.get(1)?, comment: None }),
+            |row| {
+                Ok(Receipt {
+                    number: row.get(0)?,
+                    url: row.get(1)?,
+                    comment: None,
+                })
+            },
         )?;
         if let Some(receipt) = open {
             return Ok(Some(Recorded::Exists(receipt)));
@@ -313,7 +323,7 @@ impl Tx<'_> {
     /// The earlier write that this one repeats.
     fn repeated(&self, claim: Option<&TurnClaim>, proposal: &Proposal) -> Result<Option<WriteId>> {
         let earlier = self.rows(
-            "SELECT w.id, w.state, request_id, fingerprint, turns.item, session, first_event, last_event
+            "SELECT w.id, w.state, request_id, fingerprint, group_id, session, first_event, last_event
              FROM write_intents AS w LEFT JOIN turns ON turns.id = turn
              WHERE w.item = ? AND class = 'agent' ORDER BY w.id",
             [proposal.item],
@@ -337,7 +347,7 @@ impl Tx<'_> {
             return Ok(Vec::new());
         }
         let item = proposal.item;
-        let author = claim.map(|claim| claim.item);
+        let author = claim.map(|claim| claim.group);
         let session = claim.map(|claim| claim.asking.session);
         let held = session
             .map(|session| self.held_by(session))
@@ -357,7 +367,7 @@ impl Tx<'_> {
         )?;
         let known = Known {
             item,
-            is_own_item: author == Some(item),
+            is_own_item: author.is_some_and(|group| group.item == item),
             held: &held.parts,
             ledger: &ledger,
             unsent: &unsent.concat(),
@@ -397,7 +407,7 @@ impl Tx<'_> {
                 Coded(guards),
                 request_id,
                 Coded(fingerprint),
-                claim.map(|claim| claim.item),
+                claim.map(|claim| claim.group),
                 claim.map(|claim| claim.turn),
                 Coded(receipt),
                 Coded(trace),
@@ -406,6 +416,12 @@ impl Tx<'_> {
             ],
         )
         .map(WriteId)
+    }
+}
+
+impl TurnClaim {
+    pub fn item(&self) -> ItemNumber {
+        self.group.item
     }
 }
 
@@ -450,8 +466,9 @@ fn turn_claim(row: &Row) -> rusqlite::Result<Result<TurnClaim, Stale>> {
         return Ok(Err(Stale { fence }));
     }
     Ok(Ok(TurnClaim {
-        item: row.get("item")?,
+        group: row.get("group_id")?,
         kind: coded(row, "kind")?,
+        profile: row.get("profile")?,
         authority: coded(row, "authority")?,
         trace: coded(row, "trace")?,
         turn: row.get("id")?,
@@ -461,7 +478,7 @@ fn turn_claim(row: &Row) -> rusqlite::Result<Result<TurnClaim, Stale>> {
 
 fn asking_turn(row: &Row) -> rusqlite::Result<AskingTurn> {
     Ok(AskingTurn {
-        group: row.get("item")?,
+        group: row.get("group_id")?,
         session: row.get("session")?,
         first_event: row.get("first_event")?,
         last_event: row.get("last_event")?,

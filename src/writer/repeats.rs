@@ -1,6 +1,6 @@
 //! When a request repeats an earlier write, and so must not be sent again.
 
-use crate::model::ids::{Digest, EventId, ItemNumber, SessionId, WriteId};
+use crate::model::ids::{Digest, EventId, GroupId, SessionId, WriteId};
 use crate::model::write::WriteState;
 
 /// A write that an agent or the operator has asked for, as far as it bears on repeats.
@@ -16,7 +16,7 @@ pub struct Asked {
 
 #[derive(Clone, Copy, Debug)]
 pub struct AskingTurn {
-    pub group: ItemNumber,
+    pub group: GroupId,
     pub session: SessionId,
     /// The oldest and newest of the events that the turn serves.
     pub first_event: EventId,
@@ -89,7 +89,7 @@ mod tests {
 
     fn by_agent(text: &str, name: Option<&str>, group: u32, session: i64, event: i64) -> Asked {
         let turn = AskingTurn {
-            group: ItemNumber(group),
+            group: GroupId::main(crate::model::ids::ItemNumber(group)),
             session: SessionId(session),
             first_event: EventId(event),
             last_event: EventId(event),

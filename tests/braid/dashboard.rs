@@ -157,8 +157,10 @@ async fn a_thousand_groups_are_paged_and_filtered_with_the_busy_one_first() {
 /// Copies the only group, since a thousand turns would take minutes.
 fn multiply(world: &World, copies: u32) {
     let database = rusqlite::Connection::open(world.config.database_file()).unwrap();
-    let copy = "UPDATE model SET item = item + 1; INSERT INTO work_items SELECT * FROM model;";
+    let copy = "UPDATE an_item SET item = item + 1; INSERT INTO items SELECT * FROM an_item;
+                UPDATE a_group SET item = item + 1, group_id = item + 1; INSERT INTO groups SELECT * FROM a_group;";
     let copies = copy.repeat(copies as usize);
-    let script = format!("BEGIN; CREATE TEMP TABLE model AS SELECT * FROM work_items; {copies} COMMIT;");
+    let models = "CREATE TEMP TABLE an_item AS SELECT * FROM items; CREATE TEMP TABLE a_group AS SELECT * FROM groups;";
+    let script = format!("BEGIN; {models} {copies} COMMIT;");
     database.execute_batch(&script).unwrap();
 }

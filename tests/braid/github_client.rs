@@ -7,7 +7,7 @@ mod writes;
 
 use braid::demo::standin::{Person, Request, StandIn};
 use braid::github::{Client, Credentials, Error, ErrorKind};
-use braid::{GitHubHandle, config};
+use braid::{CredentialsHandle, config};
 use ractor::ActorCell;
 
 /// A client that has identified itself to a stand-in.
@@ -15,7 +15,7 @@ struct Rig {
     github: StandIn,
     maintainer: Person,
     config: config::GitHub,
-    handle: GitHubHandle,
+    handle: CredentialsHandle,
     actor: ActorCell,
     client: Client,
 }
@@ -43,7 +43,7 @@ impl Rig {
 
     async fn connect(github: StandIn, credentials: Credentials) -> Self {
         let config = settings(&github);
-        let handle = GitHubHandle::new(&config, credentials).unwrap();
+        let handle = CredentialsHandle::new(&config, credentials).unwrap();
         let actor = handle.spawn(None).await.unwrap();
         let client = handle.client();
         client.identify().await.unwrap();

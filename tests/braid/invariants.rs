@@ -36,7 +36,7 @@ async fn a_turn_belongs_to_one_item_profile_generation_context_revision_and_sess
         world.until_state(issue, GroupState::Sleeping).await;
     }
     let database = database(&world);
-    let sql = "SELECT t.item, s.item, profile, generation, session, context_revision
+    let sql = "SELECT t.group_id, s.group_id, profile, generation, session, context_revision
                FROM turns AS t JOIN provider_sessions AS s ON s.id = session ORDER BY t.id";
     let mut turns = database.prepare(sql).unwrap();
     let turns: Vec<(u32, u32, String, u32, u32, String)> = turns

@@ -46,7 +46,7 @@ fn adapters_and_the_store_know_nothing_of_each_other() {
         ("worktree", &["github", "group", "provider", "store"]),
         ("store", &["github", "provider", "worktree"]),
     ] {
-        let imports = imports(module);
+        let imports = reached_from(module);
         assert!(
             imports.contains("model") || imports.contains("agent_session"),
             "{module} was not read"
@@ -56,6 +56,27 @@ fn adapters_and_the_store_know_nothing_of_each_other() {
             "{module} imports {imports:?}"
         );
     }
+}
+
+#[test]
+fn the_shared_words_import_nothing_and_no_modules_import_each_other() {
+    assert_eq!(reached_from("model"), BTreeSet::new());
+    for module in modules().filter(|module| !["cli", "demo"].contains(&module.as_str())) {
+        assert!(
+            !reached_from(&module).contains(&module),
+            "{module} is in an import cycle"
+        );
+    }
+}
+
+#[test]
+fn a_repositorys_actors_reach_agents_only_through_the_runner() {
+    let imports = imports("../actors/repository");
+    assert!(imports.contains("runner"));
+    assert!(
+        !imports.contains("provider") && !imports.contains("worktree"),
+        "{imports:?}"
+    );
 }
 
 #[test]
@@ -83,6 +104,20 @@ fn modules() -> impl Iterator<Item = String> {
             .unwrap()
             .to_owned()
     })
+}
+
+/// The other modules that `module` imports, and all that those reach.
+fn reached_from(module: &str) -> BTreeSet<String> {
+    let mut reached = BTreeSet::new();
+    let mut to_visit = vec![module.to_owned()];
+    while let Some(next) = to_visit.pop() {
+        for import in imports(&next) {
+            if import != next && reached.insert(import.clone()) {
+                to_visit.push(import);
+            }
+        }
+    }
+    reached
 }
 
 /// The top-level modules that `module` names, in `crate::a` or `crate::{a, b}`.

@@ -24,6 +24,7 @@ mod invariants;
 mod journey;
 mod lag;
 mod layers;
+mod locks;
 mod memory;
 mod one_command;
 mod operator;

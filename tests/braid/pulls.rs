@@ -7,6 +7,7 @@ mod ensure;
 mod follow_up;
 mod pushing;
 mod repositories;
+mod two_instances;
 mod upkeep;
 mod verbs;
 

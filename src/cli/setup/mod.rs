@@ -12,7 +12,7 @@ use url::Url;
 
 use super::output::{self, GOOD, STRONG, WARNING};
 use super::{Failure, Locator};
-use crate::actors::github::GitHubHandle;
+use crate::actors::service::CredentialsHandle;
 use crate::config::{self, Config, ProviderKind};
 use crate::github::{Client, Credentials, Identity};
 use crate::model::snapshot::Role;
@@ -116,7 +116,7 @@ pub async fn ensure_instance(
 
 /// A client of its own, for a command that runs beside the service or without it.
 pub(super) async fn connect(config: &Config) -> Result<Client> {
-    let handle = GitHubHandle::new(&config.github, Credentials::load(&config.github).await?)?;
+    let handle = CredentialsHandle::new(&config.github, Credentials::load(&config.github).await?)?;
     handle.spawn(None).await?;
     Ok(handle.client())
 }

@@ -159,11 +159,11 @@ impl Git {
 
     fn log(&self, range: &[&str]) -> Answer<Vec<Commit>> {
         let log = self.run(
-            &[&["log", "-z", "--format=%H%n%T%n%P%n%an%n%B"], range].concat(),
+            &[&["log", "-z", "--format=%H%n%T%n%P%n%an%n%cn%n%B"], range].concat(),
             "",
         )?;
         let commits = log.split_terminator('\0').map(|entry| {
-            let mut lines = entry.splitn(5, '\n');
+            let mut lines = entry.splitn(6, '\n');
             let mut next = || lines.next().unwrap_or_default().trim_end().to_owned();
             let (sha, tree, parents) = (next(), next(), next());
             let parents = parents.split_whitespace().map(Into::into).collect();
@@ -172,6 +172,7 @@ impl Git {
                 tree,
                 parents,
                 author: next(),
+                committer: next(),
                 message: next(),
             }
         });

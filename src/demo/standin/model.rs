@@ -140,6 +140,7 @@ pub struct Commit {
     pub tree: String,
     pub parents: Vec<String>,
     pub author: String,
+    pub committer: String,
     pub message: String,
 }
 

@@ -164,6 +164,7 @@ struct Pull {
     base_ref: Option<Ref>,
     head_ref_name: String,
     head_ref_oid: CommitId,
+    last_commit: Sighted<PullCommit>,
     is_cross_repository: bool,
     mergeable: model::Mergeable,
     merge_commit: Option<Commit>,
@@ -195,6 +196,22 @@ pub(super) struct Reference {
     repository: Repository,
     created_at: Option<Time>,
     author: Option<Actor>,
+}
+
+#[derive(Deserialize)]
+struct PullCommit {
+    commit: Committed,
+}
+
+#[derive(Deserialize)]
+struct Committed {
+    oid: CommitId,
+    committer: Option<Committer>,
+}
+
+#[derive(Deserialize)]
+struct Committer {
+    name: Option<String>,
 }
 
 impl<T> Sighted<T> {
@@ -313,6 +330,9 @@ impl Pull {
         // Just after a push, the rollup may still be the old head's.
         let is_current = self.rollup["commit"]["oid"] == self.head_ref_oid.0;
         let checks_failing = is_current && super::checks::failures(&self.rollup) > 0;
+        let last_commit = self.last_commit.visible().map(|entry| entry.commit).next();
+        let head_commit = last_commit.filter(|commit| commit.oid == self.head_ref_oid);
+        let head_committer = head_commit.and_then(|commit| commit.committer?.name);
         let manual: Vec<_> = self.manual_links.visible().map(|issue| issue.name()).collect();
         let links = self.links.visible().map(|issue| model::Link {
             reference: issue.name(),
@@ -355,6 +375,7 @@ impl Pull {
                 Some(fork) if self.is_cross_repository => HeadRepository::Fork(Some(fork.name_with_owner)),
                 Some(_) => HeadRepository::Same,
             },
+            head_committer,
             checks_failing,
             failed_checks: Vec::new(),
             mergeable: self.mergeable,

@@ -63,7 +63,7 @@ impl Model {
                 self.receive(EventKind::Lifecycle { grants_turn }, false);
             }
             Input::Begin if self.may_run() => {
-                self.group.begin_turn(false);
+                self.group.begin_turn(&crate::queue::Batch::default(), Vec::new());
                 (self.turn, self.is_wanted) = (Some(None), false);
             }
             Input::Setback if self.may_run() => self.group.fail(Cause::AgentMissing, None, self.at),
@@ -71,7 +71,7 @@ impl Model {
             Input::End(ref end) if self.turn.is_some() => {
                 let state = self
                     .group
-                    .end_turn(end, self.turn.take().flatten(), false, self.at)
+                    .end_turn(end, self.turn.take().flatten(), Answer::NotOwed, self.at)
                     .state;
                 self.is_wanted |= state != TurnState::Completed;
                 self.lost += u32::from(state == TurnState::Unknown && *end == LOST);
@@ -147,7 +147,7 @@ proptest! {
     ) {
         let provider = Provider::new(ProviderKind::Codex, ["codex"]);
         let config = Config::new("owner/name", "agent", provider, "/instance".as_ref());
-        let group = Group::dormant(ItemNumber(1), ItemKind::Pr);
+        let group = Group::dormant(GroupId::main(ItemNumber(1)), ItemKind::Pr);
         let mut model = Model { group, at: AT, turn: None, is_wanted: false, lost: 0 };
         for input in &inputs {
             let (before, turn_before) = (model.group.clone(), model.turn);

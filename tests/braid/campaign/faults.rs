@@ -16,18 +16,21 @@ use super::record::{Kind, Record};
 use super::workload::Workload;
 use crate::world::{Mode, World};
 
-const ACTORS: [&str; 15] = [
+const ACTORS: [&str; 18] = [
     "store",
     "lease",
-    "github",
+    "repository",
+    "credentials",
     "providers",
     "connection",
     "producer",
     "outbox",
     "groups",
     "group",
+    "workspaces",
+    "workspace",
     "session",
-    "queue",
+    "slots",
     "control",
     "poller",
     "ingress",

@@ -98,7 +98,12 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
             "after a panic in the {actor}"
         );
     };
-    tokio::join!(story("session"), story("groups"));
+    tokio::join!(
+        story("session"),
+        story("groups"),
+        story("workspace"),
+        story("repository")
+    );
 }
 
 #[tokio::test]

@@ -10,11 +10,11 @@ async fn an_unreadable_value_blocks_its_item_until_it_is_resumed() {
     let world = World::start(Mode::App).await;
     let damaged = world.idle_issue("It wobbles.").await;
     for (table, column, value) in [
-        ("work_items", "warnings", r#"'["unknown"]'"#),
-        ("work_items", "phase", "'unknown'"),
-        ("work_items", "kind", "'unknown'"),
-        ("work_items", "block", "'{'"),
-        ("work_items", "failures", "-1"),
+        ("groups", "warnings", r#"'["unknown"]'"#),
+        ("groups", "phase", "'unknown'"),
+        ("items", "kind", "'unknown'"),
+        ("groups", "block", "'{'"),
+        ("groups", "failures", "-1"),
         ("ledgers", "ledger", "'[]'"),
         ("provider_sessions", "held", "'unknown'"),
         ("turns", "fence", "'unknown'"),
@@ -50,7 +50,7 @@ async fn the_other_items_go_on_and_the_damaged_ones_request_is_kept() {
     let world = World::start(Mode::App).await;
     let (damaged, cut_short) = quiet_turn(&world).await;
     let (other, turn) = quiet_turn(&world).await;
-    let damage = r#"UPDATE work_items SET warnings = '["unknown"]' WHERE item = ?"#;
+    let damage = r#"UPDATE groups SET warnings = '["unknown"]' WHERE item = ?"#;
     database(&world).execute(damage, [damaged.0]).unwrap();
 
     turn.reply("Unaffected.").await;
@@ -68,8 +68,7 @@ async fn damage_done_while_braid_is_stopped_is_named_and_then_contained() {
     let mut world = World::start(Mode::Token).await;
     let damaged = world.idle_issue("It wobbles.").await;
     world.stop().await;
-    let damage =
-        "UPDATE work_items SET note = 'unknown'; UPDATE settings SET value = '{' WHERE name != 'origin'";
+    let damage = "UPDATE groups SET note = 'unknown'; UPDATE settings SET value = '{' WHERE name != 'origin'";
     database(&world).execute_batch(damage).unwrap();
     world
         .operator

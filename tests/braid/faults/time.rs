@@ -10,8 +10,9 @@ use crate::world::{Mode, World, seconds};
 
 /// To Braid, records that are an hour ahead are the same as a clock that is an hour behind.
 const THE_CLOCK_GOES_BACK_AN_HOUR: &str = "BEGIN;
-    UPDATE work_items SET quiet_from = quiet_from + 3600000, changed_at = changed_at + 3600000,
-        read_at = read_at + 3600000, unassign_at = unassign_at + 3600000,
+    UPDATE items SET read_at = read_at + 3600000;
+    UPDATE groups SET quiet_from = quiet_from + 3600000, changed_at = changed_at + 3600000,
+        unassign_at = unassign_at + 3600000,
         block = json_set(block, '$.retry_at', strftime('%Y-%m-%dT%H:%M:%fZ', block ->> 'retry_at', '+1 hour'));
     UPDATE events SET at = at + 3600000;
     UPDATE turns SET started_at = started_at + 3600000, ended_at = ended_at + 3600000;

@@ -120,7 +120,7 @@ async fn gits_token_cannot_comment() {
     let rig = Rig::app().await;
     let issue = rig.maintainer.open_issue("Title", "");
     let credentials = braid::github::Credentials::token(rig.client.git_token().await.unwrap());
-    let git = braid::GitHubHandle::new(&rig.config, credentials).unwrap();
+    let git = braid::CredentialsHandle::new(&rig.config, credentials).unwrap();
     git.spawn(None).await.unwrap();
     assert_eq!(
         failure(git.client().create_comment(issue, "Hello").await),
@@ -265,7 +265,7 @@ async fn a_known_id_outranks_the_configured_name() {
         ..rig.config.clone()
     };
     let credentials = braid::github::Credentials::token(rig.github.token().into());
-    let moved = braid::GitHubHandle::new(&config, credentials).unwrap();
+    let moved = braid::CredentialsHandle::new(&config, credentials).unwrap();
     moved.spawn(None).await.unwrap();
     assert_eq!(failure(moved.client().read(issue).await), ErrorKind::Unauthorized);
     assert_eq!(

@@ -10,7 +10,7 @@ use braid::model::hint::{Expected, Hint, Sign, Target};
 use braid::model::ids::{CommitId, ItemNumber};
 use braid::model::part::{Key, Part, source_digest};
 use braid::model::snapshot::Account;
-use braid::{GitHubHandle, config};
+use braid::{CredentialsHandle, config};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
 use http_body_util::{Full, StreamBody};
@@ -31,7 +31,7 @@ async fn start(rig: &Rig) -> Cursor {
 async fn unspaced() -> Rig {
     let mut rig = Rig::token().await;
     rig.config.poll_seconds = crate::world::seconds(0.0);
-    let handle = GitHubHandle::new(&rig.config, Credentials::token(rig.github.token().into())).unwrap();
+    let handle = CredentialsHandle::new(&rig.config, Credentials::token(rig.github.token().into())).unwrap();
     handle.spawn(None).await.unwrap();
     rig.client = handle.client();
     rig

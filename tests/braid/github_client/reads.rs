@@ -1,4 +1,4 @@
-//! Snapshots, pulses and checks.
+//! Snapshots, pull requests' digests and checks.
 
 use braid::demo::standin::{Fault, GHOST, On, Outcome, Run, StandIn, Verdict};
 use braid::github::{CheckState, ErrorKind};
@@ -223,15 +223,15 @@ async fn an_issue_that_is_no_longer_here_is_gone() {
 }
 
 #[tokio::test]
-async fn a_pulse_changes_with_each_silent_change() {
+async fn a_pulls_digest_changes_with_each_silent_change() {
     let rig = Rig::token().await;
     let maintainer = &rig.maintainer;
     let issue = maintainer.open_issue("Title", "");
     let pull = maintainer.open_pr("work", "Change", "");
     let thread = maintainer.comment_on_line(pull, "a.rs", 1, "Why?");
     let numbers: Vec<_> = (pull.0..pull.0 + 29).map(ItemNumber).collect();
-    let mut last = rig.client.pulses(&numbers).await.unwrap();
-    assert_eq!(rig.client.pulses(&numbers).await.unwrap(), last);
+    let mut last = rig.client.pull_digests(&numbers).await.unwrap();
+    assert_eq!(rig.client.pull_digests(&numbers).await.unwrap(), last);
     let changes: [&dyn Fn(); 6] = [
         &|| maintainer.resolve(thread),
         &|| maintainer.link(pull, issue),
@@ -242,7 +242,7 @@ async fn a_pulse_changes_with_each_silent_change() {
     ];
     for change in changes {
         change();
-        let (next, requests) = rig.watch(rig.client.pulses(&numbers)).await;
+        let (next, requests) = rig.watch(rig.client.pull_digests(&numbers)).await;
         assert_ne!(next[0], last[0]);
         assert_eq!((&next[1..], cost(&requests)), (&last[1..], 1));
         last = next;
@@ -310,7 +310,7 @@ async fn a_cancelled_run_is_no_failure_and_hides_none() {
     let pull = rig.maintainer.open_pr("work", "Change", "");
     let (head, calm) = (
         rig.github.pull(pull).head_sha,
-        rig.client.pulses(&[pull]).await.unwrap(),
+        rig.client.pull_digests(&[pull]).await.unwrap(),
     );
     for (name, outcome) in [
         ("lint", Outcome::Success),
@@ -327,7 +327,7 @@ async fn a_cancelled_run_is_no_failure_and_hides_none() {
             .pull
             .unwrap()
             .checks_failing;
-        let stirred = rig.client.pulses(&[pull]).await.unwrap() != calm;
+        let stirred = rig.client.pull_digests(&[pull]).await.unwrap() != calm;
         assert_eq!([failing, stirred], [outcome == Outcome::Failure; 2], "{name}");
     }
 }

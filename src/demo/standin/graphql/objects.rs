@@ -131,6 +131,7 @@ impl<'a> View<'a> {
             (Node::Event(event, _), _) => return self.event(event, name),
             (Node::Commit(sha), "id") => format!("C_{sha}").into(),
             (Node::Commit(sha), "oid") => (*sha).into(),
+            (Node::Commit(sha), "committer") => self.committer(sha),
             (Node::Commit(sha), "statusCheckRollup") => self.rollup(sha),
             (Node::Rollup(sha), "id") => format!("SCR_{sha}").into(),
             (Node::Rollup(sha), "commit") => Node::Commit(sha).into(),
@@ -308,6 +309,16 @@ impl<'a> View<'a> {
             ("repository", Node::Repository.into()),
         ];
         self.guarded("contents", record("Ref", fields))
+    }
+
+    fn committer(&self, sha: &str) -> Value<'a> {
+        let pulls = self.state.items.values().filter_map(|item| item.pull.as_ref());
+        let commit = pulls
+            .flat_map(|pull| &pull.commits)
+            .find(|commit| commit.sha == sha);
+        commit
+            .map(|commit| record("GitActor", [("name", commit.committer.as_str().into())]))
+            .into()
     }
 
     pub fn rollup(&self, sha: &'a str) -> Value<'a> {

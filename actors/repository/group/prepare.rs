@@ -1,0 +1,179 @@
+//! The slow work before a turn: read the item, ready its worktree, and gather the session's instructions.
+
+use ractor::ActorId;
+
+use super::Needs;
+use crate::actors::kit::address::Unreachable;
+use crate::actors::repository::producer::{Freshness, ReadError};
+use crate::config::Profile;
+use crate::group::prompts::Assignment;
+use crate::group::{Cause, Group};
+use crate::model::ids::Digest;
+use crate::model::part::{Key, Part};
+use crate::model::place::Place;
+use crate::model::snapshot::{Branch, HeadRepository, Snapshot};
+use crate::runner::{self, Binding, ReadyWorktree, Target, WorktreeRequest};
+use crate::store::{self, Observed};
+
+pub struct Prepared {
+    pub observed: Observed,
+    pub profile: Profile,
+    pub worktree: ReadyWorktree,
+    pub instructions: String,
+    /// Of the profile, the instructions and the sandbox's rules. A session is reused only while it stays the same.
+    pub revision: Digest,
+}
+
+/// Why a turn could not be prepared.
+pub enum NotPrepared {
+    /// The Store already says why there is no turn.
+    Recorded,
+    /// Another actor was restarting. It is tried again.
+    Interrupted,
+    /// With the detail for the operator.
+    Failed(Cause, String),
+    Store(store::Error),
+}
+
+/// `session` is the group's idle session, if it has one.
+pub async fn prepare(
+    needs: &Needs,
+    group: &Group,
+    freshness: Freshness,
+    session: Option<ActorId>,
+) -> Result<Prepared, NotPrepared> {
+    let Some(profile) = group.profile_in(&needs.config) else {
+        let detail = format!("no profile has the tag `{}`", group.kind);
+        return Err(NotPrepared::Failed(Cause::NoProfile, detail));
+    };
+    let id = group.id;
+    let observed = needs.producer.read(id.item, freshness).await?;
+    let place = place(needs, group, profile, &observed).await?;
+
+    let Some(default_branch) = &observed.snapshot.repository.default_branch else {
+        let why = "the repository has no commits";
+        return Err(NotPrepared::Failed(Cause::Worktree(why.into()), why.into()));
+    };
+    let target = target(&observed.snapshot, default_branch);
+    let from_fork = target.binding.is_fork();
+    // A head has the trust of the pull request's author. An outsider's need not be in a fork: it may be a bot's.
+    let head = observed.observation.ledger.entries.get(&Key(id.item, Part::Head));
+    let request = WorktreeRequest {
+        place,
+        target,
+        profile: profile.clone(),
+        previous_turn_end: needs.store.read(move |tx| tx.previous_turn_end(id)).await?,
+        is_strangers_code: head.map_or(from_fork, |head| head.untrusted),
+    };
+    let worktree = needs.workspaces.prepare(request, session).await??;
+
+    let assignment = Assignment {
+        item: id.item,
+        kind: group.kind,
+        from_fork,
+        profile,
+        guides: &worktree.guides,
+    };
+    let revisions = [assignment.revision(&needs.config), worktree.revision];
+    Ok(Prepared {
+        instructions: assignment.instructions(),
+        revision: Digest::of_all(revisions.map(|revision| revision.to_string())),
+        profile: profile.clone(),
+        observed,
+        worktree,
+    })
+}
+
+/// Where the group's worktree is, or will be. A Context that is too large gets none.
+async fn place(
+    needs: &Needs,
+    group: &Group,
+    profile: &Profile,
+    observed: &Observed,
+) -> Result<Place, NotPrepared> {
+    let Group {
+        id, kind, generation, ..
+    } = *group;
+    let planned = Place {
+        source: profile.workspace.clone(),
+        path: runner::worktree_path(
+            &needs.config.worktrees_dir(),
+            kind,
+            id.item,
+            &profile.id,
+            generation,
+        ),
+    };
+    let observed = observed.clone();
+    let placed = needs.store.write(move |tx| {
+        if tx.refuse_if_too_large(id, &observed)? {
+            return Ok(None);
+        }
+        tx.place_worktree(id, generation, planned).map(Some)
+    });
+    placed.await?.ok_or(NotPrepared::Recorded)
+}
+
+fn target(snapshot: &Snapshot, default_branch: &Branch) -> Target {
+    let base = snapshot.item.pull.as_ref().and_then(|pull| {
+        let commit = pull.base_commit.clone()?;
+        Some(Branch {
+            name: pull.base.clone(),
+            commit,
+        })
+    });
+    Target {
+        binding: binding(snapshot, default_branch),
+        default_branch: default_branch.clone(),
+        base,
+    }
+}
+
+fn binding(snapshot: &Snapshot, default_branch: &Branch) -> Binding {
+    let number = snapshot.item.number;
+    match (&snapshot.item.pull, snapshot.item.branches.as_slice()) {
+        (Some(pull), _) if pull.head_in == HeadRepository::Same => Binding::Pull {
+            number,
+            head: pull.head.clone(),
+        },
+        (Some(pull), _) => Binding::Fork {
+            number,
+            head: pull.head.clone(),
+        },
+        (None, [sole]) => Binding::Issue { branch: sole.clone() },
+        (None, _) => Binding::Issue {
+            branch: default_branch.clone(),
+        },
+    }
+}
+
+impl From<ReadError> for NotPrepared {
+    fn from(error: ReadError) -> Self {
+        if error.is_gone() {
+            return Self::Recorded;
+        }
+        Self::Failed(Cause::Unreadable(error.public()), error.to_string())
+    }
+}
+
+impl From<runner::Error> for NotPrepared {
+    fn from(error: runner::Error) -> Self {
+        let cause = match &error {
+            runner::Error::Worktree(error) => Cause::Worktree(error.public()),
+            runner::Error::Hook { how, .. } => Cause::SetupHook(how.clone()),
+        };
+        Self::Failed(cause, error.to_string())
+    }
+}
+
+impl From<Unreachable> for NotPrepared {
+    fn from(_: Unreachable) -> Self {
+        Self::Interrupted
+    }
+}
+
+impl From<store::Error> for NotPrepared {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}

@@ -1,0 +1,283 @@
+//! From a granted slot to the end of a turn: prepare it, start it, and follow it.
+
+use std::time::Duration;
+
+use tracing::Instrument;
+
+use super::prepare::{self, NotPrepared, Prepared};
+use super::session::Session;
+use super::{Message, State};
+use crate::actors::kit::Handled;
+use crate::actors::repository::producer::Freshness;
+use crate::agent_session::{Activity, TurnEnd, TurnEvent};
+use crate::group::prompts::Supply;
+use crate::group::step::Following;
+use crate::group::{Cause, Group, Reset};
+use crate::model::ids::{EventId, SessionId, TurnId};
+use crate::model::time::Time;
+use crate::status::LogKind;
+use crate::store::{Handover, Input, Observed, Offer};
+use crate::telemetry::{METRIC, PAYLOAD};
+
+/// After this many rereads a turn starts even though hints keep arriving.
+const REREADS: u32 = 2;
+/// A read that has waited this long, for a set-up hook or a slow provider, is done again.
+const SHELF_LIFE: Duration = Duration::from_secs(5);
+
+pub struct Turn {
+    id: TurnId,
+    pub following: Following,
+    /// Context is given again at most once a turn.
+    was_compacted: bool,
+    span: tracing::Span,
+}
+
+impl State {
+    /// Moves a granted turn one stage nearer to its start.
+    pub(super) async fn prepare(&mut self, group: Group) -> Handled {
+        let Some(prepared) = self.prepared.take() else {
+            self.start_preparing(group);
+            return Ok(());
+        };
+        let profile = prepared.profile.id.clone();
+        let revision = prepared.revision;
+        let next = self
+            .needs
+            .store
+            .write(move |tx| tx.session_for(&group, &profile, revision))
+            .await?;
+        match &self.session {
+            Some(session) if session.open.id == next.id => return self.start_turn(next.id, *prepared).await,
+            // The next step closes it.
+            Some(_) => {}
+            None => self.open_session(next, &prepared),
+        }
+        self.prepared = Some(prepared);
+        Ok(())
+    }
+
+    fn start_preparing(&mut self, group: Group) {
+        let needs = self.needs.clone();
+        let freshness = self.freshness();
+        let session = self.session.as_ref().and_then(Session::actor_id);
+        self.start_task(|epoch| async move {
+            let prepared = prepare::prepare(&needs, &group, freshness, session).await;
+            Message::Prepared(epoch, prepared.map(Box::new))
+        });
+    }
+
+    pub(super) async fn prepared(&mut self, prepared: Result<Box<Prepared>, NotPrepared>) -> Handled {
+        self.drop_task();
+        match prepared {
+            Ok(prepared) => self.prepared = Some(prepared),
+            Err(NotPrepared::Recorded) => {}
+            Err(NotPrepared::Interrupted) => {
+                self.fail(Cause::Crashing, "the worktree's actor failed".into())
+                    .await?
+            }
+            Err(NotPrepared::Failed(cause, detail)) => self.fail(cause, detail).await?,
+            Err(NotPrepared::Store(error)) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    async fn start_turn(&mut self, session: SessionId, prepared: Prepared) -> Handled {
+        let id = self.id;
+        let snapshot = prepared.observed.snapshot.clone();
+        let is_stale = self.rereads == 0 && Time::now().since(prepared.observed.ended_at) > SHELF_LIFE;
+        let handover = if is_stale {
+            Handover::Outdated
+        } else {
+            let offer = self.offer(session, prepared.observed);
+            self.needs
+                .store
+                .write(move |tx| tx.start_turn(id, &offer))
+                .await?
+        };
+        let Handover::Made(Input {
+            turn,
+            mut input,
+            trace,
+            ..
+        }) = handover
+        else {
+            self.rereads += 1;
+            return Ok(());
+        };
+        input.request.push_str(&prepared.worktree.report);
+
+        let span = tracing::info_span!(parent: None, "turn", item = %id.item, %turn);
+        if let Some(trace) = trace {
+            trace.adopt(&span);
+        }
+        span.in_scope(|| {
+            tracing::info!(item = %id.item, "turn started");
+            tracing::info!(target: PAYLOAD, context = input.context, request = input.request, "turn input");
+        });
+        let started_at = self.stopwatch.read();
+        let following = Following {
+            started_at,
+            heard_at: started_at,
+            interrupted_at: None,
+            can_steer: self.session.as_ref().is_some_and(Session::can_steer),
+            owes_context: false,
+        };
+        self.turn = Some(Turn {
+            id: turn,
+            following,
+            was_compacted: false,
+            span,
+        });
+        self.rereads = 0;
+        self.needs.snapshots.turn_started(id, snapshot);
+        self.with_session(|session| session.start_turn(input));
+        self.log(LogKind::Turn, "started".into());
+        Ok(())
+    }
+
+    pub(super) async fn heard(&mut self, event: TurnEvent) -> Handled {
+        let Some(turn) = &mut self.turn else {
+            return Ok(());
+        };
+        turn.following.heard_at = self.stopwatch.read();
+        let store = &self.needs.store;
+        let (id, turn_id) = (self.id, turn.id);
+        match event {
+            TurnEvent::Started | TurnEvent::Activity(Activity::Progress) => {}
+            TurnEvent::Activity(Activity::Message(text)) => self.log(LogKind::Message, text),
+            TurnEvent::Activity(Activity::Command(text)) => self.log(LogKind::Command, text),
+            TurnEvent::SteerRead(through) => {
+                let through = EventId(through.cast_signed());
+                store.write(move |tx| tx.steer_read(id, turn_id, through)).await?;
+            }
+            TurnEvent::Usage(usage) => {
+                tracing::event!(target: METRIC, tracing::Level::INFO,
+                    monotonic_counter.braid.tokens.input = usage.input_tokens,
+                    monotonic_counter.braid.tokens.output = usage.output_tokens);
+                store.write(move |tx| tx.spend(turn_id, usage)).await?;
+            }
+            TurnEvent::Compacted => {
+                turn.following.owes_context |= !turn.was_compacted;
+                turn.was_compacted = true;
+                store.write(move |tx| tx.reset(id, Reset::NextSession)).await?;
+            }
+            TurnEvent::Ended(end) => self.end_turn(end).await?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_for_steer(&mut self) {
+        let producer = self.needs.producer.clone();
+        let item = self.id.item;
+        let freshness = self.freshness();
+        // The Producer has recorded why a read failed.
+        self.start_task(|epoch| async move {
+            Message::ReadForSteer(epoch, producer.read(item, freshness).await.ok())
+        });
+    }
+
+    /// If the turn cannot be steered, the mention stays pending and the next turn serves it.
+    pub(super) async fn steer(&mut self, observed: Option<Observed>) -> Handled {
+        self.drop_task();
+        let Some(session) = &self.session else {
+            return Ok(());
+        };
+        let offer = observed.map(|observed| self.offer(session.open.id, observed));
+        let (Some(turn), Some(agent)) = (&mut self.turn, session.agent()) else {
+            return Ok(());
+        };
+        let id = self.id;
+        let supply = if turn.following.owes_context {
+            Supply::Whole
+        } else {
+            Supply::Changes
+        };
+        let handover = match offer {
+            Some(offer) => {
+                self.needs
+                    .store
+                    .write(move |tx| tx.steer(id, &offer, supply))
+                    .await?
+            }
+            None => Handover::Declined,
+        };
+        match handover {
+            Handover::Made(Input { input, through, .. }) => {
+                turn.following.owes_context = false;
+                self.rereads = 0;
+                agent.steer(through.0.cast_unsigned(), input);
+                self.log(LogKind::Turn, "steered".into());
+            }
+            Handover::Outdated => self.rereads += 1,
+            Handover::Declined => turn.following.can_steer = false,
+        }
+        Ok(())
+    }
+
+    pub(super) async fn end_turn(&mut self, end: TurnEnd) -> Handled {
+        let id = self.id;
+        let now = self.stopwatch.read();
+        let turn = self.turn.take();
+        let span = turn
+            .as_ref()
+            .map_or_else(tracing::Span::none, |turn| turn.span.clone());
+        let detail = match &end {
+            TurnEnd::Failed(failure) => format!(": {}", failure.detail),
+            _ => String::new(),
+        };
+        let commit = self.needs.store.write(move |tx| tx.end_turn(id, &end));
+        let state = commit.instrument(span.clone()).await?;
+        self.drop_task();
+        self.rereads = 0;
+        self.needs.snapshots.turn_ended(id);
+        self.with_session(|session| {
+            session.open.idle_since = now;
+            session.open.surplus = false;
+        });
+        if let Some(state) = state {
+            let seconds = turn.map(|turn| (now - turn.following.started_at).as_secs_f64());
+            span.in_scope(|| tracing::info!(item = %id.item, "turn {state}"));
+            tracing::event!(target: METRIC, tracing::Level::INFO,
+                monotonic_counter.braid.turns = 1_u64, histogram.braid.turn.seconds = seconds, %state);
+            self.log(LogKind::Turn, format!("{state}{detail}"));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn fail(&mut self, cause: Cause, detail: String) -> Handled {
+        let id = self.id;
+        self.prepared = None;
+        self.rereads = 0;
+        tracing::warn!(item = %id.item, "cannot start a turn: {detail}");
+        Ok(self
+            .needs
+            .store
+            .write(move |tx| tx.fail(id, cause, Some(detail)))
+            .await?)
+    }
+
+    fn freshness(&self) -> Freshness {
+        match self.rereads {
+            0 => Freshness::Recent,
+            _ => Freshness::New,
+        }
+    }
+
+    fn offer(&self, session: SessionId, observed: Observed) -> Offer {
+        Offer {
+            session,
+            observed,
+            insist: self.rereads >= REREADS,
+        }
+    }
+
+    fn log(&self, kind: LogKind, text: String) {
+        if kind != LogKind::Turn
+            && let Some(turn) = &self.turn
+        {
+            turn.span
+                .in_scope(|| tracing::info!(target: PAYLOAD, %kind, text, "agent activity"));
+        }
+        self.needs.activity.log(self.id.item, kind, text);
+    }
+}

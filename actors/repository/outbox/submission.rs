@@ -1,0 +1,263 @@
+//! One `braid gh` write, from the request to its outcome. The reread comes first, so that a stale agent is fenced
+//! even if no webhook ever came.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::Instrument;
+
+use super::Outbox;
+use super::ensure::{self, Ensured};
+use crate::actors::repository::producer::{Freshness, ReadError};
+use crate::actors::repository::requests;
+use crate::context::marker::{Marker, Purpose};
+use crate::github::ErrorKind;
+use crate::group::prompts;
+use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::snapshot::Snapshot;
+use crate::model::write::{Receipt, WriteState};
+use crate::socket::{Fault, WriteRequest};
+use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
+use crate::telemetry::TraceParent;
+use crate::writer::request::{Action, Byline, expect_kind, expect_labels};
+
+/// A write's item, as freshly as it could be had.
+pub struct Fresh {
+    pub snapshot: Arc<Snapshot>,
+    /// `None` if GitHub could not be read, so that the snapshot is the one that the turn was given.
+    pub observed: Option<Observed>,
+}
+
+pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> Result<Receipt, Fault> {
+    let deadline = Instant::now() + outbox.config.limits.write_wait_seconds.0;
+    let span = tracing::info_span!(parent: None, "braid gh");
+    if let Some(trace) = author.claim().and_then(|claim| claim.trace.as_ref()) {
+        trace.adopt(&span);
+    }
+    let request = WriteRequest {
+        action: request.action.without_invisible(),
+        ..request
+    };
+    let id = match record(outbox, author, request).instrument(span).await? {
+        Recorded::Intent(id) => id,
+        Recorded::Exists(receipt) => return Ok(receipt),
+        Recorded::Stale(stale) => return Err(Fault::stale(stale.fence)),
+        Recorded::ShareSpent(share) => {
+            return Err(Fault::Failed(format!(
+                "refused: this turn has made {share} writes in an hour, which is its share of `github.writes_per_hour`. \
+                 Write nothing more, and end the turn"
+            )));
+        }
+    };
+    let settled = outbox
+        .store
+        .until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
+    let settled = timeout_at(deadline, settled).await.ok().and_then(|outcome| {
+        outcome
+            .inspect_err(|error| tracing::warn!("cannot follow a recorded write: {error}"))
+            .ok()
+    });
+    let Some(Outcome {
+        state,
+        receipt,
+        error,
+    }) = settled
+    else {
+        return Err(Fault::Unconfirmed(
+            "the write is recorded, and GitHub has not confirmed it yet".into(),
+        ));
+    };
+    let why = error.unwrap_or_default();
+    match state {
+        WriteState::Applied => Ok(receipt),
+        WriteState::Superseded => Err(Fault::Fenced(format!("the write was not sent, because {why}"))),
+        WriteState::Ambiguous => Err(Fault::Unconfirmed(format!(
+            "the write may or may not have been applied: {why}"
+        ))),
+        WriteState::Partial => Err(Fault::Failed(format!(
+            "only part of the write was applied: {why}"
+        ))),
+        _ => Err(Fault::Failed(format!("the write was not applied: {why}"))),
+    }
+}
+
+/// Reads the write's target, and its author's own item if that is another.
+pub async fn reread(
+    outbox: &Outbox,
+    author: Option<ItemNumber>,
+    target: ItemNumber,
+) -> Result<Observed, ReadError> {
+    let read = |item| outbox.producer.read(item, Freshness::New);
+    match author.filter(|own| *own != target) {
+        Some(own) => Ok(tokio::try_join!(read(own), read(target))?.1),
+        None => read(target).await,
+    }
+}
+
+async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Result<Recorded, Fault> {
+    let own = author.claim().map(|claim| claim.item());
+    let fingerprint = Digest::of(serde_json::json!(request.action).to_string());
+    // A repeated deletion can no longer find its comment.
+    if let Action::DeleteComment { .. } = request.action
+        && let Some(earlier) = outbox.store.read(move |tx| tx.deletion(fingerprint)).await?
+    {
+        return Ok(Recorded::Intent(earlier));
+    }
+    let item = target(outbox, &author, &request).await?;
+    // A link can only widen the reach of a trusted turn, so a stranger's code is refused without the cost of a read.
+    if author
+        .claim()
+        .is_some_and(|claim| claim.authority.is_on_strangers_code())
+    {
+        check_authority(outbox, &author, &request.action, item).await?;
+    }
+    let fresh = read_until_listed(outbox, &author, item, request.action.comment()).await?;
+    let verified_at = fresh.observed.as_ref().map(|observed| observed.ended_at);
+    check_authority(outbox, &author, &request.action, item).await?;
+    expect_kind(&fresh.snapshot.item, request.kind)?;
+
+    let mut new_pull = None;
+    let mut named_head = None;
+    match &request.action {
+        Action::EnsurePull { head, title, .. } => {
+            named_head.clone_from(head);
+            match ensure::plan(outbox, &author, &fresh, head.as_ref(), title.as_ref()).await? {
+                Ensured::Already(recorded) => return Ok(recorded),
+                Ensured::New(pull) => new_pull = Some(pull),
+            }
+        }
+        Action::Edit { add_labels, .. } if own.is_some() && !add_labels.is_empty() => {
+            expect_labels(add_labels, &outbox.github.labels().await?)?;
+        }
+        _ => {}
+    }
+
+    let marker = Marker::new(Purpose::Write);
+    let (write, receipt) =
+        request
+            .action
+            .resolve(&fresh.snapshot, &byline(outbox, &author), &marker, new_pull)?;
+    let proposal = Proposal {
+        item,
+        operation: write.creates_comment().then_some(marker.operation),
+        write,
+        receipt,
+        request_id: request.request_id,
+        fingerprint,
+        verified_at,
+        trace: TraceParent::current(),
+    };
+    Ok(outbox
+        .store
+        .write(move |tx| tx.record_write(&author, &proposal, named_head.as_deref()))
+        .await?)
+}
+
+async fn check_authority(
+    outbox: &Outbox,
+    author: &Author,
+    action: &Action,
+    target: ItemNumber,
+) -> Result<(), Fault> {
+    let Some(claim) = author.claim().cloned() else {
+        return Ok(());
+    };
+    let authority = claim.authority;
+    let items = outbox.store.read(move |tx| tx.items_in_reach(&claim)).await?;
+    Ok(authority.permits(&items, action, target)?)
+}
+
+fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
+    let me = &outbox.identity.me;
+    let Some(claim) = author.claim() else {
+        return Byline {
+            me,
+            name: "Braid",
+            role: "operator",
+        };
+    };
+    let name = outbox
+        .config
+        .profile_named(&claim.profile)
+        .map_or("Braid", |profile| profile.shown_name());
+    Byline {
+        me,
+        name,
+        role: prompts::role(claim.kind),
+    }
+}
+
+/// The item that the write is on.
+async fn target(outbox: &Outbox, author: &Author, request: &WriteRequest) -> Result<ItemNumber, Fault> {
+    let own = author.claim().map(|claim| claim.item());
+    let comment = match (&request.action, &request.item, own) {
+        (Action::EnsurePull { comment, .. }, None, None) => *comment,
+        (action, ..) => action.comment(),
+    };
+    let Some(id) = comment else {
+        return requests::resolve(&outbox.config, &outbox.github, request.item.as_ref(), own);
+    };
+    if let Some(seen) = turns_snapshot(outbox, author)
+        && seen.item.comment(id).is_some()
+    {
+        return Ok(seen.item.number);
+    }
+    outbox.github.locate(id).await.map_err(|error| {
+        Fault::Failed(match error.kind() {
+            ErrorKind::Gone => format!("this repository has no {id}: use an id that Context shows"),
+            _ => format!("cannot find {id}: {error}"),
+        })
+    })
+}
+
+fn turns_snapshot(outbox: &Outbox, author: &Author) -> Option<Arc<Snapshot>> {
+    outbox.snapshots.get(author.claim()?.group)
+}
+
+/// Reads the item until it has the comment, which GitHub may not list until some seconds after it was made.
+async fn read_until_listed(
+    outbox: &Outbox,
+    author: &Author,
+    item: ItemNumber,
+    comment: Option<CommentId>,
+) -> Result<Fresh, Fault> {
+    let lag = outbox.config.github.list_lag_seconds.0;
+    let listed_by = Instant::now() + lag;
+    loop {
+        let is_last = Instant::now() >= listed_by;
+        let fresh = read(outbox, author, item).await?;
+        if is_last || comment.is_none_or(|id| fresh.snapshot.item.comment(id).is_some()) {
+            return Ok(fresh);
+        }
+        tokio::time::sleep(lag / 8).await;
+    }
+}
+
+/// The item as it is now. If GitHub cannot be read just then, as the turn saw it; the reread then precedes the sending.
+async fn read(outbox: &Outbox, author: &Author, item: ItemNumber) -> Result<Fresh, Fault> {
+    let own = author.claim().map(|claim| claim.item());
+    let patience = outbox.config.limits.write_wait_seconds.0 / 2;
+    let failure = match timeout(patience, reread(outbox, own, item)).await {
+        Ok(Ok(observed)) => {
+            // A fence that this read committed outranks anything that is wrong with the request.
+            if let Some(claim) = author.claim().cloned() {
+                let checked = outbox.store.read(move |tx| tx.recheck(&claim)).await?;
+                checked.map_err(|stale| Fault::stale(stale.fence))?;
+            }
+            return Ok(Fresh {
+                snapshot: observed.snapshot.clone(),
+                observed: Some(observed),
+            });
+        }
+        Ok(Err(error)) if error.is_gone() => error.to_string(),
+        Ok(Err(error)) => format!("#{item} cannot be read now ({error}); try again"),
+        Err(_) => format!("#{item} cannot be read now (GitHub is slow or rate-limited); try again"),
+    };
+    match turns_snapshot(outbox, author) {
+        Some(snapshot) if own == Some(item) => Ok(Fresh {
+            snapshot,
+            observed: None,
+        }),
+        _ => Err(Fault::Failed(format!("nothing was recorded, because {failure}"))),
+    }
+}

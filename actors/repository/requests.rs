@@ -1,0 +1,164 @@
+//! What `braid` commands, and the dashboard, ask of a repository.
+
+use futures::future::join_all;
+use secrecy::SecretString;
+
+use super::RepositoryHandle;
+use super::producer::Freshness;
+use crate::actors::kit::address::Unreachable;
+use crate::config::Config;
+use crate::github::{self, CheckState, Client, ErrorKind};
+use crate::model::ids::{ItemNumber, SessionId};
+use crate::model::write::Receipt;
+use crate::reference::ItemReference;
+use crate::socket::{CheckLine, ChecksReport, Fault, WriteRequest};
+use crate::status;
+use crate::store::{self, Author};
+
+/// Logs are fetched for this many failing jobs, which keeps a broken matrix from flooding the agent.
+const LOGS: usize = 5;
+
+impl RepositoryHandle {
+    /// An agent needs a live turn for everything, so a fenced session gets nothing.
+    pub async fn agent_of(&self, session: SessionId) -> Result<Author, Fault> {
+        let claim = self.store.read(move |tx| tx.turn_claim(session)).await?;
+        Ok(Author::Agent(claim.map_err(|stale| Fault::stale(stale.fence))?))
+    }
+
+    /// The item that a command names, or else the agent's own.
+    pub fn resolve(
+        &self,
+        named: Option<&ItemReference>,
+        own: Option<ItemNumber>,
+    ) -> Result<ItemNumber, Fault> {
+        resolve(&self.config, &self.github, named, own)
+    }
+
+    /// Records the write and waits for its outcome.
+    pub async fn write(&self, author: Author, request: WriteRequest) -> Result<Receipt, Fault> {
+        self.outbox.submit(author, request).await
+    }
+
+    pub async fn report(&self) -> store::Result<status::Instance> {
+        let report = self.store.read(|tx| tx.instance_report()).await?;
+        Ok(status::Instance {
+            repository: self.github.repository_name(),
+            ..report
+        })
+    }
+
+    pub async fn item_report(&self, item: ItemNumber) -> store::Result<status::Item> {
+        self.store.read(move |tx| tx.item_report(item)).await
+    }
+
+    /// Holds one item, or all.
+    pub async fn pause(&self, item: Option<ItemNumber>) -> Result<(), Fault> {
+        match item {
+            Some(item) => expect_agent(item, self.store.write(move |tx| tx.pause(item)).await?),
+            None => Ok(self.store.write(|tx| tx.pause_all()).await?),
+        }
+    }
+
+    /// Releases one item, or all.
+    pub async fn resume(&self, item: Option<ItemNumber>) -> Result<(), Fault> {
+        match item {
+            Some(item) => expect_agent(item, self.store.write(move |tx| tx.resume(item)).await?),
+            None => Ok(self.store.write(|tx| tx.resume_all()).await?),
+        }
+    }
+
+    pub async fn checks(&self, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
+        let client = &self.github;
+        let github::Checks { head, checks, gap } = client.checks(pull).await.map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::Gone => Fault::Usage(format!("#{pull} is not a pull request: give the number of one")),
+            _ => error.into(),
+        })?;
+        let mut logs_left = if with_logs { LOGS } else { 0 };
+        let lines = checks.into_iter().map(|check| {
+            let job = check
+                .job
+                .filter(|_| check.state == CheckState::Fail && logs_left > 0);
+            logs_left -= usize::from(job.is_some());
+            async move {
+                let log = match job {
+                    Some(job) => Some(
+                        client
+                            .log_tail(job)
+                            .await
+                            .unwrap_or_else(|error| format!("(no log: {error})")),
+                    ),
+                    None => None,
+                };
+                CheckLine {
+                    name: check.name,
+                    state: check.state,
+                    url: check.url,
+                    log,
+                }
+            }
+        });
+        Ok(ChecksReport {
+            head,
+            checks: join_all(lines).await,
+            note: gap,
+        })
+    }
+
+    /// A push publishes as much as a write does, so the agent's item is reread first here too.
+    pub async fn git_token(&self, author: &Author) -> Result<SecretString, Fault> {
+        if let Some(claim) = author.claim().cloned() {
+            if !claim.authority.may_push() {
+                return Err(Fault::Failed(
+                    "the agent of a pull request from a fork gets no credential".into(),
+                ));
+            }
+            // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
+            let read = self.producer.read(claim.item(), Freshness::New);
+            let patience = self.config.limits.write_wait_seconds.0 / 2;
+            if !matches!(tokio::time::timeout(patience, read).await, Ok(Ok(_))) {
+                tracing::debug!(item = %claim.item(), "giving git its credential without a fresh read");
+            }
+            let checked = self.store.read(move |tx| tx.recheck(&claim)).await?;
+            checked.map_err(|stale| Fault::stale(stale.fence))?;
+        }
+        Ok(self.github.git_token().await?)
+    }
+}
+
+pub(super) fn resolve(
+    config: &Config,
+    github: &Client,
+    named: Option<&ItemReference>,
+    own: Option<ItemNumber>,
+) -> Result<ItemNumber, Fault> {
+    let names = [github.repository_name(), config.github.repository.clone()];
+    match named {
+        Some(reference) => reference
+            .within(&names)
+            .map_err(|error| Fault::Usage(error.to_string())),
+        None => own.ok_or_else(|| Fault::Usage("name the Issue or pull request, such as 12".into())),
+    }
+}
+
+fn expect_agent(item: ItemNumber, has_agent: bool) -> Result<(), Fault> {
+    if has_agent {
+        return Ok(());
+    }
+    Err(Fault::Failed(format!(
+        "no agent has been given #{item}; `braid status` lists those that have"
+    )))
+}
+
+impl From<store::Error> for Fault {
+    fn from(error: store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Unreachable> for Fault {
+    fn from(error: Unreachable) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

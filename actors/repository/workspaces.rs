@@ -1,0 +1,162 @@
+//! Workspaces supervises one Workspace for each worktree that is in use, and passes requests on to it.
+//!
+//! It keeps nothing that matters after a crash: the next request for a worktree starts a new Workspace. One task of
+//! its own deletes the histories of discarded sessions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+
+use super::histories;
+use super::store::StoreHandle;
+use super::workspace::{Request, SessionGuard, Workspace};
+use crate::actors::kit::address::{Address, Unreachable, tell};
+use crate::actors::kit::exit::{self, Exit};
+use crate::actors::kit::tasks::Task;
+use crate::actors::kit::{Handled, child};
+use crate::agent_session::ProviderError;
+use crate::config::Config;
+use crate::model::place::Place;
+use crate::runner::{self, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
+
+pub enum Message {
+    Forward(Place, Request),
+    /// A Workspace has no session, and has handled this many requests.
+    Idle(ActorId, Place, u64),
+}
+
+#[derive(Clone, Default)]
+pub struct WorkspacesHandle(Address<Message>);
+
+#[derive(Clone)]
+pub struct Workspaces {
+    pub handle: WorkspacesHandle,
+    pub config: Arc<Config>,
+    pub store: StoreHandle,
+    pub runner: Arc<dyn Runner>,
+}
+
+pub struct State {
+    children: HashMap<Place, Child>,
+    _history_sweeper: Task,
+}
+
+struct Child {
+    actor: ActorRef<Request>,
+    forwarded: u64,
+}
+
+impl WorkspacesHandle {
+    /// Any session in the worktree but `keep` is closed first.
+    pub async fn prepare(
+        &self,
+        request: WorktreeRequest,
+        keep: Option<ActorId>,
+    ) -> Result<Result<ReadyWorktree, runner::Error>, Unreachable> {
+        let place = request.place.clone();
+        let request = Box::new(request);
+        self.0
+            .call(|reply| Message::Forward(place, Request::Prepare { request, keep, reply }))
+            .await
+    }
+
+    pub async fn open(
+        &self,
+        request: SessionRequest,
+    ) -> Result<Result<SessionGuard, ProviderError>, Unreachable> {
+        let place = request.worktree.place.clone();
+        self.0
+            .call(|reply| Message::Forward(place, Request::Open(Box::new(request), reply)))
+            .await
+    }
+
+    pub async fn remove(&self, place: Place) -> Result<Result<Removal, runner::Error>, Unreachable> {
+        self.0
+            .call(|reply| Message::Forward(place, Request::Remove(reply)))
+            .await
+    }
+
+    pub(super) fn close(&self, place: Place, session: ActorId) {
+        self.0.cast(Message::Forward(place, Request::Close(session)));
+    }
+
+    pub(super) fn report_idle(&self, workspace: ActorId, place: Place, handled: u64) {
+        self.0.cast(Message::Idle(workspace, place, handled));
+    }
+}
+
+impl Actor for Workspaces {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        self.handle.0.bind(myself.clone());
+        Ok(State {
+            children: HashMap::new(),
+            _history_sweeper: Task::spawn(&myself, histories::sweep(self.clone())),
+        })
+    }
+
+    async fn handle(&self, myself: ActorRef<Message>, message: Message, state: &mut State) -> Handled {
+        match message {
+            Message::Forward(place, request) => {
+                let mut child = match state.children.remove(&place) {
+                    Some(child) => child,
+                    None => self.start(&myself, place.clone()).await?,
+                };
+                child.forwarded += 1;
+                tell(&child.actor, request);
+                state.children.insert(place, child);
+            }
+            // If more requests were forwarded than it had handled, it has work in its mailbox, and stays.
+            Message::Idle(workspace, place, handled) => {
+                if let Some(child) = state.children.get(&place)
+                    && child.actor.get_id() == workspace
+                    && child.forwarded == handled
+                {
+                    exit::finish(&child.actor);
+                    state.children.remove(&place);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<Message>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Handled {
+        let id = event.actor_id();
+        let Some(exit) = Exit::of(event) else {
+            return Ok(());
+        };
+        for (place, _) in state
+            .children
+            .extract_if(|_, child| Some(child.actor.get_id()) == id)
+        {
+            tracing::error!(worktree = %place.path.display(), "a workspace failed: {exit}");
+        }
+        Ok(())
+    }
+
+    async fn post_stop(&self, myself: ActorRef<Message>, _: &mut State) -> Handled {
+        myself.stop_children_and_wait(None, None).await;
+        Ok(())
+    }
+}
+
+impl Workspaces {
+    async fn start(&self, myself: &ActorRef<Message>, place: Place) -> Result<Child, ActorProcessingErr> {
+        let workspace = Workspace {
+            place,
+            runner: self.runner.clone(),
+            workspaces: self.handle.clone(),
+        };
+        let actor = child::spawn(workspace, (), myself.get_cell()).await?;
+        Ok(Child { actor, forwarded: 0 })
+    }
+}

@@ -1,0 +1,97 @@
+//! The health port: `/healthz` for anyone, and the dashboard for those who have its key.
+
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use serde_json::json;
+
+use super::Control;
+use crate::dashboard::{self, Query, Scene};
+use crate::http;
+use crate::model::time::Time;
+
+pub async fn serve(control: &Control) {
+    let listener = control.health.clone();
+    let control = control.clone();
+    http::serve(&listener, move |request| {
+        let control = control.clone();
+        async move { guarded(route(&control, request).await) }
+    })
+    .await;
+}
+
+async fn route(control: &Control, request: Request<Incoming>) -> http::Response {
+    let asset = |kind, text: &'static str| http::respond(StatusCode::OK, kind, text);
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
+    match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => not_found(),
+        "/healthz" => health(control).await,
+        _ if !dashboard::answers_to(host, control.about.health.ip()) => http::text(
+            StatusCode::FORBIDDEN,
+            "Open the dashboard by its IP address, or as localhost.\n",
+        ),
+        "/dashboard.css" => asset("text/css; charset=utf-8", dashboard::STYLE),
+        "/dashboard.js" => asset("text/javascript; charset=utf-8", dashboard::SCRIPT),
+        "/" => match Query::parse(request.uri().query().unwrap_or_default()) {
+            query if control.keys.opens_dashboard(&query.key) => page(control, &query)
+                .await
+                .unwrap_or_else(|error| http::text(StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n"))),
+            _ => http::text(
+                StatusCode::UNAUTHORIZED,
+                "The dashboard needs the key in the link that `braid status` prints.\n",
+            ),
+        },
+        _ => not_found(),
+    }
+}
+
+async fn health(control: &Control) -> http::Response {
+    match control.about.credentials.health().await.problem {
+        None => http::json(StatusCode::OK, &json!({ "status": "ready" })),
+        Some(problem) => http::json(
+            StatusCode::SERVICE_UNAVAILABLE,
+            &json!({ "status": "degraded", "problem": problem }),
+        ),
+    }
+}
+
+async fn page(control: &Control, query: &Query) -> anyhow::Result<http::Response> {
+    let item = match query.item {
+        Some(item) => Some(control.repository.item_report(item).await?),
+        None => None,
+    };
+    let instance = control.report().await?;
+    let (activity, _) = control.activity.follow().await?;
+    let scene = Scene {
+        query,
+        config: &control.config,
+        instance,
+        item,
+        activity,
+        now: Time::now(),
+    };
+    Ok(http::html(StatusCode::OK, scene.page()))
+}
+
+/// The key is in the page's address, so no cache may keep the page and no link may pass the address on.
+fn guarded(mut response: http::Response) -> http::Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, dashboard::POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn not_found() -> http::Response {
+    http::text(StatusCode::NOT_FOUND, "not found\n")
+}

@@ -1,0 +1,133 @@
+//! Control owns the Unix socket, the health port, and the agents' recent activity.
+//!
+//! Each connection is a task that asks the repository. Activity is kept in memory only, so a successor
+//! starts with none.
+
+mod about;
+mod connection;
+mod health;
+
+mod socket_file;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::net::TcpListener;
+use tokio::sync::broadcast;
+
+pub use self::about::About;
+pub use self::socket_file::{Socket, link_binary};
+use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
+use crate::actors::kit::tasks::Task;
+use crate::actors::repository::RepositoryHandle;
+use crate::config::Config;
+use crate::model::ids::ItemNumber;
+use crate::model::time::Time;
+use crate::socket::Keys;
+use crate::status::{self, LogKind, LogLine};
+use crate::store;
+
+const KEPT_LINES: usize = 1000;
+const LINE_BYTES: usize = 2000;
+
+pub enum Message {
+    Log(LogLine),
+    Follow(Reply<(Vec<LogLine>, broadcast::Receiver<LogLine>)>),
+}
+
+/// The way to the agents' recent activity, which Control keeps.
+#[derive(Clone, Default)]
+pub struct ActivityLog(Address<Message>);
+
+#[derive(Clone)]
+pub struct Control {
+    pub activity: ActivityLog,
+    pub config: Arc<Config>,
+    pub about: About,
+    pub keys: Arc<Keys>,
+    pub repository: RepositoryHandle,
+    #[cfg(feature = "crash-requests")]
+    pub service: super::ServiceHandle,
+    pub socket: Arc<Socket>,
+    pub health: Arc<TcpListener>,
+}
+
+pub struct State {
+    lines: VecDeque<LogLine>,
+    live: broadcast::Sender<LogLine>,
+    _servers: Task,
+}
+
+impl ActivityLog {
+    pub fn log(&self, item: ItemNumber, kind: LogKind, text: String) {
+        let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
+        self.0.cast(Message::Log(LogLine {
+            at: Time::now(),
+            item,
+            kind,
+            text,
+        }));
+    }
+
+    /// The recent activity, and all that follows it.
+    pub async fn follow(&self) -> Result<(Vec<LogLine>, broadcast::Receiver<LogLine>), Unreachable> {
+        self.0.call(Message::Follow).await
+    }
+}
+
+impl Control {
+    async fn report(&self) -> store::Result<status::Instance> {
+        let report = self.repository.report().await?;
+        Ok(status::Instance {
+            service: Some(self.about.service().await),
+            ..report
+        })
+    }
+}
+
+impl Actor for Control {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        self.activity.0.bind(myself.clone());
+        let (control, actor) = (self.clone(), myself.clone());
+        let servers = Task::spawn(&myself, async move {
+            tokio::join!(
+                connection::serve(&control, &actor),
+                health::serve(&control),
+                control.socket.keep_in_place()
+            );
+        });
+        Ok(State {
+            lines: VecDeque::new(),
+            live: broadcast::Sender::new(256),
+            _servers: servers,
+        })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Message::Log(line) => {
+                if state.lines.len() == KEPT_LINES {
+                    state.lines.pop_front();
+                }
+                state.lines.push_back(line.clone());
+                // Sending fails only when nobody is following.
+                state.live.send(line).ok();
+            }
+            Message::Follow(reply) => answer(
+                reply,
+                (state.lines.iter().cloned().collect(), state.live.subscribe()),
+            ),
+        }
+        Ok(())
+    }
+}

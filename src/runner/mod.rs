@@ -1,0 +1,100 @@
+//! Where an agent runs. A [`Runner`] is the only way to a worktree or an agent program.
+//!
+//! Its calls take and give plain descriptions, so nothing else in Braid needs the agent's files to be on this machine.
+
+mod hook;
+mod local;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+pub use self::local::{Connections, LocalRunner};
+use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
+use crate::config::Profile;
+use crate::model::ids::{CommitId, Digest};
+use crate::model::place::Place;
+use crate::model::time::Time;
+use crate::worktree::{self, Worktree};
+pub use crate::worktree::{Binding, Removal, Target, path as worktree_path};
+
+/// Calls for one worktree must not overlap, except for [`Runner::made`]. The Workspace actor sees to that.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Makes the worktree or brings it up to date, and runs the set-up hook in a new one.
+    async fn prepare(&self, request: &WorktreeRequest) -> Result<ReadyWorktree, Error>;
+
+    /// Opens a new session in a prepared worktree, or resumes an idle one.
+    async fn open(&self, request: &SessionRequest) -> Result<OpenedSession, ProviderError>;
+
+    /// Whether the worktree created the commit, as opposed to fetching it.
+    async fn made(&self, place: &Place, commit: &CommitId) -> Result<bool, Error>;
+
+    /// Removes the worktree, unless it holds work that GitHub lacks.
+    async fn remove(&self, place: &Place) -> Result<Removal, Error>;
+
+    /// Deletes what the provider's program has kept of these closed sessions.
+    async fn delete_histories(
+        &self,
+        provider: &str,
+        sessions: &[ProviderSessionId],
+    ) -> Result<(), ProviderError>;
+}
+
+pub struct WorktreeRequest {
+    pub place: Place,
+    pub target: Target,
+    pub profile: Profile,
+    /// Whatever has changed in the worktree since then was changed by hand.
+    pub previous_turn_end: Option<Time>,
+    /// No trusted person wrote the code, so the set-up hook must not run it.
+    pub is_strangers_code: bool,
+}
+
+/// A worktree that is ready for a turn.
+#[derive(Clone)]
+pub struct ReadyWorktree {
+    pub place: Place,
+    /// `AGENTS.md` and its kin, from the default branch.
+    pub guides: Arc<str>,
+    /// What the turn is told of how its worktree stands.
+    pub report: String,
+    /// Of the sandbox's rules for it. Those last as long as a session, so a change calls for a new one.
+    pub revision: Digest,
+    worktree: Worktree,
+    /// Folders of the worktree that the sandbox must be told are writable.
+    opened_folders: Vec<PathBuf>,
+}
+
+pub struct SessionRequest {
+    pub worktree: ReadyWorktree,
+    pub profile: Profile,
+    /// The system prompt.
+    pub instructions: String,
+    /// For commits, unless the profile has its own.
+    pub default_email: String,
+    /// What the agent's commands show to Braid's socket.
+    pub token: SecretString,
+    pub resume: Option<ProviderSessionId>,
+}
+
+#[derive(Clone)]
+pub struct OpenedSession {
+    pub session: Arc<dyn AgentSession>,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Worktree(#[from] worktree::Error),
+    /// `how` is fit to publish. The command and its output are for the operator.
+    #[error("the set-up hook `{command}` {how}: {output}")]
+    Hook {
+        command: String,
+        how: String,
+        output: String,
+    },
+}

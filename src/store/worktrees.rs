@@ -1,0 +1,86 @@
+//! Where each group's worktrees are, and which of them no turn will use again.
+
+use rusqlite::{Row, params};
+
+use super::columns::{Coded, coded};
+use super::{Result, Tx};
+use crate::model::ids::{Generation, GroupId};
+use crate::model::place::Place;
+
+#[derive(Clone, Debug)]
+pub struct StaleWorktree {
+    pub group: GroupId,
+    pub generation: Generation,
+    pub place: Place,
+}
+
+impl Tx<'_> {
+    /// The generation's worktree, which stays where it was first put even if the configuration moves.
+    pub fn place_worktree(&self, group: GroupId, generation: Generation, planned: Place) -> Result<Place> {
+        let placed = self.row(
+            "INSERT INTO worktrees (group_id, generation, source, path) VALUES (?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET kept = NULL RETURNING *",
+            params![group, generation, Coded(&planned.source), Coded(&planned.path)],
+            place,
+        )?;
+        Ok(placed.unwrap_or(planned))
+    }
+
+    pub(super) fn latest_worktree(&self, group: GroupId) -> Result<Option<Place>> {
+        self.row(
+            "SELECT * FROM worktrees WHERE group_id = ? ORDER BY generation DESC",
+            [group],
+            place,
+        )
+    }
+
+    /// Worktrees that no turn will use: those of retired and long-sleeping groups, and of earlier generations.
+    pub fn stale_worktrees(&self) -> Result<Vec<StaleWorktree>> {
+        let horizon = self.now - self.config.runtime.retention_seconds.0;
+        self.rows(STALE, [horizon], stale_worktree)
+    }
+
+    /// The same for one group, less those that clean-up has already had to leave.
+    pub fn newly_stale_worktrees(&self, group: GroupId) -> Result<Vec<StaleWorktree>> {
+        let horizon = self.now - self.config.runtime.retention_seconds.0;
+        let sql = format!("{STALE} AND group_id = ? AND kept IS NULL");
+        self.rows(&sql, params![horizon, group], stale_worktree)
+    }
+
+    /// `kept` says why it was left in place, if it was.
+    pub fn worktree_cleaned(&self, worktree: &StaleWorktree, kept: Option<&str>) -> Result<()> {
+        let StaleWorktree {
+            group, generation, ..
+        } = worktree;
+        match kept {
+            Some(why) => self.run(
+                "UPDATE worktrees SET kept = ? WHERE group_id = ? AND generation = ?",
+                params![why, group, generation],
+            )?,
+            None => self.run(
+                "DELETE FROM worktrees WHERE group_id = ? AND generation = ?",
+                params![group, generation],
+            )?,
+        };
+        Ok(())
+    }
+}
+
+const STALE: &str = "SELECT worktrees.* FROM worktrees JOIN groups USING (group_id)
+    WHERE NOT granted
+      AND (phase = 'retired' OR worktrees.generation < groups.generation OR (phase != 'active' AND changed_at < ?))";
+
+fn place(row: &Row) -> rusqlite::Result<Place> {
+    Ok(Place {
+        source: coded(row, "source")?,
+        path: coded(row, "path")?,
+    })
+}
+
+fn stale_worktree(row: &Row) -> rusqlite::Result<StaleWorktree> {
+    Ok(StaleWorktree {
+        group: row.get("group_id")?,
+        generation: row.get("generation")?,
+        place: place(row)?,
+    })
+}
