@@ -127,9 +127,14 @@ pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
 
 impl Fault {
     pub fn stale(fence: Option<Fence>) -> Self {
-        Self::Fenced(fence.map_or("this session has no running turn".into(), |fence| {
-            format!("this turn is over: {fence}")
-        }))
+        Self::Fenced(Self::why_stale(fence))
+    }
+
+    pub fn why_stale(fence: Option<Fence>) -> String {
+        match fence {
+            Some(fence) => format!("this turn is over: {fence}"),
+            None => "this session has no running turn".into(),
+        }
     }
 
     pub fn too_large() -> Self {

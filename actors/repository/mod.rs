@@ -3,6 +3,7 @@
 //! It calls the Store and Groups, and only to shut down. It keeps nothing of the work, so a successor simply starts
 //! the same children again.
 
+mod git;
 mod group;
 mod groups;
 mod handle;

@@ -11,10 +11,12 @@ use ractor::{Actor, ActorRef};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
-use super::control::{self, About, Control, Socket};
+use super::control::{About, Control};
+use super::gateway::GitGateway;
 use super::ingress::Ingress;
 use super::providers::{Providers, ProvidersHandle};
 use super::slots::Slots;
+use super::socket_file::{self, Socket};
 use super::tunnel::Tunnel;
 use super::{ActivityLog, CredentialsHandle, Message, Service, ServiceHandle, SlotsHandle, checks};
 use crate::actors::kit::address::tell;
@@ -133,7 +135,7 @@ impl Starting {
             host.context("cannot start the watchdog")
         };
         let (host, identity) = tokio::try_join!(host, checks::identify(config, &self.repository, &github))?;
-        control::link_binary(config, &self.options.exe)?;
+        socket_file::link_binary(config, &self.options.exe)?;
 
         let providers = ProvidersHandle::default();
         let actor = Providers {
@@ -170,7 +172,8 @@ impl Starting {
         }: Checked,
     ) -> Result<About> {
         let config = &self.config;
-        let socket = Arc::new(Socket::bind(config.clone(), self.options.exe.clone())?);
+        let socket = Arc::new(Socket::bind(config.clone(), config.socket_path())?);
+        let git_socket = Arc::new(Socket::bind(config.clone(), config.git_socket_path())?);
         let keys = Arc::new(Keys::new(home::operator_key(config)?));
         let activity = ActivityLog::default();
         let services = Services {
@@ -201,7 +204,16 @@ impl Starting {
             handle: self.slots.clone(),
             repository: repository.clone(),
         };
+        let gateway = GitGateway {
+            config: config.clone(),
+            identity: identity.clone(),
+            keys: keys.clone(),
+            repository: repository.clone(),
+            socket: git_socket.clone(),
+        };
         let control = Control {
+            exe: self.options.exe.clone(),
+            git_socket,
             activity,
             config: config.clone(),
             about: about.clone(),
@@ -212,7 +224,11 @@ impl Starting {
             socket,
             health: self.ports.health.clone(),
         };
-        let mut recipes = vec![Recipe::of("control", control), Recipe::of("slots", slots)];
+        let mut recipes = vec![
+            Recipe::of("gateway", gateway),
+            Recipe::of("control", control),
+            Recipe::of("slots", slots),
+        ];
         if let (Some(listener), Some(secret)) =
             (&self.ports.ingress, self.options.credentials.webhook_secret())
         {

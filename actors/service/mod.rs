@@ -5,9 +5,11 @@ mod boot;
 mod checks;
 mod control;
 mod credentials;
+mod gateway;
 mod ingress;
 mod providers;
 mod slots;
+mod socket_file;
 mod tunnel;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -117,7 +119,7 @@ impl Service {
     async fn shut_down(&self, children: &mut Children) {
         children.stop(&["tunnel", "ingress", "slots"]).await;
         self.repository.settle().await;
-        children.stop(&["control", "providers"]).await;
+        children.stop(&["control", "gateway", "providers"]).await;
         self.repository.close().await;
         children.stop(&["repository", "credentials"]).await;
     }

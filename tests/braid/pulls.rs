@@ -5,6 +5,7 @@ mod authority;
 mod awkward;
 mod ensure;
 mod follow_up;
+mod gateway;
 mod pushing;
 mod repositories;
 mod two_instances;

@@ -7,8 +7,6 @@ mod about;
 mod connection;
 mod health;
 
-mod socket_file;
-
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -17,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::sync::broadcast;
 
 pub use self::about::About;
-pub use self::socket_file::{Socket, link_binary};
+use super::socket_file::{self, Socket};
 use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
 use crate::actors::kit::tasks::Task;
 use crate::actors::repository::RepositoryHandle;
@@ -27,6 +25,7 @@ use crate::model::time::Time;
 use crate::socket::Keys;
 use crate::status::{self, LogKind, LogLine};
 use crate::store;
+use std::path::PathBuf;
 
 const KEPT_LINES: usize = 1000;
 const LINE_BYTES: usize = 2000;
@@ -50,6 +49,10 @@ pub struct Control {
     #[cfg(feature = "crash-requests")]
     pub service: super::ServiceHandle,
     pub socket: Arc<Socket>,
+    /// The running binary, to which the agents' link leads.
+    pub exe: PathBuf,
+    /// The git gateway's socket, which is kept in place with Control's own.
+    pub git_socket: Arc<Socket>,
     pub health: Arc<TcpListener>,
 }
 
@@ -77,6 +80,11 @@ impl ActivityLog {
 }
 
 impl Control {
+    fn restore_files(&self) -> anyhow::Result<()> {
+        self.socket.restore()?;
+        self.git_socket.restore()?;
+        socket_file::restore_link(&self.config, &self.exe)
+    }
     async fn report(&self) -> store::Result<status::Instance> {
         let report = self.repository.report().await?;
         Ok(status::Instance {
@@ -98,7 +106,7 @@ impl Actor for Control {
             tokio::join!(
                 connection::serve(&control, &actor),
                 health::serve(&control),
-                control.socket.keep_in_place()
+                socket_file::keep_in_place(|| control.restore_files())
             );
         });
         Ok(State {

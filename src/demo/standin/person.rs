@@ -234,11 +234,15 @@ impl Person {
 
     /// Proposes `head` for the default branch. If there is no such branch, it is first made with one commit.
     pub fn open_pr(&self, head: &str, title: &str, body: &str) -> ItemNumber {
+        self.open_pr_into(DEFAULT_BRANCH, head, title, body)
+    }
+
+    pub fn open_pr_into(&self, base: &str, head: &str, title: &str, body: &str) -> ItemNumber {
         if self.github.branch(head).is_none() {
             self.push(head, title, &[("CHANGE.md", title)]);
         }
         let pull = Pull {
-            base: DEFAULT_BRANCH.into(),
+            base: base.into(),
             head: head.into(),
             ..Pull::default()
         };

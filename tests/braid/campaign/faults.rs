@@ -16,7 +16,8 @@ use super::record::{Kind, Record};
 use super::workload::Workload;
 use crate::world::{Mode, World};
 
-const ACTORS: [&str; 18] = [
+const ACTORS: [&str; 19] = [
+    "gateway",
     "store",
     "lease",
     "repository",

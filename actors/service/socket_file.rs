@@ -1,7 +1,7 @@
-//! The two files through which agents reach Braid: its socket, and the link that puts `braid` on their PATH.
+//! The files through which agents reach Braid: its sockets, and the link that puts `braid` on their PATH.
 //!
-//! Either can be deleted while Braid serves, by an operator who tidies up or by a cleaner of /tmp. Turns would
-//! then run and be unable to publish anything, so both are made again.
+//! Each can be deleted while Braid serves, by an operator who tidies up or by a cleaner of /tmp. Turns would
+//! then run and be unable to publish anything, so they are made again.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,27 +18,26 @@ use crate::home;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// It outlives Control's restarts, so a client that connects during one waits in the backlog.
+/// It outlives its actor's restarts, so a client that connects during one waits in the backlog.
 pub struct Socket {
     config: Arc<Config>,
-    /// The running binary, to which the link leads.
-    exe: PathBuf,
+    path: PathBuf,
     listener: ArcSwap<UnixListener>,
     replaced: Notify,
 }
 
 impl Socket {
-    pub fn bind(config: Arc<Config>, exe: PathBuf) -> Result<Self> {
-        let listener = ArcSwap::from_pointee(listen(&config)?);
+    pub fn bind(config: Arc<Config>, path: PathBuf) -> Result<Self> {
+        let listener = ArcSwap::from_pointee(listen(&config, &path)?);
         Ok(Self {
             config,
-            exe,
+            path,
             listener,
             replaced: Notify::new(),
         })
     }
 
-    pub(super) async fn accept(&self) -> io::Result<UnixStream> {
+    pub async fn accept(&self) -> io::Result<UnixStream> {
         loop {
             let listener = self.listener.load_full();
             tokio::select! {
@@ -48,34 +47,38 @@ impl Socket {
         }
     }
 
-    /// Never returns.
-    pub(super) async fn keep_in_place(&self) {
-        let mut last_problem = None;
-        loop {
-            tokio::time::sleep(CHECK_EVERY).await;
-            let problem = self.restore_missing().err().map(|error| format!("{error:#}"));
-            if let Some(problem) = &problem
-                && last_problem.as_ref() != Some(problem)
-            {
-                tracing::error!("agents cannot reach Braid: {problem}");
-            }
-            last_problem = problem;
-        }
-    }
-
     /// A file that is there is left alone, since it may belong to a Braid that has taken over.
-    fn restore_missing(&self) -> Result<()> {
-        if is_missing(&self.config.socket_path()) {
-            self.listener.store(Arc::new(listen(&self.config)?));
+    pub fn restore(&self) -> Result<()> {
+        if is_missing(&self.path) {
+            self.listener.store(Arc::new(listen(&self.config, &self.path)?));
             self.replaced.notify_one();
-            tracing::warn!("the socket had been deleted, and is bound again");
-        }
-        if is_missing(&link_path(&self.config)) {
-            link_binary(&self.config, &self.exe)?;
-            tracing::warn!("the agents' link to `braid` had been deleted, and is made again");
+            tracing::warn!(path = %self.path.display(), "the socket had been deleted, and is bound again");
         }
         Ok(())
     }
+}
+
+/// Calls `restore` every second, and never returns.
+pub async fn keep_in_place(restore: impl Fn() -> Result<()>) {
+    let mut last_problem = None;
+    loop {
+        tokio::time::sleep(CHECK_EVERY).await;
+        let problem = restore().err().map(|error| format!("{error:#}"));
+        if let Some(problem) = &problem
+            && last_problem.as_ref() != Some(problem)
+        {
+            tracing::error!("agents cannot reach Braid: {problem}");
+        }
+        last_problem = problem;
+    }
+}
+
+pub fn restore_link(config: &Config, exe: &Path) -> Result<()> {
+    if is_missing(&link_path(config)) {
+        link_binary(config, exe)?;
+        tracing::warn!("the agents' link to `braid` had been deleted, and is made again");
+    }
+    Ok(())
 }
 
 /// Makes the link through which agents run `exe`.
@@ -88,9 +91,9 @@ fn link_path(config: &Config) -> PathBuf {
     config.bin_dir().join("braid")
 }
 
-fn listen(config: &Config) -> Result<UnixListener> {
+fn listen(config: &Config, path: &Path) -> Result<UnixListener> {
     home::prepare_socket_dir(config)?;
-    replace(&config.socket_path(), |path| UnixListener::bind(path))
+    replace(path, |path| UnixListener::bind(path))
 }
 
 fn is_missing(path: &Path) -> bool {

@@ -1,0 +1,93 @@
+//! What the git gateway asks of a repository on a turn's behalf.
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use super::RepositoryHandle;
+use super::producer::Freshness;
+use crate::gateway::rule::{self, PushRefusal};
+use crate::gateway::{Refusal, Turn};
+use crate::model::ids::{ItemKind, SessionId};
+use crate::socket::Fault;
+use crate::store::{self, Stale, TurnClaim};
+
+pub struct GitTurn {
+    repository: RepositoryHandle,
+    claim: TurnClaim,
+    clone_url: String,
+}
+
+impl RepositoryHandle {
+    pub async fn git_turn(&self, session: SessionId, clone_url: String) -> Result<GitTurn, Refusal> {
+        let claim = self.store.read(move |tx| tx.turn_claim(session)).await??;
+        Ok(GitTurn {
+            repository: self.clone(),
+            claim,
+            clone_url,
+        })
+    }
+}
+
+#[async_trait]
+impl Turn for GitTurn {
+    fn clone_url(&self) -> &str {
+        &self.clone_url
+    }
+
+    async fn credential(&self, rejected: Option<SecretString>) -> Result<SecretString, Refusal> {
+        let token = self.repository.github.git_token_other_than(rejected).await;
+        token.map_err(|error| Refusal::Failed(error.to_string()))
+    }
+
+    async fn branch_to_push(&self) -> Result<String, Refusal> {
+        // These need no read, so a stranger's code cannot spend the rate budget by pushing.
+        if self.claim.kind == ItemKind::Issue {
+            return Err(PushRefusal::Issue.into());
+        }
+        if !self.claim.authority.may_push() {
+            return Err(PushRefusal::Fork.into());
+        }
+        let patience = self.repository.config.limits.write_wait_seconds.0;
+        let branch = tokio::time::timeout(patience, self.read_branch()).await;
+        // A fence that the read has committed outranks any other reason.
+        let claim = self.claim.clone();
+        self.repository.store.read(move |tx| tx.recheck(&claim)).await??;
+        branch.unwrap_or_else(|_| Err(unreadable("it is slow or rate-limited")))
+    }
+}
+
+impl GitTurn {
+    async fn read_branch(&self) -> Result<String, Refusal> {
+        let RepositoryHandle { producer, github, .. } = &self.repository;
+        let observed = producer
+            .read(self.claim.item(), Freshness::New)
+            .await
+            .map_err(unreadable)?;
+        let branch = rule::own_branch(&observed.snapshot)?.to_owned();
+        if github.is_protected(&branch).await.map_err(unreadable)? {
+            return Err(PushRefusal::Protected(branch).into());
+        }
+        Ok(branch)
+    }
+}
+
+fn unreadable(why: impl std::fmt::Display) -> Refusal {
+    Refusal::Failed(format!(
+        "the push cannot be checked while GitHub cannot be read ({why}); try again"
+    ))
+}
+
+impl From<Stale> for Refusal {
+    fn from(stale: Stale) -> Self {
+        Self::Forbidden(format!(
+            "{}. Stop now, and publish nothing more",
+            Fault::why_stale(stale.fence)
+        ))
+    }
+}
+
+impl From<store::Error> for Refusal {
+    fn from(error: store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
