@@ -49,6 +49,9 @@ pub enum Operation {
         item: Option<ItemReference>,
         paused: bool,
     },
+    Stop {
+        item: ItemReference,
+    },
     /// Makes one actor panic, for the crash campaign. It answers whether there was such an actor.
     #[cfg(feature = "crash-requests")]
     Crash {

@@ -59,6 +59,16 @@ impl RepositoryHandle {
         }
     }
 
+    /// Interrupts the item's turn, and holds it until the next mention.
+    pub async fn stop(&self, item: ItemNumber) -> Result<(), Fault> {
+        if self.store.write(move |tx| tx.stop(item)).await? {
+            return Ok(());
+        }
+        Err(Fault::Failed(format!(
+            "no agent is active on #{item}; `braid status` lists those that are"
+        )))
+    }
+
     /// Releases one item, or all.
     pub async fn resume(&self, item: Option<ItemNumber>) -> Result<(), Fault> {
         match item {

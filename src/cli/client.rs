@@ -65,7 +65,7 @@ impl Client {
         // The system accepts connections for a suspended process, which would leave the operator waiting for ever.
         if matches!(
             operation,
-            Operation::Status { .. } | Operation::Pause { .. } | Operation::Settings
+            Operation::Status { .. } | Operation::Pause { .. } | Operation::Stop { .. } | Operation::Settings
         ) {
             self.stream.set_read_timeout(Some(STALL))?;
         }

@@ -22,6 +22,7 @@ mod scripted_agent;
 mod serve;
 pub mod setup;
 mod status;
+mod stop;
 mod watchdog;
 
 use std::process::ExitCode;
@@ -64,6 +65,9 @@ enum Command {
 
     /// Print the Context that an agent would be given now
     Context(context::Args),
+
+    /// Interrupt an item's agent now, as `@braid stop` does
+    Stop(stop::Args),
 
     /// Hold new turns, for one item or all
     Pause(pause::Args),
@@ -124,6 +128,7 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Status(args) => status::run(locator, args),
         Command::Logs(args) => logs::run(locator, args),
         Command::Context(args) => block_on(context::run(locator, args)),
+        Command::Stop(args) => stop::run(locator, args),
         Command::Pause(args) => pause::pause(locator, args),
         Command::Resume(args) => pause::resume(locator, args),
         Command::Gh(args) => gh::run(locator, args),

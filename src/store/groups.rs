@@ -5,6 +5,7 @@ use rusqlite::{Params, Row, named_params, params};
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::marker::{Marker, Purpose};
+use crate::events::{Change, EventKind};
 use crate::group::step::Record;
 use crate::group::{Cause, Group, Moment, Phase, Reset, notice};
 use crate::model::ids::{Digest, GroupId, ItemKind, ItemNumber};
@@ -76,6 +77,23 @@ impl Tx<'_> {
     /// Releases the item's groups, even from a stop. Returns false if no agent has been given the item.
     pub fn resume(&self, item: ItemNumber) -> Result<bool> {
         self.update_started_groups(item, Group::resume_from_stop)
+    }
+
+    /// Does to the item's groups what `@braid stop` does. Returns false if no agent is active on the item.
+    pub fn stop(&self, item: ItemNumber) -> Result<bool> {
+        let stop = Change {
+            kind: EventKind::Mention { stop: true },
+            by: None,
+            reference: format!("stop of #{item} by the operator"),
+            keys: Vec::new(),
+            subject: None,
+            ignore_reason: None,
+        };
+        let active = self.groups_where("item = ? AND phase = 'active'", [item])?;
+        for group in &active {
+            self.update_group(group.id, |group| self.deliver(group, &stop, false, None))?;
+        }
+        Ok(!active.is_empty())
     }
 
     fn update_started_groups(&self, item: ItemNumber, change: fn(&mut Group)) -> Result<bool> {

@@ -180,3 +180,35 @@ async fn a_pause_that_comes_while_a_turn_is_being_prepared_holds_it() {
         finish(&world, issue, world.next_turn().await, "Seen.").await;
     }
 }
+
+#[tokio::test]
+async fn the_operators_stop_interrupts_a_turn_and_holds_until_it_is_lifted() {
+    let world = World::start(Mode::App).await;
+    world
+        .operator
+        .run("stop 1")
+        .await
+        .failed(1, "no agent is active on #1");
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    assert!(
+        turn.try_run("braid stop 1")
+            .await
+            .text
+            .contains("only the operator")
+    );
+
+    world.operator.run(&format!("stop {issue}")).await.succeeded();
+    turn.interrupted().await;
+    world.until_notice(issue, "Stopped").await;
+    world.maintainer.comment(issue, "It rattles too.");
+    world.assert_quiet().await;
+
+    world.operator.run(&format!("resume {issue}")).await.succeeded();
+    assert!(
+        world
+            .next_turn()
+            .await
+            .input()
+            .contains("stop of #1 by the operator")
+    );
+}
