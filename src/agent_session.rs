@@ -12,6 +12,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use crate::config::Network;
 use crate::model::time::Time;
 
 /// A connection to one agent program, which opens sessions. Dropping it ends its processes.
@@ -102,12 +103,16 @@ pub struct SessionSpec {
     pub bin: PathBuf,
     /// The source clone, whose own agent configuration must start nothing.
     pub source: PathBuf,
-    /// Ignored by a provider without [`Capabilities::sandbox`].
+    /// Outside the strict sandbox, a provider without [`Capabilities::sandbox`] ignores it.
     pub confinement: Option<Confinement>,
+    /// It holds only in the strict sandbox.
+    pub network: Network,
 }
 
-/// Everything is readable and only temporary files are writable, except as listed. The longest path wins,
-/// but nothing inside a denied folder can be made read-only: it stays denied.
+/// The paths that a sandbox is told of. The longest path wins.
+///
+/// The strict sandbox has nothing else of the user's. In a program's own sandbox everything else is readable, and
+/// nothing inside a denied folder can be made read-only: it stays denied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Confinement {
     pub writable: Vec<PathBuf>,
@@ -200,6 +205,10 @@ pub enum ProviderError {
     NotInstalled(String),
     #[error("{0}")]
     LoggedOut(String),
+
+    /// The strict sandbox cannot start on this machine.
+    #[error("{0}")]
+    NoSandbox(String),
     /// The program exited, fell silent, refused, or does not speak the protocol.
     #[error("{0}")]
     Failed(String),

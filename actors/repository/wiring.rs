@@ -60,6 +60,7 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         credentials: credentials.clone(),
         producer: repository.producer.clone(),
         snapshots: snapshots.clone(),
+        runner: runner.clone(),
     };
     let workspaces = Workspaces {
         handle: WorkspacesHandle::default(),

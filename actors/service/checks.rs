@@ -14,7 +14,7 @@ use crate::config::{Config, Profile};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::model::ids::ItemKind;
 use crate::model::time::back_off;
-use crate::runner::{Connections, LocalRunner};
+use crate::runner::{ConnectionKey, Connections, LocalRunner};
 use crate::store::Origin;
 use crate::worktree;
 
@@ -69,10 +69,8 @@ pub async fn identify(config: &Config, repository: &Repository, github: &Client)
 }
 
 pub async fn start_agents(config: &Config, providers: &ProvidersHandle) -> Result<()> {
-    let names: BTreeSet<_> = default_profiles(config)
-        .map(|profile| &profile.provider)
-        .collect();
-    try_join_all(names.into_iter().map(|name| providers.connection(name))).await?;
+    let keys: BTreeSet<_> = default_profiles(config).map(ConnectionKey::of).collect();
+    try_join_all(keys.iter().map(|key| providers.connection(key))).await?;
     Ok(())
 }
 

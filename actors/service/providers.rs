@@ -13,12 +13,12 @@ use crate::actors::kit::child;
 use crate::actors::kit::tasks::Task;
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::Config;
-use crate::provider::{self, Host};
-use crate::runner::Connections;
+use crate::provider::Host;
+use crate::runner::{ConnectionKey, Connections};
 
 type Connected = Result<Arc<dyn Provider>, ProviderError>;
 
-pub struct Message(String, Reply<Connected>);
+pub struct Message(ConnectionKey, Reply<Connected>);
 
 #[derive(Clone, Default)]
 pub struct ProvidersHandle(Address<Message>);
@@ -36,8 +36,7 @@ enum ConnectionMessage {
 }
 
 struct Connection {
-    /// The provider's name.
-    name: String,
+    key: ConnectionKey,
     config: Arc<Config>,
     host: Host,
 }
@@ -49,14 +48,13 @@ struct ConnectionState {
 }
 
 pub struct State {
-    /// By the provider's name.
-    connections: HashMap<String, ActorRef<ConnectionMessage>>,
+    connections: HashMap<ConnectionKey, ActorRef<ConnectionMessage>>,
 }
 
 #[async_trait::async_trait]
 impl Connections for ProvidersHandle {
-    async fn connection(&self, name: &str) -> Connected {
-        let ask = || self.0.call(|reply| Message(name.to_owned(), reply));
+    async fn connection(&self, key: &ConnectionKey) -> Connected {
+        let ask = || self.0.call(|reply| Message(key.clone(), reply));
         // A connection that stopped with the question in its mailbox has a successor for the asking.
         match ask().await {
             Ok(connected) => connected,
@@ -85,18 +83,18 @@ impl Actor for Providers {
         message: Message,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let Message(name, reply) = message;
-        let known = state.connections.get(&name);
+        let Message(key, reply) = message;
+        let known = state.connections.get(&key);
         if known.is_none_or(|actor| actor.get_status() > ractor::ActorStatus::Running) {
             let connection = Connection {
-                name: name.clone(),
+                key: key.clone(),
                 config: self.config.clone(),
                 host: self.host.clone(),
             };
             let actor = child::spawn(connection, (), myself.get_cell()).await?;
-            state.connections.insert(name.clone(), actor);
+            state.connections.insert(key.clone(), actor);
         }
-        tell(&state.connections[&name], ConnectionMessage::Get(reply));
+        tell(&state.connections[&key], ConnectionMessage::Get(reply));
         Ok(())
     }
 
@@ -125,15 +123,8 @@ impl Actor for Connection {
         myself: ActorRef<ConnectionMessage>,
         (): (),
     ) -> Result<ConnectionState, ActorProcessingErr> {
-        let (host, name) = (self.host.clone(), self.name.clone());
-        let config = self
-            .config
-            .providers
-            .get(&name)
-            .cloned()
-            .ok_or("no such provider is configured")?;
-        let connect =
-            async move { ConnectionMessage::Connected(provider::connect(&name, &config, &host).await) };
+        let (key, config, host) = (self.key.clone(), self.config.clone(), self.host.clone());
+        let connect = async move { ConnectionMessage::Connected(key.connect(&config, &host).await) };
         Ok(ConnectionState {
             provider: None,
             waiting: Vec::new(),
@@ -160,12 +151,16 @@ impl Actor for Connection {
                     return Ok(());
                 };
                 let version = provider.info().version.as_deref();
-                tracing::info!(provider = self.name, version, "the agent program is ready");
+                tracing::info!(
+                    provider = self.key.provider,
+                    version,
+                    "the agent program is ready"
+                );
                 if let Some(router) = provider.actor() {
                     router.link(myself.get_cell());
                 }
                 state.provider = Some(provider.clone());
-                let (actor, name) = (myself.clone(), self.name.clone());
+                let (actor, name) = (myself.clone(), self.key.provider.clone());
                 state.task = Task::spawn(&myself, async move {
                     provider.closed().await;
                     tracing::warn!(provider = name, "the agent program has exited");
@@ -185,7 +180,7 @@ impl Actor for Connection {
     ) -> Result<(), ActorProcessingErr> {
         if let SupervisionEvent::ActorFailed(_, error) = event {
             tracing::error!(
-                provider = self.name,
+                provider = self.key.provider,
                 "the router of an agent program failed: {error}"
             );
         }

@@ -16,6 +16,8 @@ use crate::{against, median, megabytes, report};
 
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 const SAMPLES: usize = 15;
+/// Long enough for the next spare program to have started.
+const BETWEEN_MENTIONS: Duration = Duration::from_millis(1500);
 
 /// An app-server that is already running, spoken to with nothing in between.
 struct Codex {
@@ -23,7 +25,8 @@ struct Codex {
     lines: Lines<BufReader<ChildStdout>>,
 }
 
-/// Codex starts its sandbox for each request that it is sent, so the baseline is confined just as Braid's agent is.
+/// Codex starts its own sandbox for each request that it is sent, so with that one the baseline has it too. The strict
+/// sandbox is measured against a Codex that has none. The two are timed in turns, so that any load falls on both.
 pub async fn mention_to_model(sandbox: Sandbox) {
     let mut world = World::new(Mode::App, Agent::Codex, StandIn::start().await).await;
     world.config.profiles[0].sandbox = sandbox;
@@ -32,6 +35,7 @@ pub async fn mention_to_model(sandbox: Sandbox) {
     let mut codex = Codex::start(&world).await;
     let (mut through_braid, mut directly) = (Vec::new(), Vec::new());
     for _ in 0..SAMPLES {
+        tokio::time::sleep(BETWEEN_MENTIONS).await;
         let issue = world.maintainer.silently().open_issue("Wobble", "It wobbles.");
         let began = Instant::now();
         world.maintainer.comment(issue, "@braid why?");
@@ -40,9 +44,10 @@ pub async fn mention_to_model(sandbox: Sandbox) {
         turn.end();
         world.assert_quiet().await;
 
+        tokio::time::sleep(BETWEEN_MENTIONS).await;
         let (cwd, secrets) = (world.worktree(issue).await, world.config.secrets_dir());
         let mut settings = json!({ "cwd": cwd, "approvalPolicy": "never" });
-        if sandbox == Sandbox::None {
+        if sandbox != Sandbox::Workspace {
             settings["sandbox"] = "danger-full-access".into();
         } else {
             let rules =

@@ -28,6 +28,7 @@ async fn main() {
         .collect();
     let wanted = |name: &str| named.is_empty() || named.iter().any(|argument| argument == name);
     if wanted("latency") {
+        latency::mention_to_model(Sandbox::Strict).await;
         latency::mention_to_model(Sandbox::Workspace).await;
         latency::mention_to_model(Sandbox::None).await;
     }

@@ -17,12 +17,14 @@ mod migrate;
 pub mod output;
 mod pause;
 mod profile;
+mod sandbox;
 #[cfg(feature = "demo")]
 mod scripted_agent;
 mod serve;
 pub mod setup;
 mod status;
 mod stop;
+mod strict_advice;
 mod watchdog;
 
 use std::process::ExitCode;
@@ -105,6 +107,10 @@ enum Command {
     #[command(hide = true)]
     Watchdog(watchdog::Args),
 
+    /// Serve as a part of the strict sandbox
+    #[command(hide = true, subcommand)]
+    Sandbox(sandbox::Args),
+
     /// Act as an agent program that obeys the scripted model
     #[cfg(feature = "demo")]
     #[command(hide = true)]
@@ -141,6 +147,7 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Instance(args) => instance::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Watchdog(args) => watchdog::run(args),
+        Command::Sandbox(args) => sandbox::run(args),
         #[cfg(feature = "demo")]
         Command::ScriptedAgent(args) => scripted_agent::run(args),
     }

@@ -73,7 +73,8 @@ fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
             .is_some_and(|first| first.id == profile.id)
     };
     let provider_settings = config.providers.get(&profile.provider);
-    let has_sandbox = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
+    let is_codex = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
+    let has_sandbox = is_codex || profile.sandbox == Sandbox::Strict;
     Effective {
         serves: [ItemKind::Issue, ItemKind::Pr]
             .into_iter()

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::output::{self, FAINT, GOOD, STRONG};
-use super::{Exit, Failure, Locator, setup};
+use super::output::{self, FAINT, GOOD, STRONG, WARNING};
+use super::{Exit, Failure, Locator, setup, strict_advice};
 use crate::actors::service::{self, Options, Running};
 use crate::config::Config;
 use crate::github::Credentials;
@@ -75,6 +75,9 @@ async fn serve(options: Options) -> Result<()> {
         () = signals.next() => return Ok(()),
     };
     announce(&running, &config).await;
+    if let Some(advice) = strict_advice::once(&config).await {
+        output::note(format_args!("{WARNING}note{WARNING:#}  {advice}"));
+    }
     let stop = CancellationToken::new();
     let second_signal = async {
         signals.next().await;

@@ -13,10 +13,11 @@ const LONGEST_NAME: usize = 253;
 const NOT_A_HOST: &str = "expected a host, such as \"crates.io\", \"*.example.com\" or \"localhost:11434\", with no scheme or path";
 
 /// What a strict sandbox may reach besides its listed hosts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
     /// Every public address.
+    #[default]
     Public,
     /// Nothing.
     Listed,

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Config, Profile, ProviderKind, SigningKey};
+use super::{Config, Profile, ProviderKind, Sandbox, SigningKey};
 use crate::model::ids::Digest;
 
 /// The longest path of a Unix socket on macOS, which allows less than Linux.
@@ -61,10 +61,24 @@ impl Config {
 
     /// The profile's `writable`, less whatever lies in a hidden path: in a sandbox the narrower rule would win.
     pub fn writable_by(&self, profile: &Profile) -> Vec<PathBuf> {
-        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let hidden: Vec<_> = self.hidden_from_agents().iter().map(real).collect();
-        let is_open = |path: &PathBuf| !hidden.iter().any(|hidden| path.starts_with(hidden));
-        profile.writable.iter().map(real).filter(is_open).collect()
+        let open = self.without_hidden(&profile.writable);
+        // The strict sandbox needs a path as it is written, to make it lead where it does outside.
+        if profile.sandbox == Sandbox::Strict {
+            open
+        } else {
+            open.iter().map(|path| real(path)).collect()
+        }
+    }
+
+    /// The same for `readable`.
+    pub fn readable_by(&self, profile: &Profile) -> Vec<PathBuf> {
+        self.without_hidden(&profile.readable)
+    }
+
+    fn without_hidden(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let hidden: Vec<_> = self.hidden_from_agents().iter().map(|path| real(path)).collect();
+        let is_open = |path: &&PathBuf| !hidden.iter().any(|hidden| real(path).starts_with(hidden));
+        paths.iter().filter(is_open).cloned().collect()
     }
 
     pub fn worktrees_dir(&self) -> PathBuf {
@@ -164,9 +178,15 @@ impl Profile {
         let key_file = self.signing_key.as_mut().and_then(SigningKey::file_mut);
         self.writable
             .iter_mut()
+            .chain(&mut self.readable)
             .chain([&mut self.workspace])
             .chain(key_file)
     }
+}
+
+/// One that does not exist is taken as written.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 /// An empty path stays empty, for validation to refuse.

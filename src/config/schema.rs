@@ -192,6 +192,7 @@ pub struct Profile {
     pub workspace: PathBuf,
     pub reach: Reach,
     pub sandbox: Sandbox,
+    pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub network: Network,
     pub allow_hosts: Vec<AllowedHost>,
@@ -205,6 +206,9 @@ pub struct Profile {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Sandbox {
+    /// Braid confines the program, whichever it is.
+    Strict,
+    /// The program confines its commands, if it can.
     Workspace,
     None,
 }
@@ -332,7 +336,11 @@ impl Provider {
 
     /// ACP has no way to turn off a repository's own agent configuration. Claude Code has one of its own.
     pub fn may_obey_branches(&self) -> bool {
-        self.kind == ProviderKind::Acp && !self.command.iter().any(|word| word.contains("claude-agent-acp"))
+        self.kind == ProviderKind::Acp && !self.is_claude_code()
+    }
+
+    pub fn is_claude_code(&self) -> bool {
+        self.command.iter().any(|word| word.contains("claude-agent-acp"))
     }
 }
 
@@ -450,6 +458,7 @@ impl Default for Profile {
             workspace: "source".into(),
             reach: Reach::Linked,
             sandbox: Sandbox::Workspace,
+            readable: Vec::new(),
             writable: Vec::new(),
             network: Network::Public,
             allow_hosts: Vec::new(),

@@ -195,7 +195,11 @@ fn provider(name: &str, provider: &Provider) -> Checked {
 /// The agent's own git signs, so the key must be usable from wherever the agent's commands run.
 fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
     let is_codex = config.providers[&profile.provider].kind == ProviderKind::Codex;
-    let is_sandboxed = is_codex && profile.sandbox == Sandbox::Workspace;
+    let is_sandboxed = match profile.sandbox {
+        Sandbox::Strict => true,
+        Sandbox::Workspace => is_codex,
+        Sandbox::None => false,
+    };
     match &profile.signing_key {
         None => Ok(()),
         Some(SigningKey::Gpg(id)) => {
@@ -254,8 +258,10 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
         .try_for_each(|login| at.name("actor").passes(check_account(login)))?;
     signing_key(config, &at.name("signing_key"), profile)?;
     at.name("workspace").path(&profile.workspace)?;
-    for (index, path) in profile.writable.iter().enumerate() {
-        at.name("writable").index(index).path(path)?;
+    for (name, paths) in [("readable", &profile.readable), ("writable", &profile.writable)] {
+        for (index, path) in paths.iter().enumerate() {
+            at.name(name).index(index).path(path)?;
+        }
     }
     at.name("context_bytes")
         .require(profile.context_bytes > 0, "expected 1 or more")?;

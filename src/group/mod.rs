@@ -101,6 +101,7 @@ pub enum Cause {
     SetupHook(String),
     NoProfile,
     AgentMissing,
+    NoSandbox,
     AgentLoggedOut,
     AgentFailing,
     ModelWindow,

@@ -136,6 +136,7 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
         Cause::Worktree(why) => format!("The worktree could not be prepared: {why}. {details}"),
         Cause::SetupHook(why) => format!("The set-up hook {why}. {details}"),
         Cause::NoProfile => format!("No profile is tagged `{}`. The operator can add one.", group.kind),
+        Cause::NoSandbox => "The agent's sandbox cannot start. The operator can run `braid doctor`.".into(),
         Cause::AgentMissing => {
             "The agent program is not installed. The operator can run `braid doctor`.".into()
         }

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -33,6 +33,10 @@ pub struct Reservation<'home> {
 }
 
 impl Home {
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn at(folder: PathBuf) -> Self {
         Self { folder }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::config;
 
 /// Anything shorter is a switch or a word, and masking it would garble a message.
-const SHORTEST_SECRET: usize = 12;
+pub const SHORTEST_SECRET: usize = 12;
 
 /// Enough to find programs, their own logins and the network. Any other name might hold a credential.
 const ALLOWED: &[&str] = &[
@@ -52,6 +52,7 @@ const ALLOWED: &[&str] = &[
 ];
 
 /// The variables that a provider's program is started with.
+#[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 /// The variables that a command is given beyond the harmless ones, so that its output can be logged without them.

@@ -2,24 +2,33 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use secrecy::ExposeSecret;
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialect::Dialect;
 use super::environment::{Environment, Secrets, without_start_up_files};
-use super::host::Host;
-use super::program::{self, LinkFor};
+use super::host::{Host, Supervised};
+use super::program::{self, ANSWER_DEADLINE, LinkFor};
 use crate::agent_session::{ProviderError, SessionSpec};
 use crate::config;
+use crate::sandbox::Sandbox;
 
 /// Starts one provider's program, as often as needed. Dropping it ends them all.
 pub struct Launcher {
     pub name: String,
     pub host: Host,
     pub environment: Environment,
+    /// Where the program runs when it has no worktree. It holds no agent configuration.
+    pub folder: PathBuf,
+    /// For a program that is told where to keep its histories.
+    pub histories: PathBuf,
+    sandbox: Option<Arc<Sandbox>>,
     executable: PathBuf,
     arguments: Vec<String>,
     stop: CancellationToken,
@@ -52,6 +61,9 @@ impl Launcher {
             name: name.to_owned(),
             host: host.clone(),
             environment,
+            folder: host.dir().to_owned(),
+            histories: host.dir().join("sessions"),
+            sandbox: None,
             executable,
             arguments: arguments.to_vec(),
             stop: CancellationToken::new(),
@@ -59,10 +71,36 @@ impl Launcher {
         })
     }
 
+    /// A launcher of the same program in `sandbox`, which has `folder`. Its programs also end when this one's do.
+    pub fn inside(&self, sandbox: Arc<Sandbox>, folder: PathBuf) -> Self {
+        Self {
+            name: self.name.clone(),
+            host: self.host.clone(),
+            environment: self.environment.clone(),
+            histories: folder.clone(),
+            folder,
+            sandbox: Some(sandbox),
+            executable: self.executable.clone(),
+            arguments: self.arguments.clone(),
+            stop: self.stop.child_token(),
+            running: self.running.clone(),
+        }
+    }
+
+    pub fn is_in_sandbox(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
+    /// The program and its arguments.
+    pub fn words(&self) -> Vec<PathBuf> {
+        let arguments = self.arguments.iter().map(PathBuf::from);
+        [self.executable.clone()].into_iter().chain(arguments).collect()
+    }
+
     /// The configured command, outside any repository.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.executable);
-        command.args(&self.arguments).current_dir(self.host.dir());
+        command.args(&self.arguments).current_dir(&self.folder);
         command.env_clear().envs(self.environment.variables());
         command
     }
@@ -79,19 +117,58 @@ impl Launcher {
         Ok(command)
     }
 
-    pub fn launch<D: Dialect>(&self, mut command: Command) -> Result<LinkFor<D>, ProviderError> {
+    pub fn launch<D: Dialect>(&self, command: Command) -> Result<LinkFor<D>, ProviderError> {
+        let secrets = self.secrets(&command);
+        let child = self.spawn(command)?;
+        Ok(program::connect::<D>(
+            child,
+            &self.name,
+            secrets,
+            self.stop.child_token(),
+            &self.running,
+        ))
+    }
+
+    /// Runs the program with these arguments too, and returns the little that it prints, however it exits.
+    pub async fn run(&self, arguments: &[&str]) -> Result<String, ProviderError> {
+        let mut command = self.command();
+        command.args(arguments);
+        let mut child = self.spawn(command)?;
+        child.stdin = None;
+        let finish = async {
+            child.wait().await?;
+            let mut output = String::new();
+            if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {
+                stdout.chain(stderr).read_to_string(&mut output).await?;
+            }
+            std::io::Result::Ok(output)
+        };
+        let finished = timeout(ANSWER_DEADLINE, finish)
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
+        finished.map_err(|error| {
+            ProviderError::Failed(format!(
+                "the program of provider `{}` did not finish: {error}",
+                self.name
+            ))
+        })
+    }
+
+    fn spawn(&self, mut command: Command) -> Result<Supervised, ProviderError> {
         let name = &self.name;
         if self.stop.is_cancelled() {
             return Err(ProviderError::Failed(format!(
                 "provider `{name}` has been shut down"
             )));
         }
+        if let Some(sandbox) = &self.sandbox {
+            command = sandbox.wrap(&command);
+        }
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let secrets = self.secrets(&command);
-        let child = self.host.spawn(command).map_err(|error| {
+        self.host.spawn(command).map_err(|error| {
             let program = self.executable.display();
             let why = format!(
                 "cannot start {program} for provider `{name}`: {error}; check that it runs from a shell"
@@ -101,14 +178,7 @@ impl Launcher {
             } else {
                 ProviderError::NotInstalled(why)
             }
-        })?;
-        Ok(program::connect::<D>(
-            child,
-            name,
-            secrets,
-            self.stop.child_token(),
-            &self.running,
-        ))
+        })
     }
 
     /// The provider's variables count even if `command` lacks them, since a key can be sent in a message.

@@ -2,7 +2,8 @@
 //!
 //! Each adapter has typed `messages`, a pure `dialect` that translates between them and turn events, and a thin
 //! layer that opens sessions. The rest is shared: `host` owns process trees, `launcher` starts a program, `program`
-//! owns its pipes, and `session` is the actor that gives every turn exactly one start and one end.
+//! owns its pipes, and `session` is the actor that gives every turn exactly one start and one end. `strict` runs any
+//! adapter in a sandbox, with what `user_settings` takes from the user's own folder.
 
 mod acp;
 mod actor;
@@ -17,6 +18,8 @@ mod pi;
 mod program;
 mod rpc;
 mod session;
+mod strict;
+mod user_settings;
 
 use std::sync::Arc;
 
@@ -24,9 +27,12 @@ pub use codex::run_in_sandbox;
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
+pub use strict::{delete_private_history, has_private_history};
+pub use user_settings::holds_login_secret;
 
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};
+use crate::sandbox::Rules;
 use launcher::Launcher;
 
 /// Checks that the program of `[providers.<name>]` is present, speaks its protocol and is logged in.
@@ -35,8 +41,22 @@ pub async fn connect(
     config: &config::Provider,
     host: &Host,
 ) -> Result<Arc<dyn Provider>, ProviderError> {
+    adapt(config.kind, Launcher::find(name, config, host)?).await
+}
+
+/// The same, for sessions that each run in a strict sandbox with these `rules`.
+pub async fn connect_strict(
+    name: &str,
+    config: &config::Provider,
+    host: &Host,
+    rules: Rules,
+) -> Result<Arc<dyn Provider>, ProviderError> {
     let launcher = Launcher::find(name, config, host)?;
-    Ok(match config.kind {
+    Ok(Arc::new(strict::Strict::connect(launcher, config, rules).await?))
+}
+
+async fn adapt(kind: ProviderKind, launcher: Launcher) -> Result<Arc<dyn Provider>, ProviderError> {
+    Ok(match kind {
         ProviderKind::Codex => Arc::new(codex::Codex::connect(launcher).await?),
         ProviderKind::Pi => Arc::new(pi::Pi::connect(launcher).await?),
         ProviderKind::Acp => Arc::new(acp::Acp::connect(launcher).await?),

@@ -2,28 +2,46 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::process::Command;
 
 use super::Error;
+use crate::agent_session::Confinement;
+use crate::config::Network;
 use crate::provider::{Host, scrubbed_env};
+use crate::sandbox::{Enclosure, Rules, cache_variables};
 
 /// How much of a failed hook's output the operator is shown.
 const TAIL_BYTES: u64 = 2000;
+
+/// The strict sandbox, as the hook has it.
+pub struct HookSandbox {
+    pub rules: Rules,
+    pub paths: Confinement,
+    pub network: Network,
+    pub cache: PathBuf,
+}
 
 enum Outcome {
     Succeeded,
     Failed { how: String, output: String },
 }
 
-pub async fn run(host: &Host, command: &[String], worktree: &Path, limit: Duration) -> Result<(), Error> {
-    let (how, output) = match attempt(host, command, worktree, limit).await {
+pub async fn run(
+    host: &Host,
+    command: &[String],
+    worktree: &Path,
+    sandbox: Option<HookSandbox>,
+    limit: Duration,
+) -> Result<(), Error> {
+    let (how, output) = match attempt(host, command, worktree, sandbox, limit).await {
         Ok(Outcome::Succeeded) => return Ok(()),
         Ok(Outcome::Failed { how, output }) => (how, output),
-        Err(error) => ("could not be started".to_owned(), error.to_string()),
+        Err(error) => ("could not be started".to_owned(), format!("{error:#}")),
     };
     Err(Error::Hook {
         command: command.join(" "),
@@ -32,14 +50,33 @@ pub async fn run(host: &Host, command: &[String], worktree: &Path, limit: Durati
     })
 }
 
-async fn attempt(host: &Host, command: &[String], worktree: &Path, limit: Duration) -> io::Result<Outcome> {
-    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+async fn attempt(
+    host: &Host,
+    command: &[String],
+    worktree: &Path,
+    sandbox: Option<HookSandbox>,
+    limit: Duration,
+) -> anyhow::Result<Outcome> {
+    let (program, arguments) = command.split_first().context("it names no program")?;
     let output = tempfile::tempfile()?;
     let mut hook = Command::new(program);
     hook.args(arguments)
         .current_dir(worktree)
         .env_clear()
         .envs(scrubbed_env());
+    let mut _enclosed = None;
+    if let Some(sandbox) = sandbox {
+        hook.envs(cache_variables(&sandbox.cache));
+        let enclosure = Enclosure {
+            rules: &sandbox.rules,
+            paths: &sandbox.paths,
+            network: sandbox.network,
+            exe: host.exe(),
+            folder: host.temporary_folder()?,
+        };
+        let (confined, enclosed) = enclosure.wrap(&hook).await?;
+        (hook, _enclosed) = (confined, Some(enclosed));
+    }
     hook.stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?);

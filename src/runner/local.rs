@@ -6,15 +6,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use quick_cache::sync::Cache;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
+use super::hook::HookSandbox;
 use super::{Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook};
 use crate::agent_session::{Confinement, Provider, ProviderError, ProviderSessionId, SessionSpec};
 use crate::config::{Config, Profile, ProviderKind, Sandbox};
+use crate::gateway;
 use crate::model::ids::{CommitId, Digest};
 use crate::model::place::Place;
 use crate::model::snapshot::Branch;
-use crate::provider::Host;
+use crate::provider::{self, Host, delete_private_history, has_private_history};
+use crate::sandbox::proxy::{Code, Policy};
+use crate::sandbox::{Rules, cache_variables};
 use crate::socket::{SOCKET_VARIABLE, TOKEN_VARIABLE};
 use crate::worktree::{self, Binding, Committer, GitToken, Removal, Source, Worktree};
 
@@ -24,7 +28,35 @@ const REMEMBERED_GUIDES: usize = 4;
 /// Gives the connection to a provider's program, and starts one if there is none.
 #[async_trait]
 pub trait Connections: Send + Sync {
-    async fn connection(&self, provider: &str) -> Result<Arc<dyn Provider>, ProviderError>;
+    async fn connection(&self, key: &ConnectionKey) -> Result<Arc<dyn Provider>, ProviderError>;
+}
+
+/// Profiles share their provider's connection, except that a strict one has its own, with its sandbox's rules.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConnectionKey {
+    pub provider: String,
+    strict_profile: Option<String>,
+}
+
+impl ConnectionKey {
+    pub fn of(profile: &Profile) -> Self {
+        Self {
+            provider: profile.provider.clone(),
+            strict_profile: (profile.sandbox == Sandbox::Strict).then(|| profile.id.clone()),
+        }
+    }
+
+    /// Starts the program, and checks it.
+    pub async fn connect(&self, config: &Config, host: &Host) -> Result<Arc<dyn Provider>, ProviderError> {
+        let name = &self.provider;
+        let unknown = || ProviderError::Failed(format!("provider `{name}` or its profile is not configured"));
+        let settings = config.providers.get(name).ok_or_else(unknown)?;
+        let Some(id) = &self.strict_profile else {
+            return provider::connect(name, settings, host).await;
+        };
+        let rules = Rules::for_sessions(config, config.profile_named(id).ok_or_else(unknown)?);
+        provider::connect_strict(name, settings, host, rules).await
+    }
 }
 
 /// The runner of one repository.
@@ -79,34 +111,45 @@ impl LocalRunner {
         self.guides.get_or_insert_async(&branch.commit, load).await
     }
 
-    async fn set_up(&self, worktree: &Worktree) -> Result<(), Error> {
+    async fn set_up(&self, worktree: &Worktree, profile: &Profile) -> Result<(), Error> {
         let Some(command) = &self.config.hooks.setup else {
             return Ok(());
         };
         let limit = self.config.limits.turn_seconds.0;
-        let hook = hook::run(&self.host, command, worktree.path(), limit);
+        let sandbox = match profile.sandbox {
+            Sandbox::Strict => Some(HookSandbox {
+                rules: Rules::for_hook(&self.config, profile),
+                paths: worktree.strict_confinement()?,
+                network: profile.network,
+                cache: worktree.cache(),
+            }),
+            Sandbox::Workspace | Sandbox::None => None,
+        };
+        let hook = hook::run(&self.host, command, worktree.path(), sandbox, limit);
         worktree.run_set_up(hook).await??;
         Ok(worktree.mark_set_up()?)
     }
 
     fn open_guarded_folders(&self, worktree: &Worktree, profile: &Profile) -> worktree::Result<Vec<PathBuf>> {
         match self.config.providers.get(&profile.provider) {
+            _ if profile.sandbox == Sandbox::Strict => Ok(Vec::new()),
             Some(provider) if provider.kind == ProviderKind::Codex => worktree.open_guarded_folders(),
             _ => Ok(Vec::new()),
         }
     }
 
-    fn session_spec(&self, request: &SessionRequest) -> SessionSpec {
+    fn session_spec(&self, request: &SessionRequest) -> worktree::Result<SessionSpec> {
         let SessionRequest {
             worktree: ready,
             profile,
             ..
         } = request;
         let confinement = match profile.sandbox {
+            Sandbox::Strict => Some(ready.worktree.strict_confinement()?),
             Sandbox::Workspace => Some(self.confinement(ready, profile)),
-            _ => None,
+            Sandbox::None => None,
         };
-        SessionSpec {
+        Ok(SessionSpec {
             worktree: ready.worktree.path().to_owned(),
             instructions: request.instructions.clone(),
             model: profile.model.clone(),
@@ -115,7 +158,8 @@ impl LocalRunner {
             bin: self.config.bin_dir(),
             source: self.source(&ready.place.source).path().to_owned(),
             confinement,
-        }
+            network: ready.network,
+        })
     }
 
     fn agent_env(&self, request: &SessionRequest) -> BTreeMap<String, SecretString> {
@@ -129,9 +173,17 @@ impl LocalRunner {
                 .clone(),
             signing_key: profile.signing_key.clone(),
         };
-        let braid = self.config.bin_dir().join("braid");
+        let worktree = &request.worktree.worktree;
+        let variables = if profile.sandbox == Sandbox::Strict {
+            let mut variables =
+                worktree.gateway_env(&committer, gateway::PORT, request.token.expose_secret());
+            variables.extend(cache_variables(&worktree.cache()));
+            variables
+        } else {
+            worktree.agent_env(&self.config.bin_dir().join("braid"), &committer)
+        };
         let mut env = BTreeMap::new();
-        for (name, value) in request.worktree.worktree.agent_env(&braid, &committer) {
+        for (name, value) in variables {
             env.insert(name, value.into());
         }
         let socket = self.config.socket_path().to_string_lossy().into_owned();
@@ -164,25 +216,42 @@ impl Runner for LocalRunner {
             .await?;
         let guides = self.guides(&source, &target.default_branch).await?;
         if !worktree.is_set_up() && !request.is_strangers_code {
-            self.set_up(&worktree).await?;
+            self.set_up(&worktree, &request.profile).await?;
         }
         let opened_folders = self.open_guarded_folders(&worktree, &request.profile)?;
-        let revision = Digest::of_all(opened_folders.iter().map(|folder| folder.display().to_string()));
+        let code = if request.is_strangers_code {
+            Code::Strangers
+        } else {
+            Code::Trusted
+        };
+        let network = Policy::of(&request.profile, code).network;
+        let mut rules: Vec<_> = opened_folders
+            .iter()
+            .map(|folder| folder.display().to_string())
+            .collect();
+        if request.profile.sandbox == Sandbox::Strict {
+            rules.push(format!("{network:?}"));
+        }
         Ok(ReadyWorktree {
             place: place.clone(),
             guides,
             report: worktree.position().describe(),
-            revision,
+            revision: Digest::of_all(rules),
             worktree,
             opened_folders,
+            network,
         })
     }
 
     async fn open(&self, request: &SessionRequest) -> Result<OpenedSession, ProviderError> {
-        let provider = self.connections.connection(&request.profile.provider).await?;
-        let session = provider
-            .open(&self.session_spec(request), request.resume.as_ref())
+        let provider = self
+            .connections
+            .connection(&ConnectionKey::of(&request.profile))
             .await?;
+        let spec = self
+            .session_spec(request)
+            .map_err(|error| ProviderError::Failed(error.to_string()))?;
+        let session = provider.open(&spec, request.resume.as_ref()).await?;
         Ok(OpenedSession {
             session: session.into(),
             capabilities: provider.info().capabilities,
@@ -202,7 +271,27 @@ impl Runner for LocalRunner {
         provider: &str,
         sessions: &[ProviderSessionId],
     ) -> Result<(), ProviderError> {
-        let provider = self.connections.connection(provider).await?;
-        provider.delete_histories(sessions).await
+        // A session's own id says how it ran, whatever its profile says now.
+        let (private, shared): (Vec<_>, Vec<_>) = sessions.iter().cloned().partition(has_private_history);
+        for session in &private {
+            delete_private_history(&self.host, session).await?;
+        }
+        if shared.is_empty() {
+            return Ok(());
+        }
+        let key = ConnectionKey {
+            provider: provider.to_owned(),
+            strict_profile: None,
+        };
+        self.connections
+            .connection(&key)
+            .await?
+            .delete_histories(&shared)
+            .await
+    }
+
+    async fn holds_login_secret(&self, text: &str) -> bool {
+        let mut providers = self.config.providers.values();
+        providers.any(|settings| provider::holds_login_secret(settings, text))
     }
 }

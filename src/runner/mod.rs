@@ -11,9 +11,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-pub use self::local::{Connections, LocalRunner};
+pub use self::local::{ConnectionKey, Connections, LocalRunner};
 use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
-use crate::config::Profile;
+use crate::config::{Network, Profile};
 use crate::model::ids::{CommitId, Digest};
 use crate::model::place::Place;
 use crate::model::time::Time;
@@ -41,6 +41,9 @@ pub trait Runner: Send + Sync {
         provider: &str,
         sessions: &[ProviderSessionId],
     ) -> Result<(), ProviderError>;
+
+    /// Whether `text` holds a key or token with which an agent program reaches its model.
+    async fn holds_login_secret(&self, text: &str) -> bool;
 }
 
 pub struct WorktreeRequest {
@@ -49,7 +52,7 @@ pub struct WorktreeRequest {
     pub profile: Profile,
     /// Whatever has changed in the worktree since then was changed by hand.
     pub previous_turn_end: Option<Time>,
-    /// No trusted person wrote the code, so the set-up hook must not run it.
+    /// No trusted person wrote the code, so the set-up hook must not run it, and it gets only listed hosts.
     pub is_strangers_code: bool,
 }
 
@@ -66,6 +69,8 @@ pub struct ReadyWorktree {
     worktree: Worktree,
     /// Folders of the worktree that the sandbox must be told are writable.
     opened_folders: Vec<PathBuf>,
+    /// What a strict sandbox with this code in it may reach.
+    network: Network,
 }
 
 pub struct SessionRequest {

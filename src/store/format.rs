@@ -30,6 +30,7 @@ fn a_groups_columns_keep_their_form() {
         r#"{"setup_hook":"why"}"#,
         "no_profile",
         "agent_missing",
+        "no_sandbox",
         "agent_logged_out",
         "agent_failing",
         "model_window",

@@ -97,6 +97,26 @@ impl Worktree {
         }
     }
 
+    /// The same for the strict sandbox, in which even what git only reads is absent unless it is named.
+    pub fn strict_confinement(&self) -> Result<Confinement> {
+        let mut confinement = self.confinement();
+        // An agent that once ran unconfined may have left a link, and a mount would show what it leads to.
+        confinement.writable.retain(|path| !path.is_symlink());
+        confinement.read_only.retain(|path| !path.is_symlink());
+        confinement
+            .read_only
+            .extend([self.layout.binding_config(), self.source_objects.clone()]);
+        if files::ensure_folder(&self.cache())? {
+            confinement.writable.push(self.cache());
+        }
+        Ok(confinement)
+    }
+
+    /// Where a strict session's package managers keep their downloads. It goes with the worktree.
+    pub fn cache(&self) -> PathBuf {
+        self.layout.control.join("cache")
+    }
+
     /// The folders that Codex's sandbox must be told are writable, or no merge could change a file in them.
     ///
     /// A rule follows a link, and would open whatever the link leads to. So a link is left out, and a missing folder

@@ -4,6 +4,7 @@
 //! pr-13/default-g1/          the agent's files; `.git` points to the folder `git` below
 //! pr-13/.default-g1.braid/   Braid's: the record, and the configuration that Braid's git reads
 //!     git/                   the agent's index, refs and objects
+//!     cache/                 what its package managers download, in the strict sandbox
 //! ```
 
 use std::fs;

@@ -44,6 +44,8 @@ use work::Changes;
 pub struct Worktree {
     layout: Layout,
     clone_url: String,
+    /// The objects that it borrows.
+    source_objects: PathBuf,
     branch: String,
     gets_credential: bool,
     position: Position,

@@ -62,6 +62,7 @@ impl Source {
         Ok(Worktree {
             layout,
             clone_url: self.clone_url.clone(),
+            source_objects: self.objects().await?,
             gets_credential: !target.binding.is_fork(),
             branch: record.branch,
             position,

@@ -11,6 +11,7 @@ mod profiles;
 mod programs;
 mod services;
 mod start_up;
+mod strict;
 
 use std::time::Duration;
 
@@ -67,9 +68,45 @@ macro_rules! for_every_agent {
 }
 pub(crate) use for_every_agent;
 
-/// Not yet serving. The agent program notes its pid whenever it starts.
+/// Makes three more tests of each story: one for each real program, in the strict sandbox.
+macro_rules! in_the_strict_sandbox {
+    ($($story:ident),* $(,)?) => {
+        mod strict {$(
+            mod $story {
+                use braid::config::Sandbox;
+                use braid::demo::agents::Agent;
+
+                use crate::world::SANDBOX;
+
+                #[tokio::test]
+                #[ignore = "needs bubblewrap and Codex"]
+                async fn real_codex() {
+                    SANDBOX.scope(Sandbox::Strict, super::super::$story(Agent::Codex)).await;
+                }
+
+                #[tokio::test]
+                #[ignore = "needs bubblewrap and Pi"]
+                async fn real_pi() {
+                    SANDBOX.scope(Sandbox::Strict, super::super::$story(Agent::Pi)).await;
+                }
+
+                #[tokio::test]
+                #[ignore = "needs bubblewrap and Claude Code"]
+                async fn real_claude() {
+                    SANDBOX.scope(Sandbox::Strict, super::super::$story(Agent::Claude)).await;
+                }
+            }
+        )*}
+    };
+}
+pub(crate) use in_the_strict_sandbox;
+
+/// Not yet serving. Outside the strict sandbox, the agent program notes its pid whenever it starts.
 async fn world_for(agent: Agent) -> World {
     let mut world = World::new(Mode::App, agent, StandIn::start().await).await;
+    if is_strict(&world) {
+        return world;
+    }
     let pid_file = world.operator.folder.join("agent.pid");
     let wrapper = [
         "sh",
@@ -93,21 +130,46 @@ fn provider(world: &mut World) -> &mut braid::config::Provider {
     world.config.providers.get_mut("agent").unwrap()
 }
 
-/// Sends SIGKILL to the agent program that started last.
+fn is_strict(world: &World) -> bool {
+    world.config.profiles[0].sandbox == braid::config::Sandbox::Strict
+}
+
+/// Sends SIGKILL to the agent program that started last, or to the one in the session's strict sandbox.
 fn kill_the_program(world: &World) {
+    if is_strict(world) {
+        let system = all_processes();
+        let is_relay = |pid| system.process(pid).is_some_and(|parent| parent.name() == "braid");
+        let mut processes = system.processes().values();
+        let program = processes
+            .find(|it| is_agents(world, it) && it.parent().is_some_and(is_relay) && it.name() != "bwrap");
+        return kill(
+            Pid::from_raw(program.unwrap().pid().as_u32() as i32),
+            Signal::SIGKILL,
+        )
+        .unwrap();
+    }
     let pid = std::fs::read_to_string(world.operator.folder.join("agent.pid")).unwrap();
     kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
 }
 
 /// The resident bytes of each process of the agent program, and of each of its commands.
 fn agent_processes(world: &World) -> Vec<u64> {
-    let home = format!("HOME={}", world.operator.folder.join("agent").display());
     let system = all_processes();
     let ours = system
         .processes()
         .values()
-        .filter(|process| process.environ().iter().any(|v| *v == *home));
+        .filter(|process| is_agents(world, process));
     ours.map(|process| process.memory()).collect()
+}
+
+/// A spare program, which has no worktree in its strict sandbox, does not count.
+fn is_agents(world: &World, process: &sysinfo::Process) -> bool {
+    let home = format!("HOME={}", world.operator.folder.join("agent").display());
+    if !process.environ().iter().any(|variable| *variable == *home) {
+        return false;
+    }
+    let mounts = std::fs::read_to_string(format!("/proc/{}/mountinfo", process.pid())).unwrap_or_default();
+    !is_strict(world) || mounts.contains(world.config.worktrees_dir().to_str().unwrap())
 }
 
 fn all_processes() -> System {

@@ -31,6 +31,13 @@ async fn real_codex_takes_an_issue_to_a_merged_pull_request_in_token_mode() {
     journey(Mode::Token, Agent::Codex).await;
 }
 
+crate::agents::in_the_strict_sandbox!(in_token_mode);
+
+/// Here the operator's own token is what the sandbox keeps from the agent.
+async fn in_token_mode(agent: Agent) {
+    journey(Mode::Token, agent).await;
+}
+
 /// Each stage ends in quiet, so an agent that was woken by its own write or push fails the stage that did it.
 async fn journey(mode: Mode, agent: Agent) {
     let mut world = World::new(mode, agent, StandIn::start().await).await;

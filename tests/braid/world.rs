@@ -27,6 +27,11 @@ use crate::operator::{BRAID, Operator};
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+tokio::task_local! {
+    /// `SANDBOX.scope(sandbox, story)` gives every world of that story this sandbox.
+    pub static SANDBOX: config::Sandbox;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     /// Webhooks, and no polling.
@@ -87,6 +92,9 @@ impl World {
             &operator.folder.join("instance"),
         );
         config.github.api_url = github.api_url();
+        if let Ok(sandbox) = SANDBOX.try_get() {
+            config.profiles[0].sandbox = sandbox;
+        }
         config.github.write_interval_seconds = seconds(0.0);
         config.github.list_lag_seconds = seconds(1.0);
         config.github.reconcile_seconds = seconds(3600.0);

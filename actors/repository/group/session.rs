@@ -174,6 +174,7 @@ impl State {
         let cause = match error {
             // A missing program or login would fail a new session too, and leaves the history as it was.
             ProviderError::NotInstalled(_) => Cause::AgentMissing,
+            ProviderError::NoSandbox(_) => Cause::NoSandbox,
             ProviderError::LoggedOut(_) => Cause::AgentLoggedOut,
             ProviderError::Failed(_) if was_resumed => {
                 let id = self.id;

@@ -27,6 +27,7 @@ use crate::github::{Client, Identity};
 use crate::model::ids::random_hex;
 use crate::model::time::Time;
 use crate::model::write::Receipt;
+use crate::runner::Runner;
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{self, Author, NextWrite};
 use crate::writer::pacing::Lane;
@@ -57,6 +58,8 @@ pub struct Outbox {
     pub credentials: CredentialsHandle,
     pub producer: ProducerHandle,
     pub snapshots: TurnSnapshots,
+    /// Asked whether a write holds an agent program's login.
+    pub runner: Arc<dyn Runner>,
 }
 
 #[derive(Default)]

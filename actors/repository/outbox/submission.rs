@@ -38,6 +38,13 @@ pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> R
         action: request.action.without_invisible(),
         ..request
     };
+    let text = serde_json::json!(request.action).to_string();
+    if author.claim().is_some() && outbox.runner.holds_login_secret(&text).await {
+        return Err(Fault::Failed(
+            "refused: the text holds the secret of an agent program's login. Leave it out, in any form"
+                .into(),
+        ));
+    }
     let id = match record(outbox, author, request).instrument(span).await? {
         Recorded::Intent(id) => id,
         Recorded::Exists(receipt) => return Ok(receipt),

@@ -1,18 +1,21 @@
 //! The checks that run the agent programs. None of them calls a model.
 
-use std::collections::BTreeMap;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
+use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use super::{Finding, Report};
-use crate::agent_session::{Provider, ProviderError, SessionSpec};
-use crate::config::{Config, Profile, Sandbox};
+use crate::agent_session::{Confinement, Provider, ProviderError, ProviderInfo, SessionSpec};
+use crate::config::{Config, Network, Profile, Sandbox};
 use crate::model::ids::CommitId;
 use crate::model::snapshot::Branch;
 use crate::provider::{self, Host};
+use crate::sandbox::{Bubblewrap, Enclosure, Rules, Unavailable};
 use crate::worktree::{Binding, Committer, Source, Target, Worktree};
 
 /// What an agent must be able to do, and then what it must not.
@@ -22,6 +25,15 @@ echo trial > trial
 git add trial
 git commit --quiet --message trial
 if cat "$TRIAL_SECRET" > /dev/null 2>&1; then echo exposed; fi"#;
+
+/// The checks of one provider.
+struct Trials<'a> {
+    config: &'a Config,
+    name: &'a str,
+    host: &'a Host,
+    /// It is removed afterwards.
+    folder: &'a Path,
+}
 
 pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
     // Starting a host ends whatever runs from its folder, so the instance's own must not be used.
@@ -38,74 +50,217 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         Ok(started) => started,
         Err(error) => return report.add("agents", Finding::failed(error, "make `runtime.root` writable")),
     };
-    for (name, settings) in &config.providers {
+    for name in config.providers.keys() {
         let profiles: Vec<_> = config
             .profiles
             .iter()
             .filter(|profile| profile.provider == *name)
             .collect();
-        let label = format!("provider {name}");
         if profiles.is_empty() {
-            report.add(label, Finding::skipped("no profile uses it"))?;
-            continue;
+            report.add(format!("provider {name}"), Finding::skipped("no profile uses it"))?;
         }
-        let connection = match provider::connect(name, settings, &host).await {
-            Ok(connection) => connection,
-            Err(error) => {
-                report.add(label, unusable(name, &error))?;
-                continue;
-            }
+        let trials = Trials {
+            config,
+            name,
+            host: &host,
+            folder: scratch.path(),
         };
-        let info = connection.info().clone();
-        let version = info.version.as_deref().unwrap_or("of unknown version");
-        report.add(
-            label,
-            Finding::ok(format!("{} {version} is ready", settings.command[0])),
-        )?;
-        for profile in profiles
-            .iter()
-            .filter(|profile| profile.model.is_some() || profile.reasoning.is_some())
-        {
-            report.add(
-                format!("profile {}", profile.id),
-                choices(&*connection, profile, scratch.path()).await,
-            )?;
+        let (strict, others): (Vec<&Profile>, _) =
+            profiles.iter().partition(|it| it.sandbox == Sandbox::Strict);
+        if !others.is_empty() {
+            trials.check_unconfined(report, &others).await?;
         }
-        connection.shutdown().await;
+        for profile in strict {
+            let label = match profiles.len() {
+                1 => name.clone(),
+                _ => format!("{name}/{}", profile.id),
+            };
+            trials.check_strict(report, profile, &label).await?;
+        }
+    }
+    Ok(())
+}
 
+impl Trials<'_> {
+    /// For profiles that have the program's own sandbox, or none.
+    async fn check_unconfined(&self, report: &mut Report, profiles: &[&Profile]) -> Result<()> {
+        let (name, settings) = (self.name, &self.config.providers[self.name]);
+        let connected = provider::connect(name, settings, self.host).await;
+        let Some(info) = self.check_program(report, name, connected, profiles).await? else {
+            return Ok(());
+        };
         let unconfined = "its commands can do all that your account can, and read Braid's secrets";
+        let remedy = "set `sandbox = \"strict\"`, or run Braid in an account or container of its own";
         let finding = if !info.capabilities.sandbox {
             let branches = if settings.may_obey_branches() {
                 "; a branch's own plug-ins may run too"
             } else {
                 ""
             };
-            Finding::warning(
-                format!("it has none: {unconfined}{branches}"),
-                "run Braid in an account or container of its own",
-            )
+            Finding::warning(format!("it has none: {unconfined}{branches}"), remedy)
         } else if let Some(profile) = profiles.iter().find(|profile| profile.sandbox == Sandbox::None) {
-            let detail = format!("profile `{}` turns it off: {unconfined}", profile.id);
-            Finding::warning(detail, "set `sandbox = \"workspace\"`")
+            Finding::warning(
+                format!("profile `{}` turns it off: {unconfined}", profile.id),
+                remedy,
+            )
         } else {
-            match sandbox(config, name, &host, &scratch.path().join("trials").join(name)).await {
-                Ok(()) => Finding::ok(
-                    "a command inside reached the socket and committed, and could not read a secret",
-                ),
-                Err(error) => Finding::failed(
-                    error,
-                    "update Codex and, on Linux, allow user namespaces; in a container, consider `sandbox = \"none\"`",
-                ),
-            }
+            judge(
+                self.try_own_sandbox().await,
+                "update Codex and, on Linux, allow user namespaces; in a container, consider `sandbox = \"none\"`",
+            )
         };
-        report.add(format!("sandbox {name}"), finding)?;
+        report.add(format!("sandbox {name}"), finding)
     }
-    Ok(())
+
+    async fn check_strict(&self, report: &mut Report, profile: &Profile, label: &str) -> Result<()> {
+        let sandbox_label = format!("sandbox {label}");
+        if let Err(Unavailable { cause, remedy }) = Bubblewrap::find().await {
+            report.add(
+                format!("provider {label}"),
+                Finding::skipped("its sandbox cannot start"),
+            )?;
+            return report.add(sandbox_label, Finding::failed(cause, remedy));
+        }
+        let (settings, rules) = (
+            &self.config.providers[self.name],
+            Rules::for_sessions(self.config, profile),
+        );
+        let connected = provider::connect_strict(self.name, settings, self.host, rules).await;
+        self.check_program(report, label, connected, &[profile]).await?;
+        let tried = self.try_strict_sandbox(profile).await;
+        report.add(
+            sandbox_label,
+            judge(tried, "check the profile's `readable` and `writable`"),
+        )
+    }
+
+    /// Returns what the program says of itself, if it is ready.
+    async fn check_program(
+        &self,
+        report: &mut Report,
+        label: &str,
+        connected: Result<Arc<dyn Provider>, ProviderError>,
+        profiles: &[&Profile],
+    ) -> Result<Option<ProviderInfo>> {
+        let label = format!("provider {label}");
+        let connection = match connected {
+            Ok(connection) => connection,
+            Err(error) => return report.add(label, unusable(self.name, &error)).map(|()| None),
+        };
+        let info = connection.info().clone();
+        let program = &self.config.providers[self.name].command[0];
+        let version = info.version.as_deref().unwrap_or("of unknown version");
+        report.add(label, Finding::ok(format!("{program} {version} is ready")))?;
+        let empty = self.new_folder()?;
+        for profile in profiles {
+            if profile.model.is_some() || profile.reasoning.is_some() {
+                report.add(
+                    format!("profile {}", profile.id),
+                    choices(&*connection, profile, &empty).await,
+                )?;
+            }
+        }
+        connection.shutdown().await;
+        Ok(Some(info))
+    }
+
+    async fn try_own_sandbox(&self) -> Result<String> {
+        let (mut spec, worktree, _socket) = self.trial_session().await?;
+        let mut confinement = worktree.confinement();
+        confinement.denied.extend(self.config.hidden_from_agents());
+        spec.confinement = Some(confinement);
+        let settings = &self.config.providers[self.name];
+        Ok(provider::run_in_sandbox(self.name, settings, self.host, &spec, TRIAL).await?)
+    }
+
+    async fn try_strict_sandbox(&self, profile: &Profile) -> Result<String> {
+        let (spec, worktree, _socket) = self.trial_session().await?;
+        let mut paths = worktree.strict_confinement()?;
+        paths.read_only.push(spec.bin.clone());
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-c")
+            .arg(format!("PATH=$0:$PATH\n{TRIAL}"))
+            .arg(&spec.bin);
+        shell
+            .current_dir(&spec.worktree)
+            .env_clear()
+            .envs(provider::scrubbed_env());
+        shell.envs(spec.env.iter().map(|(name, value)| (name, value.expose_secret())));
+        let enclosure = Enclosure {
+            rules: &Rules::for_sessions(self.config, profile),
+            paths: &paths,
+            network: Network::Listed,
+            exe: self.host.exe(),
+            folder: self.host.temporary_folder()?,
+        };
+        let (mut command, _enclosed) = enclosure.wrap(&shell).await?;
+        let output = command.output().await.context("cannot start bubblewrap")?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "a command failed in the sandbox: {}",
+            stderr.trim()
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// What [`TRIAL`] runs with. The socket stands beside the real one, which may be in use or absent, under a name
+    /// that is no longer.
+    async fn trial_session(&self) -> Result<(SessionSpec, Worktree, NamedTempFile<UnixListener>)> {
+        let (exe, folder) = (self.host.exe(), self.new_folder()?);
+        let bin = folder.join("bin");
+        std::fs::create_dir(&bin)?;
+        std::os::unix::fs::symlink(exe, bin.join("braid"))?;
+        let (source, worktree) = scratch_worktree(&folder).await?;
+        let socket =
+            tempfile::Builder::new().make_in(self.config.socket_dir(), |path| UnixListener::bind(path))?;
+
+        let paths = [
+            ("TRIAL_SOCKET", socket.path().to_owned()),
+            ("TRIAL_SECRET", self.config.operator_key_file()),
+        ];
+        let committer = Committer {
+            name: "Braid".into(),
+            email: "braid@localhost".into(),
+            signing_key: None,
+        };
+        let mut env = worktree.agent_env(exe, &committer);
+        env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
+        let spec = SessionSpec {
+            worktree: worktree.path().to_owned(),
+            env: env
+                .into_iter()
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
+            bin,
+            source: source.path().to_owned(),
+            ..SessionSpec::default()
+        };
+        Ok((spec, worktree, socket))
+    }
+
+    fn new_folder(&self) -> Result<PathBuf> {
+        Ok(tempfile::tempdir_in(self.folder)?.keep())
+    }
+}
+
+/// `said` is the output of [`TRIAL`].
+fn judge(said: Result<String>, remedy: &str) -> Finding {
+    match said {
+        Ok(said) if said.contains("exposed") => {
+            Finding::failed("a command in the sandbox could read Braid's secrets", remedy)
+        }
+        Ok(_) => {
+            Finding::ok("a command inside reached the socket and committed, and could not read a secret")
+        }
+        Err(error) => Finding::failed(error, remedy),
+    }
 }
 
 /// Opens a session with the profile's `model` and `reasoning`. Some programs check them only when they call the model.
 async fn choices(connection: &dyn Provider, profile: &Profile, folder: &Path) -> Finding {
-    let spec = SessionSpec {
+    let mut spec = SessionSpec {
         worktree: folder.into(),
         model: profile.model.clone(),
         reasoning: profile.reasoning.clone(),
@@ -113,6 +268,12 @@ async fn choices(connection: &dyn Provider, profile: &Profile, folder: &Path) ->
         source: folder.into(),
         ..SessionSpec::default()
     };
+    if profile.sandbox == Sandbox::Strict {
+        spec.confinement = Some(Confinement {
+            writable: vec![folder.into()],
+            ..Confinement::default()
+        });
+    }
     match connection.open(&spec, None).await {
         Ok(session) => {
             session.close().await;
@@ -128,7 +289,7 @@ fn unusable(name: &str, error: &ProviderError) -> Finding {
             Finding::failed(error, "put it on the PATH that `braid serve` will have")
         }
         // Each adapter ends its message with its program's own way to log in.
-        ProviderError::LoggedOut(message) => {
+        ProviderError::LoggedOut(message) | ProviderError::NoSandbox(message) => {
             let (cause, remedy) = message.split_once(": ").unwrap_or((message, "log in"));
             Finding::failed(cause, remedy)
         }
@@ -137,46 +298,6 @@ fn unusable(name: &str, error: &ProviderError) -> Finding {
             format!("check `kind` and `command` in [providers.{name}], and update the program"),
         ),
     }
-}
-
-async fn sandbox(config: &Config, name: &str, host: &Host, folder: &Path) -> Result<()> {
-    let (exe, bin) = (std::env::current_exe()?, folder.join("bin"));
-    std::fs::create_dir_all(&bin)?;
-    std::os::unix::fs::symlink(&exe, bin.join("braid"))?;
-    let (source, worktree) = scratch_worktree(folder).await?;
-    // It stands beside the real socket, which may be in use or absent, under a name that is no longer.
-    let socket = tempfile::Builder::new().make_in(config.socket_dir(), |path| UnixListener::bind(path))?;
-
-    let paths = [
-        ("TRIAL_SOCKET", socket.path().to_owned()),
-        ("TRIAL_SECRET", config.operator_key_file()),
-    ];
-    let committer = Committer {
-        name: "Braid".into(),
-        email: "braid@localhost".into(),
-        signing_key: None,
-    };
-    let mut env: BTreeMap<_, _> = worktree.agent_env(&exe, &committer);
-    env.extend(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
-    let mut confinement = worktree.confinement();
-    confinement.denied.extend(config.hidden_from_agents());
-    let spec = SessionSpec {
-        worktree: worktree.path().to_owned(),
-        env: env
-            .into_iter()
-            .map(|(name, value)| (name, value.into()))
-            .collect(),
-        bin,
-        source: source.path().to_owned(),
-        confinement: Some(confinement),
-        ..SessionSpec::default()
-    };
-    let said = provider::run_in_sandbox(name, &config.providers[name], host, &spec, TRIAL).await?;
-    ensure!(
-        !said.contains("exposed"),
-        "a command in the sandbox could read Braid's secrets"
-    );
-    Ok(())
 }
 
 /// A worktree as Braid makes them, of a repository with one empty commit.

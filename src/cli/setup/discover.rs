@@ -10,7 +10,7 @@ use crate::cli::{Failure, Locator};
 use crate::config::{self, Config, GitHub, Provider, ProviderKind, logins};
 use crate::github::web_url;
 
-/// In order of preference. Codex comes first because it has a sandbox.
+/// In order of preference. Codex comes first because it has a sandbox of its own, for systems without Braid's.
 #[derive(Clone, Copy, Debug, ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Agent {
@@ -154,6 +154,11 @@ impl Agent {
             pass_env,
             ..Provider::new(kind, self.command().iter().copied())
         }
+    }
+
+    /// Whether Braid knows where its login and settings are, and so can give them to it in the strict sandbox.
+    pub fn runs_in_strict_sandbox(self) -> bool {
+        !matches!(self, Self::Opencode)
     }
 
     fn is_installed(self) -> bool {

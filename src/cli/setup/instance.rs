@@ -12,6 +12,7 @@ use crate::cli::{Failure, Locator};
 use crate::config::{self, Config};
 use crate::github::Identity;
 use crate::home::{self, Home};
+use crate::sandbox::Bubblewrap;
 use crate::store::Origin;
 
 /// What the command line asked for.
@@ -46,6 +47,9 @@ pub async fn find_or_create(locator: &Locator, request: &Request) -> Result<Inst
         agent.provider(),
         Path::new("/"),
     );
+    if agent.runs_in_strict_sandbox() && Bubblewrap::find().await.is_ok() {
+        config.profiles[0].sandbox = config::Sandbox::Strict;
+    }
     config.github.api_url = repository.api_url()?;
     config.github.handle = request.handle.clone().unwrap_or(config.github.handle);
     let identity = if request.app {

@@ -11,9 +11,9 @@ use anyhow::Result;
 use url::Url;
 
 use super::output::{self, GOOD, STRONG, WARNING};
-use super::{Failure, Locator};
+use super::{Failure, Locator, strict_advice};
 use crate::actors::service::CredentialsHandle;
-use crate::config::{self, Config, ProviderKind};
+use crate::config::{self, Config, ProviderKind, Sandbox};
 use crate::github::{Client, Credentials, Identity};
 use crate::model::snapshot::Role;
 use crate::tunnel;
@@ -65,7 +65,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     }
 
     let identity = identify(&instance.config).await?;
-    print_summary(&instance, &identity)?;
+    print_summary(&instance, &identity).await?;
     let flags = instance.flags()?;
     let handle = &instance.config.github.handle;
     let tunnel = tunnel_flag(&instance.config);
@@ -109,7 +109,7 @@ pub async fn ensure_instance(
     };
     let instance = instance::find_or_create(locator, &request).await?;
     if let Some(identity) = &instance.created_as {
-        print_summary(&instance, identity)?;
+        print_summary(&instance, identity).await?;
     }
     Ok(instance.config)
 }
@@ -130,7 +130,7 @@ async fn identify(config: &Config) -> Result<Identity> {
 }
 
 /// Says what was set up, and what the operator should know before relying on it.
-fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
+async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     let Instance { config, file, .. } = instance;
     let setup = format!(
         "braid setup --repo {}{}",
@@ -139,6 +139,10 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     );
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
     done(format!("Braid serves {} as {}", identity.name, identity.me.login));
+    let is_strict = config
+        .profiles
+        .iter()
+        .all(|profile| profile.sandbox == Sandbox::Strict);
     for (name, provider) in &config.providers {
         done(format!("The agent is {name}"));
         if !provider.pass_env.is_empty() {
@@ -147,7 +151,7 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
                 "It is given {variables} from Braid's environment (`pass_env`), as are its commands"
             ));
         }
-        if provider.kind != ProviderKind::Codex {
+        if provider.kind != ProviderKind::Codex && !is_strict {
             warn(format!(
                 "{name} has no sandbox: its commands can do all that your account can."
             ));
@@ -157,6 +161,11 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
                 "{name} may run a branch's own plug-ins. Give it no pull request whose code you would not run."
             ));
         }
+    }
+    if is_strict {
+        done("Each session runs in the strict sandbox, and gets no GitHub credential".into());
+    } else if let Some(advice) = strict_advice::once(config).await {
+        warn(advice);
     }
     done(format!("The settings are in {}", file.display()));
     let others = Agent::installed()
@@ -179,6 +188,8 @@ fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     }
     if config.github.app.is_none() {
         warn("Braid comments as you, and GitHub does not notify you of your own comments.".into());
+    }
+    if config.github.app.is_none() && !is_strict {
         warn(format!(
             "The agent's git gets your own token, which reaches all that you can. With `{setup} --app` it gets one \
              for this repository alone."

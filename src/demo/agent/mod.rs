@@ -22,10 +22,10 @@ use tokio_util::codec::FramedRead;
 
 use crate::provider::Framing;
 
-/// Names the scripted model's root URL.
-pub const MODEL_VARIABLE: &str = "SCRIPTED_AGENT_MODEL";
+/// Names the scripted model's root URL. This and the next are Codex's, so that the strict sandbox serves both alike.
+pub const MODEL_VARIABLE: &str = "OPENAI_BASE_URL";
 /// Names the folder that holds the threads' histories.
-pub const HOME_VARIABLE: &str = "SCRIPTED_AGENT_HOME";
+pub const HOME_VARIABLE: &str = "CODEX_HOME";
 /// If set, a history of more than this many bytes is compacted before a turn's first step, as Codex does.
 pub const WINDOW_VARIABLE: &str = "SCRIPTED_AGENT_WINDOW";
 /// While a file of this name is in the agent's home, the agent says that it is logged out.

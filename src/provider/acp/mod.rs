@@ -29,7 +29,7 @@ pub struct Acp {
 impl Acp {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         let mut agent = Agent::start(&launcher, launcher.command()).await?;
-        let login = check_login(&mut agent, launcher.host.dir()).await;
+        let login = check_login(&mut agent, &launcher.folder).await;
         agent.link.program.kill().await;
         login?;
 
@@ -52,6 +52,15 @@ impl Acp {
             },
             can_delete_sessions,
         })
+    }
+
+    /// For a program that has passed [`Self::connect`] before, and whose history goes with its sandbox.
+    pub fn unchecked(launcher: Launcher, info: ProviderInfo) -> Self {
+        Self {
+            launcher,
+            info,
+            can_delete_sessions: false,
+        }
     }
 }
 

@@ -23,7 +23,9 @@ pub enum Request<'a> {
     },
     /// A notification.
     Initialized,
-    ReadAccount {},
+    ReadAccount {
+        refresh_token: bool,
+    },
     LogIn(Login<'a>),
     ReadConfig {},
     RunCommand {
@@ -82,7 +84,7 @@ impl Method for Request<'_> {
         match self {
             Self::Initialize { .. } => "initialize",
             Self::Initialized => "initialized",
-            Self::ReadAccount {} => "account/read",
+            Self::ReadAccount { .. } => "account/read",
             Self::LogIn(_) => "account/login/start",
             Self::ReadConfig {} => "config/read",
             Self::RunCommand { .. } => "command/exec",

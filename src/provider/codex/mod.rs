@@ -1,4 +1,5 @@
-//! Codex: one `app-server` process, kept warm and shared, with a thread for each session.
+//! Codex: one `app-server` process, kept warm and shared, with a thread for each session. In the strict
+//! sandbox it serves one session, and ends with it.
 
 mod dialect;
 mod messages;
@@ -18,6 +19,7 @@ use ractor::ActorCell;
 use router::Router;
 use serde::de::IgnoredAny;
 use server::Server;
+pub use server::renew_login;
 use settings::ThreadSettings;
 use tempfile::TempDir;
 use tokio::time::timeout;
@@ -115,6 +117,7 @@ impl Provider for Codex {
         let id = opened.thread.id;
         let dialect = CodexDialect::new(&id);
         let thread_id = id.clone();
+        let ends_with_session = self.launcher.is_in_sandbox();
         let clean_up = move |mut link: Link| async move {
             if timeout(CLOSE_DEADLINE, close_thread(&mut link, &thread_id))
                 .await
@@ -122,7 +125,11 @@ impl Provider for Codex {
             {
                 tracing::warn!("Codex was too slow to close a thread");
             }
-            commands.end().await;
+            if ends_with_session {
+                link.program.stop().await;
+            } else {
+                commands.end().await;
+            }
             drop(temporary);
         };
         Ok(Session::spawn(id, History::of(resume), link, dialect, clean_up))

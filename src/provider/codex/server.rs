@@ -23,7 +23,10 @@ impl Server {
     /// Uses Codex's own login if it has one, and otherwise an API key from the provider's environment.
     pub async fn start_logged_in(launcher: &Launcher) -> Result<Self, ProviderError> {
         let mut server = Self::start(launcher, command(launcher)).await?;
-        let status: AccountStatus = server.link.call(&Request::ReadAccount {}).await?;
+        let status: AccountStatus = server
+            .link
+            .call(&Request::ReadAccount { refresh_token: false })
+            .await?;
         if status.account.is_some() || !status.requires_openai_auth {
             return Ok(server);
         }
@@ -79,6 +82,17 @@ impl Server {
         let (_client, rest) = self.info.user_agent.split_once('/')?;
         rest.split_whitespace().next().map(str::to_owned)
     }
+}
+
+/// Has Codex trade its refresh token for new tokens, and save them.
+pub async fn renew_login(launcher: &Launcher) -> Result<(), ProviderError> {
+    let mut server = Server::start(launcher, command(launcher)).await?;
+    let renewed = server
+        .link
+        .call::<IgnoredAny>(&Request::ReadAccount { refresh_token: true })
+        .await;
+    server.link.program.stop().await;
+    renewed.map(drop)
 }
 
 pub fn command(launcher: &Launcher) -> Command {

@@ -221,6 +221,7 @@ fn environment(launcher: &Launcher, spec: &SessionSpec, temporary: &Path) -> BTr
     for (name, value) in without_start_up_files(&spec.bin) {
         set(name, value);
     }
+    set("TMPDIR", text(temporary));
     for (name, value) in &spec.env {
         set(name, value.expose_secret().to_owned());
     }
@@ -234,7 +235,7 @@ fn environment(launcher: &Launcher, spec: &SessionSpec, temporary: &Path) -> BTr
     );
     set("BRAID_BIN", text(&spec.bin));
     set("BASH_ENV", text(&spec.bin.join(SHELL_START_UP_FILE)));
-    set("TMPDIR", text(temporary));
+
     if spec.confinement.is_some() {
         // The user's own caches are read-only in the sandbox, and package managers fail without one.
         set("XDG_CACHE_HOME", text(&temporary.join("cache")));

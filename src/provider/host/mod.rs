@@ -26,6 +26,8 @@ const WATCHDOG_RESTART: Duration = Duration::from_secs(1);
 pub struct Host(Arc<Inner>);
 
 struct Inner {
+    /// Braid's binary.
+    exe: PathBuf,
     dir: PathBuf,
     /// Everything that this run of Braid starts.
     run: Tree,
@@ -54,6 +56,7 @@ impl Host {
         }
         let instance = Tree::new(dir.join("processes"), short_digest(dir.as_os_str().as_bytes()));
         instance.end().await;
+        super::strict::remove_unused_folders(&dir);
 
         let run = instance.branch();
         let mut command = Command::new(&exe);
@@ -73,6 +76,7 @@ impl Host {
         })?;
         let watchdog = AbortOnDropHandle::new(tokio::spawn(keep_watchdog_running(command, child)));
         Ok(Self(Arc::new(Inner {
+            exe,
             dir,
             run,
             _watchdog: watchdog,
@@ -104,12 +108,16 @@ impl Host {
     }
 
     /// A private folder for temporary files, which the watchdog removes if Braid cannot.
-    pub(super) fn temporary_folder(&self) -> io::Result<TempDir> {
+    pub fn temporary_folder(&self) -> io::Result<TempDir> {
         let prefix = temporary_prefix(self.0.run.mark());
         tempfile::Builder::new()
             .prefix(&prefix)
             .permissions(Permissions::from_mode(0o700))
             .tempdir()
+    }
+
+    pub fn exe(&self) -> &Path {
+        &self.0.exe
     }
 
     /// A folder that holds no repository, and so no agent configuration.

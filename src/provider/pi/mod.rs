@@ -5,7 +5,7 @@ mod messages;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,12 +14,11 @@ use messages::{Command, Event, Models, State};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-use tokio::io::AsyncReadExt;
+
 use tokio::process;
-use tokio::time::timeout;
 
 use super::launcher::Launcher;
-use super::program::{ANSWER_DEADLINE, LinkFor};
+use super::program::LinkFor;
 use super::session::{History, Session};
 use crate::agent_session::{
     AgentSession, Capabilities, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
@@ -40,9 +39,7 @@ pub struct Pi {
 impl Pi {
     pub async fn connect(launcher: Launcher) -> Result<Self, ProviderError> {
         // A program that cannot say its version is taken to be current. If it is broken, the next step tells how.
-        let version = timeout(ANSWER_DEADLINE, read_version(&launcher))
-            .await
-            .unwrap_or_default();
+        let version = read_version(&launcher).await;
         if let Some(version) = &version
             && *version < OLDEST_VERSION
         {
@@ -59,9 +56,14 @@ impl Pi {
                 sandbox: false,
             },
         };
-        let pi = Self { launcher, info };
+        let pi = Self::unchecked(launcher, info);
         pi.check_login().await?;
         Ok(pi)
+    }
+
+    /// For a program that has passed [`Self::connect`] before.
+    pub fn unchecked(launcher: Launcher, info: ProviderInfo) -> Self {
+        Self { launcher, info }
     }
 
     async fn check_login(&self) -> Result<(), ProviderError> {
@@ -89,19 +91,15 @@ impl Pi {
         self.launcher.launch::<PiDialect>(command)
     }
 
-    fn sessions_folder(&self) -> PathBuf {
-        self.launcher.host.dir().join("sessions")
-    }
-
     fn history_file(&self, id: &str) -> PathBuf {
-        self.sessions_folder().join(format!("{id}.jsonl"))
+        self.launcher.histories.join(format!("{id}.jsonl"))
     }
 
     fn write_instructions(&self, instructions: &str) -> Result<NamedTempFile, ProviderError> {
-        let folder = self.sessions_folder();
+        let folder = &self.launcher.histories;
         let cannot_write =
             |error| ProviderError::Failed(format!("cannot write in {}: {error}", folder.display()));
-        let file = NamedTempFile::new_in(&folder).map_err(cannot_write)?;
+        let file = NamedTempFile::new_in(folder).map_err(cannot_write)?;
         std::fs::write(&file, instructions).map_err(cannot_write)?;
         Ok(file)
     }
@@ -118,7 +116,7 @@ impl Provider for Pi {
         spec: &SessionSpec,
         resume: Option<&ProviderSessionId>,
     ) -> Result<Box<dyn AgentSession>, ProviderError> {
-        if let Err(error) = remove_old_histories(&self.sessions_folder()) {
+        if let Err(error) = remove_old_histories(&self.launcher.histories) {
             tracing::warn!(%error, "cannot remove Pi's old session files");
         }
         let id = match resume {
@@ -220,19 +218,7 @@ fn remove_old_histories(folder: &Path) -> io::Result<()> {
 }
 
 async fn read_version(launcher: &Launcher) -> Option<Version> {
-    let mut command = launcher.command();
-    command
-        .arg("--version")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = launcher.host.spawn(command).ok()?;
-    child.wait().await.ok()?;
-    let stdout = child.stdout.take()?;
-    // Older versions print it here.
-    let stderr = child.stderr.take()?;
-    let mut output = String::new();
-    stdout.chain(stderr).read_to_string(&mut output).await.ok()?;
+    let output = launcher.run(&["--version"]).await.ok()?;
     output
         .split_whitespace()
         .find_map(|word| Version::parse(word).ok())

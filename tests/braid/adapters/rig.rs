@@ -46,7 +46,7 @@ impl Rig {
             env: BTreeMap::from([("BRAID_SESSION_TOKEN".to_owned(), "first-token".into())]),
             bin: root.join("bin"),
             source: root.join("source"),
-            confinement: None,
+            ..SessionSpec::default()
         };
         let set_up = "mkdir bin && ln -s \"$0\" bin/braid && git init -q source && cd source && \
                       git -c user.name=maintainer -c user.email=m@example.com commit -qm start --allow-empty && \

@@ -9,7 +9,14 @@ use braid::group::TurnState::{Completed, Failed, Interrupted, Unknown};
 use super::*;
 use crate::world::seconds;
 
-for_every_agent!(
+macro_rules! conformance {
+    ($($story:ident),* $(,)?) => {
+        for_every_agent!($($story),*);
+        in_the_strict_sandbox!($($story),*);
+    };
+}
+
+conformance!(
     a_mention_is_answered_and_a_follow_up_gets_only_what_is_new,
     a_mention_during_a_turn_is_served_by_that_turn,
     a_deleted_comment_is_forgotten_and_its_turns_command_never_finishes,

@@ -1,0 +1,157 @@
+//! A strict session's private folder. All that its program keeps is there, so removing it forgets the session.
+//!
+//! ```text
+//! providers/sandboxes/NAME/
+//!     program/    stands in for `~/.codex` and its like
+//!     history/    for a program that is told where to keep its history
+//!     opened      says that a session uses this folder
+//! ```
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::failed;
+use crate::agent_session::{ProviderError, ProviderSessionId};
+use crate::model::ids::random_hex;
+use crate::provider::Host;
+
+const SANDBOXES: &str = "sandboxes";
+const OPENED: &str = "opened";
+const ID_PREFIX: &str = "strict:";
+
+/// Dropping it removes the folder, unless a session has opened there.
+pub struct PrivateFolder {
+    name: String,
+    path: PathBuf,
+}
+
+/// A strict session's id is stored as `strict:FOLDER:ID`.
+pub struct StrictId<'a> {
+    folder: &'a str,
+    /// The program's own id for the session.
+    pub of_program: &'a str,
+}
+
+impl<'a> StrictId<'a> {
+    pub fn parse(id: &'a ProviderSessionId) -> Option<Self> {
+        let (folder, of_program) = id.0.strip_prefix(ID_PREFIX)?.split_once(':')?;
+        let is_a_name = !folder.is_empty() && folder.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_a_name.then_some(Self { folder, of_program })
+    }
+}
+
+impl PrivateFolder {
+    pub fn create(host: &Host) -> io::Result<Self> {
+        let folder = Self::named(host, &random_hex());
+        fs::create_dir_all(folder.program())?;
+        fs::create_dir_all(folder.history())?;
+        Ok(folder)
+    }
+
+    pub fn reopen(host: &Host, id: &StrictId) -> Result<Self, ProviderError> {
+        let folder = Self::named(host, id.folder);
+        if !folder.path.join(OPENED).exists() {
+            return Err(ProviderError::Failed("the session's history is gone".to_owned()));
+        }
+        Ok(folder)
+    }
+
+    fn named(host: &Host, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            path: host.dir().join(SANDBOXES).join(name),
+        }
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.path.join("program")
+    }
+
+    pub fn history(&self) -> PathBuf {
+        self.path.join("history")
+    }
+
+    /// Keeps the folder from now on, and returns the id by which it is found again.
+    pub fn keep_for(&self, session: &ProviderSessionId) -> io::Result<ProviderSessionId> {
+        fs::write(self.path.join(OPENED), "")?;
+        Ok(ProviderSessionId(format!(
+            "{ID_PREFIX}{}:{}",
+            self.name, session.0
+        )))
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        remove_if_unused(&self.path);
+    }
+}
+
+/// Whether [`delete_private_history`] is the way to delete this session's history. It needs no program.
+pub fn has_private_history(session: &ProviderSessionId) -> bool {
+    StrictId::parse(session).is_some()
+}
+
+pub async fn delete_private_history(host: &Host, session: &ProviderSessionId) -> Result<(), ProviderError> {
+    let Some(id) = StrictId::parse(session) else {
+        return Ok(());
+    };
+    let path = host.dir().join(SANDBOXES).join(id.folder);
+    let what = format!("cannot delete {}", path.display());
+    let removed = tokio::task::spawn_blocking(move || remove(&path)).await;
+    removed
+        .unwrap_or_else(|panic| Err(io::Error::other(panic)))
+        .map_err(|error| failed(&what, error))
+}
+
+/// Removes what a killed Braid left of programs that never had a session. None of them may be running.
+pub fn remove_unused_folders(host_folder: &Path) {
+    // There is no such folder until the first strict session.
+    let Ok(entries) = fs::read_dir(host_folder.join(SANDBOXES)) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        remove_if_unused(&entry.path());
+    }
+}
+
+fn remove_if_unused(path: &Path) {
+    if !path.join(OPENED).exists()
+        && let Err(error) = remove(path)
+    {
+        tracing::debug!(%error, "an unused sandbox's folder stays until the next start");
+    }
+}
+
+/// Removes whatever a session has left at `path`, following no link. The session's processes must be gone.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let remove_once = || match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    };
+    match remove_once() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            unlock(path)?;
+            remove_once()
+        }
+        outcome => outcome,
+    }
+}
+
+/// A command may have taken its owner's rights from a folder.
+fn unlock(path: &Path) -> io::Result<()> {
+    let mut pending = vec![path.to_owned()];
+    while let Some(path) = pending.pop() {
+        if fs::symlink_metadata(&path)?.is_dir() {
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
+            for entry in fs::read_dir(&path)? {
+                pending.push(entry?.path());
+            }
+        }
+    }
+    Ok(())
+}
