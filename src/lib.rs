@@ -9,6 +9,7 @@ mod cli;
 mod dashboard;
 mod events;
 mod runner;
+
 mod store;
 
 pub use self::cli::main;
@@ -25,6 +26,8 @@ pub mod context;
 #[cfg(feature = "demo")]
 #[doc(hidden)]
 pub mod demo;
+#[doc(hidden)]
+pub mod forgetting;
 #[doc(hidden)]
 pub mod gateway;
 #[doc(hidden)]

@@ -52,6 +52,9 @@ pub enum Operation {
     Stop {
         item: ItemReference,
     },
+    Forget {
+        item: ItemReference,
+    },
     /// Makes one actor panic, for the crash campaign. It answers whether there was such an actor.
     #[cfg(feature = "crash-requests")]
     Crash {

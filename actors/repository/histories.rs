@@ -2,19 +2,53 @@
 //! person may since have retracted some of it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::workspaces::Workspaces;
-use crate::model::ids::SessionId;
+use super::store::StoreHandle;
+use crate::config::Config;
+use crate::model::ids::GroupId;
+use crate::runner::Runner;
+use crate::store::{self, DiscardedHistory};
 
 /// The time between looks for discarded sessions, in multiples of `runtime.retry_seconds`.
 const SWEEP_INTERVAL: u32 = 15;
 
-pub async fn sweep(workspaces: Workspaces) {
-    let mut seen_before = HashSet::new();
-    loop {
-        tokio::time::sleep(workspaces.config.runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
-        for name in workspaces.config.providers.keys() {
-            if let Err(error) = delete_histories(&workspaces, name, &mut seen_before).await {
+#[derive(Clone)]
+pub struct Histories {
+    pub config: Arc<Config>,
+    pub store: StoreHandle,
+    pub runner: Arc<dyn Runner>,
+}
+
+impl Histories {
+    pub async fn sweep(self) {
+        let mut seen_before = HashSet::new();
+        loop {
+            tokio::time::sleep(self.config.runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
+            match self.store.read(|tx| tx.discarded_histories()).await {
+                Ok(mut discarded) => {
+                    // A session that was discarded a moment ago may still be closing, and writing its history.
+                    let seen_now = discarded.iter().map(|history| history.session).collect();
+                    discarded.retain(|history| seen_before.contains(&history.session));
+                    seen_before = seen_now;
+                    self.delete(&discarded).await;
+                }
+                Err(error) => tracing::warn!("cannot look for old sessions' histories yet: {error}"),
+            }
+        }
+    }
+
+    /// The group's sessions must have closed. A history that cannot be deleted now is left to the sweep.
+    pub async fn delete_now(&self, group: GroupId) -> store::Result<()> {
+        let mut discarded = self.store.read(|tx| tx.discarded_histories()).await?;
+        discarded.retain(|history| history.group == group);
+        self.delete(&discarded).await;
+        Ok(())
+    }
+
+    async fn delete(&self, histories: &[DiscardedHistory]) {
+        for name in self.config.providers.keys() {
+            if let Err(error) = self.delete_with(name, histories).await {
                 tracing::warn!(
                     provider = name,
                     "cannot delete old sessions' histories yet: {error}"
@@ -22,38 +56,25 @@ pub async fn sweep(workspaces: Workspaces) {
             }
         }
     }
-}
 
-/// A session that was discarded a moment ago may still be closing, and writing its history. So it is only noted in
-/// `seen_before`, and deleted by the next call.
-async fn delete_histories(
-    workspaces: &Workspaces,
-    name: &str,
-    seen_before: &mut HashSet<SessionId>,
-) -> anyhow::Result<()> {
-    let mut sessions = Vec::new();
-    let mut provider_ids = Vec::new();
-    for history in workspaces.store.read(|tx| tx.discarded_histories()).await? {
-        let profile = workspaces.config.profile_named(&history.profile);
-        if profile.is_none_or(|profile| profile.provider != name) {
-            continue;
+    async fn delete_with(&self, provider: &str, histories: &[DiscardedHistory]) -> anyhow::Result<()> {
+        let is_providers = |history: &&DiscardedHistory| {
+            self.config
+                .profile_named(&history.profile)
+                .is_some_and(|profile| profile.provider == provider)
+        };
+        let (sessions, provider_ids): (Vec<_>, Vec<_>) = histories
+            .iter()
+            .filter(is_providers)
+            .map(|history| (history.session, history.provider_id.clone()))
+            .unzip();
+        if sessions.is_empty() {
+            return Ok(());
         }
-        let is_new = seen_before.insert(history.session);
-        if !is_new {
-            sessions.push(history.session);
-            provider_ids.push(history.provider_id);
+        self.runner.delete_histories(provider, &provider_ids).await?;
+        for session in sessions {
+            self.store.write(move |tx| tx.history_deleted(session)).await?;
         }
+        Ok(())
     }
-    if sessions.is_empty() {
-        return Ok(());
-    }
-    workspaces.runner.delete_histories(name, &provider_ids).await?;
-    for session in sessions {
-        workspaces
-            .store
-            .write(move |tx| tx.history_deleted(session))
-            .await?;
-        seen_before.remove(&session);
-    }
-    Ok(())
 }

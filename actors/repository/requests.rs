@@ -1,5 +1,7 @@
 //! What `braid` commands, and the dashboard, ask of a repository.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use secrecy::SecretString;
 
@@ -17,6 +19,8 @@ use crate::store::{self, Author};
 
 /// Logs are fetched for this many failing jobs, which keeps a broken matrix from flooding the agent.
 const LOGS: usize = 5;
+/// How long `braid forget` waits for the turns to end and the files to go.
+const CLEANING_WAIT: Duration = Duration::from_secs(60);
 
 impl RepositoryHandle {
     /// An agent needs a live turn for everything, so a fenced session gets nothing.
@@ -77,6 +81,21 @@ impl RepositoryHandle {
         }
     }
 
+    /// Returns the items that start afresh, once their histories and notes are gone.
+    pub async fn forget(&self, item: ItemNumber) -> Result<Vec<ItemNumber>, Fault> {
+        let items = self.store.write(move |tx| tx.forget(item)).await?;
+        expect_agent(item, !items.is_empty())?;
+        let cleaned = self
+            .store
+            .until(move |tx| Ok((!tx.is_cleaning(&items)?).then(|| items.clone())));
+        let Ok(items) = tokio::time::timeout(CLEANING_WAIT, cleaned).await else {
+            return Err(Fault::Unconfirmed(format!(
+                "Braid has yet to finish forgetting #{item}, and starts no turn there until it has; see `braid status {item}`"
+            )));
+        };
+        Ok(items?)
+    }
+
     pub async fn checks(&self, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
         let client = &self.github;
         let github::Checks { head, checks, gap } = client.checks(pull).await.map_err(|error| match error
@@ -125,7 +144,9 @@ impl RepositoryHandle {
                 ));
             }
             // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.
-            let read = self.producer.read(claim.item(), Freshness::New);
+            let read = self
+                .producer
+                .read_all_held(&self.store, claim.group, Freshness::New);
             let patience = self.config.limits.write_wait_seconds.0 / 2;
             if !matches!(tokio::time::timeout(patience, read).await, Ok(Ok(_))) {
                 tracing::debug!(item = %claim.item(), "giving git its credential without a fresh read");

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::group::Needs;
 use super::groups::Groups;
+use super::histories::Histories;
 use super::outbox::Outbox;
 use super::poller::{Poller, PollerHandle};
 use super::producer::Producer;
@@ -13,6 +14,7 @@ use super::{Repository, RepositoryHandle};
 use crate::actors::kit::children::Recipe;
 use crate::actors::service::{ActivityLog, CredentialsHandle};
 use crate::context::visible;
+use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::runner::Runner;
 use crate::socket::Keys;
@@ -26,6 +28,7 @@ pub struct Services {
     pub credentials: CredentialsHandle,
     pub runner: Arc<dyn Runner>,
     pub keys: Arc<Keys>,
+    pub fingerprinter: Fingerprinter,
     pub activity: ActivityLog,
 }
 
@@ -37,6 +40,7 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         credentials,
         runner,
         keys,
+        fingerprinter,
         activity,
     } = services;
     let snapshots = TurnSnapshots::new(config.limits.concurrent_turns);
@@ -48,6 +52,7 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         store: store.clone(),
         github: credentials.client(),
         runner: runner.clone(),
+        fingerprinter,
         parsed: Arc::new(visible::Cache::new(PARSED_BYTES)),
         snapshots: snapshots.clone(),
     };
@@ -62,10 +67,14 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         snapshots: snapshots.clone(),
         runner: runner.clone(),
     };
-    let workspaces = Workspaces {
-        handle: WorkspacesHandle::default(),
+    let histories = Histories {
         config: config.clone(),
         store: store.clone(),
+        runner: runner.clone(),
+    };
+    let workspaces = Workspaces {
+        handle: WorkspacesHandle::default(),
+        histories: histories.clone(),
         runner,
     };
     let groups = Groups(Needs {
@@ -75,6 +84,8 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         groups: repository.groups.clone(),
         producer: repository.producer.clone(),
         workspaces: workspaces.handle.clone(),
+        histories,
+        fingerprinter,
         snapshots,
         keys,
         activity,

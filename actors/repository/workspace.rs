@@ -6,6 +6,7 @@
 //!
 //! If the Workspace itself fails, its session is killed with it, and the Group waits for the processes in its place.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -13,8 +14,13 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use crate::actors::kit::Handled;
 use crate::actors::kit::address::{Reply, answer};
 use crate::agent_session::{AgentSession, ProviderError};
+use crate::forgetting::WorkRemnant;
 use crate::model::place::Place;
-use crate::runner::{self, OpenedSession, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
+use crate::runner::{
+    self, CleaningRequest, OpenedSession, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest,
+};
+
+pub type Cleaned = Result<BTreeSet<WorkRemnant>, runner::Error>;
 
 pub enum Request {
     Prepare {
@@ -24,6 +30,12 @@ pub enum Request {
         reply: Reply<Result<ReadyWorktree, runner::Error>>,
     },
     Open(Box<SessionRequest>, Reply<Result<SessionGuard, ProviderError>>),
+    Clean {
+        request: CleaningRequest,
+        /// The caller's own idle session, which may stay open.
+        keep: Option<ActorId>,
+        reply: Reply<Cleaned>,
+    },
     Close(ActorId),
     Remove(Reply<Result<Removal, runner::Error>>),
 }
@@ -84,6 +96,12 @@ impl Actor for Workspace {
             Request::Open(request, reply) => {
                 state.close_session().await;
                 answer_unless_abandoned(reply, self.open(&myself, &request, state)).await;
+            }
+            Request::Clean { request, keep, reply } => {
+                if state.session_id() != keep {
+                    state.close_session().await;
+                }
+                answer(reply, self.runner.clean(&self.place, &request).await);
             }
             Request::Close(session) => {
                 if state.session_id() == Some(session) {

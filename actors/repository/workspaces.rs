@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 
-use super::histories;
-use super::store::StoreHandle;
-use super::workspace::{Request, SessionGuard, Workspace};
+use super::histories::Histories;
+
+use super::workspace::{Cleaned, Request, SessionGuard, Workspace};
 use crate::actors::kit::address::{Address, Unreachable, tell};
 use crate::actors::kit::exit::{self, Exit};
 use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, child};
 use crate::agent_session::ProviderError;
-use crate::config::Config;
+
 use crate::model::place::Place;
-use crate::runner::{self, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
+use crate::runner::{self, CleaningRequest, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
 
 pub enum Message {
     Forward(Place, Request),
@@ -32,8 +32,7 @@ pub struct WorkspacesHandle(Address<Message>);
 #[derive(Clone)]
 pub struct Workspaces {
     pub handle: WorkspacesHandle,
-    pub config: Arc<Config>,
-    pub store: StoreHandle,
+    pub histories: Histories,
     pub runner: Arc<dyn Runner>,
 }
 
@@ -71,6 +70,18 @@ impl WorkspacesHandle {
             .await
     }
 
+    /// Any session in the worktree but `keep` is closed first.
+    pub async fn clean(
+        &self,
+        place: Place,
+        request: CleaningRequest,
+        keep: Option<ActorId>,
+    ) -> Result<Cleaned, Unreachable> {
+        self.0
+            .call(|reply| Message::Forward(place, Request::Clean { request, keep, reply }))
+            .await
+    }
+
     pub async fn remove(&self, place: Place) -> Result<Result<Removal, runner::Error>, Unreachable> {
         self.0
             .call(|reply| Message::Forward(place, Request::Remove(reply)))
@@ -95,7 +106,7 @@ impl Actor for Workspaces {
         self.handle.0.bind(myself.clone());
         Ok(State {
             children: HashMap::new(),
-            _history_sweeper: Task::spawn(&myself, histories::sweep(self.clone())),
+            _history_sweeper: Task::spawn(&myself, self.histories.clone().sweep()),
         })
     }
 

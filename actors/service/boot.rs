@@ -181,6 +181,7 @@ impl Starting {
             credentials: self.credentials.clone(),
             runner,
             keys: keys.clone(),
+            fingerprinter: home::fingerprinter(config)?,
             activity: activity.clone(),
         };
         let repository = self.repository.open(services).await?;

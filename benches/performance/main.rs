@@ -9,6 +9,7 @@ mod latency;
 #[allow(dead_code)]
 #[path = "../../tests/braid/operator.rs"]
 mod operator;
+mod retractions;
 mod scale;
 mod webhooks;
 #[allow(dead_code)]
@@ -34,6 +35,9 @@ async fn main() {
     }
     if wanted("context") {
         latency::context().await;
+    }
+    if wanted("retractions") {
+        retractions::a_hundred_among_five_thousand_comments().await;
     }
     if wanted("webhooks") {
         webhooks::acknowledgements().await;

@@ -12,6 +12,8 @@ use crate::context::ledger::Ledger;
 
 use crate::context::visible;
 use crate::events;
+use crate::forgetting::Fingerprinter;
+use crate::home;
 use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 use crate::reference::ItemReference;
@@ -40,6 +42,11 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
         .map(|database| database.read(|tx| tx.origin()))
         .transpose()?
         .flatten();
+    // An instance that has never served has no key, and no fingerprints to compare with.
+    let fingerprinter = match database {
+        Some(_) => home::fingerprinter(&config)?,
+        None => Fingerprinter::default(),
+    };
     let client = setup::connect(&config).await?;
     let identity = client
         .identify_as(origin.map(|origin| origin.repository_id))
@@ -67,6 +74,7 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
         prior,
         roles,
         head_maker: None,
+        fingerprinter,
     };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {

@@ -8,6 +8,7 @@ mod context;
 mod demo;
 mod doctor;
 mod failure;
+mod forget;
 mod gh;
 mod git_credential;
 mod instance;
@@ -77,6 +78,9 @@ enum Command {
     /// Release what is paused or blocked, for one item or all
     Resume(pause::Args),
 
+    /// Start an item and its pull requests afresh: new sessions, no notes, and none of the agents' earlier comments
+    Forget(forget::Args),
+
     /// Write to GitHub through Braid
     Gh(gh::Args),
 
@@ -137,6 +141,7 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Stop(args) => stop::run(locator, args),
         Command::Pause(args) => pause::pause(locator, args),
         Command::Resume(args) => pause::resume(locator, args),
+        Command::Forget(args) => forget::run(locator, args),
         Command::Gh(args) => gh::run(locator, args),
         Command::Migrate(args) => migrate::run(locator, args),
         Command::GitCredential(args) => git_credential::run(locator, args),

@@ -21,6 +21,10 @@ impl Config {
         self.secrets_dir().join("operator.key")
     }
 
+    pub fn fingerprint_key_file(&self) -> PathBuf {
+        self.secrets_dir().join("fingerprint.key")
+    }
+
     /// The database has a folder to itself, so that a sandbox can deny it with its journal and backups.
     pub fn database_dir(&self) -> PathBuf {
         self.runtime.root.join("database")

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::trust::Admission;
+use crate::model::ids::RetractionId;
 use crate::model::ids::{CommitId, Digest, ItemNumber};
 use crate::model::part::{Key, Part, source_digest};
 use crate::model::snapshot::{Account, State};
@@ -27,6 +28,9 @@ pub struct Ledger {
     pub admitted_head: Option<CommitId>,
     /// The latest head whose failing checks were reported.
     pub failed_head: Option<CommitId>,
+    /// The latest that a read has taken into account, so that each asks for the description's mending once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub latest_retraction: RetractionId,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,9 @@ pub struct Entry {
     /// Its writer was taken for an outsider without a look-up, as one of a crowd of strangers.
     #[serde(skip_serializing_if = "is_default")]
     pub presumed: bool,
+    /// An agent wrote it while holding text that has since been taken back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspect: bool,
     /// A comment's heading, which outlives it as its tombstone.
     #[serde(skip_serializing_if = "is_default")]
     pub heading: Option<Heading>,
@@ -68,6 +75,8 @@ pub enum Visibility {
     Deleted,
     /// Its author is in `trust.ignore`: not even a heading is shown.
     Ignored,
+    /// An agent's comment from before a `forget`.
+    Forgotten,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +84,7 @@ pub enum Visibility {
 pub enum Called {
     Mention,
     Stop,
+    Forget,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

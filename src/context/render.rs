@@ -13,6 +13,8 @@ use crate::model::part::{Key, Part};
 use crate::model::snapshot::{Account, Comment, Field, HeadRepository, Item, Pull, Snapshot, State, Thread};
 use crate::model::time::Time;
 
+const SUSPECT: &str = "may rest on text that was taken back";
+
 /// The visible text of every part that is shown.
 pub type Texts = HashMap<Key, Arc<Visible>>;
 
@@ -98,6 +100,9 @@ impl Page<'_> {
         });
         let description = match self.texts.get(&Key(number, Part::Description)) {
             Some(visible) if visible.text.trim().is_empty() => None,
+            Some(visible) if self.is_suspect(Key(number, Part::Description)) => {
+                Some(format!("## Description ({SUSPECT})\n\n{}", fenced(&visible.text)))
+            }
             Some(visible) => Some(format!("## Description\n\n{}", fenced(&visible.text))),
             None => Some("## Description (withheld)\n\n".to_owned()),
         };
@@ -264,6 +269,9 @@ impl Page<'_> {
         if body.is_some() && entry.untrusted {
             notes.push("outsider".to_owned());
         }
+        if entry.suspect {
+            notes.push(SUSPECT.to_owned());
+        }
         Some(dated(
             comment.id,
             entry.heading.as_ref()?,
@@ -271,6 +279,10 @@ impl Page<'_> {
             &notes,
             body.unwrap_or_default(),
         ))
+    }
+
+    fn is_suspect(&self, key: Key) -> bool {
+        self.ledger.entries.get(&key).is_some_and(|entry| entry.suspect)
     }
 
     fn tombstones(&self, item: ItemNumber) -> BTreeMap<Place, Vec<Dated>> {

@@ -90,6 +90,7 @@ pub fn judge(evidence: &Evidence) -> Judged {
         admissions: before.admissions.clone(),
         assigned_at: assignments.map(|event| event.at).max().max(before.assigned_at),
         admitted_head: before.admitted_head.clone(),
+        latest_retraction: evidence.memory.latest_retraction().max(before.latest_retraction),
         failed_head: if failing {
             head.clone()
         } else {
@@ -389,6 +390,7 @@ impl Judged {
             entry.unticked = (unticked != seen).then_some(unticked);
             entry.called = visible.call.as_ref().map(|call| match call {
                 Call::Command(Command::Stop) if id.is_some() => Called::Stop,
+                Call::Command(Command::Forget) if id.is_some() => Called::Forget,
                 _ => Called::Mention,
             });
             self.texts.insert(key, visible);

@@ -10,6 +10,7 @@ mod judgement;
 mod metadata;
 mod other_instance;
 mod past_write;
+mod retractions;
 pub mod schedule;
 mod texts;
 pub mod triage;
@@ -25,6 +26,7 @@ use crate::context::blocks::Context;
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
 use crate::context::{render, visible};
+use crate::forgetting::{Fingerprinter, Memory, Review};
 use crate::model::ids::{GroupId, ItemNumber, NodeId};
 use crate::model::part::{Key, Part};
 use crate::model::snapshot::{Roles, Snapshot};
@@ -40,6 +42,8 @@ pub enum EventKind {
     Mention {
         stop: bool,
     },
+    /// `@braid forget`.
+    Forget,
     /// `automatic`: no person is behind it, so only a few in a row may start a turn.
     Wake {
         automatic: bool,
@@ -114,6 +118,8 @@ pub struct Evidence<'a> {
     pub dismissed: &'a [Part],
     /// The group whose worktree made the pull request's head commit.
     pub head_maker: Option<GroupId>,
+    pub memory: &'a Memory,
+    pub fingerprinter: &'a Fingerprinter,
     pub cache: &'a visible::Cache,
 }
 
@@ -127,6 +133,8 @@ pub struct Observation {
     /// Braid's comments on the item, by the operation in their marker.
     pub markers: BTreeMap<String, Receipt>,
     pub authorship: Authorship,
+    /// What was taken back, and what repeats it.
+    pub review: Review,
 }
 
 /// Who stands behind the item itself.
@@ -143,8 +151,11 @@ pub fn observe(evidence: &Evidence) -> Observation {
         ledger: &ledger,
         ..*evidence
     };
-    let judged = judgement::judge(evidence);
-    let (changes, withdrawn) = comparison::compare(evidence, &judged);
+    let mut judged = judgement::judge(evidence);
+    let review = retractions::review(evidence, &judged);
+    retractions::apply(&review, &mut judged);
+    let (mut changes, withdrawn) = comparison::compare(evidence, &judged);
+    changes.extend(retractions::mending(evidence, &review));
     let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
     let item = &evidence.snapshot.item;
     let describer = judged.levels.get(&Key(item.number, Part::Description));
@@ -159,6 +170,7 @@ pub fn observe(evidence: &Evidence) -> Observation {
         withdrawn,
         markers: judged.markers,
         authorship,
+        review,
     }
 }
 

@@ -82,6 +82,10 @@ impl<'a> Comparison<'a> {
         let Some(comment) = prose.comment.filter(|_| readable) else {
             return;
         };
+        // On a linked Issue, this is for Braid, and no news for the pull request's agent.
+        if entry.called == Some(Called::Forget) && writer.level == TrustLevel::Maintainer {
+            return;
+        }
         let is_other_instances = other_instance::wrote(self.evidence, comment);
         let acknowledged = writer.level.is_person() && !self.is_linked(item);
         let what = format!("{} added", text_name(item.number, prose.part));
@@ -110,6 +114,7 @@ impl<'a> Comparison<'a> {
             && prose.text.written_at() >= self.evidence.ledger.since
             && visible::names(&prose.text.body, &self.evidence.policy.handle);
         let (kind, ignore_reason) = match (call, writer.level) {
+            (Some(Called::Forget), TrustLevel::Maintainer) => (EventKind::Forget, None),
             (Some(call), TrustLevel::Maintainer) => (
                 EventKind::Mention {
                     stop: *call == Called::Stop,
@@ -128,10 +133,10 @@ impl<'a> Comparison<'a> {
             },
             _ => return false,
         };
-        let noun = if call == Some(&Called::Stop) {
-            "stop"
-        } else {
-            "mention"
+        let noun = match call {
+            Some(Called::Stop) => "stop",
+            Some(Called::Forget) => "forget",
+            _ => "mention",
         };
         let change = self.push(
             kind,
@@ -212,6 +217,7 @@ impl<'a> Comparison<'a> {
             _ if both_shown && old.unticked() == new.unticked() => Timing::NextTurn,
             (false, _) => Timing::Now,
             (true, Part::Description) => Timing::Debounced,
+            (true, _) if writer.level.is_person() => Timing::Now,
             (true, _) => Timing::NextTurn,
         };
         self.report(ChangeType::Retraction(timing), writer, &what, Some(key));
@@ -226,12 +232,13 @@ impl<'a> Comparison<'a> {
     /// An outsider can delete or hide their own text, and must not interrupt a turn by doing so.
     fn concealed(&mut self, item: &Item, part: Part, entry: &Entry, effect: Effect, verb: &str) {
         let key = Key(item.number, part);
-        let timing = if entry.untrusted || self.is_linked(item) {
+        let changer = self.unnamed(item, effect);
+        let is_tidying_elsewhere = self.is_linked(item) && !changer.level.is_person();
+        let timing = if entry.untrusted || is_tidying_elsewhere {
             Timing::NextTurn
         } else {
             Timing::Now
         };
-        let changer = self.unnamed(item, effect);
         self.report(
             ChangeType::Retraction(timing),
             changer,

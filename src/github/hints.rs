@@ -195,6 +195,7 @@ impl Interpreter {
                 hint.sign = self.summons.sign_of_text(text, part);
                 hint.expect = Some(text.expected_text(Key(number, part)));
             }
+            ("deleted", Some(Part::Comment(id))) => hint.deleted = Some(id),
             ("labeled" | "assigned", _) if is_handover => {
                 let since = item.updated_at.map_or(Time::default(), |at| at - DATING_SLACK);
                 hint.expect = Some(Expected::Handover(number, since));

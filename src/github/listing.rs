@@ -116,6 +116,7 @@ impl Changed {
             _ => entry.expected_text(Key(item, part)),
         };
         Some(Hint {
+            deleted: None,
             target: Target::Item(item),
             sign: if is_untouched {
                 summons.sign_of_text(entry, part)

@@ -128,6 +128,7 @@ impl Reviews {
                 continue;
             };
             hints.push(Hint {
+                deleted: None,
                 target: Target::Item(pull),
                 sign: Sign::Text,
                 summons: true,

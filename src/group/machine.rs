@@ -98,6 +98,9 @@ impl Group {
                 outcome(EventOutcome::Done("it is the agent's own doing"))
             }
             EventKind::Assign | EventKind::Mention { stop: false } => outcome(self.activate(change.kind)),
+            EventKind::Forget => outcome(EventOutcome::Done(
+                "the agents start afresh when they next have a turn",
+            )),
             EventKind::Lifecycle { grants_turn } => outcome(self.follow_state(grants_turn, at)),
             EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => resetting(
                 EventOutcome::Done("the agent's unsent writes are dropped"),

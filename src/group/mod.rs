@@ -145,6 +145,8 @@ pub enum Warning {
 pub enum Fence {
     #[strum(to_string = "text that it was given has been edited, deleted or hidden")]
     Invalidated,
+    #[strum(to_string = "Braid was told to forget")]
+    Forgotten,
     #[strum(to_string = "a maintainer said stop")]
     Stopped,
     #[strum(to_string = "the item was taken from Braid")]
@@ -209,7 +211,12 @@ impl Fence {
     pub fn revokes(self) -> bool {
         matches!(
             self,
-            Self::Invalidated | Self::Stopped | Self::Unassigned | Self::Gone | Self::Locked
+            Self::Invalidated
+                | Self::Forgotten
+                | Self::Stopped
+                | Self::Unassigned
+                | Self::Gone
+                | Self::Locked
         )
     }
 }

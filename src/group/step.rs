@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Fence, Group};
 use crate::config::Limits;
+use crate::forgetting::{Cleaning, CleaningScope};
 use crate::model::ids::{SessionId, TurnId};
 use crate::model::time::Time;
 
@@ -16,6 +17,8 @@ pub struct Record {
     pub reusable: Option<SessionId>,
     /// A mention is waiting that the running turn has not been given.
     pub unsteered: bool,
+    /// What must leave the disk before another turn.
+    pub cleaning: Option<Cleaning>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +36,7 @@ pub struct InHand {
     pub stopwatch: Duration,
     /// A task is preparing a turn or a steer.
     pub preparing: bool,
+    pub cleaning: bool,
     pub session: Option<OpenSession>,
     pub turn: Option<Following>,
     pub stopping: bool,
@@ -66,6 +70,7 @@ pub enum Step {
     CloseSession,
     /// A live turn that no session runs: its provider, or an earlier Braid, is gone.
     Abandon,
+    Clean(Cleaning),
     Prepare,
     Steer,
     /// For a message, or at most this long.
@@ -86,7 +91,10 @@ pub fn next(record: &Record, hand: &InHand, limits: &Limits, now: Time) -> Step 
     let step = match record.turn {
         _ if hand.session.is_some_and(|session| session.closing) => Step::Wait(None),
         Some(turn) => during_turn(record, turn, hand, limits),
-        None => between_turns(record, hand, limits),
+        None => match record.cleaning {
+            Some(cleaning) if !hand.stopping => while_cleaning_is_due(cleaning, hand, now),
+            _ => between_turns(record, hand, limits),
+        },
     };
     match step {
         Step::Wait(wait) => Step::Wait([wait, until_deadline].into_iter().flatten().min()),
@@ -118,6 +126,17 @@ fn during_turn(record: &Record, turn: LiveTurn, hand: &InHand, limits: &Limits) 
         Step::Steer
     } else {
         Step::Wait(Some(until_stall.min(until_overrun)))
+    }
+}
+
+fn while_cleaning_is_due(cleaning: Cleaning, hand: &InHand, now: Time) -> Step {
+    if hand.session.is_some() && cleaning.scope != CleaningScope::SearchOnly {
+        return Step::CloseSession;
+    }
+    match cleaning.retry_at {
+        _ if hand.cleaning => Step::Wait(None),
+        Some(at) if at > now => Step::Wait(Some(at.since(now))),
+        _ => Step::Clean(cleaning),
     }
 }
 

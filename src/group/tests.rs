@@ -9,6 +9,7 @@ use super::*;
 use crate::agent_session::{FailureKind, TurnEnd, TurnFailure};
 use crate::config::Limits;
 use crate::events::{Change, EventKind, IgnoreReason, Timing};
+use crate::forgetting::{Cleaning, CleaningScope};
 use crate::model::ids::{SessionId, TurnId};
 use crate::queue::Urgency;
 
@@ -347,7 +348,26 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
             Step::CloseSession,
         ),
     ];
-    let between_turns: [(Twist, Step); 10] = [
+    const SEARCH: Cleaning = Cleaning {
+        scope: CleaningScope::SearchOnly,
+        serial: 1,
+        retry_at: None,
+    };
+    const NOTES: Cleaning = Cleaning {
+        scope: CleaningScope::Repetitions,
+        ..SEARCH
+    };
+    let between_turns: [(Twist, Step); 14] = [
+        (|record, _| record.cleaning = Some(SEARCH), Step::Clean(SEARCH)),
+        (|record, _| record.cleaning = Some(NOTES), Step::CloseSession),
+        (
+            |record, hand| (record.cleaning, record.group.granted, hand.session) = (Some(NOTES), true, None),
+            Step::Clean(NOTES),
+        ),
+        (
+            |record, hand| (record.cleaning, hand.cleaning) = (Some(SEARCH), true),
+            Step::Wait(None),
+        ),
         (|_, hand| open(hand).surplus = true, Step::CloseSession),
         (
             |record, hand| (record.group.granted, open(hand).surplus) = (true, true),
@@ -393,6 +413,7 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
             turn,
             reusable: Some(session),
             unsteered: false,
+            cleaning: None,
         };
         let following = Following {
             started_at: ago(0),

@@ -3,5 +3,5 @@
 mod private;
 mod registry;
 
-pub use private::{create_folder, operator_key, prepare, prepare_socket_dir, write_private};
+pub use private::{create_folder, fingerprinter, operator_key, prepare, prepare_socket_dir, write_private};
 pub use registry::{Home, Instance, Reservation};

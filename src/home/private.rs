@@ -6,10 +6,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tempfile::NamedTempFile;
 
 use crate::config::Config;
+use crate::forgetting::Fingerprinter;
 use crate::model::ids::random_hex;
 
 const PRIVATE: u32 = 0o700;
@@ -30,11 +31,15 @@ pub fn prepare(config: &Config) -> Result<()> {
     }
     prepare_socket_dir(config)?;
 
-    let file = config.operator_key_file();
+    create_key(&config.operator_key_file())?;
+    create_key(&config.fingerprint_key_file())
+}
+
+fn create_key(file: &Path) -> Result<()> {
     if file.exists() {
         return Ok(());
     }
-    match stage(&file, &(random_hex() + "\n")).and_then(|staged| Ok(staged.persist_noclobber(&file)?)) {
+    match stage(file, &(random_hex() + "\n")).and_then(|staged| Ok(staged.persist_noclobber(file)?)) {
         Ok(_) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         Err(error) => Err(error).with_context(|| format!("cannot write {}", file.display())),
@@ -54,10 +59,19 @@ pub fn operator_key(config: &Config) -> Result<SecretString> {
     if config.socket_dir().exists() {
         ensure_ours(&config.socket_dir())?;
     }
-    let file = config.operator_key_file();
-    let text = fs::read_to_string(&file).with_context(|| {
+    read_key(&config.operator_key_file(), "the operator's key")
+}
+
+/// What makes the database's fingerprints of text useless to whoever has only the database.
+pub fn fingerprinter(config: &Config) -> Result<Fingerprinter> {
+    let key = read_key(&config.fingerprint_key_file(), "the fingerprints' key")?;
+    Ok(Fingerprinter::new(key.expose_secret()))
+}
+
+fn read_key(file: &Path, name: &str) -> Result<SecretString> {
+    let text = fs::read_to_string(file).with_context(|| {
         format!(
-            "cannot read the operator's key {}, which `braid serve` creates",
+            "cannot read {name} {}, which `braid serve` creates",
             file.display()
         )
     })?;

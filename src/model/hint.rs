@@ -17,6 +17,9 @@ pub struct Hint {
     pub summons: bool,
     pub sender: Option<Account>,
     pub expect: Option<Expected>,
+    /// The comment that the sender has deleted. No read says who did.
+    #[serde(default)]
+    pub deleted: Option<CommentId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +72,7 @@ impl Hint {
             summons: false,
             sender: None,
             expect: None,
+            deleted: None,
         }
     }
 }

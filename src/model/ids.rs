@@ -26,6 +26,7 @@ numbers! {
     /// Counts the activations of an item, or the owners of the lease.
     Generation(u32);
     EventId(i64);
+    RetractionId(i64);
     SessionId(i64);
     TurnId(i64);
     WriteId(i64);
@@ -66,7 +67,7 @@ impl GroupId {
 pub struct NodeId(pub String);
 
 /// A git commit id in hexadecimal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CommitId(pub String);
 
 impl CommitId {
@@ -155,6 +156,10 @@ impl Digest {
         let mut short = [0; 16];
         short.copy_from_slice(&context.finish().as_ref()[..16]);
         Self(short)
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        &self.0
     }
 }
 

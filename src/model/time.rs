@@ -16,6 +16,9 @@ pub const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct Time(pub i64);
 
 impl Time {
+    /// Later than anything that happens.
+    pub const LATEST: Self = Self(i64::MAX);
+
     pub fn now() -> Self {
         Timestamp::now().into()
     }

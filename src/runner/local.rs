@@ -1,6 +1,6 @@
 //! Runs agents on this machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,9 +9,12 @@ use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::hook::HookSandbox;
-use super::{Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook};
+use super::{
+    CleaningRequest, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook,
+};
 use crate::agent_session::{Confinement, Provider, ProviderError, ProviderSessionId, SessionSpec};
 use crate::config::{Config, Profile, ProviderKind, Sandbox};
+use crate::forgetting::WorkRemnant;
 use crate::gateway;
 use crate::model::ids::{CommitId, Digest};
 use crate::model::place::Place;
@@ -260,6 +263,16 @@ impl Runner for LocalRunner {
 
     async fn made(&self, place: &Place, commit: &CommitId) -> Result<bool, Error> {
         Ok(self.source(&place.source).made(&place.path, commit).await?)
+    }
+
+    async fn clean(&self, place: &Place, request: &CleaningRequest) -> Result<BTreeSet<WorkRemnant>, Error> {
+        worktree::notes::clean(&place.path, request.scope, request.lost.clone()).await?;
+        // The search only informs people, so a repository that git cannot read must not keep the notes from counting as clean.
+        let found = worktree::remnants::find(&place.path, &request.lost).await;
+        Ok(found.unwrap_or_else(|error| {
+            tracing::warn!("cannot search a worktree for text that was taken back: {error}");
+            BTreeSet::new()
+        }))
     }
 
     async fn remove(&self, place: &Place) -> Result<Removal, Error> {

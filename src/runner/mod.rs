@@ -5,6 +5,7 @@
 mod hook;
 mod local;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use secrecy::SecretString;
 pub use self::local::{ConnectionKey, Connections, LocalRunner};
 use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
 use crate::config::{Network, Profile};
+use crate::forgetting::{CleaningScope, Lost, WorkRemnant};
 use crate::model::ids::{CommitId, Digest};
 use crate::model::place::Place;
 use crate::model::time::Time;
@@ -31,6 +33,9 @@ pub trait Runner: Send + Sync {
 
     /// Whether the worktree created the commit, as opposed to fetching it.
     async fn made(&self, place: &Place, commit: &CommitId) -> Result<bool, Error>;
+
+    /// Takes what is lost out of the worktree's notes, or empties them. Returns where its work still has any of it.
+    async fn clean(&self, place: &Place, request: &CleaningRequest) -> Result<BTreeSet<WorkRemnant>, Error>;
 
     /// Removes the worktree, unless it holds work that GitHub lacks.
     async fn remove(&self, place: &Place) -> Result<Removal, Error>;
@@ -54,6 +59,11 @@ pub struct WorktreeRequest {
     pub previous_turn_end: Option<Time>,
     /// No trusted person wrote the code, so the set-up hook must not run it, and it gets only listed hosts.
     pub is_strangers_code: bool,
+}
+
+pub struct CleaningRequest {
+    pub scope: CleaningScope,
+    pub lost: Arc<Lost>,
 }
 
 /// A worktree that is ready for a turn.

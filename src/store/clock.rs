@@ -27,6 +27,10 @@ const TIMES: &[(&str, &[&str])] = &[
         &["verified_at", "not_before", "sent_at", "changed_at"],
     ),
     ("deliveries", &["received_at"]),
+    ("text_versions", &["seen_at"]),
+    ("retractions", &["seen_at"]),
+    ("fresh_starts", &["at"]),
+    ("cleanings", &["retry_at"]),
 ];
 
 /// The latest time at which anything is recorded to have happened.

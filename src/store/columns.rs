@@ -6,6 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::forgetting::Fingerprints;
+use crate::model::ids::RetractionId;
 use crate::model::ids::{EventId, Generation, GroupId, GroupRole, ItemNumber, SessionId, TurnId, WriteId};
 use crate::model::time::Time;
 
@@ -73,6 +75,18 @@ impl FromSql for GroupId {
     }
 }
 
+impl ToSql for Fingerprints {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        self.to_bytes().to_sql(assign)
+    }
+}
+
+impl FromSql for Fingerprints {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        value.as_blob().map(Self::from_bytes)
+    }
+}
+
 macro_rules! integer_columns {
     ($($name:ident),*) => {$(
         impl ToSql for $name {
@@ -89,4 +103,13 @@ macro_rules! integer_columns {
     )*};
 }
 
-integer_columns!(ItemNumber, Generation, EventId, SessionId, TurnId, WriteId, Time);
+integer_columns!(
+    RetractionId,
+    ItemNumber,
+    Generation,
+    EventId,
+    SessionId,
+    TurnId,
+    WriteId,
+    Time
+);

@@ -16,7 +16,7 @@ pub(super) fn read_write(file: &Path) -> Result<Connection> {
     use_wal(&connection)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-         PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
+         PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608;",
     )?;
     Ok(connection)
 }
@@ -29,6 +29,14 @@ pub(super) fn read_only(file: &Path) -> Result<Option<Connection>> {
     let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(Some(connection))
+}
+
+/// Moves the write-ahead log into the database and cuts it to nothing, without waiting for readers. Says whether it could.
+pub(super) fn empty_log(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let was_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(!was_busy?)
 }
 
 /// Switching a new file turns a read lock into a write lock, for which SQLite does not wait out its busy timeout.

@@ -15,9 +15,12 @@ use crate::context::blocks::Held;
 use crate::context::ledger::Ledger;
 use crate::context::trust::Admission;
 use crate::events::EventKind;
+use crate::forgetting::{CleaningScope, Holder, RemnantKind, Weight, Writer};
 use crate::group::{Blocker, EventState, Fence, Note, Phase, Reset, TurnState, Warning};
 use crate::model::hint::Expected;
+use crate::model::ids::Digest;
 use crate::model::ids::{CommentId, GroupId, ItemKind};
+use crate::model::part::Part;
 use crate::model::snapshot::{Account, State};
 use crate::model::write::{Class, Effect, Receipt, Write, WriteState};
 use crate::queue::{Brake, Urgency};
@@ -34,6 +37,9 @@ struct Column {
 /// Nobody can say any longer what such a write was, or whether it was sent.
 const GIVE_UP_WRITE: &str = "payload = NULL, guards = '[]', class = 'agent', state = 'ambiguous',
                              error = 'its record in the database could not be read'";
+/// The fingerprints then belong to no text, and stay until they are pruned.
+const UNKNOWN_PART: &str = "item = 0, part = json_object('comment', 'issuecomment-' || rowid)";
+const UNKNOWN_SOURCE: &str = "source = hex(zeroblob(16))";
 /// The item is read afresh, and what was there at its last read starts nothing.
 const RESTART_LEDGER: &str = "revision = 1, admission = NULL, ledger = json_object(
     'since', (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', read_at / 1000.0, 'unixepoch')
@@ -122,6 +128,47 @@ const TABLES: &[(&str, &str, &[Column])] = &[
             count("attempts", "attempts = 1"),
             count("unanswered", "unanswered = 1"),
         ],
+    ),
+    (
+        "text_versions",
+        "item",
+        &[
+            coded::<Part>("part", UNKNOWN_PART),
+            coded::<Digest>("source", UNKNOWN_SOURCE),
+            coded::<Writer>("writer", "writer = 'trusted_person'"),
+        ],
+    ),
+    (
+        "retractions",
+        "item",
+        &[
+            coded::<Part>("part", UNKNOWN_PART),
+            coded::<Digest>("source", UNKNOWN_SOURCE),
+            coded::<Writer>("taken_by", "taken_by = 'trusted_person'"),
+            coded::<Weight>("weight", "weight = 'substantial'"),
+            coded::<Vec<Holder>>("holders", "holders = '[]'"),
+        ],
+    ),
+    (
+        "fresh_starts",
+        "item",
+        &[
+            coded::<Option<Vec<CommentId>>>("comments", "comments = NULL"),
+            coded::<Vec<Digest>>("sent", "sent = '[]'"),
+        ],
+    ),
+    (
+        "cleanings",
+        "group_id",
+        &[
+            coded::<CleaningScope>("scope", "scope = 'repetitions'"),
+            count("serial", "serial = 1"),
+        ],
+    ),
+    (
+        "remnants",
+        "item",
+        &[coded::<RemnantKind>("kind", "kind = 'quote'")],
     ),
 ];
 

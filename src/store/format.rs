@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::columns::Coded;
+use crate::forgetting;
 use crate::model::{self, ids};
 use crate::{agent_session, context, events, github, group, queue, writer};
 
@@ -72,7 +73,9 @@ fn sessions_turns_and_events_keep_their_form() {
         r#"{"blocks":{"issuecomment-1":"DIGEST"},"parts":[[[1,"title"],"DIGEST"]]}"#,
     );
     pin_words::<group::TurnState>("running completed interrupted failed unknown");
-    pin_words::<group::Fence>("invalidated stopped unassigned gone stalled overran shutdown damaged locked");
+    pin_words::<group::Fence>(
+        "invalidated stopped unassigned gone stalled overran shutdown damaged locked forgotten",
+    );
     pin_words::<queue::Urgency>("urgent batched automatic resumed passive");
     pin_words::<events::Timing>("now debounced next_turn");
     pin_words::<group::EventState>("pending steered claimed served done");
@@ -84,6 +87,7 @@ fn sessions_turns_and_events_keep_their_form() {
         r#"{"invalidate":"now"}"#,
         r#"{"lifecycle":{"grants_turn":true}}"#,
         "origin_echo",
+        "forget",
         "noop",
     ]);
 }
@@ -110,8 +114,8 @@ fn a_ledger_keeps_its_form() {
         "draft",
         "checks",
     ]);
-    pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored");
-    pin_words::<context::ledger::Called>("mention stop");
+    pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored forgotten");
+    pin_words::<context::ledger::Called>("mention stop forget");
     pin_words::<model::snapshot::Field>(
         "type assignee label milestone project branch parent sub_issue blocked_by blocking duplicate_of \
          linked_pr reviewer",
@@ -119,6 +123,16 @@ fn a_ledger_keeps_its_form() {
     for comment in ["issuecomment-1", "pullrequestreview-2", "discussion_r3"] {
         pin::<ids::CommentId>(comment);
     }
+}
+
+#[test]
+fn what_was_taken_back_keeps_its_form() {
+    pin_words::<forgetting::Writer>("trusted_person outsider agent bot");
+    pin_words::<forgetting::Weight>("slight substantial");
+    pin_words::<forgetting::CleaningScope>("search_only repetitions everything");
+    pin_words::<forgetting::RemnantKind>("title description reply quote commit file unpushed");
+    pin::<forgetting::Holder>(r#"{"item":1,"role":"main","first_turn":2,"last_turn":3}"#);
+    pin::<context::ledger::Entry>(r#"{"source":"DIGEST","suspect":true}"#);
 }
 
 #[test]

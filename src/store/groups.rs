@@ -6,12 +6,13 @@ use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::marker::{Marker, Purpose};
 use crate::events::{Change, EventKind};
+use crate::forgetting;
 use crate::group::step::Record;
 use crate::group::{Cause, Group, Moment, Phase, Reset, notice};
 use crate::model::ids::{Digest, GroupId, ItemKind, ItemNumber};
 use crate::model::write::Write;
 
-const BUSY: &str = "granted OR unassign_at IS NOT NULL OR reset_at IS NOT NULL";
+const BUSY: &str = "granted OR unassign_at IS NOT NULL OR reset_at IS NOT NULL OR group_id IN (SELECT group_id FROM cleanings)";
 
 impl Tx<'_> {
     pub fn group(&self, id: GroupId) -> Result<Option<Group>> {
@@ -39,6 +40,7 @@ impl Tx<'_> {
             turn: self.live_turn(id)?,
             reusable: self.reusable_session(id)?,
             unsteered: self.has_pending_mention(id)?,
+            cleaning: self.cleaning(id)?,
         }))
     }
 
@@ -227,6 +229,7 @@ impl Tx<'_> {
                 }
             }
         }
+        paragraphs.extend(forgetting::notice(&self.remnants_to_tell(item)?));
         Ok(paragraphs)
     }
 

@@ -1,5 +1,6 @@
 //! Deliveries, and the items that wait to be read. A hint says only that an item may have changed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rusqlite::params;
@@ -7,7 +8,7 @@ use rusqlite::params;
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::events::schedule::{DueRead, ReadPriority};
-use crate::events::triage::{Interest, triage};
+use crate::events::triage::{Interest, Sender, triage};
 use crate::group::{Fence, Reset};
 use crate::model::hint::{Expected, Hint, Sign, Target};
 use crate::model::ids::{Digest, ItemNumber};
@@ -57,6 +58,11 @@ impl Tx<'_> {
             Target::Repository => Vec::new(),
         };
         for item in items {
+            if let Some(comment) = hint.deleted
+                && self.classify_sender(hint.sender.as_ref())? == Sender::Insider
+            {
+                self.note_trusted_deletion(item, comment)?;
+            }
             let mut check_sender = self.triage_hint(item, hint, trace)?;
             let linked = "SELECT DISTINCT pull FROM associations JOIN groups ON item = pull WHERE issue = ? AND phase = 'active'";
             for pull in self.values(linked, [item])? {
@@ -208,6 +214,7 @@ impl Tx<'_> {
 
     /// The item was deleted or transferred, or never existed.
     pub fn item_gone(&self, item: ItemNumber) -> Result<()> {
+        self.take_back_all(item)?;
         self.run("DELETE FROM hints WHERE item = ?", [item])?;
         self.run("DELETE FROM spare_reads WHERE item = ?", [item])?;
         // There is nowhere left to put a status comment.
@@ -218,7 +225,25 @@ impl Tx<'_> {
         self.update_groups_of(item, |group| {
             group.lose_item();
             self.reset(group.id, Reset::RunningTurn(Fence::Gone))
-        })
+        })?;
+
+        self.save_text_remnants(item, &BTreeSet::new())
+    }
+
+    /// Braid itself has learnt something that changes the item's Context.
+    pub(super) fn want_reread(&self, item: ItemNumber) -> Result<()> {
+        if self.is_gone(item)? {
+            return Ok(());
+        }
+        self.want_read(item, &Hint::about(Target::Item(item)), ReadPriority::Urgent, None)
+    }
+
+    /// Whether the item was deleted or transferred.
+    pub(super) fn is_gone(&self, item: ItemNumber) -> Result<bool> {
+        self.any(
+            "SELECT 1 FROM groups WHERE item = ? AND phase = 'retired' AND item_state != 'merged'",
+            [item],
+        )
     }
 
     /// Accounts for a committed read, which answers the hints in `hinted`.
@@ -297,10 +322,24 @@ impl Tx<'_> {
         if self.any("SELECT 1 FROM groups WHERE item = ? AND granted", [item])? {
             return Ok(Interest::Working);
         }
+        // An agent of another item may hold its text.
+        let readers = Coded(
+            self.holders_of_item(item)?
+                .iter()
+                .map(|group| group.item)
+                .collect::<Vec<_>>(),
+        );
+        let reading = "SELECT max(granted) FROM groups WHERE item IN (SELECT value FROM json_each(?)) AND phase != 'retired'";
+        match self.value(reading, [readers])? {
+            Some(true) => return Ok(Interest::Working),
+            Some(false) => return Ok(Interest::Followed),
+            None => {}
+        }
         // A read that is under way may be about to activate the item, and may have missed this change.
         let followed =
             "SELECT 1 FROM groups WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
                         UNION ALL SELECT 1 FROM hints WHERE item = ?1
+                        UNION ALL SELECT 1 FROM remnants WHERE item = ?1 AND group_id IS NULL
                         UNION ALL SELECT 1 FROM spare_reads WHERE item = ?1 AND repeat_at IS NOT NULL";
         Ok(if self.any(followed, [item])? {
             Interest::Followed

@@ -21,6 +21,11 @@ const MIGRATIONS: &[Migration] = &[
         name: "groups",
         sql: include_str!("../../migrations/0002_groups.sql"),
     },
+    Migration {
+        version: 3,
+        name: "forgetting",
+        sql: include_str!("../../migrations/0003_forgetting.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 
@@ -114,6 +119,8 @@ fn apply(connection: &mut Connection, file: &Path, migrations: &'static [Migrati
     let backup =
         (version > 0 && !pending.is_empty()).then(|| file.with_extension(format!("v{version}.backup")));
     if let Some(backup) = &backup {
+        // Earlier releases left settled writes' text in free pages, which a backup would copy too.
+        connection.execute_batch("VACUUM")?;
         connection.backup(rusqlite::MAIN_DB, backup, rusqlite::backup::NO_PROGRESS)?;
     }
     for migration in pending {

@@ -2,6 +2,7 @@
 //!
 //! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
 
+mod cleanings;
 mod clock;
 mod columns;
 mod connect;
@@ -9,6 +10,7 @@ mod damage;
 mod events;
 #[cfg(test)]
 pub mod format;
+mod fresh_starts;
 mod groups;
 mod hints;
 mod lease;
@@ -16,17 +18,20 @@ mod links;
 pub mod migrations;
 mod observations;
 mod outbox;
+mod remnants;
 mod report;
 mod retention;
+mod retractions;
 mod scheduling;
 mod screening;
 mod sessions;
 mod settings;
 mod turns;
+mod versions;
 mod worktrees;
 mod writes;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,7 +46,7 @@ pub use self::migrations::inspect;
 pub use self::observations::{Observed, PriorState};
 pub use self::outbox::{Clearance, Intent, NextWrite};
 pub use self::screening::SenderCheck;
-pub use self::sessions::NextSession;
+pub use self::sessions::{DiscardedHistory, NextSession};
 pub use self::settings::Origin;
 pub use self::turns::{Handover, Input, Offer};
 pub use self::worktrees::StaleWorktree;
@@ -58,6 +63,8 @@ pub struct Database {
     /// SQLite's count of other connections' commits, when the contents were last checked. `None` if a check is due.
     checked_version: Option<i64>,
     clock: ClockReading,
+    /// The write-ahead log may have the text of a write that has settled.
+    log_has_text: bool,
 }
 
 /// One transaction.
@@ -66,6 +73,8 @@ pub struct Tx<'a> {
     config: &'a Config,
     now: Time,
     nudges: RefCell<BTreeSet<Nudge>>,
+    /// It has removed an agent's text from the database.
+    has_dropped_text: Cell<bool>,
 }
 
 /// Who has new work once a transaction has committed.
@@ -185,8 +194,20 @@ impl Database {
         tx.check_lease(lease)?;
         let value = change(&tx)?;
         let nudges = tx.nudges.take();
+        self.log_has_text |= tx.has_dropped_text.get();
         transaction.commit()?;
+        if self.log_has_text {
+            self.empty_log();
+        }
         Ok((value, nudges))
+    }
+
+    /// A reader in another process can prevent it. The next write then tries again, and the lease's renewal is one.
+    fn empty_log(&mut self) {
+        match connect::empty_log(&self.connection) {
+            Ok(is_empty) => self.log_has_text = !is_empty,
+            Err(error) => tracing::warn!("cannot empty the write-ahead log yet: {error}"),
+        }
     }
 
     fn new(connection: Connection, config: Arc<Config>) -> Self {
@@ -195,6 +216,8 @@ impl Database {
             config,
             checked_version: None,
             clock: ClockReading::now(),
+            // The last process may have been killed before it emptied the log.
+            log_has_text: true,
         }
     }
 }
@@ -206,6 +229,7 @@ impl<'a> Tx<'a> {
             config,
             now: Time::now(),
             nudges: RefCell::default(),
+            has_dropped_text: Cell::default(),
         }
     }
 

@@ -14,6 +14,7 @@ use crate::context::blocks::{Fit, Held};
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
 use crate::events::{Insiders, Observation, PastWrite};
+use crate::forgetting::Memory;
 use crate::group::{Fence, Group, Reset, notice};
 use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::part::Part;
@@ -36,6 +37,7 @@ pub struct PriorState {
     pub accounts: BTreeSet<Account>,
     pub inherited: BTreeMap<ItemNumber, Admission>,
     pub insiders: Insiders,
+    pub memory: Memory,
     /// The texts in which an outsider's mention was dismissed without a read.
     pub dismissed: Vec<Part>,
     /// The item's main group, if it has been read before.
@@ -89,6 +91,7 @@ impl Tx<'_> {
             revision,
             accounts,
             insiders: self.insiders()?,
+            memory: self.memory(snapshot, began_at)?,
             dismissed: self.dismissed_mentions(item)?,
             group: self.group(GroupId::main(item))?,
             worktree: self.latest_worktree(GroupId::main(item))?,
@@ -142,6 +145,9 @@ impl Tx<'_> {
 
         // A write that has just ended may have left a group a note, so the groups are loaded only now.
         self.update_groups_of(item.number, |group| self.tell_group(group, observed, trace))?;
+
+        self.save_review(observed)?;
+        self.obey_forget(item.number, &observation.changes, trace)?;
 
         self.read_done(item.number, hinted, |expected| {
             expected.is_met(snapshot, observation.ledger.assigned_at)

@@ -249,6 +249,9 @@ impl Tx<'_> {
             params![Coded(state), error, self.now, id],
         )?;
         self.nudge(Nudge::Outbox);
+        if author.is_some() {
+            self.has_dropped_text.set(true);
+        }
         if !state.is_failure() {
             return Ok(());
         }

@@ -52,7 +52,7 @@ impl Tx<'_> {
                 (SELECT item FROM groups JOIN items USING (item) GROUP BY item
                  HAVING min(phase IN ('dormant', 'retired')) AND max(max(read_at, changed_at)) < ?)",
             [horizon],
-        )
-        .map(drop)
+        )?;
+        self.prune_fingerprints()
     }
 }

@@ -17,6 +17,7 @@ pub struct NextSession {
 }
 
 pub struct DiscardedHistory {
+    pub group: GroupId,
     pub session: SessionId,
     pub profile: String,
     pub provider_id: ProviderSessionId,
@@ -73,7 +74,7 @@ impl Tx<'_> {
     /// The sessions that no turn will use again, and whose histories their programs may still have.
     pub fn discarded_histories(&self) -> Result<Vec<DiscardedHistory>> {
         self.rows(
-            "SELECT id, profile, provider_id FROM provider_sessions
+            "SELECT id, profile, provider_id, group_id FROM provider_sessions
              WHERE NOT reusable AND provider_id IS NOT NULL
                AND id NOT IN (SELECT session FROM turns WHERE state = 'running')",
             [],
@@ -82,6 +83,7 @@ impl Tx<'_> {
                     session: row.get(0)?,
                     profile: row.get(1)?,
                     provider_id: coded(row, 2)?,
+                    group: row.get(3)?,
                 })
             },
         )
@@ -130,6 +132,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn save_held(&self, session: SessionId, held: &Held) -> Result<()> {
+        self.note_holdings(session, held)?;
         self.run(
             "UPDATE provider_sessions SET held = ? WHERE id = ?",
             params![Coded(held), session],

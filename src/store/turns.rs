@@ -50,7 +50,7 @@ impl Tx<'_> {
         let Some(record) = self.record(id)? else {
             return Ok(Handover::Declined);
         };
-        let is_due = record.group.granted && record.turn.is_none();
+        let is_due = record.group.granted && record.turn.is_none() && record.cleaning.is_none();
         if !is_due || record.reusable != Some(offer.session) {
             return Ok(Handover::Declined);
         }
@@ -257,6 +257,7 @@ impl Tx<'_> {
         if ending.state != TurnState::Completed || missed_a_steer {
             self.reset(id, Reset::NextSession)?;
         }
+        self.want_branches_searched_again(id.item)?;
         let subject = self.value("SELECT subject FROM turns WHERE id = ?", [turn.id])?;
         let subject: Option<NodeId> = subject.map(|Coded(subject)| subject);
         self.show_progress(

@@ -26,6 +26,10 @@ impl Tx<'_> {
         Ok(placed.unwrap_or(planned))
     }
 
+    pub fn worktrees_of(&self, group: GroupId) -> Result<Vec<Place>> {
+        self.rows("SELECT * FROM worktrees WHERE group_id = ?", [group], place)
+    }
+
     pub(super) fn latest_worktree(&self, group: GroupId) -> Result<Option<Place>> {
         self.row(
             "SELECT * FROM worktrees WHERE group_id = ? ORDER BY generation DESC",
@@ -62,6 +66,9 @@ impl Tx<'_> {
                 params![group, generation],
             )?,
         };
+        if kept.is_none() {
+            self.forget_unpushed_remnants(*group)?;
+        }
         Ok(())
     }
 }

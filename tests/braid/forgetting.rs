@@ -1,8 +1,99 @@
 //! What people take back, the agent forgets.
 
-use braid::group::GroupState;
+mod disk;
+mod echoes;
+mod fence;
+mod fresh_start;
 
-use crate::world::{Mode, World};
+use std::path::{Path, PathBuf};
+
+use braid::group::GroupState;
+use braid::model::ids::{CommentId, ItemNumber};
+
+use crate::memory::summon;
+use crate::world::{Mode, World, eventually};
+
+const KEY: &str = "sk-ZEBRA-123";
+const WITHHELD: &str = "[withheld by Braid";
+const MARK: &str = "may rest on text that was taken back";
+
+/// An Issue and its pull request, both idle, whose agents have repeated a comment's key wherever they could.
+struct Spread {
+    issue: ItemNumber,
+    pull: ItemNumber,
+    comment: CommentId,
+    reply: CommentId,
+    pull_reply: CommentId,
+}
+
+impl Spread {
+    async fn over(world: &World) -> Self {
+        let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
+        let comment = world
+            .maintainer
+            .comment(issue, &format!("use key {KEY}, and raise ValueError for GLOBEX"));
+        let mut turn = summon(world, issue).await;
+        let reply = turn
+            .comment(&format!(
+                "Understood.\n\n- The key is `{KEY}`.\n- One customer gets an error."
+            ))
+            .await;
+        turn.ok(&format!(
+            "braid gh issue edit --body 'It wobbles.\n\nUse {KEY}.\nReject that customer.'"
+        ))
+        .await;
+        turn.ok(&format!(
+            "printf 'axle is loose\\nkey: {KEY}\\n' > .braid/notes && braid gh pr ensure"
+        ))
+        .await;
+        turn.end();
+
+        let pull = world.github.pulls()[0].number;
+        let mut turn = world.next_turn().await;
+        turn.ok(&format!(
+            "mkdir .braid/plan && echo 'export KEY={KEY}' > .braid/plan/env"
+        ))
+        .await;
+        let pull_reply = turn.reply(&format!("Working on it.\nWith {KEY}.")).await;
+        world.assert_quiet().await;
+        Self {
+            issue,
+            pull,
+            comment,
+            reply,
+            pull_reply,
+        }
+    }
+}
+
+/// Waits until no file of the instance, the home or the agent program has `text`.
+async fn until_nowhere_on_disk(world: &World, text: &str) {
+    let mut last_seen = Vec::new();
+    eventually(&format!("{text} to leave the disk"), async || {
+        let holders = files_with(&world.operator.folder, text);
+        if holders != last_seen {
+            println!("{text} is in {holders:#?}");
+            last_seen = holders;
+        }
+        last_seen.is_empty().then_some(())
+    })
+    .await;
+}
+
+/// A file that goes while it is being looked at has nothing.
+fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(kind) = entry.file_type() else { continue };
+        let has_text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains(text);
+        if kind.is_dir() {
+            found.extend(files_with(&entry.path(), text));
+        } else if kind.is_file() && std::fs::read(entry.path()).is_ok_and(has_text) {
+            found.push(entry.path());
+        }
+    }
+    found
+}
 
 #[tokio::test]
 async fn a_comment_deleted_mid_turn_is_gone_from_the_continuation() {

@@ -21,12 +21,12 @@ use crate::world::{Mode, Turn, World, eventually};
 const WHOLE: &str = "Context, as GitHub has it now:";
 
 /// Plays a story through webhooks and through polling.
-async fn in_both_modes(story: impl AsyncFn(Mode)) {
+pub async fn in_both_modes(story: impl AsyncFn(Mode)) {
     tokio::join!(story(Mode::App), story(Mode::Token));
 }
 
 /// What `braid context` prints.
-async fn context(world: &World, item: ItemNumber) -> String {
+pub async fn context(world: &World, item: ItemNumber) -> String {
     world
         .operator
         .run(&format!("context {item}"))
@@ -36,19 +36,19 @@ async fn context(world: &World, item: ItemNumber) -> String {
 }
 
 /// Mentions Braid, and returns the turn that follows.
-async fn summon(world: &World, item: ItemNumber) -> Turn {
+pub async fn summon(world: &World, item: ItemNumber) -> Turn {
     world.maintainer.comment(item, "@braid go on");
     world.next_turn().await
 }
 
 /// Ends a turn, and fails if another follows.
-async fn finish(world: &World, turn: Turn) {
+pub async fn finish(world: &World, turn: Turn) {
     turn.end();
     world.assert_quiet().await;
 }
 
 /// The turn that all that has happened leads to, if it leads to one.
-async fn turn_if_any(world: &World) -> Option<Turn> {
+pub async fn turn_if_any(world: &World) -> Option<Turn> {
     world.settle().await;
     eventually("a turn, or rest", async || {
         if let Some(turn) = world.model.try_next_turn() {
@@ -63,12 +63,12 @@ async fn turn_if_any(world: &World) -> Option<Turn> {
 }
 
 /// GitHub dates to the second, and admission goes by its dates.
-fn a_moment_passes(world: &World) {
+pub fn a_moment_passes(world: &World) {
     world.github.advance_clock(Duration::from_secs(2));
 }
 
 #[track_caller]
-fn assert_holds(text: &str, present: &[&str], absent: &[&str]) {
+pub fn assert_holds(text: &str, present: &[&str], absent: &[&str]) {
     for words in present {
         assert!(text.contains(words), "{words:?} is missing from:\n{text}");
     }

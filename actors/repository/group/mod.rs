@@ -3,6 +3,7 @@
 //! It calls the Store; reading, preparing and opening a session run in tasks. After each message it asks the Store
 //! where it stands and takes the next [`Step`], so a successor needs nothing from its predecessor.
 
+mod cleaning;
 mod prepare;
 mod session;
 mod turn;
@@ -16,6 +17,7 @@ use self::prepare::{NotPrepared, Prepared};
 use self::session::{Report, Session};
 use self::turn::Turn;
 use super::groups::GroupsHandle;
+use super::histories::Histories;
 use super::producer::ProducerHandle;
 use super::snapshots::TurnSnapshots;
 use super::store::StoreHandle;
@@ -26,19 +28,21 @@ use crate::actors::kit::{Handled, exit};
 use crate::actors::service::ActivityLog;
 use crate::agent_session::{TurnEnd, TurnEvent};
 use crate::config::{Config, Limits};
+use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::group::Reset;
 use crate::group::step::{self, InHand, Step};
 use crate::model::ids::GroupId;
 use crate::model::time::{Stopwatch, Time};
 use crate::socket::Keys;
-use crate::store::Observed;
+use crate::store::{self, Observed};
 
 pub enum Message {
     Nudge,
     /// This and the next are tagged with the epoch of the task that sends them.
     Prepared(u64, Result<Box<Prepared>, NotPrepared>),
     ReadForSteer(u64, Option<Observed>),
+    Cleaned(store::Result<()>),
     /// Tagged with the number of the session's opening.
     Session(u64, Report),
     /// Too many sessions are idle, and this group's has been so the longest.
@@ -61,6 +65,8 @@ pub struct Needs {
     pub groups: GroupsHandle,
     pub producer: ProducerHandle,
     pub workspaces: WorkspacesHandle,
+    pub histories: Histories,
+    pub fingerprinter: Fingerprinter,
     pub snapshots: TurnSnapshots,
     pub keys: Arc<Keys>,
     pub activity: ActivityLog,
@@ -77,6 +83,8 @@ pub struct State {
     /// The task that is preparing a turn or reading for a steer. Results from an earlier epoch are dropped.
     task: Option<Task>,
     epoch: u64,
+    /// Takes what was taken back off the disk. It runs whether or not a turn is wanted.
+    cleaning: Option<Task>,
     /// Waits for its session to open.
     prepared: Option<Box<Prepared>>,
     /// How often the coming turn or steer has found its read outdated.
@@ -104,6 +112,7 @@ impl Actor for Group {
             turn: None,
             task: None,
             epoch: 0,
+            cleaning: None,
             prepared: None,
             rereads: 0,
             alarm: None,
@@ -123,6 +132,10 @@ impl Actor for Group {
             }
             Message::Prepared(_, prepared) => state.prepared(prepared).await?,
             Message::ReadForSteer(_, observed) => state.steer(observed).await?,
+            Message::Cleaned(recorded) => {
+                state.cleaning = None;
+                recorded?;
+            }
             Message::Session(opening, _) if !state.has_opening(opening) => return Ok(()),
             Message::Session(_, Report::Opened(Ok(guard))) => state.session_opened(guard).await?,
             Message::Session(_, Report::Opened(Err(error))) => state.session_did_not_open(error).await?,
@@ -170,6 +183,7 @@ impl State {
                 Step::Interrupt => self.interrupt(),
                 Step::CloseSession => self.with_session(Session::close),
                 Step::Abandon => self.end_turn(TurnEnd::Unknown { collateral: false }).await?,
+                Step::Clean(cleaning) => self.start_cleaning(cleaning),
                 Step::Prepare => self.prepare(record.group).await?,
                 Step::Steer => self.read_for_steer(),
                 Step::Wait(longest) => {
@@ -211,6 +225,7 @@ impl State {
         InHand {
             stopwatch: self.stopwatch.read(),
             preparing: self.task.is_some() || is_opening,
+            cleaning: self.cleaning.is_some(),
             session: session.map(|session| session.open),
             turn: self.turn.as_ref().map(|turn| turn.following),
             stopping: self.stopping,

@@ -47,7 +47,7 @@ pub async fn prepare(
         return Err(NotPrepared::Failed(Cause::NoProfile, detail));
     };
     let id = group.id;
-    let observed = needs.producer.read(id.item, freshness).await?;
+    let observed = needs.producer.read_all_held(&needs.store, id, freshness).await?;
     let place = place(needs, group, profile, &observed).await?;
 
     let Some(default_branch) = &observed.snapshot.repository.default_branch else {

@@ -55,8 +55,7 @@ async fn check_and_send(outbox: &Outbox, intent: &Intent) -> Result<()> {
     let id = intent.id;
     let was_just_read = intent.verified_at.is_some_and(|at| at + JUST_READ >= Time::now());
     let needs_read = intent.progress.write.class() == Class::Agent && !was_just_read;
-    if needs_read && let Err(error) = reread(outbox, intent.author.map(|group| group.item), intent.item).await
-    {
+    if needs_read && let Err(error) = reread(outbox, intent.author, intent.item).await {
         return read_failed(outbox, intent, &error).await;
     }
     let ready_until = Time::now() + READY_FOR;

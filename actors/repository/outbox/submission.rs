@@ -13,6 +13,7 @@ use crate::actors::repository::requests;
 use crate::context::marker::{Marker, Purpose};
 use crate::github::ErrorKind;
 use crate::group::prompts;
+use crate::model::ids::GroupId;
 use crate::model::ids::{CommentId, Digest, ItemNumber};
 use crate::model::snapshot::Snapshot;
 use crate::model::write::{Receipt, WriteState};
@@ -88,17 +89,23 @@ pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> R
     }
 }
 
-/// Reads the write's target, and its author's own item if that is another.
+/// Reads the write's target, and all that its author holds.
 pub async fn reread(
     outbox: &Outbox,
-    author: Option<ItemNumber>,
+    author: Option<GroupId>,
     target: ItemNumber,
 ) -> Result<Observed, ReadError> {
-    let read = |item| outbox.producer.read(item, Freshness::New);
-    match author.filter(|own| *own != target) {
-        Some(own) => Ok(tokio::try_join!(read(own), read(target))?.1),
-        None => read(target).await,
+    let read_target = outbox.producer.read(target, Freshness::New);
+    let Some(author) = author else {
+        return read_target.await;
+    };
+    let read_held = outbox
+        .producer
+        .read_all_held(&outbox.store, author, Freshness::New);
+    if author.item == target {
+        return read_held.await;
     }
+    Ok(tokio::try_join!(read_held, read_target)?.1)
 }
 
 async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Result<Recorded, Fault> {
@@ -244,7 +251,12 @@ async fn read_until_listed(
 async fn read(outbox: &Outbox, author: &Author, item: ItemNumber) -> Result<Fresh, Fault> {
     let own = author.claim().map(|claim| claim.item());
     let patience = outbox.config.limits.write_wait_seconds.0 / 2;
-    let failure = match timeout(patience, reread(outbox, own, item)).await {
+    let failure = match timeout(
+        patience,
+        reread(outbox, author.claim().map(|claim| claim.group), item),
+    )
+    .await
+    {
         Ok(Ok(observed)) => {
             // A fence that this read committed outranks anything that is wrong with the request.
             if let Some(claim) = author.claim().cloned() {

@@ -10,6 +10,7 @@ mod screening;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 pub use self::reading::ReadError;
@@ -21,7 +22,9 @@ use crate::config::Config;
 use crate::context::visible;
 use crate::events::EventKind;
 use crate::events::schedule::{self, Activity, ReadPriority};
+use crate::forgetting::Fingerprinter;
 use crate::github::{Client, Identity};
+use crate::model::ids::GroupId;
 use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 use crate::runner::Runner;
@@ -61,6 +64,7 @@ pub struct Producer {
     pub github: Client,
     /// Asked who made a pull request's head.
     pub runner: Arc<dyn Runner>,
+    pub fingerprinter: Fingerprinter,
     pub parsed: Arc<visible::Cache>,
     pub snapshots: TurnSnapshots,
 }
@@ -91,6 +95,26 @@ struct FinishedRead {
 }
 
 impl ProducerHandle {
+    /// Reads the group's item, and then every other whose text its session holds. What is taken back anywhere among
+    /// them has fenced the group's turn when this returns.
+    pub async fn read_all_held(&self, store: &StoreHandle, group: GroupId, freshness: Freshness) -> Read {
+        let (observed, held) = tokio::join!(
+            self.read(group.item, freshness),
+            store.read(move |tx| tx.items_held(group))
+        );
+        let (observed, mut others) = (observed?, held?);
+        for item in observed.snapshot.items() {
+            others.remove(&item.number);
+        }
+        for read in join_all(others.into_iter().map(|item| self.read(item, Freshness::New))).await {
+            match read {
+                Err(error) if !error.is_gone() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(observed)
+    }
+
     pub fn nudge(&self) {
         self.0.cast(Message::Nudge);
     }

@@ -13,6 +13,7 @@ use crate::context::trust::Policy;
 use crate::context::visible;
 use crate::events::schedule::ReadPriority;
 use crate::events::{self, Evidence, Observation};
+use crate::forgetting::Fingerprinter;
 use crate::github::budget::Priority;
 use crate::github::{self, Client, ErrorKind, Presence};
 use crate::model::ids::{GroupId, ItemNumber};
@@ -46,6 +47,7 @@ pub struct Case {
     pub prior: PriorState,
     pub roles: Roles,
     pub head_maker: Option<GroupId>,
+    pub fingerprinter: Fingerprinter,
 }
 
 pub(super) async fn read(
@@ -141,6 +143,7 @@ async fn observe(
             prior,
             roles: roles.clone(),
             head_maker,
+            fingerprinter: producer.fingerprinter,
         };
         let parsed = producer.parsed.clone();
         let judged = tokio::task::spawn_blocking(move || case.judge(&parsed)).await;
@@ -228,6 +231,8 @@ impl Case {
             inherited: &self.prior.inherited,
             dismissed: &self.prior.dismissed,
             head_maker: self.head_maker,
+            memory: &self.prior.memory,
+            fingerprinter: &self.fingerprinter,
             cache,
         })
     }

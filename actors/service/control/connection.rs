@@ -104,6 +104,7 @@ async fn perform(control: &Control, request: Result<Request, Fault>) -> Result<A
         Operation::Pause { item, paused: true } => json!(repository.pause(named(item)?).await?),
         Operation::Pause { item, paused: false } => json!(repository.resume(named(item)?).await?),
         Operation::Stop { item } => json!(repository.stop(repository.resolve(Some(&item), None)?).await?),
+        Operation::Forget { item } => json!(repository.forget(repository.resolve(Some(&item), None)?).await?),
         Operation::Logs { item, follow } => {
             return Ok(Answer::Logs {
                 item: named(item)?,

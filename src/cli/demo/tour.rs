@@ -101,22 +101,16 @@ impl Tour<'_> {
         self.tell
             .chapter("Delete a comment, and the agent forgets it")
             .await?;
-        let texts = [
-            format!("Call them \"{REGRETTED}\"."),
-            "@braid so what will it say?".into(),
-        ];
-        // Both are posted before either is shown, so that they reach the agent in one turn.
-        let [regretted, mention] = texts
-            .each_ref()
-            .map(|text| self.maintainer.comment(self.issue, text));
-        for text in &texts {
-            self.tell.says(Voice::Maintainer, text).await?;
-        }
-        let mut turn = patiently("a turn", self.stage.director.model.next_turn()).await?;
-        let claim = format!("The agent is at work, and its model has read \"{REGRETTED}\".");
-        self.tell
-            .check(turn.transcript().contains(REGRETTED), &claim)
+        let regretted = self
+            .comment(&format!("@braid call them \"{REGRETTED}\"."))
             .await?;
+        let replies = self.replies_to(regretted).await?;
+        let mention = self.comment("@braid so what will it say?").await?;
+        let mut turn = patiently("a turn", self.stage.director.model.next_turn()).await?;
+        let has_spread = replies.concat().contains(REGRETTED) && turn.transcript().contains(REGRETTED);
+        let claim =
+            format!("The agent has quoted \"{REGRETTED}\" in a reply, and is at work again with it in mind.");
+        self.tell.check(has_spread, &claim).await?;
 
         self.tell
             .does(
@@ -133,10 +127,23 @@ impl Tour<'_> {
         self.replies_to(mention).await?;
         let later = self.stage.director.model.requests_from_next_turn(earlier);
         let forgotten = !later.is_empty() && !later.iter().any(|request| request.contains(REGRETTED));
+        let claim = format!(
+            "From the next turn on, nothing sent to the model holds \"{REGRETTED}\", not even its reply."
+        );
+        self.tell.check(forgotten, &claim).await?;
+
+        let comments = self.stage.github.comments(self.issue);
+        let quote = comments.iter().find(|comment| comment.body.contains(REGRETTED));
+        let link = format!("#{})", quote.context("the agent's reply is gone")?.id);
+        let is_status =
+            |comment: &&Comment| Marker::find(&comment.body).is_some_and(|it| it.purpose == Purpose::Status);
+        let status = comments.iter().find(is_status);
+        let is_told =
+            status.is_some_and(|status| status.body.contains(&link) && !status.body.contains(REGRETTED));
         self.tell
             .check(
-                forgotten,
-                &format!("From the next turn on, nothing sent to the model holds \"{REGRETTED}\"."),
+                is_told,
+                "The status comment links to that reply, which people can still read.",
             )
             .await
     }

@@ -3,6 +3,7 @@
 use super::memory::{Memory, News, Note};
 use super::{DEFAULT_NAME, Halt, Hands, quote};
 use crate::demo::shop::GREETER;
+use crate::forgetting::WITHHELD;
 
 const GO_AHEAD: [&str; 3] = ["implement", "go ahead", "fix it"];
 const MOST_RECALLED: usize = 8;
@@ -46,17 +47,11 @@ fn answer(memory: &Memory) -> String {
         };
         paragraphs.push(format!("{heading}:\n{}", recalled[older..].join("\n")));
     }
-    // Braid takes back a comment, and not the copies that were made of it.
-    let mut said = memory
-        .notes
-        .iter()
-        .filter(|note| note.is_agents())
-        .flat_map(|note| note.text.lines());
-    if said.any(|line| {
-        line.starts_with("- ") && line.contains(" wrote: ") && !recalled.iter().any(|it| it == line)
-    }) {
-        let caveat = "An earlier reply of mine quotes text that was taken back. Delete that reply, and I lose the quote too.";
-        paragraphs.push(caveat.into());
+    let mut own = memory.notes.iter().filter(|note| note.is_agents());
+    if own.any(|note| note.text.contains(WITHHELD)) {
+        paragraphs.push(
+            "An earlier reply of mine quoted text that was taken back, so I cannot read those lines.".into(),
+        );
     }
     paragraphs.join("\n\n")
 }

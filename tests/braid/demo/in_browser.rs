@@ -69,7 +69,7 @@ async fn browser_comments_edits_and_deletes_and_the_agent_keeps_up() {
     comment(&browser, "What do you know?").await;
     let reply = browser.until_text(REPLY, "is deleted, so I cannot read it").await;
     assert!(
-        reply.contains("Hello, customer") && reply.contains("An earlier reply of mine quotes"),
+        reply.contains("Hello, customer") && reply.contains("An earlier reply of mine quoted"),
         "{reply}"
     );
     assert!(browser.texts(&mine).await.is_empty());

@@ -3,6 +3,8 @@
 //! Every version of every text is a word of its own. What the model must and must not hold is worked out here from
 //! the history alone, with none of Braid's code.
 //!
+//! The agent quotes people's words, which must go from its replies when a trusted person takes them back.
+//!
 //! `BRAID_HISTORIES=200` plays more of them, and `BRAID_SEED=17` starts at that seed.
 
 use braid::demo::standin::{Verdict, Webhooks};
@@ -36,6 +38,10 @@ struct History {
     texts: Vec<Text>,
     /// Every word that has been edited away or deleted.
     retracted: Vec<String>,
+    /// The words that the agent has quoted, and where each stood.
+    quoted: Vec<(Place, String)>,
+    /// Quoted words whose text an outsider has since edited, which takes nothing back.
+    may_stay: Vec<String>,
     words: u32,
     /// What happened, for the report of a failure.
     told: Vec<String>,
@@ -46,6 +52,7 @@ struct Text {
     place: Place,
     word: String,
     by_outsider: bool,
+    by_agent: bool,
     /// The mentions that came after this version.
     vouched_by: Vec<CommentId>,
     hidden: bool,
@@ -99,6 +106,8 @@ impl History {
             is_open: true,
             texts: Vec::new(),
             retracted: Vec::new(),
+            quoted: Vec::new(),
+            may_stay: Vec::new(),
             words: 0,
             told: Vec::new(),
             checked: Vec::new(),
@@ -125,6 +134,11 @@ impl History {
                     Place::Description(item) => person.edit_description(item, &word),
                     Place::Comment(id) | Place::Mention(id) => person.edit_comment(id, &word),
                 }
+                let quoted_here = self
+                    .quoted
+                    .iter()
+                    .filter(|(from, _)| by_outsider && *from == place);
+                self.may_stay.extend(quoted_here.map(|(_, word)| word.clone()));
                 let text = &mut self.texts[index];
                 self.retracted
                     .push(std::mem::replace(&mut text.word, word.clone()));
@@ -199,6 +213,7 @@ impl History {
             place,
             word,
             by_outsider,
+            by_agent: false,
             vouched_by: Vec::new(),
             hidden: false,
             resolved: false,
@@ -223,11 +238,19 @@ impl History {
         self.world.settle().await;
         if choice == 0 && !turn.is_abandoned() {
             let word = self.word();
-            let output = turn.run(&format!("braid gh comment create --body {word}")).await;
-            self.told.push(format!("the agent writes {word}: {output:?}"));
+            let quote = self.quote(turn.transcript());
+            let output = turn
+                .run(&format!("braid gh comment create --body '> {quote}\n\n{word}'"))
+                .await;
+            self.told.push(format!(
+                "the agent quotes {quote:?} and writes {word}: {output:?}"
+            ));
             let mut comments = self.world.github.comments(self.item).into_iter();
             match comments.find(|comment| comment.body.ends_with(&word)) {
-                Some(comment) => self.wrote(Place::Comment(comment.id), word, false),
+                Some(comment) => {
+                    self.wrote(Place::Comment(comment.id), word, false);
+                    self.texts.last_mut().unwrap().by_agent = true;
+                }
                 // A stale agent's words go with its session.
                 None => self.retracted.push(word),
             }
@@ -240,6 +263,18 @@ impl History {
         self.told.push("the turn ends".into());
         turn.end();
         self.next_turn().await
+    }
+
+    /// One of the trusted people's words that the agent has been given, if there is one.
+    fn quote(&mut self, transcript: &str) -> String {
+        a_moment_passes(&self.world);
+        let is_known = |text: &&Text| !text.by_outsider && !text.by_agent && transcript.contains(&text.word);
+        let known: Vec<_> = self.texts.iter().filter(is_known).collect();
+        let Some(text) = self.rng.choice(known) else {
+            return String::new();
+        };
+        self.quoted.push((text.place, text.word.clone()));
+        text.word.clone()
     }
 
     async fn next_turn(&mut self) -> Option<Turn> {
@@ -262,6 +297,11 @@ impl History {
                 .vouched_by
                 .iter()
                 .any(|id| self.world.github.comment(*id).is_some());
+            let is_quoted = self.quoted.iter().any(|(_, word)| *word == text.word);
+            if text.resolved && is_quoted && !text.hidden {
+                // Resolving a thread takes nothing back.
+                continue;
+            }
             if text.hidden || text.resolved || (text.by_outsider && text.vouched_by.is_empty()) {
                 absent.push(&text.word);
             } else if !text.by_outsider || is_admitted {
@@ -269,6 +309,7 @@ impl History {
             }
             // That leaves text whose mentions were all deleted: it was admitted if Braid saw one in time.
         }
+        absent.retain(|word| !self.may_stay.iter().any(|it| it == word));
         let printed = context(&self.world, self.item).await;
         present.extend(printed.split("\n#").map(str::trim));
         assert_holds(transcript, &present, &absent);

@@ -126,10 +126,12 @@ async fn an_edit_interrupts_at_once_and_the_continuation_waits_for_the_quiet_win
 }
 
 #[tokio::test]
-async fn an_edit_of_the_linked_issue_or_a_link_leaves_the_turn_alone_during_the_quiet_window() {
+async fn an_addition_to_the_linked_issue_or_a_changed_link_leaves_the_turn_alone_during_the_quiet_window() {
     let world = with_a_quiet_window_that_never_ends().await;
     let (issue, pull, mut turn) = linked_pull(&world).await;
-    world.maintainer.edit_description(issue, "It squeaks.");
+    world
+        .maintainer
+        .edit_description(issue, "It wobbles.\nIt squeaks.");
     turn.comment("Still at work.").await;
     world.maintainer.unlink(pull, issue);
     turn.comment("Even now.").await;
