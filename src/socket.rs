@@ -1,5 +1,7 @@
 //! The Unix socket's protocol: one JSON line in, and one or more out. It is private to one version of Braid.
 
+pub mod reads;
+
 use futures::StreamExt;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
@@ -8,9 +10,10 @@ use subtle::ConstantTimeEq;
 use tokio::io::AsyncRead;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
-use crate::github::{self, CheckState};
+use self::reads::Read;
+use crate::github;
 use crate::group::Fence;
-use crate::model::ids::{CommitId, ItemKind, SessionId};
+use crate::model::ids::{ItemKind, SessionId};
 use crate::reference::ItemReference;
 use crate::writer::authority::Refusal;
 use crate::writer::request::{Action, BadRequest};
@@ -31,10 +34,7 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     Write(WriteRequest),
-    Checks {
-        item: Option<ItemReference>,
-        logs: bool,
-    },
+    Read(Read),
     GitToken,
     /// Answers with the fingerprint of the configuration that Braid started with.
     Settings,
@@ -69,25 +69,6 @@ pub struct WriteRequest {
     pub kind: Option<ItemKind>,
     pub action: Action,
     pub request_id: Option<String>,
-}
-
-/// The JSON of `braid gh pr checks`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ChecksReport {
-    pub head: CommitId,
-    pub checks: Vec<CheckLine>,
-    /// Why the list may lack some.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct CheckLine {
-    pub name: String,
-    pub state: CheckState,
-    pub url: Option<String>,
-    /// The end of a failing job's log, if it was asked for.
-    pub log: Option<String>,
 }
 
 /// One variant for each exit code.

@@ -1,17 +1,19 @@
-//! What the Service's actors may ask of a repository. The requests that come over the socket are in `requests.rs`.
+//! What the Service's actors may ask of a repository. The requests that come over the socket are in `requests.rs`
+//! and `reads.rs`.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::attachments::Attachments;
 use super::outbox::OutboxHandle;
 use super::poller::PollerHandle;
 use super::producer::ProducerHandle;
 use super::store::StoreHandle;
 use crate::config::Config;
-use crate::github::Client;
 use crate::github::webhook::Delivery;
+use crate::github::{Client, Identity};
 use crate::model::hint::Target;
 use crate::model::time::Time;
 use crate::store;
@@ -21,8 +23,10 @@ use crate::telemetry::TraceParent;
 #[derive(Clone)]
 pub struct RepositoryHandle {
     pub(super) config: Arc<Config>,
+    pub(super) identity: Arc<Identity>,
     pub(super) store: StoreHandle,
     pub(super) github: Client,
+    pub(super) attachments: Attachments,
     pub(super) outbox: OutboxHandle,
     pub(super) poller: PollerHandle,
     pub(super) producer: ProducerHandle,

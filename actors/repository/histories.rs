@@ -71,6 +71,9 @@ impl Histories {
         if sessions.is_empty() {
             return Ok(());
         }
+        for session in &sessions {
+            self.runner.delete_attachments(*session).await?;
+        }
         self.runner.delete_histories(provider, &provider_ids).await?;
         for session in sessions {
             self.store.write(move |tx| tx.history_deleted(session)).await?;

@@ -3,6 +3,7 @@
 //! It calls the Store and Groups, and only to shut down. It keeps nothing of the work, so a successor simply starts
 //! the same children again.
 
+mod attachments;
 mod git;
 mod group;
 mod groups;
@@ -12,6 +13,7 @@ mod lease;
 mod outbox;
 mod poller;
 mod producer;
+mod reads;
 mod requests;
 mod snapshots;
 mod store;

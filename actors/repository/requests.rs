@@ -2,23 +2,20 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use secrecy::SecretString;
 
 use super::RepositoryHandle;
 use super::producer::Freshness;
 use crate::actors::kit::address::Unreachable;
 use crate::config::Config;
-use crate::github::{self, CheckState, Client, ErrorKind};
+use crate::github::Client;
 use crate::model::ids::{ItemNumber, SessionId};
 use crate::model::write::Receipt;
 use crate::reference::ItemReference;
-use crate::socket::{CheckLine, ChecksReport, Fault, WriteRequest};
+use crate::socket::{Fault, WriteRequest};
 use crate::status;
 use crate::store::{self, Author};
 
-/// Logs are fetched for this many failing jobs, which keeps a broken matrix from flooding the agent.
-const LOGS: usize = 5;
 /// How long `braid forget` waits for the turns to end and the files to go.
 const CLEANING_WAIT: Duration = Duration::from_secs(60);
 
@@ -94,45 +91,6 @@ impl RepositoryHandle {
             )));
         };
         Ok(items?)
-    }
-
-    pub async fn checks(&self, pull: ItemNumber, with_logs: bool) -> Result<ChecksReport, Fault> {
-        let client = &self.github;
-        let github::Checks { head, checks, gap } = client.checks(pull).await.map_err(|error| match error
-            .kind()
-        {
-            ErrorKind::Gone => Fault::Usage(format!("#{pull} is not a pull request: give the number of one")),
-            _ => error.into(),
-        })?;
-        let mut logs_left = if with_logs { LOGS } else { 0 };
-        let lines = checks.into_iter().map(|check| {
-            let job = check
-                .job
-                .filter(|_| check.state == CheckState::Fail && logs_left > 0);
-            logs_left -= usize::from(job.is_some());
-            async move {
-                let log = match job {
-                    Some(job) => Some(
-                        client
-                            .log_tail(job)
-                            .await
-                            .unwrap_or_else(|error| format!("(no log: {error})")),
-                    ),
-                    None => None,
-                };
-                CheckLine {
-                    name: check.name,
-                    state: check.state,
-                    url: check.url,
-                    log,
-                }
-            }
-        });
-        Ok(ChecksReport {
-            head,
-            checks: join_all(lines).await,
-            note: gap,
-        })
     }
 
     /// A push publishes as much as a write does, so the agent's item is reread first here too.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::attachments::Attachments;
 use super::group::Needs;
 use super::groups::Groups;
 use super::histories::Histories;
@@ -45,6 +46,11 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
     } = services;
     let snapshots = TurnSnapshots::new(config.limits.concurrent_turns);
 
+    let attachments = Attachments {
+        github: credentials.client(),
+        runner: runner.clone(),
+    };
+
     let producer = Producer {
         handle: repository.producer.clone(),
         config: config.clone(),
@@ -86,6 +92,7 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         workspaces: workspaces.handle.clone(),
         histories,
         fingerprinter,
+        attachments: attachments.clone(),
         snapshots,
         keys,
         activity,
@@ -99,6 +106,8 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
     };
     let handle = RepositoryHandle {
         config: config.clone(),
+        identity,
+        attachments,
         store: store.clone(),
         github: credentials.client(),
         outbox: repository.outbox.clone(),

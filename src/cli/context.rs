@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator, setup};
 use crate::actors::repository::Case;
 use crate::context::ledger::Ledger;
-
 use crate::context::visible;
 use crate::events;
 use crate::forgetting::Fingerprinter;
 use crate::home;
-use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 use crate::reference::ItemReference;
+use crate::socket::reads::View;
 use crate::store::{Database, PriorState};
 
 #[derive(clap::Args)]
@@ -25,13 +23,6 @@ pub struct Args {
     item: ItemReference,
     #[command(flatten)]
     format: Format,
-}
-
-#[derive(Serialize)]
-struct Printed {
-    item: ItemNumber,
-    bytes: usize,
-    context: String,
 }
 
 pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
@@ -56,7 +47,11 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
         .map_err(Failure::usage)?;
 
     let began_at = Time::now();
-    let snapshot = Arc::new(client.read(item).await?);
+    let pulls = match &mut database {
+        Some(database) => database.read(|tx| tx.pulls_near(item))?,
+        None => Vec::new(),
+    };
+    let snapshot = Arc::new(client.read_with_pulls(item, &pulls).await?);
     let prior = match &mut database {
         Some(database) => database.read(|tx| tx.prior_state(&snapshot, began_at))?,
         None => PriorState {
@@ -78,7 +73,7 @@ pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
     };
     let context = case.judge(&visible::Cache::new(0)).context.text();
     if format.json {
-        output::json(&Printed {
+        output::json(&View {
             item,
             bytes: context.len(),
             context,

@@ -81,7 +81,7 @@ enum Command {
     /// Start an item and its pull requests afresh: new sessions, no notes, and none of the agents' earlier comments
     Forget(forget::Args),
 
-    /// Write to GitHub through Braid
+    /// Read and write GitHub through Braid
     Gh(gh::Args),
 
     /// Check or show the configuration

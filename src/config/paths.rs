@@ -96,6 +96,11 @@ impl Config {
         self.runtime.root.join("providers")
     }
 
+    /// Holds a folder for each session, with what people have attached to the texts that it was given.
+    pub fn attachments_dir(&self) -> PathBuf {
+        self.runtime.root.join("attachments")
+    }
+
     /// The folder that puts `braid` on an agent's PATH.
     pub fn bin_dir(&self) -> PathBuf {
         self.runtime.root.join("bin")

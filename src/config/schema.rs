@@ -191,6 +191,7 @@ pub struct Profile {
     pub signing_key: Option<SigningKey>,
     pub workspace: PathBuf,
     pub reach: Reach,
+    pub wake: Wake,
     pub sandbox: Sandbox,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
@@ -220,6 +221,15 @@ pub enum Reach {
     /// Its own, those linked to it and those that it created.
     Linked,
     Repository,
+}
+
+/// Which trusted comments start a turn on an item that has an agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wake {
+    /// Any but a bare approval, or one that opens by addressing only other people.
+    Comment,
+    Mention,
 }
 
 /// A length of time, written as a number of seconds that may be fractional.
@@ -457,6 +467,7 @@ impl Default for Profile {
             signing_key: None,
             workspace: "source".into(),
             reach: Reach::Linked,
+            wake: Wake::Comment,
             sandbox: Sandbox::Workspace,
             readable: Vec::new(),
             writable: Vec::new(),

@@ -1,10 +1,11 @@
 //! Context as a list of blocks, and what a session already holds of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::ledger::pairs;
+use crate::model::attachment::Attachment;
 use crate::model::ids::Digest;
 use crate::model::part::Key;
 
@@ -13,6 +14,8 @@ pub struct Context {
     pub blocks: Vec<Block>,
     /// Every part that is shown, with the digest of its source.
     pub parts: BTreeMap<Key, Digest>,
+    /// What those parts have attached, in their order.
+    pub attachments: Vec<Attachment>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +32,9 @@ pub struct Block {
 #[serde(default)]
 pub struct Held {
     blocks: BTreeMap<String, Digest>,
+    /// The digests of their addresses.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    attachments: BTreeSet<Digest>,
     /// Parts stay here after they leave Context, because the model's history still has them.
     #[serde(with = "pairs")]
     pub parts: BTreeMap<Key, Digest>,
@@ -112,8 +118,16 @@ impl Held {
         news
     }
 
+    /// Takes in the attachments of `context`, and returns those that are new.
+    pub fn catch_up_on_attachments(&mut self, context: &Context) -> Vec<Attachment> {
+        let mut new = context.attachments.clone();
+        new.retain(|attachment| self.attachments.insert(Digest::of(attachment.url.as_str())));
+        new
+    }
+
     /// Makes the next [`Self::catch_up`] give everything again.
     pub fn forget_blocks(&mut self) {
         self.blocks.clear();
+        self.attachments.clear();
     }
 }

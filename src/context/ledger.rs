@@ -16,7 +16,7 @@ pub struct Ledger {
     /// Mentions and labels dated before this are the repository's past, and start nothing.
     pub since: Time,
     pub state: State,
-    /// The item's own parts and those of its open linked Issues. It is empty before the first read.
+    /// The item's own parts and those of its linked Issues. It is empty before the first read.
     #[serde(with = "pairs")]
     pub entries: BTreeMap<Key, Entry>,
     #[serde(with = "pairs")]
@@ -26,11 +26,14 @@ pub struct Ledger {
     pub head: Option<CommitId>,
     /// The head at the latest trusted mention or activation.
     pub admitted_head: Option<CommitId>,
-    /// The latest head whose failing checks were reported.
+    /// The head, if its checks have failed.
     pub failed_head: Option<CommitId>,
     /// The latest that a read has taken into account, so that each asks for the description's mending once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub latest_retraction: RetractionId,
+    /// The head that GitHub last found to conflict with the base, unless it has found one mergeable since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conflicted_head: Option<CommitId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,9 @@ pub struct Entry {
     /// An agent wrote it while holding text that has since been taken back.
     #[serde(skip_serializing_if = "is_default")]
     pub suspect: bool,
+    /// It is an outsider's description, though an agent may have added to it since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outsiders_report: bool,
     /// A comment's heading, which outlives it as its tombstone.
     #[serde(skip_serializing_if = "is_default")]
     pub heading: Option<Heading>,
@@ -106,6 +112,15 @@ impl Ledger {
     /// Whether the previous read covered this item, so that its parts can be compared.
     pub fn knows(&self, item: ItemNumber) -> bool {
         self.entries.contains_key(&Key(item, Part::Title))
+    }
+
+    /// Whether a pull request's head is a trusted person's, or the one that a trusted person pointed Braid at.
+    pub fn vouches_for_head(&self, item: ItemNumber) -> bool {
+        let Some(head) = self.entries.get(&Key(item, Part::Head)) else {
+            return false;
+        };
+        let is_admitted = head.visibility == Visibility::Shown && self.admitted_head == self.head;
+        !head.untrusted || is_admitted
     }
 
     pub fn parts_of(&self, item: ItemNumber) -> impl Iterator<Item = (Part, &Entry)> {

@@ -8,6 +8,8 @@ use crate::model::ids::random_hex;
 
 /// GitHub refuses a longer body.
 pub const MAX_BODY_CHARS: usize = 65_536;
+/// The role under which a person's `braid gh` writes.
+pub const OPERATOR: &str = "operator";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker {
@@ -54,6 +56,13 @@ impl Marker {
 
 pub fn is_signed_by(body: &str, name: &str) -> bool {
     body.starts_with(&format!("> **{}** · ", escaped(name)))
+}
+
+/// Whether one of Braid's comments says that an agent wrote it, and not the operator or Braid itself.
+pub fn is_an_agents(body: &str) -> bool {
+    let is_write = Marker::find(body).is_some_and(|marker| marker.purpose == Purpose::Write);
+    let attribution = body.lines().next().unwrap_or_default();
+    is_write && !attribution.contains(&format!("** · {OPERATOR} <!--"))
 }
 
 fn escaped(name: &str) -> String {

@@ -1,5 +1,6 @@
 //! Context: what an agent is shown of an Issue or pull request. Pure.
 
+pub mod attachments;
 pub mod blocks;
 pub mod command;
 pub mod email;

@@ -10,12 +10,15 @@ use super::ledger::{Heading, Ledger, Visibility};
 use super::visible::{self, Visible};
 use crate::model::ids::{CommentId, Digest, ItemNumber};
 use crate::model::part::{Key, Part};
-use crate::model::snapshot::{Account, Comment, Field, HeadRepository, Item, Pull, Snapshot, State, Thread};
+use crate::model::snapshot::{
+    Account, Comment, Fact, Field, HeadRepository, Item, Pull, Snapshot, State, Thread,
+};
 use crate::model::time::Time;
 
 const SUSPECT: &str = "may rest on text that was taken back";
+const MAX_FAILED_CHECKS: usize = 20;
 
-/// The visible text of every part that is shown.
+/// The visible text of every part that is shown. For a fact that names another item, it is that item's title.
 pub type Texts = HashMap<Key, Arc<Visible>>;
 
 struct Page<'a> {
@@ -61,6 +64,7 @@ pub fn render(snapshot: &Snapshot, ledger: &Ledger, texts: &Texts) -> Context {
     Context {
         blocks: page.blocks,
         parts: shown.map(|(key, entry)| (*key, entry.source)).collect(),
+        attachments: Vec::new(),
     }
 }
 
@@ -98,12 +102,16 @@ impl Page<'_> {
             level: 1,
             text: self.header(item),
         });
+        let entry = self.ledger.entries.get(&Key(number, Part::Description));
+        let is_outsiders = entry.is_some_and(|entry| entry.outsiders_report);
+        let note = if is_outsiders { " (outsider)" } else { "" };
         let description = match self.texts.get(&Key(number, Part::Description)) {
             Some(visible) if visible.text.trim().is_empty() => None,
-            Some(visible) if self.is_suspect(Key(number, Part::Description)) => {
-                Some(format!("## Description ({SUSPECT})\n\n{}", fenced(&visible.text)))
-            }
-            Some(visible) => Some(format!("## Description\n\n{}", fenced(&visible.text))),
+            Some(visible) if self.is_suspect(Key(number, Part::Description)) => Some(format!(
+                "## Description{note} ({SUSPECT})\n\n{}",
+                fenced(&visible.text)
+            )),
+            Some(visible) => Some(format!("## Description{note}\n\n{}", fenced(&visible.text))),
             None => Some("## Description (withheld)\n\n".to_owned()),
         };
         let key = format!("#{number} description");
@@ -195,26 +203,13 @@ impl Page<'_> {
                 ("Base", inline(&pull.base)),
                 ("Head", head),
             ]);
-            lines.extend(
-                pull.merge_commit
-                    .iter()
-                    .map(|commit| ("Merged as", commit.0.clone())),
-            );
+            lines.extend(self.outlook(item, pull));
         }
         lines.push(("Author", login(item.description.author.as_ref()).to_owned()));
 
         let mut fields: BTreeMap<Field, Vec<String>> = BTreeMap::new();
         for fact in &item.facts {
-            let is_prose = matches!(
-                fact.field,
-                Field::Type | Field::Label | Field::Milestone | Field::Project | Field::Branch
-            );
-            let value = if is_prose {
-                inline(&fact.value)
-            } else {
-                visible::line(&fact.value)
-            };
-            fields.entry(fact.field).or_default().push(value);
+            fields.entry(fact.field).or_default().push(self.fact(item, fact));
         }
         fields.extend(
             item.unavailable
@@ -235,6 +230,47 @@ impl Page<'_> {
             "# GitHub {kind}: {}#{}\n\n{lines}\n",
             self.repository, item.number
         )
+    }
+
+    /// The header's lines on how a pull request was merged, or on what stands in the way of that.
+    fn outlook(&self, item: &Item, pull: &Pull) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
+        if let Some(commit) = &pull.merge_commit {
+            lines.push(("Merged as", commit.0.clone()));
+        }
+        if self.ledger.conflicted_head.as_ref() == Some(&pull.head.commit) {
+            lines.push(("Mergeable", "no, it conflicts with its base".to_owned()));
+        }
+        // A head's own workflows name its checks.
+        if !pull.failed_checks.is_empty() && self.ledger.vouches_for_head(item.number) {
+            let named = pull.failed_checks.iter().take(MAX_FAILED_CHECKS);
+            let mut names = Vec::from_iter(named.map(|name| inline(name)));
+            if pull.failed_checks.len() > MAX_FAILED_CHECKS {
+                names.push("and more".to_owned());
+            }
+            lines.push(("Failed checks", names.join(", ")));
+        }
+        lines
+    }
+
+    fn fact(&self, item: &Item, fact: &Fact) -> String {
+        let is_prose = matches!(
+            fact.field,
+            Field::Type | Field::Label | Field::Milestone | Field::Project | Field::Branch
+        );
+        if is_prose {
+            return inline(&fact.value);
+        }
+        let name = visible::line(&fact.value);
+        let Some(reference) = item.reference(fact) else {
+            return name;
+        };
+        match self.texts.get(&Key(item.number, Part::of(fact))) {
+            Some(title) if reference.title.is_some() => {
+                format!("{name} {} ({})", inline(&title.text), reference.state)
+            }
+            _ => format!("{name} ({})", reference.state),
+        }
     }
 
     fn comments(&self, item: ItemNumber, comments: &[Comment], level: usize) -> Vec<Dated> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Outsiders, Profile, Trust};
+use crate::config::{Config, Outsiders, Profile, Trust, Wake};
 use crate::model::ids::{CommentId, GroupId};
 use crate::model::snapshot::{Account, Role, Roles, Text};
 use crate::model::time::Time;
@@ -26,6 +26,7 @@ pub struct Policy {
     pub actor: Option<String>,
     /// The same, for every profile.
     pub actors: Vec<String>,
+    pub wake: Wake,
     /// The profile's `context_bytes`.
     pub context_limit: usize,
     /// The size above which people are warned that Context nears its limit.
@@ -76,6 +77,7 @@ impl Policy {
             context_limit,
             context_soft_limit: (context_limit as f64 * soft_ratio) as usize,
             group,
+            wake: profile.map_or(Wake::Comment, |profile| profile.wake),
             actor: profile.and_then(|profile| profile.actor.clone()),
             actors: config
                 .profiles
@@ -117,6 +119,29 @@ impl Policy {
 
     pub fn is_me(&self, account: Option<&Account>) -> bool {
         account.is_some_and(|account| self.accounts.iter().any(|mine| account.is(&mine.login)))
+    }
+
+    /// Whether people who write `@name` mean the agent. With a token, Braid's own login means the token's owner.
+    pub fn is_agents_name(&self, name: &str) -> bool {
+        let app = self.me.login.strip_suffix("[bot]");
+        let names = [
+            Some(self.handle.as_str()),
+            app,
+            self.assignee.as_deref(),
+            self.actor.as_deref(),
+        ];
+        names
+            .into_iter()
+            .flatten()
+            .any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether the title of an item that is only named is shown. No mention has admitted an outsider's.
+    pub fn shows_title_by(&self, author: Option<&Account>, roles: &Roles) -> bool {
+        match self.level(author, roles) {
+            TrustLevel::Outsider => self.trust.outsiders == Outsiders::Include,
+            level => level.is_trusted(),
+        }
     }
 
     /// Whether an outsider's text is shown. `id` is `None` for a title, description or branch name.

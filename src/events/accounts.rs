@@ -28,6 +28,11 @@ pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
     for item in snapshot.items() {
         needed.extend(item.description.author.clone());
         others.extend(judgement::prose(item).filter_map(|prose| prose.text.writer().cloned()));
+        others.extend(
+            item.references
+                .iter()
+                .filter_map(|reference| reference.author.clone()),
+        );
         for event in &item.timeline {
             // Anyone can link a pull request of their own. The other acts take a role, or are the author's.
             let is_open_to_all =
@@ -39,17 +44,22 @@ pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
             }
         }
     }
-    let is_known = |account: &Account| {
-        account.is_bot()
-            || needed.contains(account)
-            || insiders.logins.contains(&account.login.to_lowercase())
-    };
-    let (known, strangers): (Vec<_>, Vec<_>) = others.into_iter().partition(is_known);
-    needed.extend(known);
-    if !insiders.is_listed || strangers.len() <= MAX_STRANGERS {
-        needed.extend(strangers);
-    }
+    others.retain(|account| !needed.contains(account));
+    needed.extend(insiders.worth_asking_about(others));
     needed
+}
+
+impl Insiders {
+    /// Those of `accounts` whose roles are worth a request.
+    pub fn worth_asking_about(&self, mut accounts: BTreeSet<Account>) -> BTreeSet<Account> {
+        let is_known =
+            |account: &Account| account.is_bot() || self.logins.contains(&account.login.to_lowercase());
+        let strangers = accounts.iter().filter(|account| !is_known(account)).count();
+        if self.is_listed && strangers > MAX_STRANGERS {
+            accounts.retain(is_known);
+        }
+        accounts
+    }
 }
 
 /// Those who may just have called on Braid, whose roles must not come from a cache.

@@ -184,7 +184,8 @@ impl<'a> Comparison<'a> {
         let before = self.evidence.ledger;
         let after = &self.judged.ledger;
         let checks = Key(item.number, Part::Checks);
-        let commit = pull.head.commit.0.get(..7).unwrap_or(&pull.head.commit.0);
+        let conflict = Key(item.number, Part::Conflict);
+        let commit = pull.head.commit.short();
         // Pushing here takes write access. Pushing to a fork takes only its owner.
         let is_outsiders = pull.head_in != HeadRepository::Same && !self.author_is_trusted(item);
         if before.head.as_ref().is_some_and(|head| *head != pull.head.commit) {
@@ -196,9 +197,26 @@ impl<'a> Comparison<'a> {
             };
             let what = format!("commit {commit} pushed to #{}", item.number);
             self.report(ChangeType::Addition, Changer { level, login: None }, &what, None);
+            self.withdrawn.extend([checks, conflict]);
+        }
+        if before.failed_head.is_some() && after.failed_head.is_none() {
             self.withdrawn.push(checks);
         }
-        if after.failed_head != before.failed_head {
+        if before.conflicted_head.is_some() && after.conflicted_head.is_none() {
+            self.withdrawn.push(conflict);
+        }
+        // The agent cannot push to a fork, so it could do nothing about a conflict there.
+        let is_new_conflict =
+            after.conflicted_head.is_some() && after.conflicted_head != before.conflicted_head;
+        if is_new_conflict && pull.head_in == HeadRepository::Same {
+            let github = Changer {
+                level: TrustLevel::AllowedBot,
+                login: None,
+            };
+            let what = format!("commit {commit} of #{} conflicts with its base", item.number);
+            self.report(ChangeType::Comment, github, &what, Some(conflict));
+        }
+        if after.failed_head.is_some() && after.failed_head != before.failed_head {
             // Or an outsider could set the agent to work on their code by pushing some that fails.
             let is_unseen = is_outsiders && after.admitted_head != after.head;
             let level = if is_unseen {

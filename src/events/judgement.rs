@@ -9,13 +9,15 @@ use super::bodies::BodyReader;
 use crate::context::command::Command;
 use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
-use crate::context::marker::{Marker, Purpose};
+use crate::context::marker::{self, Marker, Purpose};
 use crate::context::render::{Texts, longest_backticks, render, thread_digest};
 use crate::context::trust::{Admission, Policy, TrustLevel};
 use crate::context::visible::{self, Call, Visible};
-use crate::model::ids::{CommentId, Digest, ItemNumber};
+use crate::model::ids::{CommentId, CommitId, Digest, ItemNumber};
 use crate::model::part::{Key, Part, source_digest};
-use crate::model::snapshot::{Comment, Edit, Fact, Field, Item, Text, Thread, TimelineAction, TimelineEvent};
+use crate::model::snapshot::{
+    Account, Comment, Edit, Fact, Field, Item, Mergeable, State, Text, Thread, TimelineAction, TimelineEvent,
+};
 use crate::model::write::{Effect, Receipt};
 
 /// The most that showing a comment adds to Context beside its text and its fences' backticks: the notes in its
@@ -91,11 +93,8 @@ pub fn judge(evidence: &Evidence) -> Judged {
         assigned_at: assignments.map(|event| event.at).max().max(before.assigned_at),
         admitted_head: before.admitted_head.clone(),
         latest_retraction: evidence.memory.latest_retraction().max(before.latest_retraction),
-        failed_head: if failing {
-            head.clone()
-        } else {
-            before.failed_head.clone()
-        },
+        failed_head: head.clone().filter(|_| failing),
+        conflicted_head: conflicted_head(&snapshot.item, before),
         head,
     };
     let mut judged = Judged {
@@ -163,6 +162,44 @@ pub fn judge(evidence: &Evidence) -> Judged {
         .for_each(|item| judged.add_tombstones(evidence, item));
     judged.show_as_room_allows(evidence, bots_comments, &mut reader);
     judged
+}
+
+fn conflicted_head(item: &Item, before: &Ledger) -> Option<CommitId> {
+    let pull = item.pull.as_ref().filter(|_| item.state == State::Open)?;
+    match pull.mergeable {
+        Mergeable::Conflicting => Some(pull.head.commit.clone()),
+        Mergeable::Mergeable => None,
+        Mergeable::Unknown => before.conflicted_head.clone(),
+    }
+}
+
+/// Who stands behind a description. An agent's edit vouches for nothing, so it leaves that to the author.
+fn voucher(evidence: &Evidence, description: &Text) -> TrustLevel {
+    if evidence.policy.is_me(description.writer()) {
+        evidence.level(description.author.as_ref())
+    } else {
+        evidence.level(description.writer())
+    }
+}
+
+/// Whether a description or a comment is the word of a trusted person, and not of an agent under their login.
+pub fn is_a_trusted_persons(evidence: &Evidence, item: &Item, part: Part) -> bool {
+    let Part::Comment(id) = part else {
+        return voucher(evidence, &item.description).is_person();
+    };
+    item.comment(id).is_some_and(|Comment { text, .. }| {
+        evidence.level(text.writer()).is_person() && Marker::find(&text.body).is_none()
+    })
+}
+
+/// With a token, an agent's comments and its operator's have one author on GitHub, which Context must tell apart.
+fn shown_author(policy: &Policy, comment: &Comment) -> Option<Account> {
+    let author = comment.text.author.as_ref()?;
+    let is_borrowed = !author.is_bot() && policy.is_me(Some(author));
+    if is_borrowed && marker::is_an_agents(&comment.text.body) {
+        return Some(Account::new(format!("{}[agent]", policy.handle)));
+    }
+    Some(author.clone())
 }
 
 impl Prose<'_> {
@@ -353,7 +390,7 @@ impl Judged {
         let key = Key(item, prose.part);
         let id = prose.comment.map(|comment| comment.id);
         let heading = prose.comment.map(|comment| Heading {
-            author: comment.text.author.clone(),
+            author: shown_author(evidence.policy, comment),
             created_at: comment.text.created_at,
             thread: prose.thread.map(thread_digest),
         });
@@ -368,6 +405,7 @@ impl Judged {
             source,
             untrusted,
             presumed,
+            outsiders_report: prose.part == Part::Description && !voucher(evidence, &prose.text).is_trusted(),
             heading,
             ..Entry::default()
         };
@@ -444,7 +482,9 @@ impl Judged {
     fn metadata(&mut self, evidence: &Evidence, item: &Item) {
         // GitHub adds and removes requested reviewers by itself, so they are shown but never compared.
         let facts = item.facts.iter().filter(|fact| fact.field != Field::Reviewer);
-        let mut parts: Vec<_> = facts.map(|fact| (Part::of(fact), Entry::default())).collect();
+        let mut parts: Vec<_> = facts
+            .map(|fact| (Part::of(fact), self.fact(evidence, item, fact)))
+            .collect();
         for (part, entry) in evidence.ledger.parts_of(item.number) {
             if matches!(part, Part::Fact(field, _) if item.unavailable.contains(&field)) {
                 parts.push((part, entry.clone()));
@@ -472,6 +512,25 @@ impl Judged {
                 .into_iter()
                 .map(|(part, entry)| (Key(item.number, part), entry)),
         );
+    }
+
+    /// A fact that names a trusted person's item shows its title, which is then the entry's source.
+    fn fact(&mut self, evidence: &Evidence, item: &Item, fact: &Fact) -> Entry {
+        let reference = item.reference(fact);
+        let trusted = reference.filter(|reference| {
+            evidence
+                .policy
+                .shows_title_by(reference.author.as_ref(), evidence.roles)
+        });
+        let Some(title) = trusted.and_then(|reference| reference.title.as_ref()) else {
+            return Entry::default();
+        };
+        let text = visible::line(title);
+        self.texts.insert(
+            Key(item.number, Part::of(fact)),
+            Arc::new(Visible { text, call: None }),
+        );
+        Entry::of(title)
     }
 
     /// Leaves a tombstone for each comment that is gone, even one of Braid's that no read ever saw.

@@ -23,6 +23,23 @@ impl<'a> Comparison<'a> {
                     let has_one_value = [Field::Type, Field::Milestone, Field::Project, Field::Parent];
                     replaced.extend(has_one_value.contains(&field).then_some(field));
                 }
+                (Part::Fact(field, _), Some(new))
+                    if old.source != Digest::default() && new.source != old.source =>
+                {
+                    let changer = self.unnamed(item, Effect::Wrote(part, new.source));
+                    let what = format!(
+                        "a title among the {} of #{} changed",
+                        field_name(field),
+                        item.number
+                    );
+                    let key = Key(item.number, part);
+                    self.report(
+                        ChangeType::Retraction(Timing::NextTurn),
+                        changer,
+                        &what,
+                        Some(key),
+                    );
+                }
                 (Part::Link(_), None) => self.link(item, old, "removed from"),
                 (Part::Link(_) | Part::Base | Part::Draft, Some(new)) if new.source != old.source => {
                     let noun = match part {

@@ -14,6 +14,7 @@ mod retractions;
 pub mod schedule;
 mod texts;
 pub mod triage;
+mod waking;
 
 use std::collections::BTreeMap;
 
@@ -25,7 +26,7 @@ pub use self::texts::text_name;
 use crate::context::blocks::Context;
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
-use crate::context::{render, visible};
+use crate::context::{attachments, render, visible};
 use crate::forgetting::{Fingerprinter, Memory, Review};
 use crate::model::ids::{GroupId, ItemNumber, NodeId};
 use crate::model::part::{Key, Part};
@@ -101,6 +102,12 @@ pub enum IgnoreReason {
     InTitle,
     #[strum(to_string = "nothing visible changed")]
     Invisible,
+    #[strum(to_string = "an approval without words asks for nothing")]
+    BareApproval,
+    #[strum(to_string = "it opens by addressing only other people")]
+    ForOthers,
+    #[strum(to_string = "the profile has wake = \"mention\", and it is no mention")]
+    NoMention,
 }
 
 /// A read, and what is needed to make sense of it.
@@ -156,7 +163,10 @@ pub fn observe(evidence: &Evidence) -> Observation {
     retractions::apply(&review, &mut judged);
     let (mut changes, withdrawn) = comparison::compare(evidence, &judged);
     changes.extend(retractions::mending(evidence, &review));
-    let context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
+    let mut context = render::render(evidence.snapshot, &judged.ledger, &judged.texts);
+    context.attachments = attachments::shown(evidence.snapshot, &judged.texts, |item, part| {
+        judgement::is_a_trusted_persons(evidence, item, part)
+    });
     let item = &evidence.snapshot.item;
     let describer = judged.levels.get(&Key(item.number, Part::Description));
     let authorship = Authorship {

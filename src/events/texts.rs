@@ -2,7 +2,7 @@
 
 use super::comparison::{ChangeType, Changer, Comparison};
 use super::judgement::{Prose, prose};
-use super::{EventKind, IgnoreReason, Timing, other_instance};
+use super::{EventKind, IgnoreReason, Timing, other_instance, waking};
 use crate::context::ledger::{Called, Entry, Visibility};
 use crate::context::render::{login, thread_digest};
 use crate::context::trust::TrustLevel;
@@ -88,6 +88,11 @@ impl<'a> Comparison<'a> {
         }
         let is_other_instances = other_instance::wrote(self.evidence, comment);
         let acknowledged = writer.level.is_person() && !self.is_linked(item);
+        let mut reviews = item.pull.iter().flat_map(|pull| &pull.reviews);
+        let review = reviews.find(|review| review.comment.id == comment.id);
+        let verdict = review.map(|review| review.verdict.as_str());
+        let shown = self.judged.texts.get(&Key(item.number, prose.part));
+        let no_wake = shown.and_then(|text| waking::why_not(self.evidence.policy, text, verdict));
         let what = format!("{} added", text_name(item.number, prose.part));
         let change = self.report(
             ChangeType::Comment,
@@ -99,6 +104,10 @@ impl<'a> Comparison<'a> {
         if is_other_instances {
             change.kind = EventKind::Noop;
             change.ignore_reason = Some(IgnoreReason::OtherInstance);
+        } else if no_wake.is_some() && matches!(change.kind, EventKind::Wake { .. }) {
+            change.kind = EventKind::Noop;
+            change.ignore_reason = no_wake;
+            change.subject = None;
         }
     }
 

@@ -87,7 +87,13 @@ impl Client {
                 body,
                 add_labels,
                 remove_labels,
+                base,
+                add_reviewers,
             } => {
+                if let Some(base) = base {
+                    self.set_base(item, base).await?;
+                    applied.push("the base was changed".into());
+                }
                 if title.is_some() || body.is_some() {
                     self.edit_item(item, title.as_deref(), body.as_deref()).await?;
                     applied.extend(title.iter().map(|_| "the title was changed".to_owned()));
@@ -95,6 +101,10 @@ impl Client {
                 }
                 self.change_labels(item, add_labels, remove_labels, applied)
                     .await?;
+                if !add_reviewers.is_empty() {
+                    let requested = self.request_reviews(item, add_reviewers).await;
+                    requested.map_err(|error| explained("no review was requested".into(), error))?;
+                }
             }
             Write::Close { kind, reason } => self.close(item, *kind, *reason).await?,
             Write::Reopen { kind } => self.reopen(item, *kind).await?,
@@ -121,7 +131,6 @@ impl Client {
         remove: &[String],
         applied: &mut Applied,
     ) -> Result<()> {
-        let explained = |what: String, error: Error| Error::new(error.kind(), format!("{what} ({error})"));
         if !add.is_empty() {
             let added = self.add_labels(item, add).await;
             let later = if remove.is_empty() { "" } else { " or removed" };
@@ -144,6 +153,10 @@ impl Client {
         }
         Ok(())
     }
+}
+
+fn explained(what: String, error: Error) -> Error {
+    Error::new(error.kind(), format!("{what} ({error})"))
 }
 
 fn outcome_of(error: &Error, write: &Write, to: &Destination, applied: &[String]) -> Sent {

@@ -30,7 +30,7 @@ impl Client {
     }
 
     /// The lines around a job's errors, within 16 KiB.
-    pub async fn log_tail(&self, job: u64) -> Result<String> {
+    pub async fn failure_log(&self, job: u64) -> Result<String> {
         Ok(excerpt::around_errors(&self.job_log(job).await?))
     }
 }

@@ -73,8 +73,17 @@ impl Client {
         })
     }
 
-    /// Adds to an Issue's linked pull requests those of `candidates` that only Braid's own line links to it.
-    pub async fn add_linked_pulls(&self, issue: &mut Item, candidates: &[ItemNumber]) -> Result<()> {
+    /// The same, and an Issue's linked pull requests include those of `candidates` that only Braid's own line links
+    /// to it. GitHub cannot say which those are.
+    pub async fn read_with_pulls(&self, number: ItemNumber, candidates: &[ItemNumber]) -> Result<Snapshot> {
+        let mut snapshot = self.read(number).await?;
+        if snapshot.item.pull.is_none() {
+            self.add_linked_pulls(&mut snapshot.item, candidates).await?;
+        }
+        Ok(snapshot)
+    }
+
+    async fn add_linked_pulls(&self, issue: &mut Item, candidates: &[ItemNumber]) -> Result<()> {
         let name = self.repository_name();
         let is_listed = |pull: &ItemNumber| {
             let fact = Fact {

@@ -100,6 +100,23 @@ impl Client {
         self.patch_item(item, ItemKind::Issue, given.collect()).await
     }
 
+    pub async fn set_base(&self, pull: ItemNumber, base: &str) -> Result<()> {
+        self.patch_item(pull, ItemKind::Pr, json!({ "base": base })).await
+    }
+
+    /// A team is written `organisation/slug`.
+    pub async fn request_reviews(&self, pull: ItemNumber, names: &[String]) -> Result<()> {
+        let people: Vec<_> = names.iter().filter(|name| !name.contains('/')).collect();
+        let teams: Vec<_> = names
+            .iter()
+            .filter_map(|name| Some(name.split_once('/')?.1))
+            .collect();
+        let call = Call::post(json!({ "reviewers": people, "team_reviewers": teams }));
+        self.rest(call, &["pulls", &pull.to_string(), "requested_reviewers"])
+            .await
+            .map(drop)
+    }
+
     pub async fn add_labels(&self, item: ItemNumber, labels: &[String]) -> Result<()> {
         if labels.is_empty() {
             return Ok(());

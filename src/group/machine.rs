@@ -415,7 +415,13 @@ impl Group {
     }
 
     fn activate(&mut self, kind: EventKind) -> EventOutcome {
-        if self.item_state != State::Open {
+        // A merged pull request cannot be reopened, and people still ask about it, above all for a backport.
+        let is_heard = match self.item_state {
+            State::Open => true,
+            State::Merged => kind != EventKind::Assign,
+            State::Closed => false,
+        };
+        if !is_heard {
             if kind != EventKind::Assign {
                 self.note = Some(Note::MentionWhileClosed);
             }

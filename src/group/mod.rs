@@ -2,6 +2,7 @@
 //!
 //! The Store applies these transitions inside its transactions. The Group actor only carries out what they decide.
 
+pub mod attachments;
 mod machine;
 pub mod notice;
 pub mod prompts;
@@ -61,7 +62,7 @@ pub enum Phase {
     /// Closed, and woken by reopening.
     Sleeping,
     Unassigned,
-    /// Merged, deleted or transferred.
+    /// Merged, deleted or transferred. A mention on a merged pull request makes it active for a turn.
     Retired,
 }
 

@@ -222,10 +222,9 @@ fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
             "Nothing was started: that takes the {} role (`trust.mention`). Ask someone who has it to mention {handle}.",
             config.trust.mention
         ),
-        Note::MentionWhileClosed if group.item_state == State::Merged => format!(
-            "Nothing was started, because this is merged. Mention {handle} on an open Issue or pull request, and \
-             link to this one."
-        ),
+        Note::MentionWhileClosed if group.item_state == State::Merged => {
+            format!("Nothing was started, because this was closed then. Mention {handle} again.")
+        }
         Note::MentionWhileClosed => format!("Nothing was started, because this is closed. Reopen it and mention {handle}."),
         Note::OtherInstance => {
             "Another Braid serves this repository too, so requests may be answered twice. Stop one of them, or give \

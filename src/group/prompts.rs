@@ -2,7 +2,7 @@
 
 use super::{Fence, TurnState};
 use crate::agent_session::TurnInput;
-use crate::config::{Config, Profile};
+use crate::config::{Config, Profile, Reach};
 use crate::context::blocks::{Context, Held};
 use crate::model::ids::{Digest, ItemKind, ItemNumber};
 use crate::model::snapshot::State;
@@ -12,6 +12,9 @@ const COMMON: &str = include_str!("prompts/common.md");
 const ISSUE: &str = include_str!("prompts/issue.md");
 const PULL: &str = include_str!("prompts/pull.md");
 const FORK: &str = include_str!("prompts/fork.md");
+const MERGED: &str = include_str!("prompts/merged.md");
+/// For a turn that was asked something, and has ended without a word on GitHub.
+pub const REMINDER: &str = include_str!("prompts/reminder.md");
 
 /// Everything that goes into a session's instructions.
 pub struct Assignment<'a> {
@@ -65,8 +68,13 @@ impl Assignment<'_> {
             (ItemKind::Pr, false) => PULL,
             (ItemKind::Pr, true) => FORK,
         };
+        let reach = match self.profile.reach {
+            Reach::Linked => "only your own, those that the team has linked to it, and those that you opened",
+            Reach::Repository => "any, unless an outsider opened yours",
+        };
         let mut sections = vec![
-            role.replace("{number}", &self.item.to_string()),
+            role.replace("{number}", &self.item.to_string())
+                .replace("{reach}", reach),
             COMMON.to_owned(),
         ];
         sections.extend(
@@ -184,7 +192,10 @@ impl Agenda {
             request.push_str("\nAlready published, and not to be repeated:\n");
             request.push_str(&published);
         }
-        if self.item_state != State::Open {
+        let is_asked = self.references.iter().any(|reference| reference.is_request);
+        if self.item_state == State::Merged && is_asked {
+            request.push_str(&format!("\n{MERGED}"));
+        } else if self.item_state != State::Open {
             request.push_str(&format!(
                 "\nThe item is {}, and this is your last turn on it. Wrap up; publish only what people still need.\n",
                 self.item_state

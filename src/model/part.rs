@@ -22,7 +22,9 @@ pub enum Part {
     Link(Digest),
     Base,
     Draft,
-    /// Has no entry: it ties a wake for failing checks to the head that failed.
+    /// Has no entry: it ties a wake for a conflict to the head that conflicts.
+    Conflict,
+    /// The same, for failed checks.
     Checks,
 }
 

@@ -333,6 +333,22 @@ impl Item {
         self.comments.iter().chain(review)
     }
 
+    /// The other item that one of its facts names.
+    pub fn reference(&self, fact: &Fact) -> Option<&Reference> {
+        let is_relationship = matches!(
+            fact.field,
+            Field::Parent
+                | Field::SubIssue
+                | Field::BlockedBy
+                | Field::Blocking
+                | Field::DuplicateOf
+                | Field::LinkedPr
+        );
+        self.references
+            .iter()
+            .find(|reference| is_relationship && reference.name == fact.value)
+    }
+
     pub fn comment(&self, id: CommentId) -> Option<&Comment> {
         self.all_comments().find(|comment| comment.id == id)
     }

@@ -37,6 +37,11 @@ pub enum Write {
         body: Option<String>,
         add_labels: Vec<String>,
         remove_labels: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        base: Option<String>,
+        /// Logins, and teams as `organisation/slug`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        add_reviewers: Vec<String>,
     },
     Close {
         kind: ItemKind,
@@ -54,6 +59,7 @@ pub enum Write {
         resolved: bool,
     },
     EnsurePull {
+        /// For a backport, the merged pull request.
         issue: NodeId,
         base: String,
         head: String,
@@ -189,8 +195,11 @@ impl Write {
                 body,
                 add_labels,
                 remove_labels,
+                base,
+                ..
             } => {
                 let mut effects = Vec::new();
+                effects.extend(base.iter().map(|base| wrote(Part::Base, base)));
                 effects.extend(title.iter().map(|title| wrote(Part::Title, title)));
                 effects.extend(body.iter().map(|body| wrote(Part::Description, body)));
                 effects.extend(

@@ -1,6 +1,7 @@
 //! Runs agents on this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use async_trait::async_trait;
 use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::attachments::Folder;
 use super::hook::HookSandbox;
 use super::{
     CleaningRequest, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook,
@@ -16,7 +18,7 @@ use crate::agent_session::{Confinement, Provider, ProviderError, ProviderSession
 use crate::config::{Config, Profile, ProviderKind, Sandbox};
 use crate::forgetting::WorkRemnant;
 use crate::gateway;
-use crate::model::ids::{CommitId, Digest};
+use crate::model::ids::{CommitId, Digest, SessionId};
 use crate::model::place::Place;
 use crate::model::snapshot::Branch;
 use crate::provider::{self, Host, delete_private_history, has_private_history};
@@ -251,9 +253,16 @@ impl Runner for LocalRunner {
             .connections
             .connection(&ConnectionKey::of(&request.profile))
             .await?;
-        let spec = self
+        let mut spec = self
             .session_spec(request)
             .map_err(|error| ProviderError::Failed(error.to_string()))?;
+        let attachments = Folder::of(&self.config, request.id);
+        attachments.create().await.map_err(|error| {
+            ProviderError::Failed(format!("cannot make {}: {error}", attachments.path().display()))
+        })?;
+        if let Some(confinement) = &mut spec.confinement {
+            confinement.read_only.push(attachments.path().to_owned());
+        }
         let session = provider.open(&spec, request.resume.as_ref()).await?;
         Ok(OpenedSession {
             session: session.into(),
@@ -277,6 +286,19 @@ impl Runner for LocalRunner {
 
     async fn remove(&self, place: &Place) -> Result<Removal, Error> {
         Ok(self.source(&place.source).remove(&place.path).await?)
+    }
+
+    async fn save_attachment(
+        &self,
+        session: SessionId,
+        relative: &Path,
+        bytes: &[u8],
+    ) -> io::Result<PathBuf> {
+        Folder::of(&self.config, session).save(relative, bytes).await
+    }
+
+    async fn delete_attachments(&self, session: SessionId) -> io::Result<()> {
+        Folder::of(&self.config, session).delete().await
     }
 
     async fn delete_histories(

@@ -2,11 +2,13 @@
 //!
 //! Its calls take and give plain descriptions, so nothing else in Braid needs the agent's files to be on this machine.
 
+mod attachments;
 mod hook;
 mod local;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,7 +18,7 @@ pub use self::local::{ConnectionKey, Connections, LocalRunner};
 use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
 use crate::config::{Network, Profile};
 use crate::forgetting::{CleaningScope, Lost, WorkRemnant};
-use crate::model::ids::{CommitId, Digest};
+use crate::model::ids::{CommitId, Digest, SessionId};
 use crate::model::place::Place;
 use crate::model::time::Time;
 use crate::worktree::{self, Worktree};
@@ -39,6 +41,13 @@ pub trait Runner: Send + Sync {
 
     /// Removes the worktree, unless it holds work that GitHub lacks.
     async fn remove(&self, place: &Place) -> Result<Removal, Error>;
+
+    /// Puts a file in the session's folder of attachments, and returns the path at which its agent finds it.
+    async fn save_attachment(&self, session: SessionId, relative: &Path, bytes: &[u8])
+    -> io::Result<PathBuf>;
+
+    /// Deletes a closed session's folder of attachments.
+    async fn delete_attachments(&self, session: SessionId) -> io::Result<()>;
 
     /// Deletes what the provider's program has kept of these closed sessions.
     async fn delete_histories(
@@ -84,6 +93,7 @@ pub struct ReadyWorktree {
 }
 
 pub struct SessionRequest {
+    pub id: SessionId,
     pub worktree: ReadyWorktree,
     pub profile: Profile,
     /// The system prompt.

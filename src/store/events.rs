@@ -9,7 +9,7 @@ use crate::group::prompts::Reference;
 use crate::group::{EventOutcome, EventState, Group};
 use crate::model::choices::Reaction;
 use crate::model::ids::{EventId, GroupId, NodeId, TurnId};
-use crate::model::part::Key;
+use crate::model::part::{Key, Part};
 use crate::queue::{Batch, Urgency};
 use crate::telemetry::TraceParent;
 
@@ -75,6 +75,17 @@ impl Tx<'_> {
             Some(reset) => self.reset(group.id, reset),
             None => Ok(()),
         }
+    }
+
+    /// Whether a turn has been told already that this head fails or conflicts. Either can come and go on one head.
+    pub(super) fn has_woken_for(&self, group: GroupId, change: &Change) -> Result<bool> {
+        if !matches!(change.keys[..], [Key(_, Part::Checks | Part::Conflict)]) {
+            return Ok(false);
+        }
+        self.any(
+            "SELECT 1 FROM events WHERE group_id = ? AND reference = ? AND turn IS NOT NULL",
+            params![group, change.reference],
+        )
     }
 
     /// Cancels the unserved requests and wakes that came from `key`.

@@ -97,11 +97,11 @@ fn a_ledger_keeps_its_form() {
     pin::<context::ledger::Ledger>(concat!(
         r#"{"since":"TIME","state":"open","entries":[[[1,"title"],{"source":"DIGEST"}]],"#,
         r#""admissions":[[1,{"at":"TIME","comment":"issuecomment-1"}]],"#,
-        r#""assigned_at":"TIME","head":"a1","admitted_head":"b2","failed_head":"c3"}"#,
+        r#""assigned_at":"TIME","head":"a1","admitted_head":"b2","failed_head":"c3","conflicted_head":"d4"}"#,
     ));
     pin::<context::ledger::Entry>(concat!(
         r#"{"standing":"hidden","source":"DIGEST","visible":"DIGEST","unticked":"DIGEST","called":"stop","#,
-        r#""untrusted":true,"heading":{"author":{"login":"someone"},"created_at":"TIME","thread":"DIGEST"}}"#,
+        r#""untrusted":true,"outsiders_report":true,"heading":{"author":{"login":"someone"},"created_at":"TIME","thread":"DIGEST"}}"#,
     ));
     pin_enum::<model::part::Part>(&[
         "title",
@@ -112,6 +112,7 @@ fn a_ledger_keeps_its_form() {
         r#"{"link":"DIGEST"}"#,
         "base",
         "draft",
+        "conflict",
         "checks",
     ]);
     pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored forgotten");

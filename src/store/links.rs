@@ -10,6 +10,14 @@ use crate::model::ids::ItemNumber;
 use crate::writer::authority::LinkMaker;
 
 impl Tx<'_> {
+    /// The pull requests that were linked to the Issue when last read, and those that were opened for it.
+    pub fn pulls_near(&self, issue: ItemNumber) -> Result<Vec<ItemNumber>> {
+        self.values(
+            "SELECT pull FROM associations WHERE issue = ?1 UNION SELECT item FROM items WHERE origin = ?1",
+            [issue],
+        )
+    }
+
     /// Replaces a pull request's links with those that a read has found.
     pub(super) fn save_links(&self, observed: &Observed) -> Result<()> {
         let item = &observed.snapshot.item;

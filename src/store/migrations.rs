@@ -26,6 +26,11 @@ const MIGRATIONS: &[Migration] = &[
         name: "forgetting",
         sql: include_str!("../../migrations/0003_forgetting.sql"),
     },
+    Migration {
+        version: 4,
+        name: "bases",
+        sql: include_str!("../../migrations/0004_bases.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 

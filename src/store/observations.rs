@@ -130,11 +130,12 @@ impl Tx<'_> {
             return Ok(None);
         };
         self.run(
-            "UPDATE items SET node = ?, url = ?, head = ?, read_at = ? WHERE item = ?",
+            "UPDATE items SET node = ?, url = ?, head = ?, base = ?, read_at = ? WHERE item = ?",
             params![
                 Coded(&item.node),
                 item.url,
                 Coded(&observation.ledger.head),
+                item.pull.as_ref().map(|pull| &pull.base),
                 began_at,
                 item.number
             ],
@@ -195,6 +196,9 @@ impl Tx<'_> {
             self.held(group.id)?
         };
         for change in &observation.changes {
+            if self.has_woken_for(group.id, change)? {
+                continue;
+            }
             let concerns = |held: &Held| {
                 change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
             };

@@ -326,7 +326,13 @@ impl Tx<'_> {
                     params![Coded(id), intent.item],
                 )?;
             }
-            (Write::EnsurePull { head, head_use, .. }, _, Some(pull)) => {
+            (
+                Write::EnsurePull {
+                    base, head, head_use, ..
+                },
+                _,
+                Some(pull),
+            ) => {
                 if *head_use == HeadUse::Create {
                     self.run("INSERT OR IGNORE INTO own_branches VALUES (?)", [head])?;
                 }
@@ -336,7 +342,7 @@ impl Tx<'_> {
                         [pull, creator.item],
                     )?;
                 }
-                self.adopt(pull, &url, head, intent)?;
+                self.adopt(pull, &url, base, head, intent)?;
             }
             (write, Some(id), _) => {
                 let created = write.effects().into_iter().filter_map(|effect| match effect {
@@ -355,7 +361,7 @@ impl Tx<'_> {
     }
 
     /// Activates the group of the pull request that `pr ensure` opened or found.
-    fn adopt(&self, pull: ItemNumber, url: &str, head: &str, intent: &Intent) -> Result<()> {
+    fn adopt(&self, pull: ItemNumber, url: &str, base: &str, head: &str, intent: &Intent) -> Result<()> {
         let mut group = self.ensure_group(GroupId::main(pull), ItemKind::Pr)?;
         // A mention may have activated it while the write was unconfirmed, and it still has to be told its task.
         let is_new = !self.any(
@@ -363,14 +369,19 @@ impl Tx<'_> {
             [pull, intent.item],
         )?;
         self.run(
-            "UPDATE items SET origin = ?, branch = ?, url = ? WHERE item = ?",
-            params![intent.item, head, url, pull],
+            "UPDATE items SET origin = ?, base = ?, branch = ?, url = ? WHERE item = ?",
+            params![intent.item, base, head, url, pull],
         )?;
         if is_new || group.phase != Phase::Active {
             group.see_item(State::Open);
+            let is_backport = self.any(
+                "SELECT 1 FROM items WHERE item = ? AND kind = ?",
+                params![intent.item, Coded(ItemKind::Pr)],
+            )?;
+            let task = if is_backport { "backport" } else { "implement" };
             let change = Change::new(
                 EventKind::Assign,
-                format!("#{pull} opened to implement #{}", intent.item),
+                format!("#{pull} opened to {task} #{}", intent.item),
             );
             self.deliver(&mut group, &change, false, intent.trace.as_ref())?;
         }

@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use super::columns::{Coded, coded};
-use super::{Result, Tx};
+use super::{Observed, Result, Tx};
 use crate::agent_session::ProviderSessionId;
 use crate::context::blocks::Held;
 use crate::group::{Group, Reset};
@@ -118,6 +118,15 @@ impl Tx<'_> {
     pub(super) fn held_by(&self, session: SessionId) -> Result<Held> {
         let held = self.value("SELECT held FROM provider_sessions WHERE id = ?", [session])?;
         Ok(held.map(|Coded(held)| held).unwrap_or_default())
+    }
+
+    /// Records that the session is about to be shown an item. `false` if a later read has outdated this one.
+    pub fn hold_viewed(&self, session: SessionId, observed: &Observed) -> Result<bool> {
+        if self.revision(observed.snapshot.item.number)? != observed.revision {
+            return Ok(false);
+        }
+        self.hold(session, observed.observation.context.parts.clone())?;
+        Ok(true)
     }
 
     /// A session holds what it wrote, though it was never sent it.

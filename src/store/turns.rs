@@ -12,6 +12,7 @@ use crate::events::EventKind;
 use crate::group::prompts::{self, Agenda, Supply};
 use crate::group::step::LiveTurn;
 use crate::group::{Fence, Group, Reset, TurnState, notice};
+use crate::model::attachment::Attachment;
 use crate::model::choices::Reaction;
 use crate::model::ids::{EventId, GroupId, ItemNumber, NodeId, SessionId, TurnId};
 use crate::model::time::Time;
@@ -39,6 +40,8 @@ pub enum Handover {
 pub struct Input {
     pub turn: TurnId,
     pub input: TurnInput,
+    /// Those of the texts in `input` that the session has not been given.
+    pub attachments: Vec<Attachment>,
     /// The newest event in `input`.
     pub through: EventId,
     pub trace: Option<TraceParent>,
@@ -75,6 +78,10 @@ impl Tx<'_> {
             .iter()
             .rfind(|event| event.kind == EventKind::Mention { stop: false });
         let subject = mention.and_then(|event| event.subject.as_ref());
+        let mut authority = self.authority(&group, &offer.observed);
+        if mention.is_some() {
+            authority = authority.for_mention(group.item_state);
+        }
         let turn = TurnId(self.insert(
             "INSERT INTO turns (group_id, session, context_revision, first_event, last_event, subject, authority,
                                 state, started_at)
@@ -86,11 +93,11 @@ impl Tx<'_> {
                 first.id,
                 last.id,
                 Coded(subject),
-                Coded(self.authority(&group, &offer.observed)),
+                Coded(authority),
                 self.now
             ],
         )?);
-        let input = self.hand_over(&group, offer, &events, Supply::Changes)?;
+        let (input, attachments) = self.hand_over(&group, offer, &events, Supply::Changes)?;
         self.take_into_turn(id, turn)?;
 
         // A request that runs again may have been joined by a newer one, which takes over the rocket.
@@ -113,6 +120,7 @@ impl Tx<'_> {
         Ok(Handover::Made(Input {
             turn,
             input,
+            attachments,
             through: last.id,
             trace,
         }))
@@ -167,11 +175,12 @@ impl Tx<'_> {
             });
         }
         let through = events.last().map(|event| event.id).unwrap_or_default();
-        let input = self.hand_over(&group, offer, &events, supply)?;
+        let (input, attachments) = self.hand_over(&group, offer, &events, supply)?;
         self.send_into_turn(id, turn.id, through)?;
         Ok(Handover::Made(Input {
             turn: turn.id,
             input,
+            attachments,
             through,
             trace: None,
         }))
@@ -309,12 +318,14 @@ impl Tx<'_> {
         offer: &Offer,
         events: &[Pending],
         supply: Supply,
-    ) -> Result<TurnInput> {
+    ) -> Result<(TurnInput, Vec<Attachment>)> {
         let agenda = self.agenda(group, events)?;
         let mut held = self.held_by(offer.session)?;
-        let input = prompts::input(&agenda, &offer.observed.observation.context, &mut held, supply);
+        let context = &offer.observed.observation.context;
+        let input = prompts::input(&agenda, context, &mut held, supply);
+        let attachments = held.catch_up_on_attachments(context);
         self.save_held(offer.session, &held)?;
-        Ok(input)
+        Ok((input, attachments))
     }
 
     fn agenda(&self, group: &Group, events: &[Pending]) -> Result<Agenda> {

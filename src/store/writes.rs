@@ -133,7 +133,7 @@ impl Tx<'_> {
         self.any("SELECT 1 FROM own_branches WHERE name = ?", [name])
     }
 
-    /// `named_head` is the branch that a `pr ensure` asked for. Without one, any of its open pull requests will do.
+    /// `named_head` is the branch that a `pr ensure` asked for. Without one, any open pull request to that base will do.
     pub fn record_write(
         &self,
         author: &Author,
@@ -146,8 +146,8 @@ impl Tx<'_> {
         {
             return Ok(Recorded::Stale(stale));
         }
-        if let Write::EnsurePull { .. } = &proposal.write {
-            if let Some(converged) = self.ensured(proposal.item, named_head)? {
+        if let Write::EnsurePull { base, .. } = &proposal.write {
+            if let Some(converged) = self.ensured(proposal.item, base, named_head)? {
                 return Ok(converged);
             }
         } else if let Some(earlier) = self.repeated(claim, proposal)? {
@@ -258,17 +258,37 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// An answer is owed if the running turn has read a mention for which no turn has written anything, through Braid
-    /// or around it.
     pub(super) fn answer(&self, group: GroupId, started_at: Time) -> Result<Answer> {
-        let is_owed = self.any(
+        let is_owed = self.is_unanswered(group, EventKind::Mention { stop: false }, started_at)?;
+        Ok(if is_owed { Answer::Owed } else { Answer::NotOwed })
+    }
+
+    /// Whether the running turn, which its agent has just ended, should go on with a reminder to answer. One that
+    /// missed a steer does not: its session is spent, and another turn follows at once.
+    pub fn deserves_reminder(&self, group: GroupId) -> Result<bool> {
+        let Some(turn) = self.live_turn(group)?.filter(|turn| turn.fence.is_none()) else {
+            return Ok(false);
+        };
+        if self.any(
+            "SELECT 1 FROM events WHERE group_id = ? AND state = 'steered'",
+            [group],
+        )? {
+            return Ok(false);
+        }
+        let is_unanswered = |kind| self.is_unanswered(group, kind, turn.started_at);
+        Ok(is_unanswered(EventKind::Mention { stop: false })? || is_unanswered(EventKind::Assign)?)
+    }
+
+    /// Whether the running turn has read a request of this kind for which no turn has written anything, through Braid
+    /// or around it.
+    fn is_unanswered(&self, group: GroupId, request: EventKind, started_at: Time) -> Result<bool> {
+        self.any(
             "SELECT 1 FROM events AS mention WHERE group_id = ?1 AND state = 'claimed' AND kind = ?2
                AND NOT EXISTS (SELECT 1 FROM turns JOIN write_intents ON turn = turns.id
                                WHERE group_id = ?1 AND last_event >= mention.id AND changed_at >= mention.at)
                AND NOT EXISTS (SELECT 1 FROM events WHERE group_id = ?1 AND kind = ?3 AND id > mention.id AND at >= ?4)",
-            params![group, Coded(EventKind::Mention { stop: false }), Coded(EventKind::OriginEcho), started_at],
-        )?;
-        Ok(if is_owed { Answer::Owed } else { Answer::NotOwed })
+            params![group, Coded(request), Coded(EventKind::OriginEcho), started_at],
+        )
     }
 
     /// What the turns that served `event` have written.
@@ -288,13 +308,13 @@ impl Tx<'_> {
         )
     }
 
-    /// The Issue's pull request from `head`, or from any branch, that is open or being opened.
-    pub fn ensured(&self, issue: ItemNumber, head: Option<&str>) -> Result<Option<Recorded>> {
+    /// The item's pull request to `base` from `head`, or from any branch, that is open or being opened.
+    pub fn ensured(&self, issue: ItemNumber, base: &str, head: Option<&str>) -> Result<Option<Recorded>> {
         let open = self.row(
             "SELECT item, url FROM items JOIN groups USING (item)
              WHERE origin = ?1 AND role = 'main' AND item_state = 'open' AND phase != 'retired'
-               AND coalesce(branch = ?2, 1)",
-            params![issue, head],
+               AND coalesce(branch = ?2, 1) AND coalesce(base = ?3, 1)",
+            params![issue, head, base],
             |row| {
                 Ok(Receipt {
                     number: row.get(0)?,
@@ -308,8 +328,8 @@ impl Tx<'_> {
         }
         let under_way = self.value(
             "SELECT id FROM write_intents WHERE item = ?1 AND verb = 'ensure_pull' AND payload IS NOT NULL
-               AND coalesce(payload ->> 'head' = ?2, 1)",
-            params![issue, head],
+               AND coalesce(payload ->> 'head' = ?2, 1) AND payload ->> 'base' = ?3",
+            params![issue, head, base],
         )?;
         Ok(under_way.map(Recorded::Intent))
     }
@@ -422,6 +442,10 @@ impl Tx<'_> {
 impl TurnClaim {
     pub fn item(&self) -> ItemNumber {
         self.group.item
+    }
+
+    pub fn session(&self) -> SessionId {
+        self.asking.session
     }
 }
 

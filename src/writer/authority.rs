@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::request::Action;
 use crate::config::Reach;
 use crate::model::ids::ItemNumber;
-use crate::model::snapshot::{HeadRepository, Item};
+use crate::model::snapshot::{HeadRepository, Item, State};
 
 /// How a refusal ends, so that the agent can tell people what would lift it.
 pub const WIDER_REACH: &str =
@@ -67,6 +67,15 @@ impl Authority {
         } else {
             Self::Related
         }
+    }
+
+    /// The authority of a turn that serves a mention. Whoever wrote a merged pull request, the team has accepted its
+    /// code, and may ask for a backport.
+    pub fn for_mention(self, state: State) -> Self {
+        if state == State::Merged && self.is_on_strangers_code() {
+            return Self::Related;
+        }
+        self
     }
 
     pub fn may_push(self) -> bool {
@@ -176,20 +185,11 @@ mod tests {
             Action::DeleteComment { id },
             Action::Hide { id, reason: None },
             Action::Resolve { id, resolved: true },
-            Action::Edit {
-                title: None,
-                body: None,
-                add_labels: vec!["bug".into()],
-                remove_labels: vec![],
-            },
+            Action::Edit(Default::default()),
             Action::Close { reason: None },
             Action::Reopen,
             Action::Draft { draft: false },
-            Action::EnsurePull {
-                comment: None,
-                head: None,
-                title: None,
-            },
+            Action::EnsurePull(Default::default()),
         ] {
             assert_eq!(reach(Authority::Fork, &action), []);
             assert_eq!(reach(Authority::OutsidersBranch, &action), []);

@@ -36,9 +36,7 @@ pub fn head_use(name: &str, head: Head, authority: Option<Authority>) -> Result<
 
 /// The name for an Issue's next pull request. `existing` holds the branches that start with [`PREFIX`].
 pub fn default_name(issue: ItemNumber, earlier_pulls: usize, existing: &[String]) -> String {
-    // Git keeps branches as files, so a branch `braid` leaves no room for a folder `braid/`.
-    let folder_is_taken = existing.iter().any(|branch| branch == PREFIX);
-    let separator = if folder_is_taken { '-' } else { '/' };
+    let separator = separator(existing);
     let mut count = earlier_pulls + 1;
     loop {
         let name = match count {
@@ -50,6 +48,29 @@ pub fn default_name(issue: ItemNumber, earlier_pulls: usize, existing: &[String]
         }
         count += 1;
     }
+}
+
+/// The name for a pull request into a base other than the usual one. `stem` is such as `issue-7`. It is always a new
+/// branch, since one that exists may have been started from another base.
+pub fn name_for_base(stem: &str, base: &str, existing: &[String]) -> String {
+    let first = format!(
+        "{PREFIX}{}{stem}-to-{}",
+        separator(existing),
+        base.replace('/', "-")
+    );
+    let mut name = first.clone();
+    let mut count = 1;
+    while existing.contains(&name) || in_the_way(&name, existing).is_some() {
+        count += 1;
+        name = format!("{first}-{count}");
+    }
+    name
+}
+
+/// Git keeps branches as files, so a branch `braid` leaves no room for a folder `braid/`.
+fn separator(existing: &[String]) -> char {
+    let folder_is_taken = existing.iter().any(|branch| branch == PREFIX);
+    if folder_is_taken { '-' } else { '/' }
 }
 
 /// Whether [`default_name`] could have chosen this name.

@@ -100,6 +100,8 @@ mod tests {
             body: Some(text.into()),
             add_labels: vec![],
             remove_labels: vec![],
+            base: None,
+            add_reviewers: vec![],
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod authority;
 pub mod branch;
 
+pub mod description;
 pub mod guard;
 
 pub mod lifecycle;

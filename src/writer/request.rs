@@ -1,14 +1,20 @@
 //! Turns what `braid gh` asks for into a write, given a fresh read of its target.
 
+mod edit;
+mod ensure;
+
 use serde::{Deserialize, Serialize};
 
-use super::link;
+pub use self::edit::Edit;
+pub use self::ensure::{EnsurePull, NewPull};
+use crate::context::attachments::addresses;
+use crate::context::blocks::Context;
 use crate::context::marker::{MAX_BODY_CHARS, Marker, unsigned};
 use crate::context::visible;
 use crate::model::choices::{CloseReason, HideReason};
 use crate::model::ids::{CommentId, ItemKind};
 use crate::model::snapshot::{Account, Comment, Item, Snapshot, State, Thread};
-use crate::model::write::{HeadUse, Receipt, Write};
+use crate::model::write::{Receipt, Write};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -35,12 +41,7 @@ pub enum Action {
         id: CommentId,
         resolved: bool,
     },
-    Edit {
-        title: Option<String>,
-        body: Option<String>,
-        add_labels: Vec<String>,
-        remove_labels: Vec<String>,
-    },
+    Edit(Edit),
     Close {
         reason: Option<CloseReason>,
     },
@@ -48,11 +49,7 @@ pub enum Action {
     Draft {
         draft: bool,
     },
-    EnsurePull {
-        comment: Option<CommentId>,
-        head: Option<String>,
-        title: Option<String>,
-    },
+    EnsurePull(EnsurePull),
 }
 
 /// Who a comment says it is from.
@@ -60,13 +57,15 @@ pub struct Byline<'a> {
     pub me: &'a Account,
     pub name: &'a str,
     pub role: &'a str,
+    /// If not, it is the operator, who sees on GitHub what an edit replaces.
+    pub is_agent: bool,
 }
 
-/// The names that have been chosen for the pull request that `pr ensure` opens.
-pub struct NewPull {
-    pub head: String,
-    pub head_use: HeadUse,
-    pub title: String,
+/// The item that a request is for.
+pub struct Target<'a> {
+    pub snapshot: &'a Snapshot,
+    /// What is shown of it. `None` if GitHub could not be read just now.
+    pub context: Option<&'a Context>,
 }
 
 /// The request cannot be carried out as given. Each message names the remedy.
@@ -91,13 +90,21 @@ impl Action {
     pub fn without_invisible(mut self) -> Self {
         let texts: Vec<&mut String> = match &mut self {
             Self::Comment { body } | Self::Reply { body, .. } | Self::EditComment { body, .. } => vec![body],
-            Self::Edit {
+            Self::Edit(Edit {
                 title,
                 body,
+                section,
                 add_labels,
                 ..
-            } => title.iter_mut().chain(body).chain(add_labels).collect(),
-            Self::EnsurePull { head, title, .. } => head.iter_mut().chain(title).collect(),
+            }) => title
+                .iter_mut()
+                .chain(body)
+                .chain(section)
+                .chain(add_labels)
+                .collect(),
+            Self::EnsurePull(EnsurePull {
+                head, title, body, ..
+            }) => head.iter_mut().chain(title).chain(body).collect(),
             Self::DeleteComment { .. }
             | Self::Hide { .. }
             | Self::Resolve { .. }
@@ -114,12 +121,12 @@ impl Action {
     /// The write, and the receipt to give unless GitHub's answer has a better one. `new_pull` is for `pr ensure`.
     pub fn resolve(
         &self,
-        snapshot: &Snapshot,
+        target: &Target,
         byline: &Byline,
         marker: &Marker,
         new_pull: Option<NewPull>,
     ) -> Result<(Write, Receipt), BadRequest> {
-        let item = &snapshot.item;
+        let item = &target.snapshot.item;
         let sign = |body: &str| match unsigned(body, byline.role) {
             body if body.trim().is_empty() => {
                 Err(BadRequest("the body is empty: give --body or --body-file".into()))
@@ -151,20 +158,7 @@ impl Action {
                 node: thread(item, id)?.node.clone(),
                 resolved,
             },
-            Self::Edit {
-                title,
-                body,
-                add_labels,
-                remove_labels,
-            } => {
-                let body = body.map(|body| link::keep(&item.description.body, body));
-                Write::Edit {
-                    title,
-                    body: body.map(within_limit).transpose()?,
-                    add_labels,
-                    remove_labels,
-                }
-            }
+            Self::Edit(edit) => edit.resolve(target, byline)?,
             Self::Close { .. } | Self::Reopen if item.state == State::Merged => {
                 return Err(BadRequest(format!(
                     "#{} is merged, so it cannot be closed or reopened",
@@ -180,10 +174,9 @@ impl Action {
                 node: item.node.clone(),
                 draft,
             },
-            Self::EnsurePull { comment: request, .. } => {
+            Self::EnsurePull(ensure) => {
                 let new_pull = new_pull.ok_or_else(|| BadRequest("no branch has been chosen".into()))?;
-                let request = request.map(|id| comment(item, id)).transpose()?;
-                pull(snapshot, byline, request, new_pull)?
+                ensure.resolve(target, byline, new_pull)?
             }
         };
         let url = self
@@ -201,6 +194,30 @@ impl Action {
     }
 }
 
+impl Target<'_> {
+    /// Braid's credential fetches what is attached to a trusted person's description, even after an agent has edited
+    /// it. So an agent must not add an address there, which could be of another private repository's file.
+    fn expect_no_new_attachment(&self, description: &str) -> Result<(), BadRequest> {
+        if !self.snapshot.repository.is_private {
+            return Ok(());
+        }
+        let item = &self.snapshot.item;
+        let mut known = addresses(&visible::text(&item.description.body), item);
+        let shown = self.context.iter().flat_map(|context| &context.attachments);
+        known.extend(shown.filter(|it| it.is_trusted).map(|it| it.url.clone()));
+        match addresses(description, item)
+            .into_iter()
+            .find(|url| !known.contains(url))
+        {
+            Some(url) => Err(BadRequest(format!(
+                "no trusted person attached {url} to #{}: link to the comment that has it instead",
+                item.number
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
 /// Refuses a command of `gh issue` aimed at a pull request, or the other way round.
 pub fn expect_kind(item: &Item, expected: Option<ItemKind>) -> Result<(), BadRequest> {
     match (expected, item.kind()) {
@@ -214,22 +231,6 @@ pub fn expect_kind(item: &Item, expected: Option<ItemKind>) -> Result<(), BadReq
         ))),
         _ => Ok(()),
     }
-}
-
-/// The branch that a pull request for this Issue would be opened against.
-pub fn base_for(snapshot: &Snapshot) -> Result<&str, BadRequest> {
-    let Some(base) = &snapshot.repository.default_branch else {
-        return Err(BadRequest(
-            "the repository has no commits: push a first one, then ask again".into(),
-        ));
-    };
-    if snapshot.item.state != State::Open {
-        return Err(BadRequest(format!(
-            "#{} is closed: reopen it first",
-            snapshot.item.number
-        )));
-    }
-    Ok(&base.name)
 }
 
 /// Refuses labels that the repository does not have. GitHub would create them, typos and all.
@@ -256,42 +257,6 @@ pub fn expect_labels(wanted: &[String], known: &[String]) -> Result<(), BadReque
     Err(BadRequest(format!(
         "the repository has no label `{unknown}`, and only people make new ones. {choice}"
     )))
-}
-
-fn pull(
-    snapshot: &Snapshot,
-    byline: &Byline,
-    request: Option<&Comment>,
-    NewPull {
-        head,
-        head_use,
-        title,
-    }: NewPull,
-) -> Result<Write, BadRequest> {
-    let issue = &snapshot.item;
-    let base = base_for(snapshot)?.to_owned();
-    let asked = request
-        .map(|comment| format!(", as requested in {}", comment.url))
-        .unwrap_or_default();
-    let summary = format!(
-        "Implements #{}{asked}. Opened by Braid's {}.",
-        issue.number, byline.role
-    );
-    let body = link::add(
-        &summary,
-        link::Line {
-            relation: link::Relation::Closes,
-            issue: issue.number,
-        },
-    );
-    Ok(Write::EnsurePull {
-        issue: issue.node.clone(),
-        base,
-        head,
-        head_use,
-        title,
-        body,
-    })
 }
 
 fn comment(item: &Item, id: CommentId) -> Result<&Comment, BadRequest> {

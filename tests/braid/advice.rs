@@ -47,7 +47,7 @@ async fn a_mention_under_a_customers_pasted_email_counts() {
 }
 
 #[tokio::test]
-async fn a_mention_on_a_merged_pull_request_is_not_told_to_reopen_it() {
+async fn a_mention_on_a_merged_pull_request_is_answered() {
     let world = World::start(Mode::App).await;
     world.maintainer.push("new", "Add it", &[("new.txt", "added")]);
     let never_followed = world.maintainer.open_pr("new", "An addition", "");
@@ -63,12 +63,10 @@ async fn a_mention_on_a_merged_pull_request_is_not_told_to_reopen_it() {
 
     for pull in [never_followed, followed] {
         world.maintainer.comment(pull, "@braid one more thing");
-        let notice = world.until_notice(pull, "this is merged").await;
-        assert!(
-            notice.contains("on an open Issue") && !notice.contains("Reopen"),
-            "{notice}"
-        );
-        assert!(world.item(pull).await.group.waiting_for.starts_with("nothing"));
+        world.next_turn().await.reply("That needs a new Issue.").await;
+        world.until_state(pull, GroupState::Retired).await;
+        world.assert_quiet().await;
+        assert!(world.notices(pull).is_empty());
     }
 }
 

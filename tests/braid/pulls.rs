@@ -50,7 +50,7 @@ impl Leftover {
 }
 
 /// A writer's pull request that a maintainer has handed to Braid, with its first turn.
-async fn handed_over(world: &World, head: &str) -> (ItemNumber, Turn) {
+pub async fn handed_over(world: &World, head: &str) -> (ItemNumber, Turn) {
     let pull = world
         .github
         .by("writer")
@@ -59,7 +59,7 @@ async fn handed_over(world: &World, head: &str) -> (ItemNumber, Turn) {
     (pull, world.next_turn().await)
 }
 
-async fn idle_pull(world: &World, head: &str) -> ItemNumber {
+pub async fn idle_pull(world: &World, head: &str) -> ItemNumber {
     let (pull, turn) = handed_over(world, head).await;
     turn.end();
     world.assert_quiet().await;
@@ -67,7 +67,7 @@ async fn idle_pull(world: &World, head: &str) -> ItemNumber {
 }
 
 /// Runs a `braid gh` command that must succeed from the operator's shell, and returns what it printed.
-async fn gh(world: &World, line: &str) -> String {
+pub async fn gh(world: &World, line: &str) -> String {
     world
         .operator
         .run(&format!("gh {line}"))
@@ -78,7 +78,7 @@ async fn gh(world: &World, line: &str) -> String {
         .to_owned()
 }
 
-async fn fails(turn: &mut Turn, command: &str, code: i32, words: &str) {
+pub async fn fails(turn: &mut Turn, command: &str, code: i32, words: &str) {
     let output = turn.try_run(command).await;
     assert!(
         output.code == code && output.text.contains(words),
@@ -87,6 +87,6 @@ async fn fails(turn: &mut Turn, command: &str, code: i32, words: &str) {
 }
 
 /// The command that commits a new file.
-fn commit(file: &str) -> String {
+pub fn commit(file: &str) -> String {
     format!("echo work > {file} && git add {file} && git commit -qm 'Add {file}'")
 }

@@ -4,7 +4,9 @@
 //! where it stands and takes the next [`Step`], so a successor needs nothing from its predecessor.
 
 mod cleaning;
+mod input;
 mod prepare;
+mod reminder;
 mod session;
 mod turn;
 
@@ -13,9 +15,11 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
+use self::input::Outgoing;
 use self::prepare::{NotPrepared, Prepared};
 use self::session::{Report, Session};
 use self::turn::Turn;
+use super::attachments::Attachments;
 use super::groups::GroupsHandle;
 use super::histories::Histories;
 use super::producer::ProducerHandle;
@@ -39,10 +43,12 @@ use crate::store::{self, Observed};
 
 pub enum Message {
     Nudge,
-    /// This and the next are tagged with the epoch of the task that sends them.
+    /// These four are tagged with the epoch of the task that sends them.
     Prepared(u64, Result<Box<Prepared>, NotPrepared>),
     ReadForSteer(u64, Option<Observed>),
     Cleaned(store::Result<()>),
+    Fetched(u64, Outgoing),
+    ReadForReminder(u64),
     /// Tagged with the number of the session's opening.
     Session(u64, Report),
     /// Too many sessions are idle, and this group's has been so the longest.
@@ -67,6 +73,7 @@ pub struct Needs {
     pub workspaces: WorkspacesHandle,
     pub histories: Histories,
     pub fingerprinter: Fingerprinter,
+    pub attachments: Attachments,
     pub snapshots: TurnSnapshots,
     pub keys: Arc<Keys>,
     pub activity: ActivityLog,
@@ -80,7 +87,7 @@ pub struct State {
     /// How many sessions it has begun to open.
     openings: u64,
     turn: Option<Turn>,
-    /// The task that is preparing a turn or reading for a steer. Results from an earlier epoch are dropped.
+    /// The task that is preparing a turn, reading its item or fetching attachments. Results from an earlier epoch are dropped.
     task: Option<Task>,
     epoch: u64,
     /// Takes what was taken back off the disk. It runs whether or not a turn is wanted.
@@ -127,7 +134,12 @@ impl Actor for Group {
             Message::Nudge => {}
             Message::ReleaseSession => state.with_session(|session| session.open.surplus = true),
             Message::Stop => state.stopping = true,
-            Message::Prepared(epoch, _) | Message::ReadForSteer(epoch, _) if epoch != state.epoch => {
+            Message::Prepared(epoch, _)
+            | Message::ReadForSteer(epoch, _)
+            | Message::Fetched(epoch, _)
+            | Message::ReadForReminder(epoch)
+                if epoch != state.epoch =>
+            {
                 return Ok(());
             }
             Message::Prepared(_, prepared) => state.prepared(prepared).await?,
@@ -136,6 +148,8 @@ impl Actor for Group {
                 state.cleaning = None;
                 recorded?;
             }
+            Message::Fetched(_, outgoing) => state.send(outgoing),
+            Message::ReadForReminder(_) => state.remind_or_complete().await?,
             Message::Session(opening, _) if !state.has_opening(opening) => return Ok(()),
             Message::Session(_, Report::Opened(Ok(guard))) => state.session_opened(guard).await?,
             Message::Session(_, Report::Opened(Err(error))) => state.session_did_not_open(error).await?,
@@ -180,7 +194,7 @@ impl State {
                         .write(move |tx| tx.reset(id, Reset::RunningTurn(fence)))
                         .await?
                 }
-                Step::Interrupt => self.interrupt(),
+                Step::Interrupt => self.interrupt().await?,
                 Step::CloseSession => self.with_session(Session::close),
                 Step::Abandon => self.end_turn(TurnEnd::Unknown { collateral: false }).await?,
                 Step::Clean(cleaning) => self.start_cleaning(cleaning),
@@ -254,13 +268,16 @@ impl State {
         }
     }
 
-    fn interrupt(&mut self) {
+    async fn interrupt(&mut self) -> Handled {
+        self.drop_task();
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.is_with_agent) else {
+            return self.end_turn(TurnEnd::Interrupted).await;
+        };
+        turn.following.interrupted_at = Some(self.stopwatch.read());
         if let Some(agent) = self.session.as_ref().and_then(Session::agent) {
             agent.interrupt();
         }
-        if let Some(turn) = &mut self.turn {
-            turn.following.interrupted_at = Some(self.stopwatch.read());
-        }
+        Ok(())
     }
 }
 

@@ -142,7 +142,7 @@ fn binding(snapshot: &Snapshot, default_branch: &Branch) -> Binding {
         },
         (None, [sole]) => Binding::Issue { branch: sole.clone() },
         (None, _) => Binding::Issue {
-            branch: default_branch.clone(),
+            branch: snapshot.repository.base().unwrap_or(default_branch).clone(),
         },
     }
 }

@@ -116,6 +116,7 @@ impl State {
     pub(super) fn open_session(&mut self, next: NextSession, prepared: &Prepared) {
         let is_resumed = next.provider_id.is_some();
         let request = SessionRequest {
+            id: next.id,
             worktree: prepared.worktree.clone(),
             profile: prepared.profile.clone(),
             instructions: prepared.instructions.clone(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tracing::Instrument;
 
+use super::input::Outgoing;
 use super::prepare::{self, NotPrepared, Prepared};
 use super::session::Session;
 use super::{Message, State};
@@ -13,7 +14,7 @@ use crate::agent_session::{Activity, TurnEnd, TurnEvent};
 use crate::group::prompts::Supply;
 use crate::group::step::Following;
 use crate::group::{Cause, Group, Reset};
-use crate::model::ids::{EventId, SessionId, TurnId};
+use crate::model::ids::{EventId, ItemKind, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::status::LogKind;
 use crate::store::{Handover, Input, Observed, Offer};
@@ -26,7 +27,11 @@ const SHELF_LIFE: Duration = Duration::from_secs(5);
 
 pub struct Turn {
     id: TurnId,
+    pub kind: ItemKind,
     pub following: Following,
+    /// Its agent has been sent its input, and has not ended. Until then there is nothing to interrupt.
+    pub is_with_agent: bool,
+    pub was_reminded: bool,
     /// Context is given again at most once a turn.
     was_compacted: bool,
     span: tracing::Span,
@@ -97,6 +102,7 @@ impl State {
         let Handover::Made(Input {
             turn,
             mut input,
+            attachments,
             trace,
             ..
         }) = handover
@@ -124,13 +130,16 @@ impl State {
         };
         self.turn = Some(Turn {
             id: turn,
+            kind: snapshot.item.kind(),
             following,
+            is_with_agent: false,
+            was_reminded: false,
             was_compacted: false,
             span,
         });
         self.rereads = 0;
-        self.needs.snapshots.turn_started(id, snapshot);
-        self.with_session(|session| session.start_turn(input));
+        self.needs.snapshots.turn_started(id, snapshot.clone());
+        self.attach_and_send(Outgoing::Start(input), attachments, snapshot);
         self.log(LogKind::Turn, "started".into());
         Ok(())
     }
@@ -161,6 +170,7 @@ impl State {
                 turn.was_compacted = true;
                 store.write(move |tx| tx.reset(id, Reset::NextSession)).await?;
             }
+            TurnEvent::Ended(TurnEnd::Completed) => self.agent_completed().await?,
             TurnEvent::Ended(end) => self.end_turn(end).await?,
         }
         Ok(())
@@ -179,11 +189,13 @@ impl State {
     /// If the turn cannot be steered, the mention stays pending and the next turn serves it.
     pub(super) async fn steer(&mut self, observed: Option<Observed>) -> Handled {
         self.drop_task();
-        let Some(session) = &self.session else {
+        let (Some(session), Some(observed)) = (&self.session, observed) else {
+            self.stop_steering();
             return Ok(());
         };
-        let offer = observed.map(|observed| self.offer(session.open.id, observed));
-        let (Some(turn), Some(agent)) = (&mut self.turn, session.agent()) else {
+        let snapshot = observed.snapshot.clone();
+        let offer = self.offer(session.open.id, observed);
+        let Some(turn) = &mut self.turn else {
             return Ok(());
         };
         let id = self.id;
@@ -192,26 +204,29 @@ impl State {
         } else {
             Supply::Changes
         };
-        let handover = match offer {
-            Some(offer) => {
-                self.needs
-                    .store
-                    .write(move |tx| tx.steer(id, &offer, supply))
-                    .await?
-            }
-            None => Handover::Declined,
-        };
-        match handover {
-            Handover::Made(Input { input, through, .. }) => {
+        let handover = self.needs.store.write(move |tx| tx.steer(id, &offer, supply));
+        match handover.await? {
+            Handover::Made(Input {
+                input,
+                attachments,
+                through,
+                ..
+            }) => {
                 turn.following.owes_context = false;
                 self.rereads = 0;
-                agent.steer(through.0.cast_unsigned(), input);
+                self.attach_and_send(Outgoing::Steer(input, through), attachments, snapshot);
                 self.log(LogKind::Turn, "steered".into());
             }
             Handover::Outdated => self.rereads += 1,
-            Handover::Declined => turn.following.can_steer = false,
+            Handover::Declined => self.stop_steering(),
         }
         Ok(())
+    }
+
+    fn stop_steering(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            turn.following.can_steer = false;
+        }
     }
 
     pub(super) async fn end_turn(&mut self, end: TurnEnd) -> Handled {
@@ -271,7 +286,7 @@ impl State {
         }
     }
 
-    fn log(&self, kind: LogKind, text: String) {
+    pub(super) fn log(&self, kind: LogKind, text: String) {
         if kind != LogKind::Turn
             && let Some(turn) = &self.turn
         {

@@ -7,12 +7,14 @@ use crate::context::ledger::Visibility;
 use crate::context::visible;
 use crate::model::ids::{ItemKind, ItemNumber};
 use crate::model::part::{Key, Part};
-use crate::model::snapshot::Item;
+use crate::model::snapshot::{Item, Repository, Snapshot};
 use crate::model::write::{HeadUse, Receipt};
 use crate::socket::Fault;
 use crate::store::{Author, Recorded};
 use crate::writer::branch::{self, Head};
-use crate::writer::request::{NewPull, base_for};
+use crate::writer::request::{EnsurePull, NewPull};
+
+const MAX_SUGGESTIONS: usize = 10;
 
 pub enum Ensured {
     /// There is such a pull request, or one is being opened.
@@ -24,58 +26,88 @@ pub async fn plan(
     outbox: &Outbox,
     author: &Author,
     fresh: &Fresh,
-    head: Option<&String>,
-    title: Option<&String>,
+    wanted: &EnsurePull,
 ) -> Result<Ensured, Fault> {
-    let issue = &fresh.snapshot.item;
-    let number = issue.number;
-    if issue.kind() == ItemKind::Pr {
+    let Snapshot { item, repository, .. } = &*fresh.snapshot;
+    let number = item.number;
+    let Some(base) = wanted.base(&fresh.snapshot, outbox.config.github.base.as_deref())? else {
         let receipt = Receipt {
-            url: issue.url.clone(),
+            url: item.url.clone(),
             comment: None,
             number: Some(number),
         };
         return Ok(Ensured::Already(Recorded::Exists(receipt)));
-    }
-    let base = base_for(&fresh.snapshot)?;
-    if head.is_some_and(|head| head == base) {
+    };
+    let head = wanted.head.as_ref();
+    if head == Some(&base) {
         return Err(Fault::Usage(format!(
             "`{base}` is the base branch: give another --head, or none"
         )));
     }
+    expect_branch(outbox, repository, &base).await?;
     let earlier_pulls = refresh_pulls(outbox, number).await?;
-    let first_folder = head
-        .and_then(|head| head.split('/').next())
-        .unwrap_or(branch::PREFIX);
+    let first_folder = head.map_or(branch::PREFIX, |head| first_folder(head));
     let existing = outbox.github.branches_starting(first_folder).await?;
 
     // This comes after the branches are listed. Otherwise a branch that an earlier call made in between would be
     // taken for someone else's.
-    let named_head = head.cloned();
-    if let Some(recorded) = outbox
+    let (asked_base, named_head) = (base.clone(), head.cloned());
+    let earlier = outbox
         .store
-        .read(move |tx| tx.ensured(number, named_head.as_deref()))
-        .await?
-    {
+        .read(move |tx| tx.ensured(number, &asked_base, named_head.as_deref()));
+    if let Some(recorded) = earlier.await? {
         return Ok(Ensured::Already(recorded));
     }
-    let (head, head_use) = match (head, issue.branches.as_slice()) {
-        (Some(name), _) => (
-            name.clone(),
-            use_of_named(outbox, author, issue, name, &existing).await?,
-        ),
-        (None, [sole]) if sole.name != base => (sole.name.clone(), HeadUse::Commit),
-        (None, _) => (
-            branch::default_name(number, earlier_pulls, &existing),
-            HeadUse::Create,
-        ),
+    let (head, head_use) = match head {
+        Some(name) => {
+            wanted.expect_fit_head(item, name)?;
+            (
+                name.clone(),
+                use_of_named(outbox, author, item, name, &existing).await?,
+            )
+        }
+        None => wanted.default_head(&fresh.snapshot, &base, earlier_pulls, &existing),
     };
-    let title = title.cloned().unwrap_or_else(|| default_title(fresh));
+    let title = wanted
+        .title
+        .clone()
+        .unwrap_or_else(|| default_title(fresh, &base));
     Ok(Ensured::New(NewPull {
+        base,
         head,
         head_use,
         title,
     }))
+}
+
+/// Refuses a base that does not exist, and names those like it.
+pub async fn expect_branch(outbox: &Outbox, repository: &Repository, name: &str) -> Result<(), Fault> {
+    let mut known = repository.default_branch.iter().chain(&repository.usual_base);
+    if known.any(|branch| branch.name == name) {
+        return Ok(());
+    }
+    let alike = outbox.github.branches_starting(first_folder(name)).await?;
+    if alike.iter().any(|branch| branch == name) {
+        return Ok(());
+    }
+    let alike = Vec::from_iter(
+        alike
+            .iter()
+            .take(MAX_SUGGESTIONS)
+            .map(|branch| format!("`{branch}`")),
+    );
+    let remedy = if alike.is_empty() {
+        "`git ls-remote --heads origin` lists those that it has".to_owned()
+    } else {
+        format!("it has {}", alike.join(", "))
+    };
+    Err(Fault::Usage(format!(
+        "the repository has no branch `{name}`: {remedy}"
+    )))
+}
+
+fn first_folder(branch: &str) -> &str {
+    branch.split_once('/').map_or(branch, |(folder, _)| folder)
 }
 
 async fn use_of_named(
@@ -109,18 +141,21 @@ async fn use_of_named(
     )?)
 }
 
-/// The Issue's title, unless it is withheld.
-fn default_title(fresh: &Fresh) -> String {
+/// The item's title, unless it is withheld. A backport's names its base first.
+fn default_title(fresh: &Fresh, base: &str) -> String {
     let issue = &fresh.snapshot.item;
     let key = Key(issue.number, Part::Title);
     let entry = fresh
         .observed
         .as_ref()
         .and_then(|read| read.observation.ledger.entries.get(&key));
-    if entry.is_some_and(|entry| entry.visibility == Visibility::Shown) {
-        visible::line(&issue.title.body)
-    } else {
-        format!("Implement #{}", issue.number)
+    let is_shown = entry.is_some_and(|entry| entry.visibility == Visibility::Shown);
+    let title = is_shown.then(|| visible::line(&issue.title.body));
+    match (issue.kind(), title) {
+        (ItemKind::Issue, Some(title)) => title,
+        (ItemKind::Issue, None) => format!("Implement #{}", issue.number),
+        (ItemKind::Pr, Some(title)) => format!("[{base}] {title}"),
+        (ItemKind::Pr, None) => format!("[{base}] Backport #{}", issue.number),
     }
 }
 

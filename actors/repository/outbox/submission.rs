@@ -10,7 +10,7 @@ use super::Outbox;
 use super::ensure::{self, Ensured};
 use crate::actors::repository::producer::{Freshness, ReadError};
 use crate::actors::repository::requests;
-use crate::context::marker::{Marker, Purpose};
+use crate::context::marker::{Marker, OPERATOR, Purpose};
 use crate::github::ErrorKind;
 use crate::group::prompts;
 use crate::model::ids::GroupId;
@@ -20,7 +20,7 @@ use crate::model::write::{Receipt, WriteState};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
-use crate::writer::request::{Action, Byline, expect_kind, expect_labels};
+use crate::writer::request::{Action, Byline, Target, expect_kind, expect_labels};
 
 /// A write's item, as freshly as it could be had.
 pub struct Fresh {
@@ -133,24 +133,32 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
     let mut new_pull = None;
     let mut named_head = None;
     match &request.action {
-        Action::EnsurePull { head, title, .. } => {
-            named_head.clone_from(head);
-            match ensure::plan(outbox, &author, &fresh, head.as_ref(), title.as_ref()).await? {
+        Action::EnsurePull(wanted) => {
+            named_head.clone_from(&wanted.head);
+            match ensure::plan(outbox, &author, &fresh, wanted).await? {
                 Ensured::Already(recorded) => return Ok(recorded),
                 Ensured::New(pull) => new_pull = Some(pull),
             }
         }
-        Action::Edit { add_labels, .. } if own.is_some() && !add_labels.is_empty() => {
-            expect_labels(add_labels, &outbox.github.labels().await?)?;
+        Action::Edit(edit) => {
+            if own.is_some() && !edit.add_labels.is_empty() {
+                expect_labels(&edit.add_labels, &outbox.github.labels().await?)?;
+            }
+            if let Some(base) = &edit.base {
+                ensure::expect_branch(outbox, &fresh.snapshot.repository, base).await?;
+            }
         }
         _ => {}
     }
 
     let marker = Marker::new(Purpose::Write);
-    let (write, receipt) =
-        request
-            .action
-            .resolve(&fresh.snapshot, &byline(outbox, &author), &marker, new_pull)?;
+    let target = Target {
+        snapshot: &fresh.snapshot,
+        context: fresh.observed.as_ref().map(|read| &read.observation.context),
+    };
+    let (write, receipt) = request
+        .action
+        .resolve(&target, &byline(outbox, &author), &marker, new_pull)?;
     let proposal = Proposal {
         item,
         operation: write.creates_comment().then_some(marker.operation),
@@ -187,7 +195,8 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
         return Byline {
             me,
             name: "Braid",
-            role: "operator",
+            role: OPERATOR,
+            is_agent: false,
         };
     };
     let name = outbox
@@ -198,6 +207,7 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
         me,
         name,
         role: prompts::role(claim.kind),
+        is_agent: true,
     }
 }
 
@@ -205,7 +215,7 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
 async fn target(outbox: &Outbox, author: &Author, request: &WriteRequest) -> Result<ItemNumber, Fault> {
     let own = author.claim().map(|claim| claim.item());
     let comment = match (&request.action, &request.item, own) {
-        (Action::EnsurePull { comment, .. }, None, None) => *comment,
+        (Action::EnsurePull(wanted), None, None) => wanted.comment,
         (action, ..) => action.comment(),
     };
     let Some(id) = comment else {

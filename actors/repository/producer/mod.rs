@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-pub use self::reading::ReadError;
+pub use self::reading::{ROLE_LIFE, ReadError};
 use super::snapshots::TurnSnapshots;
 use super::store::StoreHandle;
 use crate::actors::kit::address::{Address, Reply, answer, tell};

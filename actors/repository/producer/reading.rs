@@ -23,7 +23,7 @@ use crate::store::{self, Hinted, Observed, PriorState};
 use crate::telemetry::{METRIC, TraceParent};
 
 /// How long a role is believed, for text. A mention's role is always asked afresh.
-const ROLE_LIFE: Duration = Duration::from_secs(300);
+pub const ROLE_LIFE: Duration = Duration::from_secs(300);
 /// An item that GitHub does not find, and does not call deleted, is gone after this many times `list_lag_seconds`.
 const LAGS_UNTIL_GONE: u32 = 3;
 const FIRST_WAIT_FOR_MISSING: Duration = Duration::from_millis(250);
@@ -108,11 +108,12 @@ async fn observe(
     let role_client = client.with_priority(role_priority);
     // A routine look at an idle item must cost the same however many people have written on it.
     let role_life = if is_routine { Duration::MAX } else { ROLE_LIFE };
+    let pulls = producer.store.read(move |tx| tx.pulls_near(item)).await?;
     loop {
         // The sender's role will be needed, so it is asked for alongside. If that fails, it is asked for again below.
         let asked_at = Time::now();
         let (fetched, _) = tokio::join!(
-            fetch(producer, &client, item, hinted),
+            fetch(producer, &client, item, &pulls, hinted),
             role_client.roles(hinted.sender.clone(), asked_at)
         );
         let (snapshot, began_at) = fetched?;
@@ -176,13 +177,14 @@ async fn fetch(
     producer: &Producer,
     client: &Client,
     item: ItemNumber,
+    pulls: &[ItemNumber],
     hinted: &Hinted,
 ) -> github::Result<(Arc<Snapshot>, Time)> {
     let patience = producer.config.github.list_lag_seconds.0 * LAGS_UNTIL_GONE;
     let mut first_missed_at = None;
     loop {
         let began_at = Time::now();
-        let missing = match client.read(item).await {
+        let missing = match client.read_with_pulls(item, pulls).await {
             Err(error) if error.kind() == ErrorKind::Gone && hinted.should_exist => error,
             read => return read.map(|snapshot| (Arc::new(snapshot), began_at)),
         };

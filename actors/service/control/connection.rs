@@ -81,10 +81,7 @@ async fn perform(control: &Control, request: Result<Request, Fault>) -> Result<A
         |item: Option<ItemReference>| item.map(|item| repository.resolve(Some(&item), None)).transpose();
     let value = match operation {
         Operation::Write(request) => json!(repository.write(author, request).await?),
-        Operation::Checks { item, logs } => {
-            let pull = repository.resolve(item.as_ref(), own)?;
-            json!(repository.checks(pull, logs).await?)
-        }
+        Operation::Read(read) => repository.read(&author, read).await?,
         Operation::GitToken => json!(repository.git_token(&author).await?.expose_secret()),
 
         // The rest are the operator's.

@@ -6,29 +6,37 @@ use crate::cli::output::Format;
 use crate::model::branch;
 use crate::model::choices::{CloseReason, HideReason};
 use crate::model::ids::{BadCommentId, CommentId};
+use crate::model::list::StateFilter;
 use crate::reference::{self, ItemReference};
 
 /// GitHub refuses a longer title.
 const MAX_TITLE_CHARS: usize = 256;
 
 const GUIDE: &str = "\
-Every command:
+To read:
+  issue view N, pr view N             another item, as Context would show it
+  issue list, pr list                 [--search WORDS] [--label L] [--state open|closed|merged|all] [--limit N]
+  pr diff [ITEM] [--name-only]
+  pr checks [ITEM] [--log-failed]     the errors of failing jobs; --job NAME --log gives one whole log
+
+To write:
   comment create [ITEM] -b TEXT       also `issue comment` and `pr comment`
   comment edit ID -b TEXT             only Braid's own comments
   comment delete ID                   only Braid's own comments
   comment minimize ID [--reason R]    and `comment unminimize ID`
-  issue edit [ITEM] [-b TEXT] [--title T] [--add-label L] [--remove-label L]    and `pr edit`
+  issue edit [ITEM] [-b TEXT [--section HEADING]] [--title T] [--add-label L] [--remove-label L]
+  pr edit [ITEM]                      the same, and [--base BRANCH] [--add-reviewer LOGIN]
   issue close [ITEM] [--reason R]     and `issue reopen`, `pr close`, `pr reopen`
-  pr ensure [ITEM] [--comment ID] [--head REF] [--title T]    opens the Issue's draft pull request, once
+  pr ensure [ITEM] [--comment ID] [--base BRANCH] [--head REF] [--title T] [-b TEXT] [--part-of]
+                                      opens an Issue's draft pull request, or a merged one's backport, once
   pr ready [ITEM] [--undo]
-  pr checks [ITEM] [--log-failed]
   review reply ID -b TEXT             ID is any comment of the thread
   review resolve ID                   and `review unresolve ID`
 
--b is --body. In its place, --body-file FILE reads a file, or standard input for -. An edit replaces the whole text.
+-b is --body. In its place, --body-file FILE reads a file, or standard input for -.
+An edit replaces the whole text, or with --section only what is under that heading.
 ITEM is 12, '#12', owner/repo#12 or a URL. An agent may leave it out to mean its own Issue or pull request.
 ID is a comment as Context shows it (issuecomment-123, discussion_r456), or its URL.
-There is no view, diff or merge: an agent has Context and git, and people merge.
 
 Example:
   braid gh comment create --body-file - <<'END'
@@ -59,15 +67,17 @@ pub enum Command {
     /// Create, edit, delete, minimize or unminimize a comment
     #[command(subcommand)]
     Comment(Comment),
-    /// Comment on, edit, close or reopen an Issue
+    /// View, list, comment on, edit, close or reopen Issues
     #[command(subcommand)]
     Issue(Issue),
-    /// Open (ensure), comment on, edit, ready, close or reopen a pull request, or see its checks
+    /// View, list, open (ensure), comment on, edit, ready, close or reopen pull requests, or see a diff or checks
     #[command(subcommand)]
     Pr(Pr),
     /// Reply in, resolve or unresolve a review thread
     #[command(subcommand)]
     Review(Review),
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 #[derive(clap::Subcommand)]
@@ -99,10 +109,16 @@ pub enum Comment {
     },
     /// Show a hidden comment again
     Unminimize(OneComment),
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 #[derive(clap::Subcommand)]
 pub enum Issue {
+    /// Show it as Context would
+    View(View),
+    /// List the newest, or search
+    List(List),
     /// Comment on it
     Comment(NewComment),
     /// Change its title, description or labels. A person's newer text is never overwritten
@@ -117,40 +133,39 @@ pub enum Issue {
     },
     /// Reopen it
     Reopen(Target),
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 #[derive(clap::Subcommand)]
 pub enum Pr {
-    /// Open an Issue's draft pull request and start the agent that implements it. Safe to repeat
-    Ensure {
+    /// Show it as Context would, with its linked Issues
+    View(View),
+    /// List the newest, or search
+    List(List),
+    /// Show what it changes
+    Diff {
         #[command(flatten)]
         target: Target,
-        /// The comment that asked for the change
-        #[arg(long, value_name = "ID", value_parser = conversation)]
-        comment: Option<CommentId>,
-        /// The branch [default: the Issue's sole Development branch, or else a new one]
-        #[arg(short = 'H', long, value_name = "REF", value_parser = branch::parse)]
-        head: Option<String>,
-        /// The pull request's title [default: the Issue's]
-        #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
-        title: Option<String>,
+        /// Show only the files' names
+        #[arg(long)]
+        name_only: bool,
     },
-    /// What a model that knows gh tries first. Clap would suggest `ready` instead.
-    #[command(hide = true, alias = "new")]
-    Create {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        _flags: Vec<String>,
-    },
-    /// It exists only to say that people merge.
-    #[command(hide = true)]
-    Merge {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        _flags: Vec<String>,
-    },
+    /// Open an Issue's draft pull request, or a merged one's backport, and start its agent. Safe to repeat
+    Ensure(Ensure),
     /// Comment on it
     Comment(NewComment),
-    /// Change its title, description or labels. A person's newer text is never overwritten
-    Edit(Edit),
+    /// Change its title, description, labels, base or reviewers. A person's newer text is never overwritten
+    Edit {
+        #[command(flatten)]
+        edit: Edit,
+        /// The branch to merge it into
+        #[arg(short = 'B', long, value_name = "BRANCH", value_parser = branch::parse)]
+        base: Option<String>,
+        /// Ask for reviews: logins, or teams as ORG/TEAM, separated by commas
+        #[arg(long, value_name = "LOGIN", value_delimiter = ',', value_parser = reviewer)]
+        add_reviewer: Vec<String>,
+    },
     /// Mark it ready for review
     Ready {
         #[command(flatten)]
@@ -160,17 +175,13 @@ pub enum Pr {
         undo: bool,
     },
     /// Show the checks on its head commit
-    Checks {
-        #[command(flatten)]
-        target: Target,
-        /// Also show the end of the logs of up to five failing GitHub Actions jobs
-        #[arg(long)]
-        log_failed: bool,
-    },
+    Checks(Checks),
     /// Close it without merging
     Close(Target),
     /// Reopen it
     Reopen(Target),
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 #[derive(clap::Subcommand)]
@@ -186,12 +197,77 @@ pub enum Review {
     Resolve(Thread),
     /// Unresolve a review thread
     Unresolve(Thread),
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 #[derive(clap::Args)]
 pub struct Target {
     /// 12, '#12', owner/repo#12 or a URL [default: the agent's own]
     pub item: Option<ItemReference>,
+}
+
+#[derive(clap::Args)]
+pub struct View {
+    #[command(flatten)]
+    pub target: Target,
+    /// Accepted as in gh; comments are always shown
+    #[arg(short, long, hide = true)]
+    comments: bool,
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Words and qualifiers, as in GitHub's search, which can lag by minutes
+    #[arg(short = 'S', long, value_name = "WORDS", allow_hyphen_values = true, value_parser = not_blank)]
+    pub search: Option<String>,
+    /// Only those with all of these labels, separated by commas
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = not_blank)]
+    pub label: Vec<String>,
+    /// Only those in this state
+    #[arg(short, long, value_enum, ignore_case = true, default_value = "open")]
+    pub state: StateFilter,
+    /// The most to show, up to 100
+    #[arg(short = 'L', long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u8).range(1..=100))]
+    pub limit: u8,
+}
+
+#[derive(clap::Args)]
+pub struct Checks {
+    #[command(flatten)]
+    pub target: Target,
+    /// Also show the errors in the logs of up to five failing GitHub Actions jobs
+    #[arg(long)]
+    pub log_failed: bool,
+    /// Show only the check of this name
+    #[arg(long, value_name = "NAME", value_parser = not_blank)]
+    pub job: Option<String>,
+    /// Also show that job's whole log
+    #[arg(long, requires = "job", conflicts_with = "log_failed")]
+    pub log: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Ensure {
+    #[command(flatten)]
+    pub target: Target,
+    /// The comment that asked for the change
+    #[arg(long, value_name = "ID", value_parser = conversation)]
+    pub comment: Option<CommentId>,
+    /// The branch to merge it into [default: github.base, or else the default branch]
+    #[arg(short = 'B', long, value_name = "BRANCH", value_parser = branch::parse)]
+    pub base: Option<String>,
+    /// The branch [default: the Issue's sole Development branch, or else a new one]
+    #[arg(short = 'H', long, value_name = "REF", value_parser = branch::parse)]
+    pub head: Option<String>,
+    /// The pull request's title [default: the Issue's]
+    #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
+    pub title: Option<String>,
+    #[command(flatten)]
+    pub body: Body,
+    /// It is only a part of the work, so merging it must not close the Issue
+    #[arg(long)]
+    pub part_of: bool,
 }
 
 #[derive(clap::Args)]
@@ -225,6 +301,9 @@ pub struct Edit {
     pub title: Option<String>,
     #[command(flatten)]
     pub body: Body,
+    /// Put the text under this heading, which is added if it is missing, and leave the rest as it is
+    #[arg(long, value_name = "HEADING", requires = "text", value_parser = heading)]
+    pub section: Option<String>,
     /// Add labels, separated by commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = not_blank)]
     pub add_label: Vec<String>,
@@ -256,6 +335,15 @@ fn not_blank(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned())
         .filter(|text| !text.is_empty())
         .ok_or("it is empty")
+}
+
+fn reviewer(text: &str) -> Result<String, &'static str> {
+    not_blank(text.trim().trim_start_matches('@'))
+}
+
+fn heading(text: &str) -> Result<String, &'static str> {
+    not_blank(text.trim().trim_start_matches('#'))?;
+    title(text).map_err(|_| "a heading is one line of at most 256 characters")
 }
 
 fn title(text: &str) -> Result<String, &'static str> {

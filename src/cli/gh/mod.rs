@@ -1,21 +1,25 @@
-//! `braid gh`: an agent's, or the operator's, writes to GitHub. It talks only to the socket.
+//! `braid gh`: an agent's, or the operator's, way to GitHub. It talks only to the socket.
 
 mod args;
+mod reads;
+mod unknown;
 
 use std::io::Read;
 
 use anyhow::Result;
 
 pub use self::args::Args;
-use self::args::{Body, Command, Comment, Edit, Issue, NewComment, Pr, Review, Target};
+use self::args::{Body, Command, Comment, Edit, Ensure, Issue, NewComment, Pr, Review};
+use self::reads::Reader;
 use super::client::Client;
-use super::output::{self, Format, STRONG, printable};
+
 use super::{Failure, Locator};
 use crate::model::ids::ItemKind;
 use crate::model::write::Receipt;
-use crate::reference::ItemReference;
-use crate::socket::{ChecksReport, Fault, MAX_REQUEST_BYTES, Operation, WriteRequest};
-use crate::writer::request::Action;
+
+use crate::socket::{Fault, MAX_REQUEST_BYTES, Operation, WriteRequest};
+use crate::writer::link::Relation;
+use crate::writer::request::{self, Action};
 
 pub fn run(
     locator: &Locator,
@@ -26,8 +30,18 @@ pub fn run(
     }: Args,
 ) -> Result<()> {
     let (issue, pull) = (Some(ItemKind::Issue), Some(ItemKind::Pr));
+    let reader = Reader { locator, format };
     let (item, kind, action) = match command {
-        Command::Pr(Pr::Checks { target, log_failed }) => return checks(locator, target, log_failed, format),
+        Command::Issue(Issue::View(view)) | Command::Pr(Pr::View(view)) => return reader.view(view.target),
+        Command::Issue(Issue::List(list)) => return reader.list(ItemKind::Issue, list),
+        Command::Pr(Pr::List(list)) => return reader.list(ItemKind::Pr, list),
+        Command::Pr(Pr::Diff { target, name_only }) => return reader.diff(target, name_only),
+        Command::Pr(Pr::Checks(checks)) => return reader.checks(checks),
+        Command::Unknown(words) => return Err(unknown::refuse("", &words).into()),
+        Command::Comment(Comment::Unknown(words)) => return Err(unknown::refuse("comment", &words).into()),
+        Command::Issue(Issue::Unknown(words)) => return Err(unknown::refuse("issue", &words).into()),
+        Command::Pr(Pr::Unknown(words)) => return Err(unknown::refuse("pr", &words).into()),
+        Command::Review(Review::Unknown(words)) => return Err(unknown::refuse("review", &words).into()),
         Command::Comment(Comment::Create(new))
         | Command::Issue(Issue::Comment(new))
         | Command::Pr(Pr::Comment(new)) => {
@@ -67,27 +81,26 @@ pub fn run(
                 reason: None,
             },
         ),
-        Command::Issue(Issue::Edit(edit)) => edit.request(issue)?,
+        Command::Issue(Issue::Edit(edit)) => (
+            edit.target.item.clone(),
+            issue,
+            edit.action(request::Edit::default())?,
+        ),
         Command::Issue(Issue::Close { target, reason }) => (target.item, issue, Action::Close { reason }),
         Command::Issue(Issue::Reopen(target)) => (target.item, issue, Action::Reopen),
-        Command::Pr(Pr::Ensure {
-            target,
-            comment,
-            head,
-            title,
-        }) => (target.item, None, Action::EnsurePull { comment, head, title }),
-        Command::Pr(Pr::Create { .. }) => {
-            let instead =
-                "run `braid gh pr ensure`, which opens the Issue's pull request and starts its agent";
-            return Err(Failure::usage("there is no `pr create`").next(instead).into());
+        Command::Pr(Pr::Ensure(ensure)) => (ensure.target.item.clone(), None, ensure.action()?),
+        Command::Pr(Pr::Edit {
+            edit,
+            base,
+            add_reviewer,
+        }) => {
+            let of_a_pull = request::Edit {
+                base,
+                add_reviewers: add_reviewer,
+                ..request::Edit::default()
+            };
+            (edit.target.item.clone(), pull, edit.action(of_a_pull)?)
         }
-        Command::Pr(Pr::Merge { .. }) => {
-            let instead = "run `braid gh pr ready`, and leave the merge to a reviewer on GitHub";
-            return Err(Failure::usage("there is no `pr merge`, because people merge")
-                .next(instead)
-                .into());
-        }
-        Command::Pr(Pr::Edit(edit)) => edit.request(pull)?,
         Command::Pr(Pr::Ready { target, undo }) => (target.item, pull, Action::Draft { draft: undo }),
         Command::Pr(Pr::Close(target)) => (target.item, pull, Action::Close { reason: None }),
         Command::Pr(Pr::Reopen(target)) => (target.item, pull, Action::Reopen),
@@ -125,54 +138,39 @@ pub fn run(
     format.print(&receipt, |receipt| receipt.url.clone())
 }
 
-fn checks(locator: &Locator, target: Target, logs: bool, format: Format) -> Result<()> {
-    let report: ChecksReport = Client::connect(locator)?.ask(Operation::Checks {
-        item: target.item,
-        logs,
-    })?;
-    if let Some(note) = &report.note {
-        output::note(format_args!("{note}"));
-    }
-    format.print(&report, |report| {
-        if report.checks.is_empty() {
-            return format!("No checks have been reported on {}.", report.head.0);
-        }
-        let rows = report.checks.iter().map(|c| {
-            [
-                c.state.to_string(),
-                c.name.clone(),
-                c.url.clone().unwrap_or_default(),
-            ]
-        });
-        let logs = report.checks.iter().filter_map(|check| {
-            Some(format!(
-                "\n\n{STRONG}The end of the log of {}:{STRONG:#}\n{}",
-                printable(&check.name),
-                check.log.as_ref()?
-            ))
-        });
-        output::table(["STATE", "CHECK", "URL"], rows) + &logs.collect::<String>()
-    })
-}
-
 impl Edit {
-    fn request(self, kind: Option<ItemKind>) -> Result<(Option<ItemReference>, Option<ItemKind>, Action)> {
-        let (title, body, add_labels, remove_labels) =
-            (self.title, self.body.read()?, self.add_label, self.remove_label);
-        if title.is_none() && body.is_none() && add_labels.is_empty() && remove_labels.is_empty() {
+    /// `rest` has what only a pull request takes.
+    fn action(self, rest: request::Edit) -> Result<Action> {
+        let edit = request::Edit {
+            title: self.title,
+            body: self.body.read()?,
+            section: self.section,
+            add_labels: self.add_label,
+            remove_labels: self.remove_label,
+            ..rest
+        };
+        if edit == request::Edit::default() {
             let flags = "give --title, --body, --body-file, --add-label or --remove-label";
             return Err(Failure::usage("there is nothing to change").next(flags).into());
         }
-        Ok((
-            self.target.item,
-            kind,
-            Action::Edit {
-                title,
-                body,
-                add_labels,
-                remove_labels,
+        Ok(Action::Edit(edit))
+    }
+}
+
+impl Ensure {
+    fn action(self) -> Result<Action> {
+        Ok(Action::EnsurePull(request::EnsurePull {
+            comment: self.comment,
+            head: self.head,
+            title: self.title,
+            base: self.base,
+            body: self.body.read()?,
+            relation: if self.part_of {
+                Relation::PartOf
+            } else {
+                Relation::Closes
             },
-        ))
+        }))
     }
 }
 

@@ -8,6 +8,21 @@ pub fn names(body: &str, handle: &str) -> bool {
     find(body, handle).next().is_some()
 }
 
+/// The logins and teams that a text opens with, after anything that it quotes: both of `@ann, @bo: look`.
+pub fn addressees(text: &str) -> Vec<&str> {
+    let is_quote_or_blank = |line: &&str| line.is_empty() || line.starts_with('>');
+    let mut lines = text.lines().map(str::trim).skip_while(is_quote_or_blank);
+    let words = lines.next().unwrap_or_default().split([' ', ',']);
+    let names = words
+        .filter(|word| !matches!(*word, "" | "and" | "&"))
+        .map_while(|word| {
+            let name = word.strip_prefix('@')?;
+            let end = name.find(|c: char| !is_word(c) && c != '-' && c != '/');
+            Some(&name[..end.unwrap_or(name.len())])
+        });
+    names.filter(|name| !name.is_empty()).collect()
+}
+
 /// The offset of the `@` of each occurrence.
 pub(super) fn find<'a>(text: &'a str, handle: &'a str) -> impl Iterator<Item = usize> + 'a {
     // Underscores are word characters, except where Markdown spends them on emphasis.

@@ -10,6 +10,7 @@ mod html;
 mod lines;
 mod mention;
 mod misread;
+pub mod outline;
 mod parse;
 mod scan;
 
@@ -26,7 +27,7 @@ pub use cache::Cache;
 pub use characters::{line, strip};
 pub use guard::silence_parser_panics;
 pub use lines::without_ticks;
-pub use mention::names;
+pub use mention::{addressees, names};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Visible {
@@ -52,9 +53,16 @@ pub fn read(body: &str, handle: &str) -> Visible {
             call: None,
         };
     }
-    let layout =
-        guard::parse(&source).map_or_else(|| scan::layout(&source), |root| parse::layout(&source, &root));
-    layout.apply(&source, handle)
+    layout(&source).apply(&source, handle)
+}
+
+/// What a reader sees of a body, where no call on Braid is looked for.
+pub fn text(body: &str) -> String {
+    read(body, "braid").text
+}
+
+fn layout(source: &str) -> Layout {
+    guard::parse(source).map_or_else(|| scan::layout(source), |root| parse::layout(source, &root))
 }
 
 /// What [`read`] gives for a body that the parser cannot take: it may hide more, and miss a mention.

@@ -32,6 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use turn::{CommandOutput, ModelTurn};
 use url::Url;
 
+use crate::group::prompts::REMINDER;
 use crate::http;
 
 /// A client that sends this header keeps each response open while it acts on it. Hanging up then says that the
@@ -58,6 +59,8 @@ struct State {
     requests: Option<Vec<Recorded>>,
     /// Added to every response.
     headers: HeaderMap,
+    /// Otherwise the model ends a turn again as soon as it is reminded to answer, as its script had it end.
+    passes_on_reminders: bool,
 }
 
 struct Recorded {
@@ -85,6 +88,7 @@ impl ScriptedModel {
             calls: HashMap::new(),
             requests: Some(Vec::new()),
             headers: HeaderMap::new(),
+            passes_on_reminders: false,
         });
         let shared = Arc::new(Shared { turns: sender, state });
         let served = shared.clone();
@@ -149,6 +153,11 @@ impl ScriptedModel {
         self.shared.state().headers.insert(name, value);
     }
 
+    /// Hands Braid's reminder to answer to the owner, as a turn of its own.
+    pub fn pass_on_reminders(&self) {
+        self.shared.state().passes_on_reminders = true;
+    }
+
     /// Keeps no requests from now on, so that a long run's memory stays level.
     pub fn stop_recording(&self) {
         self.shared.state().requests = None;
@@ -162,6 +171,10 @@ impl Shared {
 
     /// Hands the exchange to the turn whose command it reports on, or else begins a turn with it.
     fn route(self: &Arc<Self>, mut exchange: Exchange) {
+        let is_reminder = exchange.request.input.contains(REMINDER.trim());
+        if is_reminder && !self.state().passes_on_reminders {
+            return exchange.answer(Reply::Text("Nothing.".to_owned()));
+        }
         let is_side = exchange.request.shell.is_none();
         if let Some(requests) = &mut self.state().requests {
             requests.push(Recorded {

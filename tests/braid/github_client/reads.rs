@@ -272,7 +272,7 @@ async fn checks_are_paged_and_a_log_is_cut_to_its_last_lines() {
         .iter()
         .find(|check| check.state == CheckState::Fail)
         .unwrap();
-    let tail = rig.client.log_tail(failed.job.unwrap()).await.unwrap();
+    let tail = rig.client.failure_log(failed.job.unwrap()).await.unwrap();
     assert!(tail.len() <= 16 << 10 && tail.contains("boom") && !tail.contains('\u{fffd}'));
 }
 
