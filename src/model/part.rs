@@ -51,7 +51,6 @@ pub fn source_digest(text: &str) -> Digest {
     Digest::of(normalise(text).trim())
 }
 
-/// `body` with every line ended by a line feed alone.
 /// Makes every line end a line feed.
 pub fn normalise(body: &str) -> Cow<'_, str> {
     if body.contains('\r') {
