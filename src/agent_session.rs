@@ -12,6 +12,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use crate::config::AllowedHost;
 use crate::config::Network;
 use crate::model::time::Time;
 
@@ -145,6 +146,8 @@ pub enum TurnEvent {
     SteerRead(u64),
     /// Tokens spent since the last `Usage`.
     Usage(Usage),
+    /// The strict sandbox kept the session from this host.
+    HostRefused(AllowedHost),
     /// The provider shortened the history, so the model no longer holds all of Context.
     Compacted,
     Ended(TurnEnd),

@@ -70,6 +70,9 @@ pub struct GroupLine {
     /// Counted over the turns that retention has kept.
     pub turns: u32,
     pub tokens: Usage,
+    /// The hosts that the sandbox refused its latest turn.
+    #[serde(default)]
+    pub refused_hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

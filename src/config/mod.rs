@@ -11,7 +11,7 @@ mod validate;
 
 pub use file::Error;
 pub use fingerprint::Fingerprint;
-pub use network::{AllowedHost, Destination, Network};
+pub use network::{AllowedHost, Destination, Network, how_to_allow};
 pub use schema::*;
 pub use signing::SigningKey;
 pub use validate::{check_api_url, check_login, check_repository, check_web_url};

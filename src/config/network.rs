@@ -113,6 +113,11 @@ impl Destination {
     }
 }
 
+/// The remedy for refused hosts, which are given as [`AllowedHost`] prints them.
+pub fn how_to_allow(hosts: &[String]) -> String {
+    format!("To allow them, add `allow_hosts = {hosts:?}` to the profile")
+}
+
 /// It reads every form of an address that a resolver would, such as `0x7f.1`, so none can pass for a name.
 fn parse_host(text: &str) -> Option<Host> {
     let host = Host::parse(text.strip_suffix('.').unwrap_or(text)).ok()?;

@@ -214,6 +214,16 @@ impl Group {
         self.warnings = warnings;
     }
 
+    pub fn host_refused(&mut self, host: String) {
+        self.warnings.push(Warning::HostRefused(host));
+    }
+
+    /// A host's name can spell out text that has been taken back.
+    pub fn forget_refused_hosts(&mut self) {
+        self.warnings
+            .retain(|warning| !matches!(warning, Warning::HostRefused(_)));
+    }
+
     pub fn found_too_large(&mut self, size: Size, retry_at: Time) {
         self.granted = false;
         self.block = Some(Blocker {
@@ -225,7 +235,8 @@ impl Group {
 
     /// A read succeeded, and found this. The blocks and warnings that it disproves are lifted.
     pub fn lift_disproved(&mut self, fit: &Fit, still_true: &[Warning]) {
-        self.warnings.retain(|warning| still_true.contains(warning));
+        self.warnings
+            .retain(|warning| matches!(warning, Warning::HostRefused(_)) || still_true.contains(warning));
         let lifted = self.block.take_if(|block| match block.cause {
             Cause::Unreadable(_) => true,
             Cause::TooLarge(_) => !matches!(fit, Fit::TooLarge(_)),

@@ -136,8 +136,12 @@ pub enum Note {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Warning {
-    NearLimit { limit: usize },
+    NearLimit {
+        limit: usize,
+    },
     DescriptionWithheld,
+    /// The sandbox kept the latest turn from this host. The agent chose the name, so only the operator is shown it.
+    HostRefused(String),
 }
 
 /// Why a turn was cut short.
@@ -198,6 +202,14 @@ pub enum EventState {
 impl Group {
     pub fn item(&self) -> ItemNumber {
         self.id.item
+    }
+
+    pub fn refused_hosts(&self) -> Vec<String> {
+        let host = |warning: &Warning| match warning {
+            Warning::HostRefused(host) => Some(host.clone()),
+            _ => None,
+        };
+        self.warnings.iter().filter_map(host).collect()
     }
 
     /// The chosen profile while the configuration still has it, and otherwise the one that its tags name.

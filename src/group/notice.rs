@@ -35,7 +35,12 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
                 .map(|block| blocked(group, block, &handle)),
         );
         said.extend(group.brake.map(|brake| braked(brake, config)));
-        said.extend(group.warnings.iter().map(|warning| warned(warning, &handle)));
+        said.extend(
+            group
+                .warnings
+                .iter()
+                .map(|warning| warned(warning, group, &handle)),
+        );
     }
     said.extend(
         group
@@ -198,8 +203,12 @@ fn braked(brake: Brake, config: &Config) -> String {
     format!("**Waiting.** {why}")
 }
 
-fn warned(warning: &Warning, handle: &str) -> String {
+fn warned(warning: &Warning, group: &Group, handle: &str) -> String {
     match warning {
+        Warning::HostRefused(_) => format!(
+            "The sandbox refused the agent a host. The operator can see which with `braid status {}`.",
+            group.item()
+        ),
         Warning::NearLimit { limit } => format!(
             "The Context is near its limit of {limit} bytes, above which no turn runs. \
              Hide or delete comments that no longer matter."

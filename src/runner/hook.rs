@@ -12,7 +12,9 @@ use tokio::process::Command;
 use super::Error;
 use crate::agent_session::Confinement;
 use crate::config::Network;
+use crate::config::how_to_allow;
 use crate::provider::{Host, scrubbed_env};
+use crate::sandbox::Enclosed;
 use crate::sandbox::{Enclosure, Rules, cache_variables};
 
 /// How much of a failed hook's output the operator is shown.
@@ -64,7 +66,7 @@ async fn attempt(
         .current_dir(worktree)
         .env_clear()
         .envs(scrubbed_env());
-    let mut _enclosed = None;
+    let mut enclosed = None;
     if let Some(sandbox) = sandbox {
         hook.envs(cache_variables(&sandbox.cache));
         let enclosure = Enclosure {
@@ -74,8 +76,9 @@ async fn attempt(
             exe: host.exe(),
             folder: host.temporary_folder()?,
         };
-        let (confined, enclosed) = enclosure.wrap(&hook).await?;
-        (hook, _enclosed) = (confined, Some(enclosed));
+        let (confined, running) = enclosure.wrap(&hook).await?;
+        hook = confined;
+        enclosed = Some(running);
     }
     hook.stdin(Stdio::null())
         .stdout(output.try_clone()?)
@@ -88,10 +91,12 @@ async fn attempt(
         },
         Err(_) => "ran for `limits.turn_seconds`, and was ended".to_owned(),
     };
-    Ok(Outcome::Failed {
-        how,
-        output: tail(output)?,
-    })
+    let mut output = tail(output)?;
+    let refused = Vec::from_iter(enclosed.into_iter().flat_map(Enclosed::refused_hosts));
+    if !refused.is_empty() {
+        output += &format!("\nThe sandbox refused hosts. {}", how_to_allow(&refused));
+    }
+    Ok(Outcome::Failed { how, output })
 }
 
 fn tail(mut file: File) -> io::Result<String> {

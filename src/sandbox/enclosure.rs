@@ -1,14 +1,16 @@
 //! A sandbox for one command that is no agent program, such as the set-up hook.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tokio::process::Command;
+use tokio::sync::broadcast;
 
-use super::proxy::Proxy;
 use super::{Bubblewrap, Connected, Rules, Sandbox, Variables};
 use crate::agent_session::Confinement;
+use crate::config::AllowedHost;
 use crate::config::Network;
 
 pub struct Enclosure<'a> {
@@ -23,8 +25,20 @@ pub struct Enclosure<'a> {
 
 /// It must be kept until the command has ended.
 pub struct Enclosed {
+    refusals: broadcast::Receiver<AllowedHost>,
     _network: Connected,
     _sandbox: Sandbox,
+}
+
+impl Enclosed {
+    /// The hosts that the command was refused most recently, each once.
+    pub fn refused_hosts(mut self) -> BTreeSet<String> {
+        let mut hosts = BTreeSet::new();
+        while !self.refusals.is_empty() {
+            hosts.extend(self.refusals.try_recv().ok().map(String::from));
+        }
+        hosts
+    }
 }
 
 impl Enclosure<'_> {
@@ -42,16 +56,14 @@ impl Enclosure<'_> {
 
         let sandbox = Sandbox::new(bubblewrap, self.exe, self.folder, &environment, contents)
             .context("cannot prepare the strict sandbox")?;
-        let proxy = Proxy::new(self.rules.policy(self.network), &environment, |_| {
-            tracing::debug!("the proxy refused a host");
-        });
         let network = sandbox
-            .connect(&proxy)
+            .connect(self.rules.policy(self.network), &environment)
             .context("cannot start the sandbox's proxy")?;
         let command = sandbox.wrap(inner);
         Ok((
             command,
             Enclosed {
+                refusals: network.refusals(),
                 _network: network,
                 _sandbox: sandbox,
             },

@@ -20,16 +20,19 @@ use std::path::{Path, PathBuf};
 pub use bubblewrap::{Bubblewrap, Unavailable};
 pub use enclosure::{Enclosed, Enclosure};
 pub use mounts::{Kind, Mount};
-use proxy::Proxy;
+use proxy::{Policy, Proxy};
 use relay::Forward;
 pub use rules::Rules;
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio::process::Command;
+use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 
 use crate::agent_session::Confinement;
+use crate::config::AllowedHost;
 
+const QUEUED_REFUSALS: usize = 16;
 /// Where programs inside find the proxy.
 const PROXY_PORT: u16 = 9420;
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
@@ -80,6 +83,14 @@ pub struct Sandbox {
 /// A sandbox's way to the network. Dropping it ends every connection.
 pub struct Connected {
     _servers: JoinSet<()>,
+    refusals: broadcast::Sender<AllowedHost>,
+}
+
+impl Connected {
+    /// The hosts that are refused from now on. A listener that falls behind misses the oldest.
+    pub fn refusals(&self) -> broadcast::Receiver<AllowedHost> {
+        self.refusals.subscribe()
+    }
 }
 
 impl Sandbox {
@@ -170,8 +181,16 @@ impl Sandbox {
         command
     }
 
-    /// Until this is called, the sandbox reaches no network.
-    pub fn connect(&self, proxy: &Proxy) -> io::Result<Connected> {
+    /// Until this is called, the sandbox reaches no network. `environment` may name the user's own proxy.
+    pub fn connect(&self, policy: Policy, environment: &Variables) -> io::Result<Connected> {
+        let refusals = broadcast::Sender::new(QUEUED_REFUSALS);
+        let reporter = refusals.clone();
+        let proxy = Proxy::new(policy, environment, move |destination| {
+            if reporter.send(destination.into()).is_err() {
+                tracing::debug!("the proxy refused a host while no turn was running");
+            }
+        });
+
         let mut servers = JoinSet::new();
         for &port in &self.loopback_ports {
             let (proxy, listener) = (proxy.clone(), UnixListener::bind(self.socket(port))?);
@@ -183,7 +202,10 @@ impl Sandbox {
         servers.spawn(async move {
             proxy.serve(&listener).await;
         });
-        Ok(Connected { _servers: servers })
+        Ok(Connected {
+            _servers: servers,
+            refusals,
+        })
     }
 
     /// Adds paths to an extensible sandbox whose program runs, once.

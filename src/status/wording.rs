@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
 use crate::agent_session::Usage;
+use crate::config::how_to_allow;
 use crate::group::GroupState;
 use crate::model::health::{Quota, TunnelStatus};
 use crate::model::ids::ItemKind;
@@ -14,7 +15,7 @@ pub const NO_EVENTS: &str =
     "Braid has seen no mention, label or other event here. It ignores what happened before its first start.";
 
 impl Instance {
-    /// What holds up the whole instance, each as a heading and the rest of its sentence.
+    /// What the operator should look into, each as a heading and the rest of its sentence.
     pub fn alerts(&self, now: Time) -> Vec<(&'static str, String)> {
         let mut alerts = Vec::new();
         if self.paused {
@@ -26,6 +27,12 @@ impl Instance {
                 "`github.writes_per_hour` is spent. Braid goes on {resumes}, at {until}; nothing is lost"
             );
             alerts.push(("Writes held up", why));
+        }
+        for group in &self.groups {
+            let refusal = group
+                .refusal()
+                .map(|remedy| format!("on {}. {remedy}", group.name()));
+            alerts.extend(refusal.map(|text| ("Hosts refused", text)));
         }
         let Some(Service { github, tunnel, .. }) = &self.service else {
             return alerts;
@@ -75,6 +82,11 @@ impl GroupLine {
         }
     }
 
+    /// What to do about the hosts that it was refused, if there are any.
+    fn refusal(&self) -> Option<String> {
+        (!self.refused_hosts.is_empty()).then(|| how_to_allow(&self.refused_hosts))
+    }
+
     /// If so, [`Self::waiting`] gives whole sentences, and not the end of "Waiting for".
     pub fn is_blocked_or_paused(&self) -> bool {
         matches!(self.state, GroupState::Blocked | GroupState::Paused)
@@ -91,10 +103,12 @@ impl GroupLine {
 }
 
 impl Item {
-    /// What its status comment says, apart from what it waits for.
+    /// What its status comment says, apart from what it waits for, and what only the operator may be told.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let plain = self.notices.iter().map(|notice| notice.replace("**", ""));
-        plain.filter(|notice| *notice != self.group.waiting_for)
+        plain
+            .filter(|notice| *notice != self.group.waiting_for)
+            .chain(self.group.refusal())
     }
 }
 

@@ -40,7 +40,12 @@ impl Tx<'_> {
             params![group, cleaning.serial],
         )?;
         self.replace_remnants(group.item, Some(group), &remnants)?;
-        self.update_group(group, |_| Ok(()))
+        self.update_group(group, |group| {
+            if cleaning.scope != CleaningScope::SearchOnly {
+                group.forget_refused_hosts();
+            }
+            Ok(())
+        })
     }
 
     pub fn cleaning_failed(&self, group: GroupId, detail: String) -> Result<()> {

@@ -54,7 +54,11 @@ fn a_groups_columns_keep_their_form() {
         "mention_in_resolved_thread",
         "other_instance",
     ]);
-    pin_enum::<group::Warning>(&[r#"{"near_limit":{"limit":8}}"#, "description_withheld"]);
+    pin_enum::<group::Warning>(&[
+        r#"{"near_limit":{"limit":8}}"#,
+        "description_withheld",
+        r#"{"host_refused":"example.com"}"#,
+    ]);
     pin_tagged::<queue::Brake>(
         "brake",
         &[

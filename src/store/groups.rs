@@ -64,6 +64,13 @@ impl Tx<'_> {
         })
     }
 
+    pub fn host_refused(&self, id: GroupId, host: String) -> Result<()> {
+        self.update_group(id, |group| {
+            group.host_refused(host);
+            Ok(())
+        })
+    }
+
     pub fn expire(&self, id: GroupId) -> Result<()> {
         self.update_group(id, |group| match group.expire(self.now) {
             Some(fence) => self.reset(id, Reset::RunningTurn(fence)),

@@ -50,7 +50,7 @@ pub use self::sessions::{DiscardedHistory, NextSession};
 pub use self::settings::Origin;
 pub use self::turns::{Handover, Input, Offer};
 pub use self::worktrees::StaleWorktree;
-pub use self::writes::{Author, Outcome, Proposal, Recorded, TurnClaim};
+pub use self::writes::{Author, Outcome, Proposal, Recorded, Stale, TurnClaim};
 use crate::config::Config;
 use crate::model::ids::GroupId;
 use crate::model::time::Time;

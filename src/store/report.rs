@@ -130,6 +130,7 @@ impl Tx<'_> {
             pending_events,
             turns,
             tokens,
+            refused_hosts: group.refused_hosts(),
         })
     }
 }

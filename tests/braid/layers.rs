@@ -151,10 +151,10 @@ fn sources(module: &str) -> Vec<(PathBuf, String)> {
         if path.is_dir() {
             let parent = std::fs::read_to_string(path.join("mod.rs")).unwrap_or_default();
             let is_test = |path: &PathBuf| {
-                parent.contains(&format!(
-                    "#[cfg(test)]\nmod {};",
-                    path.file_stem().unwrap().display()
-                ))
+                let name = path.file_stem().unwrap().display();
+                parent
+                    .replace("pub mod", "mod")
+                    .contains(&format!("#[cfg(test)]\nmod {name};"))
             };
             paths.extend(
                 path.read_dir()

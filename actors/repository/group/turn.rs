@@ -1,5 +1,6 @@
 //! From a granted slot to the end of a turn: prepare it, start it, and follow it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tracing::Instrument;
@@ -20,6 +21,8 @@ use crate::status::LogKind;
 use crate::store::{Handover, Input, Observed, Offer};
 use crate::telemetry::{METRIC, PAYLOAD};
 
+/// Only a turn's first refused hosts are recorded, since the agent can name any number.
+const MAX_REFUSED_HOSTS: usize = 10;
 /// After this many rereads a turn starts even though hints keep arriving.
 const REREADS: u32 = 2;
 /// A read that has waited this long, for a set-up hook or a slow provider, is done again.
@@ -34,6 +37,7 @@ pub struct Turn {
     pub was_reminded: bool,
     /// Context is given again at most once a turn.
     was_compacted: bool,
+    refused_hosts: BTreeSet<String>,
     span: tracing::Span,
 }
 
@@ -135,6 +139,7 @@ impl State {
             is_with_agent: false,
             was_reminded: false,
             was_compacted: false,
+            refused_hosts: BTreeSet::new(),
             span,
         });
         self.rereads = 0;
@@ -148,7 +153,9 @@ impl State {
         let Some(turn) = &mut self.turn else {
             return Ok(());
         };
-        turn.following.heard_at = self.stopwatch.read();
+        if !matches!(event, TurnEvent::HostRefused(_)) {
+            turn.following.heard_at = self.stopwatch.read();
+        }
         let store = &self.needs.store;
         let (id, turn_id) = (self.id, turn.id);
         match event {
@@ -164,6 +171,12 @@ impl State {
                     monotonic_counter.braid.tokens.input = usage.input_tokens,
                     monotonic_counter.braid.tokens.output = usage.output_tokens);
                 store.write(move |tx| tx.spend(turn_id, usage)).await?;
+            }
+            TurnEvent::HostRefused(host) => {
+                let host = host.to_string();
+                if turn.refused_hosts.len() < MAX_REFUSED_HOSTS && turn.refused_hosts.insert(host.clone()) {
+                    store.write(move |tx| tx.host_refused(id, host)).await?;
+                }
             }
             TurnEvent::Compacted => {
                 turn.following.owes_context |= !turn.was_compacted;

@@ -20,7 +20,7 @@ pub struct StrictSession {
     site: Site,
     /// Dropping it would end the program.
     _adapter: Arc<dyn Provider>,
-    _network: Connected,
+    network: Connected,
     _following_login: Option<AbortOnDropHandle<()>>,
 }
 
@@ -42,7 +42,7 @@ impl StrictSession {
             inner,
             site,
             _adapter: adapter,
-            _network: network,
+            network,
         })
     }
 }
@@ -57,16 +57,26 @@ impl AgentSession for StrictSession {
         self.inner.actor()
     }
 
-    /// A program outside would answer a refused token by renewing it. Here the login's keeper must.
+    /// Adds the hosts that the sandbox refuses to the turn's events.
     fn start_turn(&self, input: TurnInput) -> mpsc::UnboundedReceiver<TurnEvent> {
+        let mut refusals = self.network.refusals();
         let mut events = self.inner.start_turn(input);
-        let Some((keeper, _)) = self.site.login.clone() else {
-            return events;
-        };
+        let keeper = self.site.login.clone().map(|(keeper, _)| keeper);
         let (sender, passed_on) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
-                if let TurnEvent::Ended(TurnEnd::Failed(failure)) = &event
+            let mut is_running = false;
+            loop {
+                let event = tokio::select! {
+                    biased;
+                    Ok(host) = refusals.recv(), if is_running => TurnEvent::HostRefused(host),
+                    event = events.recv() => match event {
+                        Some(event) => event,
+                        None => return,
+                    },
+                };
+                is_running = !matches!(event, TurnEvent::Ended(_));
+                // A program outside would answer a refused token by renewing it. Here the login's keeper must.
+                if let (TurnEvent::Ended(TurnEnd::Failed(failure)), Some(keeper)) = (&event, &keeper)
                     && failure.kind == FailureKind::LoggedOut
                 {
                     keeper.report_refusal();

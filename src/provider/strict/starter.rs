@@ -12,7 +12,6 @@ use crate::agent_session::{Confinement, ProviderError};
 use crate::config::{self, AllowedHost, Network};
 use crate::provider::launcher::Launcher;
 use crate::provider::user_settings::{Login, Settings, UserFolder};
-use crate::sandbox::proxy::Proxy;
 use crate::sandbox::{Bubblewrap, Connected, Contents, Kind, Mount, Rules, Sandbox, Variables};
 
 const CANNOT_BUILD: &str = "cannot prepare the strict sandbox";
@@ -175,12 +174,10 @@ impl Starter {
 
 impl Site {
     pub fn connect(&self, network: Network) -> Result<Connected, ProviderError> {
-        let proxy = Proxy::new(self.rules.policy(network), &self.environment, |_| {
-            tracing::debug!("the proxy refused a host");
-        });
-        self.sandbox
-            .connect(&proxy)
-            .map_err(|error| failed(CANNOT_BUILD, error))
+        let connected = self
+            .sandbox
+            .connect(self.rules.policy(network), &self.environment);
+        connected.map_err(|error| failed(CANNOT_BUILD, error))
     }
 
     pub async fn extend(&self, paths: &Confinement) -> Result<(), ProviderError> {

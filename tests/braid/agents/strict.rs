@@ -231,6 +231,54 @@ async fn the_set_up_hook_is_confined_and_shares_only_its_groups_cache() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn status_names_a_refused_host_and_the_item_does_not() {
+    let mut world = strict_world(Mode::App, Agent::Scripted).await;
+    world.serve().await;
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = server.local_addr().unwrap().to_string();
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    for _ in 0..2 {
+        assert_fails(&mut turn, &format!("curl -fsS --noproxy '' http://{host}/")).await;
+    }
+    finish(&world, issue, turn, "I could not fetch it.").await;
+
+    let notice = world.until_notice(issue, &format!("braid status {issue}")).await;
+    assert!(notice.contains("refused") && !notice.contains(&host), "{notice}");
+    for command in ["status".to_owned(), format!("status {issue}")] {
+        let shown = world.operator.run(&command).await.succeeded().stdout;
+        assert!(shown.contains(&format!("allow_hosts = [\"{host}\"]")), "{shown}");
+    }
+
+    finish(
+        &world,
+        issue,
+        ask_again(&world, issue).await,
+        "It needs no network.",
+    )
+    .await;
+    world.until_notice(issue, "Nothing is holding").await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_failed_hook_names_the_host_that_it_was_refused() {
+    let mut world = strict_world(Mode::App, Agent::Scripted).await;
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = server.local_addr().unwrap().to_string();
+    let hook = ["curl", "-fs", "--noproxy", "", &format!("http://{host}/")];
+    world.config.hooks.setup = Some(hook.map(str::to_owned).into());
+    world.serve().await;
+    let issue = world.maintainer.open_issue("Wobble", "@braid why?");
+    assert!(!world.until_notice(issue, "set-up hook").await.contains(&host));
+    let detail = world.item(issue).await.detail.unwrap();
+    assert!(
+        detail.contains(&format!("allow_hosts = [\"{host}\"]")),
+        "{detail}"
+    );
+}
+
 async fn doctor_tries_it(agent: Agent) {
     let mut world = strict_world(Mode::Token, agent).await;
     let model = if agent == Agent::Claude {

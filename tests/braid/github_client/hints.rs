@@ -74,6 +74,7 @@ async fn polling_tells_each_change_once_and_is_free_in_between() {
                 Key(issue, Part::Comment(comment)),
                 source_digest(body),
             )),
+            deleted: None,
         };
         assert_eq!(poll(&rig, &mut cursor).await.0, [hint]);
         assert_eq!(poll(&rig, &mut cursor).await, (vec![], 0));
@@ -222,6 +223,7 @@ async fn deliveries_become_hints_in_either_encoding() {
             summons: true,
             sender: Some(Account::new("maintainer")),
             expect: Some(Expected::Comment(comment)),
+            deleted: None,
         };
         assert_eq!(hints().await, [hint]);
     }
