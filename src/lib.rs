@@ -11,6 +11,7 @@ mod events;
 mod runner;
 
 mod store;
+mod team;
 
 pub use self::cli::main;
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent_session::Usage;
 use crate::group::{GroupState, TurnState};
 use crate::model::health::{Health, TunnelStatus};
+use crate::model::ids::GroupRole;
 use crate::model::ids::{Generation, ItemKind, ItemNumber, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::model::write::WriteState;
@@ -60,6 +61,8 @@ pub enum Mode {
 pub struct GroupLine {
     pub item: ItemNumber,
     pub kind: Option<ItemKind>,
+    #[serde(default)]
+    pub role: GroupRole,
     pub url: Option<String>,
     pub state: GroupState,
     /// What it is doing or waiting for, in a sentence.
@@ -79,6 +82,8 @@ pub struct GroupLine {
 pub struct Item {
     #[serde(flatten)]
     pub group: GroupLine,
+    /// A pull request's second group, once it has been asked for a review.
+    pub reviewer: Option<GroupLine>,
     /// What its status comment says.
     pub notices: Vec<String>,
     /// The cause of a block or a failed read, in full.

@@ -10,6 +10,7 @@ use crate::gateway::{Refusal, Turn};
 use crate::model::ids::{ItemKind, SessionId};
 use crate::socket::Fault;
 use crate::store::{self, Stale, TurnClaim};
+use crate::writer::authority::Authority;
 
 pub struct GitTurn {
     repository: RepositoryHandle,
@@ -43,6 +44,9 @@ impl Turn for GitTurn {
         // These need no read, so a stranger's code cannot spend the rate budget by pushing.
         if self.claim.kind == ItemKind::Issue {
             return Err(PushRefusal::Issue.into());
+        }
+        if self.claim.authority == Authority::Reviewer {
+            return Err(PushRefusal::Reviewer.into());
         }
         if !self.claim.authority.may_push() {
             return Err(PushRefusal::Fork.into());

@@ -10,9 +10,9 @@ use futures::future::try_join_all;
 
 use super::providers::ProvidersHandle;
 use crate::actors::repository::Repository;
+use crate::config::Tag;
 use crate::config::{Config, Profile};
 use crate::github::{self, Client, ErrorKind, Identity};
-use crate::model::ids::ItemKind;
 use crate::model::time::back_off;
 use crate::runner::{ConnectionKey, Connections, LocalRunner};
 use crate::store::Origin;
@@ -97,9 +97,7 @@ pub async fn ensure_clones(config: &Config, github: &Client, runner: &LocalRunne
 }
 
 fn default_profiles(config: &Config) -> impl Iterator<Item = &Profile> {
-    [ItemKind::Issue, ItemKind::Pr]
-        .into_iter()
-        .filter_map(|kind| config.profile_for(kind))
+    Tag::ALL.into_iter().filter_map(|tag| config.profile_for(tag))
 }
 
 /// The waits between tries, without end.

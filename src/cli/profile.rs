@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator};
+use crate::config::Tag;
 use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox};
-use crate::model::ids::ItemKind;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -26,7 +26,7 @@ struct Effective<'a> {
     #[serde(flatten)]
     profile: Profile,
     /// The tags that no earlier profile has.
-    serves: Vec<ItemKind>,
+    serves: Vec<Tag>,
     provider_settings: Option<&'a Provider>,
 }
 
@@ -67,19 +67,17 @@ fn print(config: &Config, args: Args) -> Result<()> {
 }
 
 fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
-    let serves = |kind: &ItemKind| {
-        config
-            .profile_for(*kind)
-            .is_some_and(|first| first.id == profile.id)
+    let serves = |tag: &Tag| {
+        let is_first = config
+            .profile_for(*tag)
+            .is_some_and(|first| first.id == profile.id);
+        is_first && profile.tags.contains(tag)
     };
     let provider_settings = config.providers.get(&profile.provider);
     let is_codex = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
     let has_sandbox = is_codex || profile.sandbox == Sandbox::Strict;
     Effective {
-        serves: [ItemKind::Issue, ItemKind::Pr]
-            .into_iter()
-            .filter(serves)
-            .collect(),
+        serves: Tag::ALL.into_iter().filter(serves).collect(),
         provider_settings,
         profile: Profile {
             sandbox: if has_sandbox {
@@ -95,7 +93,8 @@ fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
 }
 
 fn row(Effective { profile, serves, .. }: &Effective) -> [String; 5] {
-    let serves: Vec<_> = serves.iter().map(ItemKind::to_string).collect();
+    let mut serves: Vec<_> = serves.iter().map(Tag::to_string).collect();
+    serves.extend(profile.labels.iter().map(|label| format!("label {label}")));
     [
         profile.id.clone(),
         if serves.is_empty() {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{AllowedHost, Network, SigningKey};
+use crate::model::ids::GroupRole;
 use crate::model::ids::ItemKind;
 use crate::model::snapshot::Role;
 
@@ -30,6 +31,8 @@ pub struct Config {
     pub scheduler: Scheduler,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub review: Review,
     #[serde(default)]
     pub hooks: Hooks,
     #[serde(default)]
@@ -99,6 +102,15 @@ pub struct Trust {
     pub outsiders: Outsiders,
     pub allow: Vec<String>,
     pub ignore: Vec<String>,
+    /// Bots that may hand over, by label, an item that they opened.
+    pub start: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Review {
+    /// How often Braid's own pull request is reviewed unasked, at most.
+    pub rounds: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,7 +192,11 @@ pub enum ProviderKind {
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub id: String,
-    pub tags: Vec<ItemKind>,
+    pub tags: Vec<Tag>,
+    /// With any, it serves only the items that have one of them, and those that name it.
+    pub labels: Vec<String>,
+    /// The profile that serves in its place while its provider's usage limit lasts.
+    pub fallback: Option<String>,
     pub provider: String,
     pub display_name: Option<String>,
     pub model: Option<String>,
@@ -212,6 +228,36 @@ pub enum Sandbox {
     /// The program confines its commands, if it can.
     Workspace,
     None,
+}
+
+/// A kind of work that a profile is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Tag {
+    Issue,
+    Pr,
+    Review,
+}
+
+impl Tag {
+    pub const ALL: [Self; 3] = [Self::Issue, Self::Pr, Self::Review];
+
+    pub fn of(role: GroupRole, kind: ItemKind) -> Self {
+        match role {
+            GroupRole::Main => kind.into(),
+            GroupRole::Reviewer => Self::Review,
+        }
+    }
+}
+
+impl From<ItemKind> for Tag {
+    fn from(kind: ItemKind) -> Self {
+        match kind {
+            ItemKind::Issue => Self::Issue,
+            ItemKind::Pr => Self::Pr,
+        }
+    }
 }
 
 /// Which items the agent of a trusted person's item may change.
@@ -284,6 +330,7 @@ impl Config {
             trust: Trust::default(),
             scheduler: Scheduler::default(),
             limits: Limits::default(),
+            review: Review::default(),
             hooks: Hooks::default(),
             tunnel: Tunnel::default(),
             telemetry: Telemetry::default(),
@@ -311,9 +358,26 @@ impl Config {
         shown
     }
 
-    /// The first profile tagged for this kind of item.
-    pub fn profile_for(&self, kind: ItemKind) -> Option<&Profile> {
-        self.profiles.iter().find(|profile| profile.tags.contains(&kind))
+    /// The profile for this work where nobody has chosen one. Without a profile of their own, reviews go to the one
+    /// for pull requests.
+    pub fn profile_for(&self, work: impl Into<Tag>) -> Option<&Profile> {
+        let tag = work.into();
+        let is_default = |profile: &&Profile| profile.labels.is_empty() && profile.tags.contains(&tag);
+        match self.profiles.iter().find(is_default) {
+            None if tag == Tag::Review => self.profile_for(Tag::Pr),
+            found => found,
+        }
+    }
+
+    /// The profile, then its fallback, then that one's, each once.
+    pub fn with_fallbacks<'a>(&'a self, profile: &'a Profile) -> Vec<&'a Profile> {
+        let mut chain: Vec<&Profile> = Vec::new();
+        let mut next = Some(profile);
+        while let Some(profile) = next.filter(|next| chain.iter().all(|seen| seen.id != next.id)) {
+            chain.push(profile);
+            next = profile.fallback.as_deref().and_then(|id| self.profile_named(id));
+        }
+        chain
     }
 
     pub fn profile_named(&self, id: &str) -> Option<&Profile> {
@@ -403,6 +467,7 @@ impl Default for Trust {
             outsiders: Outsiders::AdmitOnMention,
             allow: Vec::new(),
             ignore: Vec::new(),
+            start: Vec::new(),
         }
     }
 }
@@ -456,7 +521,9 @@ impl Default for Profile {
     fn default() -> Self {
         Self {
             id: "default".into(),
-            tags: vec![ItemKind::Issue, ItemKind::Pr],
+            tags: vec![Tag::Issue, Tag::Pr],
+            labels: Vec::new(),
+            fallback: None,
             provider: String::new(),
             display_name: None,
             model: None,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::Tag;
 use super::{Config, GitHub, Profile, Provider, ProviderKind, SCHEMA_VERSION, Sandbox, Seconds, SigningKey};
 use crate::http::is_loopback;
 use crate::model::snapshot::Role;
@@ -97,6 +98,14 @@ pub fn check(config: &Config) -> Checked {
         }
     }
 
+    for (index, login) in trust.start.iter().enumerate() {
+        let at = key("trust.start").index(index);
+        at.passes(check_account(login))?;
+        at.require(
+            login.to_ascii_lowercase().ends_with("[bot]"),
+            "expected a bot, such as \"github-actions[bot]\"; people need the role in `trust.mention`",
+        )?;
+    }
     key("scheduler.event_threshold").positive(scheduler.event_threshold)?;
     key("limits.concurrent_turns").positive(limits.concurrent_turns)?;
     key("limits.turns_per_item_per_hour").positive(limits.turns_per_item_per_hour)?;
@@ -150,6 +159,10 @@ pub fn check(config: &Config) -> Checked {
     key("profiles").index(0).name("tags").require(
         config.profiles.iter().any(|profile| !profile.tags.is_empty()),
         "no profile has a tag, so nothing would be served; add \"issue\" or \"pr\"",
+    )?;
+    key("profiles").index(0).name("labels").require(
+        Tag::ALL.iter().any(|tag| config.profile_for(*tag).is_some()),
+        "a profile with labels serves only the items that have one; add a profile without any, for the rest",
     )
 }
 
@@ -157,10 +170,7 @@ fn github(github: &GitHub) -> Checked {
     key("github.repository").passes(check_repository(&github.repository))?;
     key("github.api_url").passes(check_api_url(&github.api_url))?;
     key("github.handle").passes(check_login(&github.handle))?;
-    key("github.label").require(
-        (1..=50).contains(&github.label.chars().count()) && github.label.trim() == github.label,
-        "expected a label of 1 to 50 characters, with no space at either end",
-    )?;
+    key("github.label").label(&github.label)?;
     github
         .assignee
         .iter()
@@ -236,6 +246,15 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
         return at
             .name("provider")
             .require(false, format_args!("expected a name from [providers]: `{known}`"));
+    }
+    for (index, label) in profile.labels.iter().enumerate() {
+        at.name("labels").index(index).label(label)?;
+    }
+    if let Some(id) = &profile.fallback {
+        at.name("fallback").require(
+            *id != profile.id && config.profile_named(id).is_some(),
+            "expected the id of another profile",
+        )?;
     }
     let lines = [
         ("display_name", &profile.display_name),
@@ -341,6 +360,13 @@ impl Key {
         self.require(
             seconds.0 >= Duration::from_millis(1),
             "expected at least 0.001 seconds",
+        )
+    }
+
+    fn label(&self, name: &str) -> Checked {
+        self.require(
+            (1..=50).contains(&name.chars().count()) && name.trim() == name,
+            "expected a label of 1 to 50 characters, with no space at either end",
         )
     }
 

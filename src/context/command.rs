@@ -1,10 +1,14 @@
 //! Words that are addressed to Braid itself, and not to its agent.
 
-/// A comment that holds the handle and one of these, and nothing else.
+/// A text that holds the handle and one of these. Only `review` may be followed by more words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     Stop,
     Forget,
+    Start,
+    /// With a word that is a command only if it is a profile's id.
+    Use(String),
+    Review,
 }
 
 impl Command {
@@ -18,10 +22,13 @@ impl Command {
             return None;
         }
         let verb = words.next()?.to_ascii_lowercase();
-        let arguments: Vec<_> = words.collect();
+        let arguments: Vec<_> = words.take(2).collect();
         match (verb.as_str(), arguments.as_slice()) {
             ("stop", []) => Some(Self::Stop),
             ("forget", []) => Some(Self::Forget),
+            ("start", []) => Some(Self::Start),
+            ("use", [id]) => Some(Self::Use(id.trim_matches('`').to_owned())),
+            _ if verb.trim_end_matches([':', ',', '.', '!']) == "review" => Some(Self::Review),
             _ => None,
         }
     }

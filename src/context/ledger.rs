@@ -67,6 +67,9 @@ pub struct Entry {
     /// A comment's heading, which outlives it as its tombstone.
     #[serde(skip_serializing_if = "is_default")]
     pub heading: Option<Heading>,
+    /// Set for the item's own labels.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labelling: Option<Labelling>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -85,12 +88,40 @@ pub enum Visibility {
     Forgotten,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Called {
     Mention,
     Stop,
     Forget,
+    Start,
+    Use,
+    Review,
+}
+
+/// When a label was added, and who stands behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Labelling {
+    pub at: Time,
+    pub backer: Backer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backer {
+    /// Someone with `trust.mention` added it, or has mentioned Braid since.
+    Maintainer,
+    Nobody,
+    /// An agent added it, and no mention makes it a maintainer's.
+    Agent,
+}
+
+impl Called {
+    /// Whether it asks for work on the item, which admits what outsiders have written there.
+    pub fn asks_for_work(self) -> bool {
+        matches!(self, Self::Mention | Self::Start | Self::Review)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

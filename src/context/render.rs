@@ -38,6 +38,10 @@ pub fn render(snapshot: &Snapshot, ledger: &Ledger, texts: &Texts) -> Context {
         texts,
         blocks: Vec::new(),
     };
+    snapshot
+        .parents()
+        .into_iter()
+        .for_each(|parent| page.parent(parent));
     snapshot.linked.iter().for_each(|issue| page.item(issue));
     for link in snapshot.item.pull.iter().flat_map(|pull| &pull.links) {
         if !snapshot
@@ -102,22 +106,7 @@ impl Page<'_> {
             level: 1,
             text: self.header(item),
         });
-        let entry = self.ledger.entries.get(&Key(number, Part::Description));
-        let is_outsiders = entry.is_some_and(|entry| entry.outsiders_report);
-        let note = if is_outsiders { " (outsider)" } else { "" };
-        let description = match self.texts.get(&Key(number, Part::Description)) {
-            Some(visible) if visible.text.trim().is_empty() => None,
-            Some(visible) if self.is_suspect(Key(number, Part::Description)) => Some(format!(
-                "## Description{note} ({SUSPECT})\n\n{}",
-                fenced(&visible.text)
-            )),
-            Some(visible) => Some(format!("## Description{note}\n\n{}", fenced(&visible.text))),
-            None => Some("## Description (withheld)\n\n".to_owned()),
-        };
-        let key = format!("#{number} description");
-        self.blocks
-            .extend(description.map(|text| Block { key, level: 2, text }));
-
+        self.description(number);
         let mut tombstones = self.tombstones(number);
         let mut comments = self.comments(number, &item.comments, 3);
         comments.extend(tombstones.remove(&Place::Conversation).unwrap_or_default());
@@ -133,6 +122,39 @@ impl Page<'_> {
         if let Some(pull) = &item.pull {
             self.review(number, pull, tombstones);
         }
+    }
+
+    fn parent(&mut self, item: &Item) {
+        let number = item.number;
+        let title = self.texts.get(&Key(number, Part::Title));
+        let title = title.map_or_else(|| "(withheld)".to_owned(), |title| inline(&title.text));
+        self.blocks.push(Block {
+            key: format!("#{number}"),
+            level: 1,
+            text: format!(
+                "# GitHub parent Issue: {}#{number}\n\n- Title: {title}\n\n",
+                self.repository
+            ),
+        });
+        self.description(number);
+    }
+
+    fn description(&mut self, number: ItemNumber) {
+        let entry = self.ledger.entries.get(&Key(number, Part::Description));
+        let is_outsiders = entry.is_some_and(|entry| entry.outsiders_report);
+        let note = if is_outsiders { " (outsider)" } else { "" };
+        let description = match self.texts.get(&Key(number, Part::Description)) {
+            Some(visible) if visible.text.trim().is_empty() => None,
+            Some(visible) if self.is_suspect(Key(number, Part::Description)) => Some(format!(
+                "## Description{note} ({SUSPECT})\n\n{}",
+                fenced(&visible.text)
+            )),
+            Some(visible) => Some(format!("## Description{note}\n\n{}", fenced(&visible.text))),
+            None => Some("## Description (withheld)\n\n".to_owned()),
+        };
+        let key = format!("#{number} description");
+        self.blocks
+            .extend(description.map(|text| Block { key, level: 2, text }));
     }
 
     fn review(&mut self, number: ItemNumber, pull: &Pull, mut tombstones: BTreeMap<Place, Vec<Dated>>) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, Outsiders, Profile, Trust, Wake};
 use crate::model::ids::{CommentId, GroupId};
 use crate::model::snapshot::{Account, Role, Roles, Text};
+use crate::model::snapshot::{Item, TimelineAction, TimelineEvent};
 use crate::model::time::Time;
 
 /// The rules under which one item is read.
@@ -27,6 +28,8 @@ pub struct Policy {
     /// The same, for every profile.
     pub actors: Vec<String>,
     pub wake: Wake,
+    /// Every profile's id and labels, in the configuration's order.
+    pub profiles: Vec<(String, Vec<String>)>,
     /// The profile's `context_bytes`.
     pub context_limit: usize,
     /// The size above which people are warned that Context nears its limit.
@@ -78,6 +81,11 @@ impl Policy {
             context_soft_limit: (context_limit as f64 * soft_ratio) as usize,
             group,
             wake: profile.map_or(Wake::Comment, |profile| profile.wake),
+            profiles: config
+                .profiles
+                .iter()
+                .map(|it| (it.id.clone(), it.labels.clone()))
+                .collect(),
             actor: profile.and_then(|profile| profile.actor.clone()),
             actors: config
                 .profiles
@@ -115,6 +123,34 @@ impl Policy {
         } else {
             TrustLevel::Outsider
         }
+    }
+
+    /// The same, for what an account has written in the item's title or description, or done to its labels.
+    pub fn level_on(&self, item: &Item, account: Option<&Account>, roles: &Roles) -> TrustLevel {
+        match self.level(account, roles) {
+            TrustLevel::Outsider if self.is_chore_of(item, account) => TrustLevel::AllowedBot,
+            level => level,
+        }
+    }
+
+    /// Whether the account is a bot of `trust.start` that has opened the item and given it Braid's label.
+    pub fn is_chore_of(&self, item: &Item, account: Option<&Account>) -> bool {
+        let Some(bot) = account.filter(|bot| self.trust.start.iter().any(|login| bot.is(login))) else {
+            return false;
+        };
+        let hands_over = |event: &TimelineEvent| match &event.action {
+            TimelineAction::Added(fact) => event.by.as_ref() == Some(bot) && fact.is_label(&self.label),
+            _ => false,
+        };
+        !self.is_me(account)
+            && item.description.author.as_ref() == Some(bot)
+            && item.timeline.iter().any(hands_over)
+    }
+
+    /// The id of the profile that a person means by `name`.
+    pub fn profile_called(&self, name: &str) -> Option<&str> {
+        let mut ids = self.profiles.iter().map(|(id, _)| id.as_str());
+        ids.find(|id| id.eq_ignore_ascii_case(name))
     }
 
     pub fn is_me(&self, account: Option<&Account>) -> bool {

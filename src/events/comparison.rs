@@ -62,6 +62,10 @@ impl Evidence<'_> {
         self.policy.level(account, self.roles)
     }
 
+    pub(super) fn level_on(&self, item: &Item, account: Option<&Account>) -> TrustLevel {
+        self.policy.level_on(item, account, self.roles)
+    }
+
     /// Whose doing it is, if one of Braid's writes has this effect.
     pub(super) fn echo(&self, item: ItemNumber, effect: Effect) -> Option<TrustLevel> {
         let write = self

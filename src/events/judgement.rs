@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use super::Evidence;
 use super::bodies::BodyReader;
-use crate::context::command::Command;
+use super::{choice, orders};
 use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
 use crate::context::marker::{self, Marker, Purpose};
 use crate::context::render::{Texts, longest_backticks, render, thread_digest};
 use crate::context::trust::{Admission, Policy, TrustLevel};
-use crate::context::visible::{self, Call, Visible};
-use crate::model::ids::{CommentId, CommitId, Digest, ItemNumber};
+use crate::context::visible::{self, Visible};
+use crate::model::ids::{CommentId, CommitId, Digest};
 use crate::model::part::{Key, Part, source_digest};
 use crate::model::snapshot::{
-    Account, Comment, Edit, Fact, Field, Item, Mergeable, State, Text, Thread, TimelineAction, TimelineEvent,
+    Account, Comment, Edit, Fact, Field, Item, Mergeable, State, Text, Thread, TimelineEvent,
 };
 use crate::model::write::{Effect, Receipt};
 
@@ -44,7 +44,7 @@ pub struct Prose<'a> {
 
 /// A text, and who answers for it.
 struct Authored<'a> {
-    item: ItemNumber,
+    item: &'a Item,
     prose: Prose<'a>,
     source: Digest,
     level: TrustLevel,
@@ -112,9 +112,9 @@ pub fn judge(evidence: &Evidence) -> Judged {
                 continue;
             }
             let source = source_digest(&prose.text.body);
-            let level = level(evidence, item.number, &prose, source);
+            let level = level(evidence, item, &prose, source);
             texts.push(Authored {
-                item: item.number,
+                item,
                 prose,
                 source,
                 level,
@@ -158,8 +158,9 @@ pub fn judge(evidence: &Evidence) -> Judged {
         judged.enter(evidence, text, visibility, &mut reader);
     }
     snapshot
-        .items()
+        .whole_items()
         .for_each(|item| judged.add_tombstones(evidence, item));
+    choice::note_labellings(evidence, &mut judged.ledger);
     judged.show_as_room_allows(evidence, bots_comments, &mut reader);
     judged
 }
@@ -174,18 +175,19 @@ fn conflicted_head(item: &Item, before: &Ledger) -> Option<CommitId> {
 }
 
 /// Who stands behind a description. An agent's edit vouches for nothing, so it leaves that to the author.
-fn voucher(evidence: &Evidence, description: &Text) -> TrustLevel {
+fn voucher(evidence: &Evidence, item: &Item) -> TrustLevel {
+    let description = &item.description;
     if evidence.policy.is_me(description.writer()) {
-        evidence.level(description.author.as_ref())
+        evidence.level_on(item, description.author.as_ref())
     } else {
-        evidence.level(description.writer())
+        evidence.level_on(item, description.writer())
     }
 }
 
 /// Whether a description or a comment is the word of a trusted person, and not of an agent under their login.
 pub fn is_a_trusted_persons(evidence: &Evidence, item: &Item, part: Part) -> bool {
     let Part::Comment(id) = part else {
-        return voucher(evidence, &item.description).is_person();
+        return voucher(evidence, item).is_person();
     };
     item.comment(id).is_some_and(|Comment { text, .. }| {
         evidence.level(text.writer()).is_person() && Marker::find(&text.body).is_none()
@@ -265,9 +267,7 @@ pub fn activates(policy: &Policy, fact: &Fact) -> bool {
 
 /// The latest act that applied `fact`, if that is Braid's label or assignee.
 fn assignment<'a>(policy: &Policy, item: &'a Item, fact: &Fact) -> Option<&'a TimelineEvent> {
-    let applies =
-        |event: &&TimelineEvent| matches!(&event.action, TimelineAction::Added(added) if added == fact);
-    activates(policy, fact).then(|| item.timeline.iter().rfind(applies))?
+    activates(policy, fact).then(|| item.addition(fact))?
 }
 
 /// The same, if no earlier read has seen it.
@@ -291,8 +291,12 @@ pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a Timelin
     (echo.is_none() || !evidence.policy.is_me(event.by.as_ref())).then_some(event)
 }
 
-fn level(evidence: &Evidence, item: ItemNumber, prose: &Prose, source: Digest) -> TrustLevel {
-    let level = evidence.level(prose.text.writer());
+fn level(evidence: &Evidence, item: &Item, prose: &Prose, source: Digest) -> TrustLevel {
+    let level = match prose.part {
+        Part::Title | Part::Description => evidence.level_on(item, prose.text.writer()),
+        _ => evidence.level(prose.text.writer()),
+    };
+    let item = item.number;
     if evidence.policy.is_me(prose.text.writer()) {
         let created = evidence.echo(item, Effect::Created(source));
         if let Some(level) = created.or_else(|| evidence.echo(item, Effect::Wrote(prose.part, source))) {
@@ -333,8 +337,8 @@ impl Judged {
         let admission = self
             .ledger
             .admissions
-            .get(item)
-            .max(evidence.inherited.get(item))
+            .get(&item.number)
+            .max(evidence.inherited.get(&item.number))
             .copied();
         if *level == TrustLevel::Ignored {
             Visibility::Ignored
@@ -387,7 +391,7 @@ impl Judged {
             source,
             level,
         } = text;
-        let key = Key(item, prose.part);
+        let key = Key(item.number, prose.part);
         let id = prose.comment.map(|comment| comment.id);
         let heading = prose.comment.map(|comment| Heading {
             author: shown_author(evidence.policy, comment),
@@ -405,7 +409,7 @@ impl Judged {
             source,
             untrusted,
             presumed,
-            outsiders_report: prose.part == Part::Description && !voucher(evidence, &prose.text).is_trusted(),
+            outsiders_report: prose.part == Part::Description && !voucher(evidence, item).is_trusted(),
             heading,
             ..Entry::default()
         };
@@ -426,11 +430,10 @@ impl Judged {
             let unticked = Digest::of(visible::without_ticks(visible.text.trim()).as_bytes());
             entry.visible = (seen != source).then_some(seen);
             entry.unticked = (unticked != seen).then_some(unticked);
-            entry.called = visible.call.as_ref().map(|call| match call {
-                Call::Command(Command::Stop) if id.is_some() => Called::Stop,
-                Call::Command(Command::Forget) if id.is_some() => Called::Forget,
-                _ => Called::Mention,
-            });
+            entry.called = visible
+                .call
+                .as_ref()
+                .map(|call| orders::called(evidence.policy, call, item, prose.part));
             self.texts.insert(key, visible);
         } else if level.is_trusted() {
             // A call that cannot be read now counts when it can, unless it has counted already.
@@ -443,12 +446,15 @@ impl Judged {
 
         let is_new = before.is_none_or(|before| match before.called {
             None => before.source != source || before.visibility != Visibility::Shown,
+            // Whatever an outsider's call was, it is on record as a mention.
+            Some(_) if before.untrusted && entry.called.is_some_and(Called::asks_for_work) => false,
             spent => spent != entry.called && before.source != source,
         });
-        let is_own = item == evidence.snapshot.item.number;
+        let is_own = item.number == evidence.snapshot.item.number;
         // The same goes for an outsider's mention that was dismissed without a read.
-        let is_adopted =
-            !untrusted && entry.called == Some(Called::Mention) && evidence.dismissed.contains(&prose.part);
+        let is_adopted = !untrusted
+            && entry.called.is_some_and(Called::asks_for_work)
+            && evidence.dismissed.contains(&prose.part);
         if let Some(called) = entry.called
             && is_new
             && is_own
@@ -456,7 +462,7 @@ impl Judged {
             && prose.text.written_at() >= evidence.ledger.since
         {
             self.calls.insert(key, called);
-            if called == Called::Mention && level == TrustLevel::Maintainer {
+            if called.asks_for_work() && level == TrustLevel::Maintainer {
                 let comment = id.filter(|_| prose.text.edit.is_none());
                 self.admit(
                     evidence,

@@ -90,8 +90,13 @@ impl<'a> Comparison<'a> {
         };
         let what = format!("#{} {how} Braid", item.number);
         let key = Some(Key(item.number, Part::of(fact)));
+        let is_chore =
+            fact.field == Field::Label && self.evidence.policy.is_chore_of(item, event.by.as_ref());
         match changer.level {
             TrustLevel::Maintainer => self.push(EventKind::Assign, changer, &what, key),
+            TrustLevel::AllowedBot | TrustLevel::Outsider if is_chore => {
+                self.push(EventKind::Assign, changer, &what, key)
+            }
             level => {
                 let change = self.push(EventKind::Noop, changer, &what, key);
                 change.ignore_reason = Some(if level.is_person() {
@@ -107,10 +112,10 @@ impl<'a> Comparison<'a> {
 
     fn fact_added(&mut self, item: &'a Item, fact: &Fact) {
         let part = Part::of(fact);
-        let effect = if is_linking(fact.field) {
-            Effect::Linked
-        } else {
-            Effect::Wrote(part, Digest::default())
+        let effect = match fact.field {
+            field if is_linking(field) => Effect::Linked,
+            Field::SubIssue | Field::Blocking => Effect::Related,
+            _ => Effect::Wrote(part, Digest::default()),
         };
         let changer = self.did(
             item,

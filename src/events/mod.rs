@@ -5,9 +5,11 @@
 
 mod accounts;
 mod bodies;
+mod choice;
 mod comparison;
 mod judgement;
 mod metadata;
+mod orders;
 mod other_instance;
 mod past_write;
 mod retractions;
@@ -21,6 +23,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::accounts::{Insiders, accounts, requesters};
+pub use self::orders::Orders;
 pub use self::past_write::PastWrite;
 pub use self::texts::text_name;
 use crate::context::blocks::Context;
@@ -28,6 +31,7 @@ use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
 use crate::context::{attachments, render, visible};
 use crate::forgetting::{Fingerprinter, Memory, Review};
+use crate::model::ids::GroupRole;
 use crate::model::ids::{GroupId, ItemNumber, NodeId};
 use crate::model::part::{Key, Part};
 use crate::model::snapshot::{Roles, Snapshot};
@@ -45,6 +49,12 @@ pub enum EventKind {
     },
     /// `@braid forget`.
     Forget,
+    /// `@braid start`.
+    Start,
+    /// `@braid use`.
+    Use,
+    /// `@braid review`, which is a mention to the reviewer.
+    Review,
     /// `automatic`: no person is behind it, so only a few in a row may start a turn.
     Wake {
         automatic: bool,
@@ -142,6 +152,7 @@ pub struct Observation {
     pub authorship: Authorship,
     /// What was taken back, and what repeats it.
     pub review: Review,
+    pub orders: Orders,
 }
 
 /// Who stands behind the item itself.
@@ -174,6 +185,7 @@ pub fn observe(evidence: &Evidence) -> Observation {
         described_by_trusted_person: describer.is_some_and(|level| level.is_person()),
     };
     Observation {
+        orders: orders::find(evidence, &judged),
         ledger: judged.ledger,
         context,
         changes,
@@ -194,6 +206,23 @@ impl Change {
             subject: None,
             ignore_reason: None,
         }
+    }
+
+    /// What the change is to a group in this role. `None` if it is none of that group's business.
+    pub fn for_role(&self, role: GroupRole) -> Option<Self> {
+        use EventKind::{Forget, Invalidate, Mention, Review, Unassign};
+        let kind = match (role, self.kind) {
+            (GroupRole::Main, Review) => return None,
+            (GroupRole::Main, kind) => kind,
+            (GroupRole::Reviewer, Review) => Mention { stop: false },
+            // A changed Issue outdates a review that is under way, and asks for no new one.
+            (GroupRole::Reviewer, Invalidate(Timing::Debounced)) => Invalidate(Timing::Now),
+            (GroupRole::Reviewer, kind @ (Invalidate(_) | Mention { stop: true } | Unassign | Forget)) => {
+                kind
+            }
+            (GroupRole::Reviewer, _) => return None,
+        };
+        Some(Self { kind, ..self.clone() })
     }
 
     /// To the group that made it, any change is only an echo.

@@ -75,7 +75,10 @@ fn text<'a>(evidence: &Evidence, judged: &'a Judged, item: &'a Item, prose: &'a 
     let key = Key(item.number, prose.part);
     let (entry, level) = (judged.ledger.entries.get(&key)?, judged.levels.get(&key)?);
     // Neither is anything that an agent is asked to go by.
-    let is_command = matches!(entry.called, Some(Called::Stop | Called::Forget));
+    let is_command = matches!(
+        entry.called,
+        Some(Called::Stop | Called::Forget | Called::Start | Called::Use)
+    );
     if prose.part == Part::Head || (is_command && !evidence.memory.versions.contains_key(&key)) {
         return None;
     }

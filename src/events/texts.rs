@@ -83,7 +83,8 @@ impl<'a> Comparison<'a> {
             return;
         };
         // On a linked Issue, this is for Braid, and no news for the pull request's agent.
-        if entry.called == Some(Called::Forget) && writer.level == TrustLevel::Maintainer {
+        let is_for_braid = matches!(entry.called, Some(Called::Forget | Called::Start | Called::Use));
+        if is_for_braid && writer.level == TrustLevel::Maintainer {
             return;
         }
         let is_other_instances = other_instance::wrote(self.evidence, comment);
@@ -123,13 +124,7 @@ impl<'a> Comparison<'a> {
             && prose.text.written_at() >= self.evidence.ledger.since
             && visible::names(&prose.text.body, &self.evidence.policy.handle);
         let (kind, ignore_reason) = match (call, writer.level) {
-            (Some(Called::Forget), TrustLevel::Maintainer) => (EventKind::Forget, None),
-            (Some(call), TrustLevel::Maintainer) => (
-                EventKind::Mention {
-                    stop: *call == Called::Stop,
-                },
-                None,
-            ),
+            (Some(call), TrustLevel::Maintainer) => (event_for(*call), None),
             (Some(_), TrustLevel::Writer) => (EventKind::Noop, Some(IgnoreReason::MayNotMention)),
             (Some(_), TrustLevel::Outsider) => (EventKind::Noop, Some(IgnoreReason::Outsider)),
             (None, TrustLevel::Maintainer) if named => match entry.visibility {
@@ -142,11 +137,7 @@ impl<'a> Comparison<'a> {
             },
             _ => return false,
         };
-        let noun = match call {
-            Some(Called::Stop) => "stop",
-            Some(Called::Forget) => "forget",
-            _ => "mention",
-        };
+        let noun = call.unwrap_or(&Called::Mention);
         let change = self.push(
             kind,
             writer,
@@ -288,6 +279,17 @@ impl<'a> Comparison<'a> {
                 Some(key),
             );
         }
+    }
+}
+
+fn event_for(call: Called) -> EventKind {
+    match call {
+        Called::Mention => EventKind::Mention { stop: false },
+        Called::Stop => EventKind::Mention { stop: true },
+        Called::Forget => EventKind::Forget,
+        Called::Start => EventKind::Start,
+        Called::Use => EventKind::Use,
+        Called::Review => EventKind::Review,
     }
 }
 

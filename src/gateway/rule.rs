@@ -18,6 +18,8 @@ pub enum PushRefusal {
     Issue,
     #[error("this pull request comes from a fork, so its agent cannot push")]
     Fork,
+    #[error("a reviewer cannot push")]
+    Reviewer,
     #[error("#{0} is {1}, so its agent cannot push")]
     NotOpen(ItemNumber, State),
     #[error("`{0}` is the default branch, which no agent may push to, even as a pull request's head")]

@@ -2,6 +2,7 @@
 
 use super::{Client, Error, ErrorKind, Posted, PullRequestPlan, Result};
 use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::write::{NewReview, Verdict};
 use crate::model::write::{Receipt, Write};
 use crate::writer::lifecycle::Sent;
 
@@ -44,6 +45,9 @@ impl Client {
         match write {
             Write::Comment { body } => return self.create_comment(item, body).await.map(posted),
             Write::Reply { thread, body } => return self.reply(item, *thread, body).await.map(posted),
+            Write::Review(review) => return self.create_review(item, review).await.map(posted),
+            Write::CreateIssue(issue) => return self.create_issue(issue).await.map(Some),
+            Write::Block { issue } => self.add_blocker(*issue, item).await?,
             Write::Status { body, .. } => match to.status_comment {
                 Some(id) => self.edit_comment(id, body).await?,
                 None => return self.create_comment(item, body).await.map(posted),
@@ -171,8 +175,17 @@ fn outcome_of(error: &Error, write: &Write, to: &Destination, applied: &[String]
         // takes no reply from that account in any thread of the pull request.
         (ErrorKind::Refused, Write::Reply { body, .. }) if error.says("pending review") => {
             Sent::Replaced(Write::Comment {
-                body: reply_as_comment(body, to.url),
+                body: below_attribution(body, &format!("In reply to {}:", to.url)),
             })
+        }
+        (ErrorKind::Refused, Write::Review(review))
+            if review.verdict == Verdict::RequestChanges && error.says("your own pull request") =>
+        {
+            Sent::Replaced(Write::Review(NewReview {
+                verdict: Verdict::RequestChangesInWords,
+                body: below_attribution(&review.body, "**Changes requested.**"),
+                ..review.clone()
+            }))
         }
         (ErrorKind::Gone | ErrorKind::Refused, _) if applied.is_empty() => Sent::Refused(why),
         (ErrorKind::Gone | ErrorKind::Refused, _) => Sent::PartlyRefused(why),
@@ -181,7 +194,7 @@ fn outcome_of(error: &Error, write: &Write, to: &Destination, applied: &[String]
     }
 }
 
-/// Names the thread just below the attribution, where an unclosed code fence in the reply cannot swallow it.
-fn reply_as_comment(body: &str, thread_url: &str) -> String {
-    body.replacen("\n\n", &format!("\n\nIn reply to {thread_url}:\n\n"), 1)
+/// Adds a line where an unclosed code fence in the body cannot swallow it.
+fn below_attribution(body: &str, line: &str) -> String {
+    body.replacen("\n\n", &format!("\n\n{line}\n\n"), 1)
 }

@@ -15,6 +15,7 @@ mod diff;
 mod document;
 mod error;
 mod hints;
+mod issues;
 mod job_log;
 mod jwt;
 mod listing;

@@ -9,6 +9,7 @@ use super::transport::Call;
 use super::{Client, ErrorKind, Result};
 use crate::model::choices::{CloseReason, HideReason, Reaction};
 use crate::model::ids::{CommentId, ItemKind, ItemNumber, NodeId};
+use crate::model::write::{NewReview, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Posted {
@@ -68,6 +69,32 @@ impl Client {
             "replies",
         ];
         self.post_comment(&path, body, CommentId::Inline).await
+    }
+
+    pub async fn create_review(&self, pull: ItemNumber, review: &NewReview) -> Result<Posted> {
+        let event = match review.verdict {
+            Verdict::RequestChanges => "REQUEST_CHANGES",
+            Verdict::Comment | Verdict::RequestChangesInWords => "COMMENT",
+        };
+        let mut comments = Vec::new();
+        for it in &review.comments {
+            let mut comment = json!({ "path": it.path, "line": it.line, "side": it.side, "body": it.body });
+            if let Some(start) = it.start_line {
+                comment["start_line"] = start.into();
+                comment["start_side"] = json!(it.side);
+            }
+            comments.push(comment);
+        }
+        let request =
+            json!({ "commit_id": review.commit, "event": event, "body": review.body, "comments": comments });
+        let answer = self
+            .rest(Call::post(request), &["pulls", &pull.to_string(), "reviews"])
+            .await?;
+        let created: Created = answer.json()?;
+        Ok(Posted {
+            id: CommentId::Review(created.id),
+            url: created.html_url,
+        })
     }
 
     pub async fn edit_comment(&self, comment: CommentId, body: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::step::LiveTurn;
 use super::{Blocker, Cause, Fence, Group, GroupState, Note, Phase, Warning};
+use crate::config::{Config, Profile};
 use crate::context::blocks::{Fit, Size};
 use crate::events::{Change, EventKind, IgnoreReason, Timing};
 use crate::model::ids::{Generation, GroupId, ItemKind};
@@ -52,6 +53,7 @@ impl Group {
         Self {
             id,
             profile: None,
+            fallback: None,
             kind,
             item_state: State::Open,
             generation: Generation(0),
@@ -101,6 +103,13 @@ impl Group {
             EventKind::Forget => outcome(EventOutcome::Done(
                 "the agents start afresh when they next have a turn",
             )),
+            EventKind::Start => {
+                self.lift_stop();
+                self.note = None;
+                outcome(EventOutcome::Done("Braid hands over the open sub-issues"))
+            }
+            EventKind::Use => outcome(EventOutcome::Done("that profile serves the next turn")),
+            EventKind::Review => outcome(EventOutcome::Done("it is for the reviewer")),
             EventKind::Lifecycle { grants_turn } => outcome(self.follow_state(grants_turn, at)),
             EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => resetting(
                 EventOutcome::Done("the agent's unsent writes are dropped"),
@@ -173,6 +182,34 @@ impl Group {
     /// The item was read in this state. Its changes follow.
     pub fn see_item(&mut self, state: State) {
         self.item_state = state;
+    }
+
+    /// `None` leaves the choice to the configuration's tags. A running turn keeps its profile.
+    pub fn choose(&mut self, profile: Option<String>) {
+        if self.profile != profile {
+            self.profile = profile;
+            self.fallback = None;
+        }
+    }
+
+    /// Gives the next turn to the first of its profile and that one's fallbacks whose provider has no usage limit, or
+    /// else to the one whose limit ends first.
+    pub fn avoid_limits(&mut self, config: &Config, limited_until: impl Fn(&Profile) -> Option<Time>) {
+        let Some(own) = self.own_profile(config) else {
+            return;
+        };
+        let best = config
+            .with_fallbacks(own)
+            .into_iter()
+            .min_by_key(|it| limited_until(it));
+        self.fallback = best.filter(|best| best.id != own.id).map(|best| best.id.clone());
+    }
+
+    pub fn found_nothing_to_start(&mut self) {
+        self.note = Some(match self.item_state {
+            State::Open => Note::NothingToStart,
+            State::Closed | State::Merged => Note::MentionWhileClosed,
+        });
     }
 
     /// The item was deleted or transferred.
@@ -336,6 +373,10 @@ impl Group {
     pub fn resume_from_stop(&mut self) {
         self.stopped = false;
         self.resume();
+    }
+
+    pub fn lift_stop(&mut self) {
+        self.stopped = false;
     }
 
     /// Whether a person has said that no turn may start.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::machine::{Decision, EventOutcome, Moment, Reset};
 pub use self::turn_end::{Answer, Ending};
+use crate::config::Tag;
 use crate::config::{Config, Profile};
 use crate::context::blocks::Size;
 use crate::model::ids::{Generation, GroupId, ItemKind, ItemNumber};
@@ -28,6 +29,8 @@ pub struct Group {
     pub id: GroupId,
     /// The profile that was chosen for it. `None` leaves the choice to the configuration's tags.
     pub profile: Option<String>,
+    /// The profile that serves in that one's place, because of a usage limit.
+    pub fallback: Option<String>,
     pub kind: ItemKind,
     pub item_state: State,
     /// Counts activations. Resets, restarts and reopening keep it.
@@ -130,6 +133,8 @@ pub enum Note {
     MentionInResolvedThread,
     /// Another Braid has commented on the item.
     OtherInstance,
+    /// `@braid start` found no open sub-issue.
+    NothingToStart,
 }
 
 /// Something that is true of the item, and does not stop turns.
@@ -212,10 +217,20 @@ impl Group {
         self.warnings.iter().filter_map(host).collect()
     }
 
+    pub fn work(&self) -> Tag {
+        Tag::of(self.id.role, self.kind)
+    }
+
     /// The chosen profile while the configuration still has it, and otherwise the one that its tags name.
-    pub fn profile_in<'a>(&self, config: &'a Config) -> Option<&'a Profile> {
+    pub fn own_profile<'a>(&self, config: &'a Config) -> Option<&'a Profile> {
         let chosen = self.profile.as_deref().and_then(|id| config.profile_named(id));
-        chosen.or_else(|| config.profile_for(self.kind))
+        chosen.or_else(|| config.profile_for(self.work()))
+    }
+
+    /// The profile that serves it now.
+    pub fn profile_in<'a>(&self, config: &'a Config) -> Option<&'a Profile> {
+        let fallback = self.fallback.as_deref().and_then(|id| config.profile_named(id));
+        fallback.or_else(|| self.own_profile(config))
     }
 }
 

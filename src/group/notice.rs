@@ -5,6 +5,7 @@ use super::{Blocker, Cause, EventState, Fence, Group, GroupState, Note, Phase, W
 use crate::config::Config;
 use crate::context::blocks::Fit;
 use crate::context::ledger::{Ledger, Visibility};
+use crate::model::ids::GroupRole;
 use crate::model::ids::{ItemNumber, TurnId};
 use crate::model::part::{Key, Part};
 use crate::model::snapshot::State;
@@ -34,6 +35,7 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
                 .filter(|_| group.is_blocked())
                 .map(|block| blocked(group, block, &handle)),
         );
+        said.extend(handed_over(group, config));
         said.extend(group.brake.map(|brake| braked(brake, config)));
         said.extend(
             group
@@ -107,6 +109,7 @@ pub fn waiting_for(
         (GroupState::Debouncing, _, Some(Verdict::NoSlot)) => "a free slot (limits.concurrent_turns)".into(),
         (GroupState::Debouncing, ..) if group.block.is_some() => "another try, after a failure".into(),
         (GroupState::Debouncing, ..) => "the quiet window to pass".into(),
+        (GroupState::Idle, ..) if group.id.role == GroupRole::Reviewer => format!("@{handle} review"),
         (GroupState::Idle, ..) => "a trusted comment, review or push".into(),
         (GroupState::Sleeping, ..) if group.phase == Phase::Sleeping => "the item to be reopened".into(),
         (GroupState::Dormant, ..) if group.item_state == State::Merged => "nothing: it was merged".into(),
@@ -140,7 +143,10 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
         }
         Cause::Worktree(why) => format!("The worktree could not be prepared: {why}. {details}"),
         Cause::SetupHook(why) => format!("The set-up hook {why}. {details}"),
-        Cause::NoProfile => format!("No profile is tagged `{}`. The operator can add one.", group.kind),
+        Cause::NoProfile => format!(
+            "No profile is tagged `{}`. The operator can add one.",
+            group.work()
+        ),
         Cause::NoSandbox => "The agent's sandbox cannot start. The operator can run `braid doctor`.".into(),
         Cause::AgentMissing => {
             "The agent program is not installed. The operator can run `braid doctor`.".into()
@@ -178,6 +184,13 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
         None => format!("Mention {handle} to try again."),
     };
     format!("**Blocked.** {cause} {next}")
+}
+
+fn handed_over(group: &Group, config: &Config) -> Option<String> {
+    let (own, fallback) = (&group.own_profile(config)?.id, group.fallback.as_ref()?);
+    Some(format!(
+        "**Handed over.** The profile `{own}` reached its usage limit, so `{fallback}` serves this until that ends."
+    ))
 }
 
 fn braked(brake: Brake, config: &Config) -> String {
@@ -235,6 +248,9 @@ fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
             format!("Nothing was started, because this was closed then. Mention {handle} again.")
         }
         Note::MentionWhileClosed => format!("Nothing was started, because this is closed. Reopen it and mention {handle}."),
+        Note::NothingToStart => {
+            format!("Nothing was started, because this has no open sub-issues. Mention {handle} to have it planned or done.")
+        }
         Note::OtherInstance => {
             "Another Braid serves this repository too, so requests may be answered twice. Stop one of them, or give \
              each its own `github.handle` and `github.label`.".into()

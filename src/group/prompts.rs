@@ -2,9 +2,11 @@
 
 use super::{Fence, TurnState};
 use crate::agent_session::TurnInput;
+use crate::config::Tag;
 use crate::config::{Config, Profile, Reach};
 use crate::context::blocks::{Context, Held};
-use crate::model::ids::{Digest, ItemKind, ItemNumber};
+use crate::model::ids::{CommitId, GroupRole};
+use crate::model::ids::{Digest, ItemNumber};
 use crate::model::snapshot::State;
 use crate::model::write::WriteState;
 
@@ -12,6 +14,7 @@ const COMMON: &str = include_str!("prompts/common.md");
 const ISSUE: &str = include_str!("prompts/issue.md");
 const PULL: &str = include_str!("prompts/pull.md");
 const FORK: &str = include_str!("prompts/fork.md");
+const REVIEW: &str = include_str!("prompts/review.md");
 const MERGED: &str = include_str!("prompts/merged.md");
 /// For a turn that was asked something, and has ended without a word on GitHub.
 pub const REMINDER: &str = include_str!("prompts/reminder.md");
@@ -19,9 +22,10 @@ pub const REMINDER: &str = include_str!("prompts/reminder.md");
 /// Everything that goes into a session's instructions.
 pub struct Assignment<'a> {
     pub item: ItemNumber,
-    pub kind: ItemKind,
+    pub work: Tag,
     pub from_fork: bool,
     pub profile: &'a Profile,
+    pub handle: &'a str,
     /// `AGENTS.md` and its kin, from the default branch. May be empty.
     pub guides: &'a str,
 }
@@ -30,7 +34,10 @@ pub struct Assignment<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agenda {
     pub references: Vec<Reference>,
+    pub role: GroupRole,
     pub item_state: State,
+    /// The head at the reviewer's last review.
+    pub reviewed_head: Option<CommitId>,
     /// How the last turn for these same events ended, if there was one.
     pub earlier: Option<(TurnState, Option<Fence>)>,
     /// What such turns wrote, oldest first.
@@ -63,10 +70,11 @@ pub struct Reference {
 
 impl Assignment<'_> {
     pub fn instructions(&self) -> String {
-        let role = match (self.kind, self.from_fork) {
-            (ItemKind::Issue, _) => ISSUE,
-            (ItemKind::Pr, false) => PULL,
-            (ItemKind::Pr, true) => FORK,
+        let role = match self.work {
+            Tag::Issue => ISSUE,
+            Tag::Pr if self.from_fork => FORK,
+            Tag::Pr => PULL,
+            Tag::Review => REVIEW,
         };
         let reach = match self.profile.reach {
             Reach::Linked => "only your own, those that the team has linked to it, and those that you opened",
@@ -74,7 +82,8 @@ impl Assignment<'_> {
         };
         let mut sections = vec![
             role.replace("{number}", &self.item.to_string())
-                .replace("{reach}", reach),
+                .replace("{reach}", reach)
+                .replace("{handle}", self.handle),
             COMMON.to_owned(),
         ];
         sections.extend(
@@ -115,10 +124,11 @@ impl Assignment<'_> {
     }
 }
 
-pub fn role(kind: ItemKind) -> &'static str {
-    match kind {
-        ItemKind::Issue => "Issue agent",
-        ItemKind::Pr => "PR agent",
+pub fn role(work: Tag) -> &'static str {
+    match work {
+        Tag::Issue => "Issue agent",
+        Tag::Pr => "PR agent",
+        Tag::Review => "reviewer",
     }
 }
 
@@ -193,7 +203,13 @@ impl Agenda {
             request.push_str(&published);
         }
         let is_asked = self.references.iter().any(|reference| reference.is_request);
-        if self.item_state == State::Merged && is_asked {
+        if self.role == GroupRole::Reviewer {
+            if let Some(CommitId(head)) = &self.reviewed_head {
+                request.push_str(&format!(
+                    "\nYou last reviewed commit {head}. Look at what is new since: `git diff {head} HEAD`.\n"
+                ));
+            }
+        } else if self.item_state == State::Merged && is_asked {
             request.push_str(&format!("\n{MERGED}"));
         } else if self.item_state != State::Open {
             request.push_str(&format!(

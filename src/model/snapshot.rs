@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{CommentId, CommitId, ItemKind, ItemNumber, NodeId};
+use super::part::{Key, Part};
 use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +58,8 @@ pub struct Item {
     /// Oldest first.
     pub comments: Vec<Comment>,
     pub pull: Option<Pull>,
+    /// An Issue's parent in this repository, with its title and description, and no comments or metadata.
+    pub parent: Option<Box<Item>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -110,7 +113,10 @@ pub struct Reference {
     /// `owner/name#12`.
     pub name: String,
     pub state: State,
+    /// It was closed as not planned or as a duplicate.
+    pub is_abandoned: bool,
     /// Only an item of this repository has these, since another's may be more private.
+    pub number: Option<ItemNumber>,
     pub title: Option<String>,
     pub author: Option<Account>,
 }
@@ -181,12 +187,16 @@ pub struct Lines {
 }
 
 /// A side of a diff.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Side {
     /// The base's lines.
+    #[serde(alias = "left")]
     Left,
     /// The head's lines.
+    #[default]
+    #[serde(alias = "right")]
     Right,
 }
 
@@ -293,6 +303,13 @@ impl Account {
     }
 }
 
+impl Fact {
+    /// Labels ignore letter case.
+    pub fn is_label(&self, name: &str) -> bool {
+        self.field == Field::Label && self.value.to_lowercase() == name.to_lowercase()
+    }
+}
+
 impl Text {
     /// Who answers for this version: its last editor, else its author.
     pub fn writer(&self) -> Option<&Account> {
@@ -349,14 +366,51 @@ impl Item {
             .find(|reference| is_relationship && reference.name == fact.value)
     }
 
+    /// The other items that stand in this relationship to it.
+    pub fn related(&self, field: Field) -> impl Iterator<Item = &Reference> {
+        let facts = self.facts.iter().filter(move |fact| fact.field == field);
+        facts.filter_map(|fact| self.reference(fact))
+    }
+
+    /// The latest act that added the fact.
+    pub fn addition(&self, fact: &Fact) -> Option<&TimelineEvent> {
+        let adds_it =
+            |event: &&TimelineEvent| matches!(&event.action, TimelineAction::Added(added) if added == fact);
+        self.timeline.iter().rfind(adds_it)
+    }
+
     pub fn comment(&self, id: CommentId) -> Option<&Comment> {
         self.all_comments().find(|comment| comment.id == id)
     }
 }
 
 impl Snapshot {
-    /// The linked Issues, then the item itself.
+    /// The parents, the linked Issues, and then the item itself.
     pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.parents().into_iter().chain(self.whole_items())
+    }
+
+    /// The linked Issues, then the item itself.
+    pub fn whole_items(&self) -> impl Iterator<Item = &Item> {
         self.linked.iter().chain([&self.item])
+    }
+
+    /// The parents of the whole items, less any that is one itself.
+    pub fn parents(&self) -> Vec<&Item> {
+        let all = self.whole_items().filter_map(|item| item.parent.as_deref());
+        let mut parents: Vec<_> = all.filter(|parent| !self.has_whole(parent.number)).collect();
+        parents.sort_by_key(|parent| parent.number);
+        parents.dedup_by_key(|parent| parent.number);
+        parents
+    }
+
+    /// Whether the read would have found this part, were it there.
+    pub fn covers(&self, Key(number, part): Key) -> bool {
+        let is_parent = || self.parents().iter().any(|parent| parent.number == number);
+        self.has_whole(number) || (matches!(part, Part::Title | Part::Description) && is_parent())
+    }
+
+    fn has_whole(&self, number: ItemNumber) -> bool {
+        self.whole_items().any(|item| item.number == number)
     }
 }

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::choices::{CloseReason, HideReason, Reaction};
+use super::ids::CommitId;
 use super::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
 use super::part::{Part, source_digest};
+use super::snapshot::Side;
 use super::snapshot::{Fact, Field, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -68,6 +70,13 @@ pub enum Write {
         title: String,
         body: String,
     },
+    Review(NewReview),
+    /// Its item is the parent, or else its author's own. Its labels and blockers follow as writes of their own.
+    CreateIssue(NewIssue),
+    /// Makes its item a blocker of this Issue.
+    Block {
+        issue: ItemNumber,
+    },
     /// `needed` is false for the text that says all is well, which is no reason to create the comment.
     Status {
         body: String,
@@ -78,6 +87,54 @@ pub enum Write {
         reaction: Reaction,
         present: bool,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewReview {
+    pub commit: CommitId,
+    pub verdict: Verdict,
+    pub body: String,
+    pub comments: Vec<LineComment>,
+}
+
+/// What a review says of the whole. Agents never approve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Comment,
+    RequestChanges,
+    /// It asks for changes, and goes as a comment because the pull request is the account's own.
+    RequestChangesInWords,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LineComment {
+    pub path: String,
+    /// The last line.
+    pub line: u32,
+    pub start_line: Option<u32>,
+    #[serde(default)]
+    pub side: Side,
+    /// GitHub's own lists have it, so it is taken if it is the same as `side`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_side: Option<Side>,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewIssue {
+    pub title: String,
+    pub body: String,
+    pub parent: Option<ItemNumber>,
+    pub blocked_by: Vec<ItemNumber>,
+    pub labels: Vec<String>,
+}
+
+impl NewReview {
+    pub fn has_findings(&self) -> bool {
+        self.verdict != Verdict::Comment || !self.comments.is_empty()
+    }
 }
 
 /// The order in which writes are sent.
@@ -115,7 +172,7 @@ pub enum WriteState {
 pub struct Receipt {
     pub url: String,
     pub comment: Option<CommentId>,
-    /// The pull request, for `pr ensure`.
+    /// The item that `pr ensure` or `issue create` gave.
     pub number: Option<ItemNumber>,
 }
 
@@ -133,6 +190,8 @@ pub enum Effect {
     Became(State),
     /// A pull request was linked, which also takes its Development branch off the Issue.
     Linked,
+    /// The item got a sub-issue, or came to block an Issue.
+    Related,
 }
 
 /// What Braid may do to a pull request's head branch.
@@ -168,11 +227,15 @@ impl Write {
         }
     }
 
-    /// Whether sending it twice could leave two comments.
-    pub fn creates_comment(&self) -> bool {
+    /// Whether sending it twice could leave two of something. Such a write has a marker.
+    pub fn creates(&self) -> bool {
         matches!(
             self,
-            Self::Comment { .. } | Self::Reply { .. } | Self::Status { .. }
+            Self::Comment { .. }
+                | Self::Reply { .. }
+                | Self::Status { .. }
+                | Self::Review(_)
+                | Self::CreateIssue(_)
         )
     }
 
@@ -214,6 +277,19 @@ impl Write {
             Self::Reopen { .. } => vec![Effect::Became(State::Open)],
             Self::Draft { draft, .. } => vec![wrote(Part::Draft, &draft.to_string())],
             Self::Resolve { node, resolved } => vec![Effect::Resolved(Digest::of(&node.0), *resolved)],
+            Self::Review(review) => {
+                let comments = review.comments.iter().map(|comment| &comment.body);
+                let texts = [&review.body].into_iter().chain(comments);
+                texts.map(|text| Effect::Created(source_digest(text))).collect()
+            }
+            Self::CreateIssue(issue) => {
+                let texts = [&issue.title, &issue.body].map(|text| Effect::Created(source_digest(text)));
+                texts
+                    .into_iter()
+                    .chain(issue.parent.map(|_| Effect::Related))
+                    .collect()
+            }
+            Self::Block { .. } => vec![Effect::Related],
             Self::EnsurePull { .. } => vec![Effect::Linked],
             Self::Status { .. } | Self::React { .. } => Vec::new(),
         }

@@ -7,6 +7,7 @@ use crate::agent_session::Usage;
 use crate::config::how_to_allow;
 use crate::group::GroupState;
 use crate::model::health::{Quota, TunnelStatus};
+use crate::model::ids::GroupRole;
 use crate::model::ids::ItemKind;
 use crate::model::time::Time;
 
@@ -77,6 +78,7 @@ impl GroupLine {
     pub fn name(&self) -> String {
         match self.kind {
             Some(ItemKind::Issue) => format!("Issue #{}", self.item),
+            Some(ItemKind::Pr) if self.role == GroupRole::Reviewer => format!("PR #{} (reviewer)", self.item),
             Some(ItemKind::Pr) => format!("PR #{}", self.item),
             None => format!("#{}", self.item),
         }
@@ -106,9 +108,17 @@ impl Item {
     /// What its status comment says, apart from what it waits for, and what only the operator may be told.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let plain = self.notices.iter().map(|notice| notice.replace("**", ""));
-        plain
-            .filter(|notice| *notice != self.group.waiting_for)
-            .chain(self.group.refusal())
+        let notices = plain.filter(|notice| *notice != self.group.waiting_for);
+        let reviewer = self
+            .reviewer
+            .iter()
+            .map(|it| format!("Its reviewer is {}.", it.state));
+        let refusals = self
+            .reviewer
+            .iter()
+            .chain([&self.group])
+            .filter_map(GroupLine::refusal);
+        notices.chain(reviewer).chain(refusals)
     }
 }
 

@@ -24,6 +24,8 @@ use crate::model::part::Part;
 use crate::model::snapshot::{Account, State};
 use crate::model::write::{Class, Effect, Receipt, Write, WriteState};
 use crate::queue::{Brake, Urgency};
+use crate::team::plan::Step;
+use crate::team::rounds::Rounds;
 use crate::writer::Guard;
 
 /// A column that can hold something unreadable. Plain text and times cannot.
@@ -57,6 +59,7 @@ const TABLES: &[(&str, &str, &[Column])] = &[
                 "kind = iif(head IS NULL AND origin IS NULL, 'issue', 'pr')",
             ),
             coded::<Option<CommentId>>("status_comment", "status_comment = NULL"),
+            coded::<Option<Rounds>>("rounds", "rounds = NULL"),
         ],
     ),
     (
@@ -165,6 +168,7 @@ const TABLES: &[(&str, &str, &[Column])] = &[
             count("serial", "serial = 1"),
         ],
     ),
+    ("plan_steps", "item", &[coded::<Step>("step", "step = 'unread'")]),
     (
         "remnants",
         "item",

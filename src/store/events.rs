@@ -77,6 +77,12 @@ impl Tx<'_> {
         }
     }
 
+    /// Gives the group a task on Braid's own account.
+    pub(super) fn assign(&self, id: GroupId, task: String, trace: Option<&TraceParent>) -> Result<()> {
+        let change = Change::new(EventKind::Assign, task);
+        self.update_group(id, |group| self.deliver(group, &change, false, trace))
+    }
+
     /// Whether a turn has been told already that this head fails or conflicts. Either can come and go on one head.
     pub(super) fn has_woken_for(&self, group: GroupId, change: &Change) -> Result<bool> {
         if !matches!(change.keys[..], [Key(_, Part::Checks | Part::Conflict)]) {

@@ -53,6 +53,7 @@ fn a_groups_columns_keep_their_form() {
         "mention_while_closed",
         "mention_in_resolved_thread",
         "other_instance",
+        "nothing_to_start",
     ]);
     pin_enum::<group::Warning>(&[
         r#"{"near_limit":{"limit":8}}"#,
@@ -92,6 +93,9 @@ fn sessions_turns_and_events_keep_their_form() {
         r#"{"lifecycle":{"grants_turn":true}}"#,
         "origin_echo",
         "forget",
+        "start",
+        "use",
+        "review",
         "noop",
     ]);
 }
@@ -120,7 +124,9 @@ fn a_ledger_keeps_its_form() {
         "checks",
     ]);
     pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored forgotten");
-    pin_words::<context::ledger::Called>("mention stop forget");
+    pin_words::<context::ledger::Called>("mention stop forget start use review");
+    pin_words::<context::ledger::Backer>("maintainer nobody agent");
+    pin::<context::ledger::Entry>(r#"{"source":"DIGEST","labelling":{"at":"TIME","backer":"agent"}}"#);
     pin_words::<model::snapshot::Field>(
         "type assignee label milestone project branch parent sub_issue blocked_by blocking duplicate_of \
          linked_pr reviewer",
@@ -141,6 +147,28 @@ fn what_was_taken_back_keeps_its_form() {
 }
 
 #[test]
+fn plans_and_review_loops_keep_their_form() {
+    use crate::team::{plan, rounds};
+    pin_enum::<plan::Step>(&[
+        "unread",
+        r#"{"blocked":[{"number":1,"is_abandoned":true}]}"#,
+        "outsiders",
+        "started",
+        "completed",
+        "abandoned",
+    ]);
+    pin::<rounds::Rounds>(r#"{"round":1,"stage":"due","head":"a1"}"#);
+    pin_enum::<rounds::Stage>(&[
+        "due",
+        r#"{"reviewing":"pullrequestreview-1"}"#,
+        "mending",
+        r#"{"over":"last_round"}"#,
+        "closed",
+    ]);
+    pin_enum::<rounds::End>(&["no_findings", r#"{"no_push":1}"#, "last_round"]);
+}
+
+#[test]
 fn a_write_keeps_its_form() {
     let writes = [
         r#"{"write":"comment","body":"text"}"#,
@@ -154,6 +182,9 @@ fn a_write_keeps_its_form() {
         r#"{"write":"draft","node":"PR_1","draft":true}"#,
         r#"{"write":"resolve","node":"PRRT_1","resolved":true}"#,
         r#"{"write":"ensure_pull","issue":"I_1","base":"main","head":"work","title":"name","body":"text"}"#,
+        r#"{"write":"review","commit":"a1","verdict":"comment","body":"text","comments":[{"path":"a","line":2,"start_line":1,"side":"LEFT","body":"text"}]}"#,
+        r#"{"write":"create_issue","title":"name","body":"text","parent":1,"blocked_by":[2],"labels":["a"]}"#,
+        r#"{"write":"block","issue":3}"#,
         r#"{"write":"status","body":"text","needed":true}"#,
         r#"{"write":"react","node":"IC_1","reaction":"eyes","present":true}"#,
     ];
@@ -183,7 +214,9 @@ fn a_write_keeps_its_form() {
         r#"{"resolved":["DIGEST",true]}"#,
         r#"{"became":"closed"}"#,
         "linked",
+        "related",
     ]);
+    pin_words::<model::write::Verdict>("comment request_changes request_changes_in_words");
 }
 
 /// A write's fingerprint is the digest of this text, and is how a rerun's repeat of it is recognised.
@@ -200,6 +233,8 @@ fn a_request_to_write_keeps_its_form() {
             r#"{"action":"resolve","id":"discussion_r1","resolved":true}"#,
             r#"{"action":"edit","title":"name","body":"text","add_labels":["a"],"remove_labels":["b"]}"#,
             r#"{"action":"close","reason":"completed"}"#,
+            r#"{"action":"review","verdict":"comment","body":"text","comments":[]}"#,
+            r#"{"action":"create_issue","title":"name","body":"text","is_sub_issue":true,"blocked_by":[2],"labels":["a"]}"#,
             r#"{"action":"reopen"}"#,
             r#"{"action":"draft","draft":true}"#,
             r#"{"action":"ensure_pull","comment":"issuecomment-1","head":"work","title":"name"}"#,

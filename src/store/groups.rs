@@ -85,24 +85,21 @@ impl Tx<'_> {
 
     /// Releases the item's groups, even from a stop. Returns false if no agent has been given the item.
     pub fn resume(&self, item: ItemNumber) -> Result<bool> {
-        self.update_started_groups(item, Group::resume_from_stop)
+        let has_plan = self.release_plan(item, &[])?;
+        Ok(self.update_started_groups(item, Group::resume_from_stop)? || has_plan)
     }
 
     /// Does to the item's groups what `@braid stop` does. Returns false if no agent is active on the item.
     pub fn stop(&self, item: ItemNumber) -> Result<bool> {
-        let stop = Change {
-            kind: EventKind::Mention { stop: true },
-            by: None,
-            reference: format!("stop of #{item} by the operator"),
-            keys: Vec::new(),
-            subject: None,
-            ignore_reason: None,
-        };
+        let stop = Change::new(
+            EventKind::Mention { stop: true },
+            format!("stop of #{item} by the operator"),
+        );
         let active = self.groups_where("item = ? AND phase = 'active'", [item])?;
         for group in &active {
             self.update_group(group.id, |group| self.deliver(group, &stop, false, None))?;
         }
-        Ok(!active.is_empty())
+        Ok(self.hold_plan(item)? || !active.is_empty())
     }
 
     fn update_started_groups(&self, item: ItemNumber, change: fn(&mut Group)) -> Result<bool> {
@@ -196,7 +193,7 @@ impl Tx<'_> {
 
     fn write_row(&self, group: &Group) -> Result<()> {
         self.run(
-            "UPDATE groups SET changed_at = iif(phase = :phase, changed_at, :now), profile = :profile,
+            "UPDATE groups SET changed_at = iif(phase = :phase, changed_at, :now), profile = :profile, fallback = :fallback,
                     item_state = :item_state, generation = :generation, phase = :phase, granted = :granted,
                     stopped = :stopped, paused = :paused, block = :block, brake = :brake, failures = :failures,
                     automatic_turns = :automatic_turns, quiet_from = :quiet_from, unassign_at = :unassign_at,
@@ -206,6 +203,7 @@ impl Tx<'_> {
                 ":id": group.id,
                 ":now": self.now,
                 ":profile": group.profile,
+                ":fallback": group.fallback,
                 ":item_state": Coded(group.item_state),
                 ":generation": group.generation,
                 ":phase": Coded(group.phase),
@@ -236,6 +234,11 @@ impl Tx<'_> {
                 }
             }
         }
+        paragraphs.extend(self.rounds(item)?.and_then(|rounds| rounds.notice()));
+        paragraphs.extend(
+            self.plan(item)?
+                .map(|plan| plan.notice(&self.config.github.handle)),
+        );
         paragraphs.extend(forgetting::notice(&self.remnants_to_tell(item)?));
         Ok(paragraphs)
     }
@@ -268,6 +271,7 @@ fn group(row: &Row) -> rusqlite::Result<Group> {
     Ok(Group {
         id: row.get("group_id")?,
         profile: row.get("profile")?,
+        fallback: row.get("fallback")?,
         kind: coded(row, "kind")?,
         item_state: coded(row, "item_state")?,
         generation: row.get("generation")?,

@@ -75,6 +75,18 @@ impl Tx<'_> {
                     trace,
                 )?;
             }
+            // Its closing may release a step of a plan.
+            for step in self.values("SELECT item FROM plan_blockers WHERE blocker = ?", [item])? {
+                self.triage_hint(
+                    step,
+                    &Hint {
+                        summons: false,
+                        expect: None,
+                        ..hint.clone()
+                    },
+                    trace,
+                )?;
+            }
             if check_sender {
                 self.want_sender_check(item, hint)?;
             }
@@ -147,8 +159,10 @@ impl Tx<'_> {
     pub fn sweep(&self) -> Result<Vec<ItemNumber>> {
         let running = "SELECT item FROM turns JOIN groups USING (group_id) WHERE state = 'running'";
         let mut items: Vec<ItemNumber> = self.values(running, [])?;
+        // A step that waits for a blocker is the only kind that is stored as an object.
         let idle = "SELECT DISTINCT item FROM groups JOIN items USING (item)
-                    WHERE phase = 'active' AND NOT granted ORDER BY read_at LIMIT ?";
+                    WHERE (phase = 'active' AND NOT granted) OR item IN (SELECT item FROM plan_steps WHERE step LIKE '{%')
+                    ORDER BY read_at LIMIT ?";
         items.extend(self.values::<ItemNumber>(idle, [IDLE_READS])?);
         for item in items {
             self.run(
@@ -215,6 +229,7 @@ impl Tx<'_> {
     /// The item was deleted or transferred, or never existed.
     pub fn item_gone(&self, item: ItemNumber) -> Result<()> {
         self.take_back_all(item)?;
+        self.drop_from_plans(item)?;
         self.run("DELETE FROM hints WHERE item = ?", [item])?;
         self.run("DELETE FROM spare_reads WHERE item = ?", [item])?;
         // There is nowhere left to put a status comment.
@@ -339,6 +354,8 @@ impl Tx<'_> {
         let followed =
             "SELECT 1 FROM groups WHERE item = ?1 AND (phase IN ('active', 'sleeping') OR note IS NOT NULL)
                         UNION ALL SELECT 1 FROM hints WHERE item = ?1
+                        UNION ALL SELECT 1 FROM plans WHERE parent = ?1
+                        UNION ALL SELECT 1 FROM plan_steps WHERE item = ?1
                         UNION ALL SELECT 1 FROM remnants WHERE item = ?1 AND group_id IS NULL
                         UNION ALL SELECT 1 FROM spare_reads WHERE item = ?1 AND repeat_at IS NOT NULL";
         Ok(if self.any(followed, [item])? {

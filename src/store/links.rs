@@ -18,6 +18,17 @@ impl Tx<'_> {
         )
     }
 
+    /// The profile that was chosen for the Issue which a pull request was opened for, or which the team linked to it.
+    pub(super) fn inherited_profile(&self, pull: ItemNumber) -> Result<Option<String>> {
+        self.value(
+            "SELECT profile FROM groups WHERE role = 'main' AND profile NOTNULL AND item IN (
+                SELECT origin FROM items WHERE item = ?1
+                UNION SELECT issue FROM associations WHERE pull = ?1 AND maker != ?2)
+             ORDER BY item",
+            params![pull, Coded(LinkMaker::OtherText)],
+        )
+    }
+
     /// Replaces a pull request's links with those that a read has found.
     pub(super) fn save_links(&self, observed: &Observed) -> Result<()> {
         let item = &observed.snapshot.item;

@@ -31,6 +31,11 @@ const MIGRATIONS: &[Migration] = &[
         name: "bases",
         sql: include_str!("../../migrations/0004_bases.sql"),
     },
+    Migration {
+        version: 5,
+        name: "team",
+        sql: include_str!("../../migrations/0005_team.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 

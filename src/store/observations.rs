@@ -13,9 +13,12 @@ use crate::config::Config;
 use crate::context::blocks::{Fit, Held};
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
+use crate::events::EventKind;
 use crate::events::{Insiders, Observation, PastWrite};
 use crate::forgetting::Memory;
 use crate::group::{Fence, Group, Reset, notice};
+use crate::model::choices::Reaction;
+use crate::model::ids::GroupRole;
 use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::part::Part;
 use crate::model::place::Place;
@@ -97,7 +100,7 @@ impl Tx<'_> {
             worktree: self.latest_worktree(GroupId::main(item))?,
             ..PriorState::default()
         };
-        for issue in &snapshot.linked {
+        for issue in snapshot.items().filter(|other| other.number != item) {
             let admission = self.value("SELECT admission FROM ledgers WHERE item = ?", [issue.number])?;
             prior
                 .inherited
@@ -144,11 +147,20 @@ impl Tx<'_> {
         self.confirm_writes(item.number, &observation.markers)?;
         self.end_conflicts(item.number, &observation.ledger)?;
 
+        if observation
+            .changes
+            .iter()
+            .any(|change| change.kind == EventKind::Review)
+        {
+            self.ensure_group(GroupId::reviewer(item.number), item.kind())?;
+        }
         // A write that has just ended may have left a group a note, so the groups are loaded only now.
         self.update_groups_of(item.number, |group| self.tell_group(group, observed, trace))?;
 
         self.save_review(observed)?;
         self.obey_forget(item.number, &observation.changes, trace)?;
+        self.follow_plans(observed, trace)?;
+        self.follow_rounds(observed, trace)?;
 
         self.read_done(item.number, hinted, |expected| {
             expected.is_met(snapshot, observation.ledger.assigned_at)
@@ -190,19 +202,31 @@ impl Tx<'_> {
             self.withdraw(group.id, *key)?;
         }
         group.see_item(item.state);
+        if group.id.role == GroupRole::Main {
+            let inherited = self.inherited_profile(item.number)?;
+            group.choose(observation.orders.profile.clone().or(inherited));
+        }
         let held = if observation.changes.is_empty() {
             Vec::new()
         } else {
             self.held(group.id)?
         };
-        for change in &observation.changes {
-            if self.has_woken_for(group.id, change)? {
+        let role = group.id.role;
+        for change in observation
+            .changes
+            .iter()
+            .filter_map(|change| change.for_role(role))
+        {
+            if self.has_woken_for(group.id, &change)? {
                 continue;
+            }
+            if let (EventKind::Use, Some(comment)) = (change.kind, &change.subject) {
+                self.want_reaction(item.number, comment, Reaction::ThumbsUp, true, trace)?;
             }
             let concerns = |held: &Held| {
                 change.keys.is_empty() || change.keys.iter().any(|key| held.parts.contains_key(key))
             };
-            self.deliver(group, change, held.iter().any(concerns), trace)?;
+            self.deliver(group, &change, held.iter().any(concerns), trace)?;
         }
         let fit = self.fit(group, observation);
         group.lift_disproved(&fit, &notice::warnings(item.number, &fit, &observation.ledger));
@@ -230,9 +254,9 @@ impl Tx<'_> {
     fn past_writes(&self, target: ItemNumber, last_read: Time, began_at: Time) -> Result<Vec<PastWrite>> {
         let lag = self.config.github.list_lag_seconds.0;
         self.rows(
-            "SELECT author, operation, effects, receipt, state, changed_at, verb IN ('comment', 'reply') AS creates FROM write_intents
+            "SELECT author, operation, effects, receipt, state, changed_at, verb IN ('comment', 'reply', 'review') AS creates FROM write_intents
              WHERE item = ?1 AND class = 'agent' AND attempts > 0
-               AND (payload IS NOT NULL OR creates OR changed_at >= iif(verb = 'ensure_pull', ?3, ?2))
+               AND (payload IS NOT NULL OR creates OR changed_at >= iif(verb IN ('ensure_pull', 'create_issue', 'block'), ?3, ?2))
              ORDER BY id",
             params![target, last_read, last_read - lag],
             |row| {

@@ -9,6 +9,7 @@ use super::{Nudge, Result, Tx};
 use crate::context::ledger::Ledger;
 use crate::events::{Change, EventKind};
 use crate::group::{Fence, Phase};
+use crate::model::hint::Expected;
 use crate::model::hint::{Hint, Target};
 use crate::model::ids::{CommentId, Digest, GroupId, ItemKind, ItemNumber, TurnId, WriteId};
 use crate::model::part::{Key, Part};
@@ -30,6 +31,8 @@ pub struct Intent {
     pub author: Option<GroupId>,
     /// When the read that preceded its recording ended.
     pub verified_at: Option<Time>,
+    /// When it was last sent.
+    pub sent_at: Time,
     pub trace: Option<TraceParent>,
     /// The item's status comment, if it has one.
     pub status_comment: Option<CommentId>,
@@ -177,6 +180,14 @@ impl Tx<'_> {
         )
     }
 
+    /// A look outside its item has found what an uncertain write made.
+    pub fn write_found(&self, id: WriteId, receipt: Receipt) -> Result<()> {
+        match self.intent(id)? {
+            Some(intent) => self.apply(&intent, Some(receipt)),
+            None => Ok(()),
+        }
+    }
+
     /// The read that must precede the write failed.
     pub fn write_unverified(&self, id: WriteId, why: &str) -> Result<()> {
         let Some(intent) = self.intent(id)? else {
@@ -319,6 +330,7 @@ impl Tx<'_> {
             )?;
         }
         let Receipt { url, comment, number } = receipt.unwrap_or_default();
+        let mut echo = Hint::about(Target::Item(intent.item));
         match (&intent.progress.write, comment, number) {
             (Write::Status { .. }, Some(id), _) => {
                 self.run(
@@ -344,12 +356,16 @@ impl Tx<'_> {
                 }
                 self.adopt(pull, &url, base, head, intent)?;
             }
+            (Write::CreateIssue(new), _, Some(issue)) => self.issue_created(intent, new, issue, &url)?,
             (write, Some(id), _) => {
-                let created = write.effects().into_iter().filter_map(|effect| match effect {
-                    Effect::Created(source) => Some((Part::Comment(id), source)),
-                    _ => None,
-                });
-                self.hold_parts(intent, created)?;
+                if let Some(Effect::Created(source)) = write.effects().first() {
+                    self.hold_in_turn(intent, vec![(Key(intent.item, Part::Comment(id)), *source)])?;
+                }
+                if let (Write::Review(review), Some(author)) = (write, intent.author) {
+                    self.note_review(author, id, review)?;
+                    // The implementer is woken only once a read lists the review.
+                    echo.expect = Some(Expected::Comment(id));
+                }
             }
             _ => {}
         }
@@ -357,7 +373,7 @@ impl Tx<'_> {
             return Ok(());
         }
         // Reading the echo promptly keeps it apart from whatever a person does next.
-        self.hint(&Hint::about(Target::Item(intent.item)), intent.trace.as_ref())
+        self.hint(&echo, intent.trace.as_ref())
     }
 
     /// Activates the group of the pull request that `pr ensure` opened or found.
@@ -383,9 +399,11 @@ impl Tx<'_> {
                 EventKind::Assign,
                 format!("#{pull} opened to {task} #{}", intent.item),
             );
+            group.choose(group.profile.clone().or(self.inherited_profile(pull)?));
             self.deliver(&mut group, &change, false, intent.trace.as_ref())?;
         }
-        self.save_group(&mut group)
+        self.save_group(&mut group)?;
+        self.hold_with_its_plan(intent.item)
     }
 
     /// The session holds the text that it is writing, whether or not an answer comes.
@@ -396,16 +414,13 @@ impl Tx<'_> {
             .effects()
             .into_iter()
             .filter_map(|effect| match effect {
-                Effect::Wrote(part, source) => Some((part, source)),
+                Effect::Wrote(part, source) => Some((Key(intent.item, part), source)),
                 _ => None,
             });
-        self.hold_parts(intent, written)
+        self.hold_in_turn(intent, written.collect())
     }
 
-    fn hold_parts(&self, intent: &Intent, parts: impl Iterator<Item = (Part, Digest)>) -> Result<()> {
-        let parts: Vec<_> = parts
-            .map(|(part, source)| (Key(intent.item, part), source))
-            .collect();
+    pub(super) fn hold_in_turn(&self, intent: &Intent, parts: Vec<(Key, Digest)>) -> Result<()> {
         match self.value("SELECT session FROM turns WHERE id = ?", [intent.turn])? {
             Some(session) if !parts.is_empty() => self.hold(session, parts),
             _ => Ok(()),
@@ -471,6 +486,7 @@ fn intent(row: &Row) -> rusqlite::Result<Intent> {
         progress,
         author: row.get("author")?,
         verified_at: row.get("verified_at")?,
+        sent_at: row.get::<_, Option<Time>>("sent_at")?.unwrap_or_default(),
         trace: coded(row, "trace")?,
         status_comment: coded(row, "status_comment")?,
         url: receipt.url,

@@ -55,7 +55,9 @@ impl Tx<'_> {
         let known = self.group(id)?;
         let kind = known.as_ref().map(|group| group.kind);
         let group = known.unwrap_or_else(|| Group::dormant(id, ItemKind::Issue));
-        let line = self.group_line(&group, &self.verdicts_by_group()?)?;
+        let verdicts = self.verdicts_by_group()?;
+        let line = self.group_line(&group, &verdicts)?;
+        let reviewer = self.group(GroupId::reviewer(item))?;
 
         let read_error: Option<String> = self.value("SELECT error FROM hints WHERE item = ?", [item])?;
         let detail = match read_error {
@@ -79,6 +81,9 @@ impl Tx<'_> {
         );
         Ok(Item {
             group: GroupLine { kind, ..line },
+            reviewer: reviewer
+                .map(|group| self.group_line(&group, &verdicts))
+                .transpose()?,
             notices: self.notices(item)?,
             detail,
             worktrees: self.rows(worktrees, [item], worktree_line)?,
@@ -113,6 +118,7 @@ impl Tx<'_> {
         Ok(GroupLine {
             item,
             kind: Some(group.kind),
+            role: id.role,
             url: self.value("SELECT url FROM items WHERE item = ?", [item])?,
             state,
             waiting_for: notice::waiting_for(

@@ -17,12 +17,15 @@ use crate::model::part::{Key, Part};
 type Holders = BTreeMap<GroupId, TurnId>;
 
 impl Tx<'_> {
-    /// The items of which a session that may still write holds more than a title.
-    pub fn items_held(&self, group: GroupId) -> Result<BTreeSet<ItemNumber>> {
-        let held = self.held(group)?;
-        let texts = held.iter().flat_map(|held| held.parts.keys());
-        let bodies = texts.filter(|key| matches!(key.1, Part::Description | Part::Comment(_)));
-        Ok(bodies.map(|key| key.0).collect())
+    /// The descriptions and comments that are held by a session of the group that may still write.
+    pub fn bodies_held(&self, group: GroupId) -> Result<Vec<Key>> {
+        let texts = self
+            .held(group)?
+            .into_iter()
+            .flat_map(|held| held.parts.into_keys());
+        Ok(texts
+            .filter(|key| matches!(key.1, Part::Description | Part::Comment(_)))
+            .collect())
     }
 
     pub fn retractions_reaching(&self, items: &[ItemNumber]) -> Result<Vec<Recorded>> {
@@ -149,7 +152,8 @@ impl Tx<'_> {
         let mut written = Vec::new();
         for (group, first_turn) in holders {
             written.extend(self.rows(
-                "SELECT item, min(turn) FROM write_intents WHERE author = ? AND turn >= ? AND attempts > 0 GROUP BY item",
+                "SELECT coalesce(created, item), min(turn) FROM write_intents
+                 WHERE author = ? AND turn >= ? AND attempts > 0 GROUP BY 1",
                 params![group, first_turn],
                 |row| <(ItemNumber, TurnId)>::try_from(row),
             )?);

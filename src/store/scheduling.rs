@@ -1,9 +1,12 @@
 //! Turn slots and brakes. Both are counted here, so they hold across a restart.
 
+use std::collections::BTreeMap;
+
 use rusqlite::params;
 
 use super::{Nudge, Result, Tx};
 use crate::group::Group;
+use crate::model::ids::SessionId;
 
 use crate::model::time::{DAY, HOUR, Time};
 use crate::queue::{self, Load, Verdict, Waiting};
@@ -46,8 +49,14 @@ impl Tx<'_> {
         self.any("SELECT 1 FROM settings WHERE name = 'paused'", [])
     }
 
-    pub(super) fn limit_provider(&self, group: &Group, until: Time) -> Result<()> {
-        self.set(&self.usage_limit(group), Some(until))
+    /// The provider of the profile that this session runs under has reached its usage limit.
+    pub(super) fn limit_provider(&self, session: SessionId, until: Time) -> Result<()> {
+        let id: Option<String> =
+            self.value("SELECT profile FROM provider_sessions WHERE id = ?", [session])?;
+        match id.and_then(|id| self.config.profile_named(&id)) {
+            Some(profile) => self.set(&usage_limit(&profile.provider), Some(until)),
+            None => Ok(()),
+        }
     }
 
     /// The verdict on every group that waits for a slot.
@@ -61,9 +70,13 @@ impl Tx<'_> {
         if groups.is_empty() {
             return Ok(Vec::new());
         }
+        let limits = self.usage_limits()?;
+        for group in &mut groups {
+            group.avoid_limits(self.config, |profile| limits.get(&profile.provider).copied());
+        }
         let waiting = groups
             .iter()
-            .map(|group| self.waiting(group))
+            .map(|group| self.waiting(group, &limits))
             .collect::<Result<Vec<_>>>()?;
         let mut plan = queue::plan(&waiting, &self.load()?, &self.config.limits, self.now);
         plan.sort_by_key(|(id, _)| *id);
@@ -74,11 +87,12 @@ impl Tx<'_> {
             .collect())
     }
 
-    fn waiting(&self, group: &Group) -> Result<Waiting> {
+    fn waiting(&self, group: &Group, limits: &BTreeMap<&String, Time>) -> Result<Waiting> {
+        let profile = group.profile_in(self.config);
         Ok(Waiting {
             id: group.id,
             batch: self.batch(group.id)?,
-            scheduler: self.config.scheduler_for(group.profile_in(self.config)),
+            scheduler: self.config.scheduler_for(profile),
             quiet_from: group.quiet_from,
             not_before: group.block.as_ref().and_then(|block| block.retry_at),
             automatic_turns: group.automatic_turns,
@@ -86,7 +100,7 @@ impl Tx<'_> {
                 "SELECT started_at FROM turns WHERE group_id = ? AND started_at > ? ORDER BY started_at DESC LIMIT 1 OFFSET ? - 1",
                 params![group.id, self.now - HOUR, self.config.limits.turns_per_item_per_hour],
             )?,
-            provider_limited_until: self.setting(&self.usage_limit(group))?,
+            provider_limited_until: profile.and_then(|profile| limits.get(&profile.provider).copied()),
         })
     }
 
@@ -108,11 +122,22 @@ impl Tx<'_> {
         })
     }
 
-    /// The setting that holds the end of the usage limit of the group's provider.
-    fn usage_limit(&self, group: &Group) -> String {
-        let provider = group
-            .profile_in(self.config)
-            .map_or("", |profile| &profile.provider);
-        format!("usage limit of {provider}")
+    /// The providers whose usage limits have yet to end, and when they do.
+    fn usage_limits(&self) -> Result<BTreeMap<&String, Time>> {
+        let mut limits = BTreeMap::new();
+        for provider in self.config.providers.keys() {
+            let until = self.setting::<Time>(&usage_limit(provider))?;
+            limits.extend(
+                until
+                    .filter(|until| *until > self.now)
+                    .map(|until| (provider, until)),
+            );
+        }
+        Ok(limits)
     }
+}
+
+/// The name of the setting that holds the end of a provider's usage limit.
+fn usage_limit(provider: &str) -> String {
+    format!("usage limit of {provider}")
 }

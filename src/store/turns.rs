@@ -14,6 +14,7 @@ use crate::group::step::LiveTurn;
 use crate::group::{Fence, Group, Reset, TurnState, notice};
 use crate::model::attachment::Attachment;
 use crate::model::choices::Reaction;
+use crate::model::ids::GroupRole;
 use crate::model::ids::{EventId, GroupId, ItemNumber, NodeId, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::telemetry::TraceParent;
@@ -128,6 +129,9 @@ impl Tx<'_> {
 
     /// What a turn of the group may write, if it starts from this read.
     fn authority(&self, group: &Group, observed: &Observed) -> Authority {
+        if group.id.role == GroupRole::Reviewer {
+            return Authority::Reviewer;
+        }
         let reach = group
             .profile_in(self.config)
             .map_or(Reach::Linked, |profile| profile.reach);
@@ -249,7 +253,7 @@ impl Tx<'_> {
             params![Coded(ending.state), self.now, turn.id],
         )?;
         if let Some(until) = ending.provider_limited_until {
-            self.limit_provider(&group, until)?;
+            self.limit_provider(turn.session, until)?;
         }
         let missed_a_steer = self.requeue_unread(id)?;
         if self.has_pending_mention(id)? {
@@ -262,11 +266,12 @@ impl Tx<'_> {
         } else {
             self.requeue(id, turn.id)?;
         }
-        // Nobody knows how much of its input such a session took in.
-        if ending.state != TurnState::Completed || missed_a_steer {
+        // Nobody knows how much of its input such a session took in. A reviewer always comes with fresh eyes.
+        if ending.state != TurnState::Completed || missed_a_steer || id.role == GroupRole::Reviewer {
             self.reset(id, Reset::NextSession)?;
         }
         self.want_branches_searched_again(id.item)?;
+        self.look_at_rounds_again(id.item)?;
         let subject = self.value("SELECT subject FROM turns WHERE id = ?", [turn.id])?;
         let subject: Option<NodeId> = subject.map(|Coded(subject)| subject);
         self.show_progress(
@@ -341,7 +346,9 @@ impl Tx<'_> {
         };
         Ok(Agenda {
             references: events.iter().map(|event| event.reference.clone()).collect(),
+            role: group.id.role,
             item_state: group.item_state,
+            reviewed_head: self.reviewed_head(group.item())?,
             earlier,
             written,
         })

@@ -30,6 +30,9 @@ impl Tx<'_> {
         for item in items {
             let mut seen_at = HashMap::new();
             for (key, version, at) in self.versions(item)? {
+                if !snapshot.covers(key) {
+                    continue;
+                }
                 seen_at.insert(key, at);
                 memory.versions.insert(key, version);
             }
@@ -49,6 +52,8 @@ impl Tx<'_> {
         let mut overtaken = HashSet::new();
         for read in observed.snapshot.items() {
             overtaken.extend(self.recorded_since(read.number, observed.began_at)?);
+        }
+        for read in observed.snapshot.whole_items() {
             self.list_forgotten(read.number, &review.forgotten, observed.began_at)?;
         }
         let mut needs_reread = review.needs_reread;
@@ -58,6 +63,9 @@ impl Tx<'_> {
                 needs_reread |=
                     self.stored_source(update.key)? != update.version.as_ref().map(|it| it.source);
             } else {
+                if update.key.1 == Part::Description && self.stored_source(update.key)?.is_some() {
+                    self.reread_children(update.key.0, item)?;
+                }
                 self.save_update(update)?;
             }
         }
@@ -100,7 +108,7 @@ impl Tx<'_> {
     pub(super) fn sent_writes(&self, item: ItemNumber) -> Result<Vec<SentWrite>> {
         self.rows(
             "SELECT effects, author, turn, changed_at FROM write_intents
-             WHERE item = ? AND class = 'agent' AND attempts > 0 AND state != 'rejected' ORDER BY id",
+             WHERE (item = ?1 OR created = ?1) AND class = 'agent' AND attempts > 0 AND state != 'rejected' ORDER BY id",
             [item],
             |row| {
                 Ok(SentWrite {

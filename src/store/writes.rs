@@ -6,6 +6,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
+use crate::config::Tag;
 use crate::context::marker::Marker;
 use crate::events::EventKind;
 use crate::group::prompts::EarlierWrite;
@@ -181,12 +182,25 @@ impl Tx<'_> {
             .map(|(id, _)| id))
     }
 
+    /// How the write has ended, with those that follow from it. `None` until all of them have.
     pub fn outcome(&self, id: WriteId) -> Result<Option<Outcome>> {
-        self.row(
-            "SELECT state, receipt, error FROM write_intents WHERE id = ?",
-            [id],
-            outcome,
-        )
+        let sql = "SELECT state, receipt, error FROM write_intents WHERE id = ?1 OR follows = ?1 ORDER BY id";
+        let all = self.rows(sql, [id], outcome)?;
+        if !all.iter().all(|outcome| outcome.state.is_settled()) {
+            return Ok(None);
+        }
+        let mut all = all.into_iter();
+        let Some(mut outcome) = all.next() else {
+            return Ok(None);
+        };
+        if let Some(failed) = all.find(|later| later.state != WriteState::Applied) {
+            let (url, why) = (&outcome.receipt.url, failed.error.unwrap_or_default());
+            outcome.error = Some(format!(
+                "{url} was created, but lacks a label or a blocker: {why}"
+            ));
+            outcome.state = WriteState::Partial;
+        }
+        Ok(Some(outcome))
     }
 
     /// Braid's pull requests for an Issue, and whether each was open when last read.
@@ -354,7 +368,7 @@ impl Tx<'_> {
             fingerprint: proposal.fingerprint,
             turn: claim.map(|claim| claim.asking),
         };
-        let lookback = if proposal.write.creates_comment() {
+        let lookback = if proposal.write.creates() {
             Lookback::AnyWrite
         } else {
             Lookback::LatestWrite
@@ -442,6 +456,10 @@ impl Tx<'_> {
 impl TurnClaim {
     pub fn item(&self) -> ItemNumber {
         self.group.item
+    }
+
+    pub fn work(&self) -> Tag {
+        Tag::of(self.group.role, self.kind)
     }
 
     pub fn session(&self) -> SessionId {

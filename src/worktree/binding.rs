@@ -21,7 +21,8 @@ pub enum Binding {
     Issue { branch: Branch },
     /// A pull request from this repository. A bare push goes to its head.
     Pull { number: ItemNumber, head: Branch },
-    /// A pull request from a fork. The head's name is a stranger's text, and is never used.
+    /// A pull request that cannot be pushed to: a fork's, or one under review. The head's name may be a stranger's
+    /// text, and is never used.
     Fork { number: ItemNumber, head: Branch },
 }
 

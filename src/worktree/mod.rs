@@ -38,7 +38,7 @@ pub use provision::GitToken;
 pub use removal::{Removal, Unsaved};
 pub use source::Source;
 
-use crate::model::ids::{Generation, ItemKind, ItemNumber};
+use crate::model::ids::{Generation, GroupId, GroupRole, ItemKind};
 use layout::Layout;
 use work::Changes;
 
@@ -96,11 +96,14 @@ impl Worktree {
 pub fn path(
     worktrees: &Path,
     kind: ItemKind,
-    number: ItemNumber,
+    group: GroupId,
     profile: &str,
     generation: Generation,
 ) -> PathBuf {
-    worktrees
-        .join(format!("{kind}-{number}"))
-        .join(format!("{profile}-g{generation}"))
+    let name = match group.role {
+        GroupRole::Main => format!("{profile}-g{generation}"),
+        // No profile's id has a dot.
+        GroupRole::Reviewer => format!("reviewer.g{generation}"),
+    };
+    worktrees.join(format!("{kind}-{}", group.item)).join(name)
 }

@@ -18,10 +18,12 @@ pub const WIDER_REACH: &str =
 #[serde(rename_all = "snake_case")]
 pub enum Authority {
     /// The turn is on a fork's pull request. The code that it runs may be a stranger's, and can use whatever the
-    /// agent can. So it may comment and reply on that pull request, and nothing else.
+    /// agent can. So it may comment, reply and review on that pull request, and nothing else.
     Fork,
     /// The same for an outsider's pull request whose branch is in this repository, except that it may also push.
     OutsidersBranch,
+    /// It may comment, reply and review on its pull request, and nothing else.
+    Reviewer,
     /// It may change its own item and the related ones, and comment anywhere.
     Related,
     /// It may change every item, and open a pull request from any branch that is not protected.
@@ -79,7 +81,7 @@ impl Authority {
     }
 
     pub fn may_push(self) -> bool {
-        self != Self::Fork
+        !matches!(self, Self::Fork | Self::Reviewer)
     }
 
     /// Whether the turn works on code that no trusted person has written.
@@ -91,12 +93,17 @@ impl Authority {
     pub fn permits(self, items: &Items, action: &Action, target: ItemNumber) -> Result<(), Refusal> {
         let own = items.own;
         let is_comment = matches!(action, Action::Comment { .. } | Action::Reply { .. });
-        if self.is_on_strangers_code() {
-            if is_comment && target == own {
-                return Ok(());
-            }
+        if target == own && (is_comment || matches!(action, Action::Review(_))) {
+            return Ok(());
+        }
+        if self == Self::Reviewer {
             return Err(Refusal(format!(
-                "#{own} is a fork's or an outsider's pull request, so its agent may only comment and reply there. \
+                "a reviewer may only review, comment and reply, and only on #{own}. Say there what else should be done"
+            )));
+        }
+        if self.is_on_strangers_code() {
+            return Err(Refusal(format!(
+                "#{own} is a fork's or an outsider's pull request, so its agent may only comment, reply and review there. \
                  Say in a comment what else should be done. Not even `reach = \"repository\"` on the profile lifts this"
             )));
         }

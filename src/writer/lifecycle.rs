@@ -129,7 +129,7 @@ impl Unsettled {
     /// For an uncertain write. `looked_at` is the start of a read that did not find it.
     pub fn after_looking(&self, looked_at: Time, clock: Clock) -> Transition {
         let listed_by = self.changed_at + clock.list_lag;
-        if self.write.creates_comment() && looked_at < listed_by {
+        if self.write.creates() && looked_at < listed_by {
             let waited = clock.now.since(self.changed_at);
             let again = clock.now + waited.max(clock.retry / 2);
             return wait(WriteState::Uncertain, again.min(listed_by), None);
@@ -162,9 +162,14 @@ impl Unsettled {
         }
     }
 
-    /// A `pr ensure` that has begun runs to its end, or it could leave a pull request that no group follows.
+    /// A `pr ensure` that has begun runs to its end, or it could leave a pull request that no group follows. A new
+    /// Issue gets its blockers, or a plan would start it too early.
     pub fn must_finish(&self) -> bool {
-        matches!(self.write, Write::EnsurePull { .. }) && self.attempts > 0
+        match self.write {
+            Write::EnsurePull { .. } => self.attempts > 0,
+            Write::Block { .. } => true,
+            _ => false,
+        }
     }
 }
 

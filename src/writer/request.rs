@@ -2,11 +2,15 @@
 
 mod edit;
 mod ensure;
+mod issue;
+mod review;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::edit::Edit;
 pub use self::ensure::{EnsurePull, NewPull};
+pub use self::issue::CreateIssue;
+pub use self::review::Review;
 use crate::context::attachments::addresses;
 use crate::context::blocks::Context;
 use crate::context::marker::{MAX_BODY_CHARS, Marker, unsigned};
@@ -50,6 +54,8 @@ pub enum Action {
         draft: bool,
     },
     EnsurePull(EnsurePull),
+    Review(Review),
+    CreateIssue(CreateIssue),
 }
 
 /// Who a comment says it is from.
@@ -105,6 +111,14 @@ impl Action {
             Self::EnsurePull(EnsurePull {
                 head, title, body, ..
             }) => head.iter_mut().chain(title).chain(body).collect(),
+            Self::Review(Review { body, comments, .. }) => comments
+                .iter_mut()
+                .map(|comment| &mut comment.body)
+                .chain([body])
+                .collect(),
+            Self::CreateIssue(CreateIssue {
+                title, body, labels, ..
+            }) => labels.iter_mut().chain([title, body]).collect(),
             Self::DeleteComment { .. }
             | Self::Hide { .. }
             | Self::Resolve { .. }
@@ -127,12 +141,7 @@ impl Action {
         new_pull: Option<NewPull>,
     ) -> Result<(Write, Receipt), BadRequest> {
         let item = &target.snapshot.item;
-        let sign = |body: &str| match unsigned(body, byline.role) {
-            body if body.trim().is_empty() => {
-                Err(BadRequest("the body is empty: give --body or --body-file".into()))
-            }
-            body => within_limit(marker.sign(byline.name, byline.role, body)),
-        };
+        let sign = |body: &str| byline.sign(marker, body);
         let write = match self.clone() {
             Self::Comment { body } => Write::Comment { body: sign(&body)? },
             Self::Reply { id, body } => {
@@ -174,6 +183,8 @@ impl Action {
                 node: item.node.clone(),
                 draft,
             },
+            Self::Review(review) => review.resolve(item, byline, marker)?,
+            Self::CreateIssue(issue) => issue.resolve(target, byline, marker)?,
             Self::EnsurePull(ensure) => {
                 let new_pull = new_pull.ok_or_else(|| BadRequest("no branch has been chosen".into()))?;
                 ensure.resolve(target, byline, new_pull)?
@@ -191,6 +202,16 @@ impl Action {
                 number: None,
             },
         ))
+    }
+}
+
+impl Byline<'_> {
+    fn sign(&self, marker: &Marker, body: &str) -> Result<String, BadRequest> {
+        let body = unsigned(body, self.role);
+        if body.trim().is_empty() {
+            return Err(BadRequest("the body is empty: give --body or --body-file".into()));
+        }
+        within_limit(marker.sign(self.name, self.role, body))
     }
 }
 

@@ -3,7 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-const PURE: [&str; 6] = ["context", "events", "forgetting", "group", "queue", "writer"];
+const PURE: [&str; 7] = [
+    "context",
+    "events",
+    "forgetting",
+    "group",
+    "queue",
+    "team",
+    "writer",
+];
 /// What a pure module may use besides other pure modules: plain data.
 const DATA: [&str; 3] = ["agent_session", "config", "model"];
 

@@ -9,6 +9,7 @@ use crate::config::Profile;
 use crate::group::prompts::Assignment;
 use crate::group::{Cause, Group};
 use crate::model::ids::Digest;
+use crate::model::ids::GroupRole;
 use crate::model::part::{Key, Part};
 use crate::model::place::Place;
 use crate::model::snapshot::{Branch, HeadRepository, Snapshot};
@@ -42,20 +43,25 @@ pub async fn prepare(
     freshness: Freshness,
     session: Option<ActorId>,
 ) -> Result<Prepared, NotPrepared> {
-    let Some(profile) = group.profile_in(&needs.config) else {
-        let detail = format!("no profile has the tag `{}`", group.kind);
-        return Err(NotPrepared::Failed(Cause::NoProfile, detail));
-    };
     let id = group.id;
+    profile(needs, group)?;
     let observed = needs.producer.read_all_held(&needs.store, id, freshness).await?;
+    // The read may have found that people chose another profile.
+    let group = &needs
+        .store
+        .read(move |tx| tx.group(id))
+        .await?
+        .ok_or(NotPrepared::Recorded)?;
+    let profile = profile(needs, group)?;
     let place = place(needs, group, profile, &observed).await?;
 
     let Some(default_branch) = &observed.snapshot.repository.default_branch else {
         let why = "the repository has no commits";
         return Err(NotPrepared::Failed(Cause::Worktree(why.into()), why.into()));
     };
-    let target = target(&observed.snapshot, default_branch);
-    let from_fork = target.binding.is_fork();
+    let target = target(&observed.snapshot, id.role, default_branch);
+    let pull = observed.snapshot.item.pull.as_ref();
+    let from_fork = pull.is_some_and(|pull| pull.head_in != HeadRepository::Same);
     // A head has the trust of the pull request's author. An outsider's need not be in a fork: it may be a bot's.
     let head = observed.observation.ledger.entries.get(&Key(id.item, Part::Head));
     let request = WorktreeRequest {
@@ -69,9 +75,10 @@ pub async fn prepare(
 
     let assignment = Assignment {
         item: id.item,
-        kind: group.kind,
+        work: group.work(),
         from_fork,
         profile,
+        handle: &needs.config.github.handle,
         guides: &worktree.guides,
     };
     let revisions = [assignment.revision(&needs.config), worktree.revision];
@@ -81,6 +88,13 @@ pub async fn prepare(
         profile: profile.clone(),
         observed,
         worktree,
+    })
+}
+
+fn profile<'a>(needs: &'a Needs, group: &Group) -> Result<&'a Profile, NotPrepared> {
+    group.profile_in(&needs.config).ok_or_else(|| {
+        let detail = format!("no profile has the tag `{}`", group.work());
+        NotPrepared::Failed(Cause::NoProfile, detail)
     })
 }
 
@@ -96,13 +110,7 @@ async fn place(
     } = *group;
     let planned = Place {
         source: profile.workspace.clone(),
-        path: runner::worktree_path(
-            &needs.config.worktrees_dir(),
-            kind,
-            id.item,
-            &profile.id,
-            generation,
-        ),
+        path: runner::worktree_path(&needs.config.worktrees_dir(), kind, id, &profile.id, generation),
     };
     let observed = observed.clone();
     let placed = needs.store.write(move |tx| {
@@ -114,7 +122,7 @@ async fn place(
     placed.await?.ok_or(NotPrepared::Recorded)
 }
 
-fn target(snapshot: &Snapshot, default_branch: &Branch) -> Target {
+fn target(snapshot: &Snapshot, role: GroupRole, default_branch: &Branch) -> Target {
     let base = snapshot.item.pull.as_ref().and_then(|pull| {
         let commit = pull.base_commit.clone()?;
         Some(Branch {
@@ -123,16 +131,16 @@ fn target(snapshot: &Snapshot, default_branch: &Branch) -> Target {
         })
     });
     Target {
-        binding: binding(snapshot, default_branch),
+        binding: binding(snapshot, role, default_branch),
         default_branch: default_branch.clone(),
         base,
     }
 }
 
-fn binding(snapshot: &Snapshot, default_branch: &Branch) -> Binding {
+fn binding(snapshot: &Snapshot, role: GroupRole, default_branch: &Branch) -> Binding {
     let number = snapshot.item.number;
     match (&snapshot.item.pull, snapshot.item.branches.as_slice()) {
-        (Some(pull), _) if pull.head_in == HeadRepository::Same => Binding::Pull {
+        (Some(pull), _) if pull.head_in == HeadRepository::Same && role == GroupRole::Main => Binding::Pull {
             number,
             head: pull.head.clone(),
         },

@@ -6,6 +6,7 @@
 //! It calls the Store; rereads and sendings run in tasks. All that it knows of a write is in the Store. A successor
 //! treats whatever was being sent as unanswered, and looks for it on GitHub before sending it again.
 
+mod checks;
 mod ensure;
 mod sending;
 mod submission;

@@ -7,10 +7,12 @@ use tracing::Instrument;
 use super::Outbox;
 use super::submission::reread;
 use crate::actors::repository::producer::{Freshness, ReadError};
+use crate::context::marker::Marker;
 use crate::github::Destination;
 use crate::model::hint::{Hint, Target};
 use crate::model::time::Time;
 use crate::model::write::{Class, WriteState};
+use crate::model::write::{Receipt, Write};
 use crate::store::{Clearance, Intent, Result, Tx};
 use crate::telemetry::METRIC;
 use crate::writer::lifecycle::Sent;
@@ -19,6 +21,9 @@ use crate::writer::lifecycle::Sent;
 const JUST_READ: Duration = Duration::from_millis(250);
 /// How long a write that is ready may wait for the spacing between writes. After that its read is too old.
 const READY_FOR: Duration = Duration::from_secs(2);
+
+/// How far GitHub's clock may be behind this machine's.
+const CLOCK_ERROR: Duration = Duration::from_secs(3600);
 
 pub async fn attend(outbox: &Outbox, intent: Intent) -> Result<()> {
     let verb = intent.progress.write.verb();
@@ -42,13 +47,31 @@ pub async fn attend(outbox: &Outbox, intent: Intent) -> Result<()> {
 async fn look_for(outbox: &Outbox, intent: &Intent) -> Result<()> {
     let id = intent.id;
     let looked_at = Time::now();
-    if let Err(error) = outbox.producer.read(intent.item, Freshness::New).await {
-        return read_failed(outbox, intent, &error).await;
+    match find(outbox, intent).await {
+        Ok(Some(receipt)) => outbox.store.write(move |tx| tx.write_found(id, receipt)).await,
+        Ok(None) => {
+            outbox
+                .store
+                .write(move |tx| tx.resolve_uncertain(id, looked_at))
+                .await
+        }
+        Err(error) => read_failed(outbox, intent, &error).await,
     }
-    outbox
-        .store
-        .write(move |tx| tx.resolve_uncertain(id, looked_at))
-        .await
+}
+
+/// A new Issue is in no read of the write's item, so it is looked for in the repository's list.
+async fn find(outbox: &Outbox, intent: &Intent) -> Result<Option<Receipt>, ReadError> {
+    if let Write::CreateIssue(issue) = &intent.progress.write
+        && let Some(marker) = Marker::find(&issue.body)
+    {
+        let since = intent.sent_at - CLOCK_ERROR;
+        return Ok(outbox
+            .github
+            .find_issue(&marker, &outbox.identity.me, since)
+            .await?);
+    }
+    outbox.producer.read(intent.item, Freshness::New).await?;
+    Ok(None)
 }
 
 async fn check_and_send(outbox: &Outbox, intent: &Intent) -> Result<()> {

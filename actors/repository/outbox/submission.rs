@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::Outbox;
+use super::checks;
 use super::ensure::{self, Ensured};
 use crate::actors::repository::producer::{Freshness, ReadError};
 use crate::actors::repository::requests;
@@ -20,7 +21,7 @@ use crate::model::write::{Receipt, WriteState};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
-use crate::writer::request::{Action, Byline, Target, expect_kind, expect_labels};
+use crate::writer::request::{Action, Byline, Target, expect_kind};
 
 /// A write's item, as freshly as it could be had.
 pub struct Fresh {
@@ -57,9 +58,7 @@ pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> R
             )));
         }
     };
-    let settled = outbox
-        .store
-        .until(move |tx| Ok(tx.outcome(id)?.filter(|outcome| outcome.state.is_settled())));
+    let settled = outbox.store.until(move |tx| tx.outcome(id));
     let settled = timeout_at(deadline, settled).await.ok().and_then(|outcome| {
         outcome
             .inspect_err(|error| tracing::warn!("cannot follow a recorded write: {error}"))
@@ -109,7 +108,6 @@ pub async fn reread(
 }
 
 async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Result<Recorded, Fault> {
-    let own = author.claim().map(|claim| claim.item());
     let fingerprint = Digest::of(serde_json::json!(request.action).to_string());
     // A repeated deletion can no longer find its comment.
     if let Action::DeleteComment { .. } = request.action
@@ -140,17 +138,8 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
                 Ensured::New(pull) => new_pull = Some(pull),
             }
         }
-        Action::Edit(edit) => {
-            if own.is_some() && !edit.add_labels.is_empty() {
-                expect_labels(&edit.add_labels, &outbox.github.labels().await?)?;
-            }
-            if let Some(base) = &edit.base {
-                ensure::expect_branch(outbox, &fresh.snapshot.repository, base).await?;
-            }
-        }
-        _ => {}
+        action => checks::check(outbox, &author, action, &fresh.snapshot).await?,
     }
-
     let marker = Marker::new(Purpose::Write);
     let target = Target {
         snapshot: &fresh.snapshot,
@@ -161,7 +150,7 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
         .resolve(&target, &byline(outbox, &author), &marker, new_pull)?;
     let proposal = Proposal {
         item,
-        operation: write.creates_comment().then_some(marker.operation),
+        operation: write.creates().then_some(marker.operation),
         write,
         receipt,
         request_id: request.request_id,
@@ -206,7 +195,7 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
     Byline {
         me,
         name,
-        role: prompts::role(claim.kind),
+        role: prompts::role(claim.work()),
         is_agent: true,
     }
 }
@@ -214,6 +203,14 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
 /// The item that the write is on.
 async fn target(outbox: &Outbox, author: &Author, request: &WriteRequest) -> Result<ItemNumber, Fault> {
     let own = author.claim().map(|claim| claim.item());
+    if matches!(
+        (&request.action, &request.item, own),
+        (Action::CreateIssue(_), None, None)
+    ) {
+        return Err(Fault::Usage(
+            "outside a turn, `issue create` needs --parent. Open other Issues on GitHub".into(),
+        ));
+    }
     let comment = match (&request.action, &request.item, own) {
         (Action::EnsurePull(wanted), None, None) => wanted.comment,
         (action, ..) => action.comment(),

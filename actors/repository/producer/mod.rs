@@ -7,7 +7,7 @@
 pub mod reading;
 mod screening;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -100,12 +100,11 @@ impl ProducerHandle {
     pub async fn read_all_held(&self, store: &StoreHandle, group: GroupId, freshness: Freshness) -> Read {
         let (observed, held) = tokio::join!(
             self.read(group.item, freshness),
-            store.read(move |tx| tx.items_held(group))
+            store.read(move |tx| tx.bodies_held(group))
         );
-        let (observed, mut others) = (observed?, held?);
-        for item in observed.snapshot.items() {
-            others.remove(&item.number);
-        }
+        let observed = observed?;
+        let unread = held?.into_iter().filter(|key| !observed.snapshot.covers(*key));
+        let others: BTreeSet<_> = unread.map(|key| key.0).collect();
         for read in join_all(others.into_iter().map(|item| self.read(item, Freshness::New))).await {
             match read {
                 Err(error) if !error.is_gone() => return Err(error),
@@ -302,7 +301,7 @@ fn starts_a_turn(observed: &Observed) -> bool {
     kinds.any(|kind| {
         matches!(
             kind,
-            EventKind::Mention { .. } | EventKind::Assign | EventKind::Lifecycle { .. }
+            EventKind::Mention { .. } | EventKind::Review | EventKind::Assign | EventKind::Lifecycle { .. }
         )
     })
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::cli::output::Format;
 use crate::model::branch;
 use crate::model::choices::{CloseReason, HideReason};
+use crate::model::ids::ItemNumber;
 use crate::model::ids::{BadCommentId, CommentId};
 use crate::model::list::StateFilter;
 use crate::reference::{self, ItemReference};
@@ -24,12 +25,15 @@ To write:
   comment edit ID -b TEXT             only Braid's own comments
   comment delete ID                   only Braid's own comments
   comment minimize ID [--reason R]    and `comment unminimize ID`
+  issue create -t TITLE -b TEXT [--parent N] [--blocked-by N] [--label L]     starts nothing
   issue edit [ITEM] [-b TEXT [--section HEADING]] [--title T] [--add-label L] [--remove-label L]
   pr edit [ITEM]                      the same, and [--base BRANCH] [--add-reviewer LOGIN]
   issue close [ITEM] [--reason R]     and `issue reopen`, `pr close`, `pr reopen`
   pr ensure [ITEM] [--comment ID] [--base BRANCH] [--head REF] [--title T] [-b TEXT] [--part-of]
                                       opens an Issue's draft pull request, or a merged one's backport, once
   pr ready [ITEM] [--undo]
+  pr review [ITEM] --comment|--request-changes -b TEXT [--comments FILE]
+                                      FILE, or -, is a JSON list of {path, line, body, start_line?, side?}
   review reply ID -b TEXT             ID is any comment of the thread
   review resolve ID                   and `review unresolve ID`
 
@@ -67,10 +71,10 @@ pub enum Command {
     /// Create, edit, delete, minimize or unminimize a comment
     #[command(subcommand)]
     Comment(Comment),
-    /// View, list, comment on, edit, close or reopen Issues
+    /// View, list, create, comment on, edit, close or reopen Issues
     #[command(subcommand)]
     Issue(Issue),
-    /// View, list, open (ensure), comment on, edit, ready, close or reopen pull requests, or see a diff or checks
+    /// View, list, open (ensure), comment on, review, edit, ready, close or reopen pull requests, or see a diff or checks
     #[command(subcommand)]
     Pr(Pr),
     /// Reply in, resolve or unresolve a review thread
@@ -119,6 +123,8 @@ pub enum Issue {
     View(View),
     /// List the newest, or search
     List(List),
+    /// Open an Issue, which starts nothing. Safe to repeat
+    Create(NewIssue),
     /// Comment on it
     Comment(NewComment),
     /// Change its title, description or labels. A person's newer text is never overwritten
@@ -166,6 +172,8 @@ pub enum Pr {
         #[arg(long, value_name = "LOGIN", value_delimiter = ',', value_parser = reviewer)]
         add_reviewer: Vec<String>,
     },
+    /// Publish a review, with comments on lines of its diff
+    Review(NewReview),
     /// Mark it ready for review
     Ready {
         #[command(flatten)]
@@ -271,6 +279,45 @@ pub struct Ensure {
 }
 
 #[derive(clap::Args)]
+pub struct NewIssue {
+    /// Its title
+    #[arg(short, long, value_parser = title, allow_hyphen_values = true)]
+    pub title: String,
+    #[command(flatten)]
+    pub body: Body,
+    /// Make it a sub-issue of this Issue
+    #[arg(long, value_name = "N")]
+    pub parent: Option<ItemReference>,
+    /// The Issues that must be done first, separated by commas
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = number)]
+    pub blocked_by: Vec<ItemNumber>,
+    /// Its labels, separated by commas
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = not_blank)]
+    pub label: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("verdict").required(true))]
+pub struct NewReview {
+    #[command(flatten)]
+    pub target: Target,
+    /// Give no verdict
+    #[arg(short, long, group = "verdict")]
+    comment: bool,
+    /// Ask for changes. On the account's own pull request, GitHub takes that only as a comment
+    #[arg(short, long, group = "verdict")]
+    pub request_changes: bool,
+    /// Refused: only people approve
+    #[arg(short, long, group = "verdict", hide = true)]
+    pub approve: bool,
+    #[command(flatten)]
+    pub body: Body,
+    /// A JSON list of comments, each with path, line and body, and maybe start_line and side. - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub comments: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
 pub struct OneComment {
     /// As Context shows it (issuecomment-123, discussion_r456), or its URL
     #[arg(value_parser = conversation)]
@@ -329,6 +376,18 @@ fn conversation(text: &str) -> Result<CommentId, BadCommentId> {
 
 fn inline(text: &str) -> Result<CommentId, BadCommentId> {
     reference::comment(text, CommentId::Inline)
+}
+
+/// A model passes on what `issue create` has printed, so the address of an Issue will do.
+fn number(text: &str) -> Result<ItemNumber, &'static str> {
+    let text = text.trim();
+    let digits = text
+        .rsplit_once("/issues/")
+        .map_or(text.trim_start_matches('#'), |(_, digits)| digits);
+    let number = digits.parse::<i32>().ok().filter(|number| *number > 0);
+    number
+        .map(|number| ItemNumber(number.cast_unsigned()))
+        .ok_or("expected the number of an Issue of this repository")
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {

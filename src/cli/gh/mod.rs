@@ -5,13 +5,15 @@ mod reads;
 mod unknown;
 
 use std::io::Read;
+use std::path::Path;
 
 use anyhow::Result;
 
 pub use self::args::Args;
-use self::args::{Body, Command, Comment, Edit, Ensure, Issue, NewComment, Pr, Review};
+use self::args::{Body, Command, Comment, Edit, Ensure, Issue, NewComment, NewIssue, NewReview, Pr, Review};
 use self::reads::Reader;
 use super::client::Client;
+use crate::model::write::Verdict;
 
 use super::{Failure, Locator};
 use crate::model::ids::ItemKind;
@@ -86,6 +88,11 @@ pub fn run(
             issue,
             edit.action(request::Edit::default())?,
         ),
+        Command::Issue(Issue::Create(new)) => {
+            let kind = new.parent.as_ref().and(issue);
+            (new.parent.clone(), kind, new.action()?)
+        }
+        Command::Pr(Pr::Review(review)) => (review.target.item.clone(), pull, review.action()?),
         Command::Issue(Issue::Close { target, reason }) => (target.item, issue, Action::Close { reason }),
         Command::Issue(Issue::Reopen(target)) => (target.item, issue, Action::Reopen),
         Command::Pr(Pr::Ensure(ensure)) => (ensure.target.item.clone(), None, ensure.action()?),
@@ -174,6 +181,52 @@ impl Ensure {
     }
 }
 
+impl NewIssue {
+    fn action(mut self) -> Result<Action> {
+        self.blocked_by.sort();
+        self.blocked_by.dedup();
+        Ok(Action::CreateIssue(request::CreateIssue {
+            title: self.title,
+            body: self.body.required()?,
+            is_sub_issue: self.parent.is_some(),
+            blocked_by: self.blocked_by,
+            labels: self.label,
+        }))
+    }
+}
+
+impl NewReview {
+    fn action(self) -> Result<Action> {
+        if self.approve {
+            return Err(Failure::usage("only people approve")
+                .next("use --comment, and say what you found")
+                .into());
+        }
+        let stdin = Some(Path::new("-"));
+        if self.comments.as_deref() == stdin && self.body.body_file.as_deref() == stdin {
+            return Err(Failure::usage("only one text can come from standard input")
+                .next("give the summary with --body")
+                .into());
+        }
+        let mut comments = Vec::new();
+        if let Some(file) = &self.comments {
+            comments = serde_json::from_str(&read_file(file)?).map_err(|error| {
+                Failure::usage(format!("cannot read the comments: {error}"))
+                    .next(r#"give a JSON list such as [{"path": "a.rs", "line": 3, "body": "Why?"}]"#)
+            })?;
+        }
+        Ok(Action::Review(request::Review {
+            verdict: if self.request_changes {
+                Verdict::RequestChanges
+            } else {
+                Verdict::Comment
+            },
+            body: self.body.required()?,
+            comments,
+        }))
+    }
+}
+
 impl Body {
     fn required(self) -> Result<String> {
         let missing = || {
@@ -184,27 +237,10 @@ impl Body {
     }
 
     fn read(self) -> Result<Option<String>> {
-        let clean = |text: String| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let Some(path) = self.body_file else {
-            return Ok(self.body.map(clean));
+            return Ok(self.body.as_deref().map(clean));
         };
-        let unreadable = |error| Failure::usage(format!("cannot read {}: {error}", path.display()));
-        let source: Box<dyn Read> = match path.to_str() {
-            Some("-") => Box::new(std::io::stdin().lock()),
-            _ => Box::new(std::fs::File::open(&path).map_err(unreadable)?),
-        };
-        let mut bytes = Vec::new();
-        if source
-            .take(MAX_REQUEST_BYTES as u64)
-            .read_to_end(&mut bytes)
-            .map_err(unreadable)?
-            == MAX_REQUEST_BYTES
-        {
-            return Err(Failure::from(Fault::too_large()).into());
-        }
-        let not_text =
-            |_| Failure::usage(format!("{} is not UTF-8 text", path.display())).next("save it as UTF-8");
-        let text = clean(String::from_utf8(bytes).map_err(not_text)?);
+        let text = read_file(&path)?;
         // An empty pipe is far more often a mistake than a wish to erase a description.
         if text.trim().is_empty() {
             return Err(Failure::usage("the text is empty")
@@ -213,4 +249,29 @@ impl Body {
         }
         Ok(Some(text))
     }
+}
+
+/// `-` is standard input.
+fn read_file(path: &Path) -> Result<String> {
+    let unreadable = |error| Failure::usage(format!("cannot read {}: {error}", path.display()));
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(std::io::stdin().lock()),
+        _ => Box::new(std::fs::File::open(path).map_err(unreadable)?),
+    };
+    let mut bytes = Vec::new();
+    if source
+        .take(MAX_REQUEST_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?
+        == MAX_REQUEST_BYTES
+    {
+        return Err(Failure::from(Fault::too_large()).into());
+    }
+    let not_text =
+        |_| Failure::usage(format!("{} is not UTF-8 text", path.display())).next("save it as UTF-8");
+    Ok(clean(&String::from_utf8(bytes).map_err(not_text)?))
+}
+
+fn clean(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }

@@ -27,8 +27,7 @@ fn instead(noun: &str, word: &str) -> Option<&'static str> {
             "run `braid gh pr diff N`, or `git fetch origin pull/N/head` and look at FETCH_HEAD"
         }
         ("pr", "update-branch") => "run `git merge origin/BASE` and `git push`",
-        ("pr", "review") => "run `braid gh pr comment`, or answer a thread with `braid gh review reply`",
-        ("issue", "create" | "new") => "say in a comment what Issue should be opened",
+        ("issue", "new") => "run `braid gh issue create`",
         ("issue", "develop") => "run `braid gh pr ensure`, which makes the branch",
         ("issue" | "pr", "status" | "ls") | ("", "search" | "status") => {
             "run `braid gh issue list --search WORDS` or `braid gh pr list`"

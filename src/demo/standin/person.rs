@@ -151,6 +151,10 @@ impl Person {
         self.act(|state, by| state.set_blocker(by, blocked, blocker, true));
     }
 
+    pub fn remove_blocker(&self, blocked: ItemNumber, blocker: ItemNumber) {
+        self.act(|state, by| state.set_blocker(by, blocked, blocker, false));
+    }
+
     pub fn close(&self, item: ItemNumber) {
         self.act(|state, by| state.close(by, item, "completed"));
     }

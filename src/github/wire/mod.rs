@@ -25,6 +25,7 @@ pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model
         .transpose()?;
     let metadata = metadata::Metadata::deserialize(&value)?;
     let description = Prose::deserialize(&value)?.text(None);
+    let parent = parent(&value["parent"], repository_id)?;
     let item: Item = serde_json::from_value(value)?;
     let rename = item.renames.visible().last().map(Edit::from);
     let comments = item
@@ -53,7 +54,20 @@ pub(super) fn item(value: Value, repository_id: u64) -> serde_json::Result<model
         timeline: metadata.timeline(),
         comments: comments.collect::<Result<_, _>>()?,
         pull,
+        parent,
     })
+}
+
+/// Another repository's Issue may be more private than this one, so its text is not taken.
+fn parent(value: &Value, repository_id: u64) -> serde_json::Result<Option<Box<model::Item>>> {
+    if value["repository"]["databaseId"] != repository_id {
+        return Ok(None);
+    }
+    let mut value = value.clone();
+    value["comments"] = serde_json::json!({ "nodes": [] });
+    let mut parent = item(value, repository_id)?;
+    parent.unavailable.clear();
+    Ok(Some(Box::new(parent)))
 }
 
 #[derive(Deserialize)]
@@ -193,6 +207,7 @@ pub(super) struct Reference {
     number: ItemNumber,
     title: String,
     state: String,
+    state_reason: Option<String>,
     repository: Repository,
     created_at: Option<Time>,
     author: Option<Actor>,
@@ -247,10 +262,13 @@ impl Reference {
         let mut reference = model::Reference {
             name: self.name(),
             state: state(&self.state),
+            is_abandoned: matches!(self.state_reason.as_deref(), Some("NOT_PLANNED" | "DUPLICATE")),
+            number: None,
             title: None,
             author: None,
         };
         if self.repository.database_id == repository_id {
+            reference.number = Some(self.number);
             reference.title = Some(self.title.clone());
             reference.author = account(self.author.clone());
         }

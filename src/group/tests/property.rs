@@ -160,7 +160,11 @@ proptest! {
             prop_assert_eq!(group.granted, turn.is_some());
             prop_assert!(*turn != Some(None) || group.phase == Phase::Active);
 
-            let summons = is_open && matches!(input, Input::Event(MENTION | EventKind::Assign, _));
+            let summons = match input {
+                Input::Event(MENTION, _) => group.item_state != State::Closed,
+                Input::Event(EventKind::Assign, _) => is_open,
+                _ => false,
+            };
             let activates = summons && before.phase != Phase::Active;
             prop_assert_eq!(group.generation.0, before.generation.0 + u32::from(activates));
             if summons && turn.is_none() {

@@ -1,9 +1,9 @@
 //! Profiles choose the program, the model and the instructions.
 
 use braid::config::Profile;
+use braid::config::Tag;
 use braid::demo::agents::Agent;
 use braid::group::TurnState::Completed;
-use braid::model::ids::ItemKind;
 
 use super::*;
 use crate::operator::BRAID;
@@ -33,8 +33,8 @@ async fn issues_and_pull_requests_have_their_own_profiles_and_fail_apart(agent: 
         ..world.config.profiles[0].clone()
     };
     world.config.profiles = vec![
-        profile("planner", ItemKind::Issue, "talker", "scripted-model", "high"),
-        profile("builder", ItemKind::Pr, "agent", model, "low"),
+        profile("planner", Tag::Issue, "talker", "scripted-model", "high"),
+        profile("builder", Tag::Pr, "agent", model, "low"),
     ];
     world.serve().await;
 
@@ -96,7 +96,7 @@ async fn a_changed_profile_replaces_its_own_sessions_at_their_next_turn() {
     let mut world = world_for(Agent::Scripted).await;
     let issues = Profile {
         id: "issues".into(),
-        tags: vec![ItemKind::Issue],
+        tags: vec![Tag::Issue],
         ..world.config.profiles[0].clone()
     };
     world.config.profiles.insert(0, issues);
@@ -132,14 +132,11 @@ async fn a_changed_profile_replaces_its_own_sessions_at_their_next_turn() {
 
 #[tokio::test]
 async fn a_kind_of_item_with_no_profile_says_so_and_runs_once_it_has_one() {
-    let mut world = World::start_with(Mode::App, |config| {
-        config.profiles[0].tags = vec![ItemKind::Issue]
-    })
-    .await;
+    let mut world = World::start_with(Mode::App, |config| config.profiles[0].tags = vec![Tag::Issue]).await;
     let pull = world.maintainer.open_pr("mend", "Mend the axle", "@braid look");
     world.until_notice(pull, "No profile is tagged `pr`").await;
 
-    world.config.profiles[0].tags.push(ItemKind::Pr);
+    world.config.profiles[0].tags.push(Tag::Pr);
     restart(&mut world).await;
     finish(&world, pull, world.next_turn().await, "Seen.").await;
 }

@@ -96,7 +96,7 @@ impl Site {
         worktree::path(
             &self.root.join("worktrees"),
             ItemKind::Pr,
-            ItemNumber(number),
+            braid::model::ids::GroupId::main(ItemNumber(number)),
             "default",
             Generation(1),
         )

@@ -228,6 +228,12 @@ fn comment_id(area: &str, id: &str) -> Answer<CommentId> {
 }
 
 impl State {
+    /// Relationships take an Issue's id, and not its number.
+    fn issue_with_id(&self, id: &Value) -> Answer<ItemNumber> {
+        let issue = self.items().find(|item| item.pull.is_none() && *id == item.id());
+        issue.map(|issue| issue.number).ok_or_else(Refusal::not_found)
+    }
+
     fn pull_reply(&self, status: u16, number: ItemNumber) -> Answer<Reply> {
         let item = self.found(number)?;
         Ok(Reply::json(

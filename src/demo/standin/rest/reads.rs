@@ -68,6 +68,14 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
             let pull = state.pull(number(n)?).ok_or_else(Refusal::not_found)?;
             page(state, call, state.files_json(pull)?, Value::clone)
         }
+        ["issues", n, "dependencies", "blocked_by"] => {
+            let blockers = state
+                .found(number(n)?)?
+                .blocked_by
+                .iter()
+                .filter_map(|it| state.item(*it));
+            page(state, call, blockers.collect(), |item| state.issue_json(item))
+        }
         ["issues", n, "labels"] => state.labels_reply(number(n)?),
         [area @ ("issues" | "pulls"), n, "comments"] => {
             comments(state, caller, call, area, [state.found(number(n)?)?])

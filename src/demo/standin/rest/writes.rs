@@ -5,16 +5,39 @@ use serde_json::Value;
 use super::{comment_id, number, ok};
 use crate::demo::standin::issues::Subject;
 use crate::demo::standin::model::Pull;
+use crate::demo::standin::model::Verdict;
 use crate::demo::standin::server::{Call, Reply};
 use crate::demo::standin::state::{Answer, Refusal, State};
+use crate::model::ids::CommentId;
 use crate::model::ids::ItemNumber;
+use crate::model::snapshot::Side;
 
 pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> Answer<Reply> {
     let body = call.json["body"].as_str().unwrap_or("");
     match (call.method.as_str(), path) {
         ("POST", ["issues"]) => {
+            let parent = call
+                .json
+                .get("parent_issue_id")
+                .map(|id| state.issue_with_id(id))
+                .transpose()?;
             let number = state.open_issue(by, call.text("title")?, body)?;
+            if let Some(parent) = parent {
+                state.set_sub_issue(by, parent, number, true)?;
+            }
             Ok(Reply::json(201, &state.issue_json(state.found(number)?)))
+        }
+        ("POST", ["issues", n, "dependencies", "blocked_by"]) => {
+            let blocker = state.issue_with_id(&call.json["issue_id"])?;
+            if state.found(number(n)?)?.blocked_by.contains(&blocker) {
+                return Err(Refusal::invalid("Target issue has already been taken"));
+            }
+            state.set_blocker(by, number(n)?, blocker, true)?;
+            Ok(Reply::json(201, &state.issue_json(state.found(number(n)?)?)))
+        }
+        ("POST", ["pulls", n, "reviews"]) => {
+            let id = review(state, by, call, number(n)?)?;
+            state.comment_reply(200, id)
         }
         ("POST", ["issues", n, "comments"]) => {
             let id = state.add_comment(by, number(n)?, call.text("body")?)?;
@@ -139,6 +162,52 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
         }
         _ => Err(Refusal::not_found()),
     }
+}
+
+/// One line outside the diff fails the whole review, and the answer does not say which.
+fn review(state: &mut State, by: &str, call: &Call, number: ItemNumber) -> Answer<CommentId> {
+    let is_own = state.found(number)?.author.eq_ignore_ascii_case(by);
+    let verdict = match call.json["event"].as_str() {
+        Some("APPROVE") if is_own => return Err(Refusal::invalid("Can not approve your own pull request")),
+        Some("REQUEST_CHANGES") if is_own => {
+            return Err(Refusal::invalid(
+                "Can not request changes on your own pull request",
+            ));
+        }
+        Some("APPROVE") => Verdict::Approved,
+        Some("REQUEST_CHANGES") => Verdict::ChangesRequested,
+        Some("COMMENT") => Verdict::Commented,
+        _ => Verdict::Pending,
+    };
+    let mut pull = state.pull_mut(number)?.clone();
+    if let Some(commit) = call.json["commit_id"].as_str() {
+        pull.head_sha = commit.into();
+    }
+    let mut inline = Vec::new();
+    let mut anchors = Vec::new();
+    for comment in call.json["comments"].as_array().into_iter().flatten() {
+        let text = |key: &str| comment[key].as_str().unwrap_or_default();
+        let line = |key: &str| comment[key].as_u64().and_then(|line| u32::try_from(line).ok());
+        let last = line("line").unwrap_or_default();
+        let first = line("start_line").unwrap_or(last);
+        let side = if text("side") == "LEFT" {
+            Side::Left
+        } else {
+            Side::Right
+        };
+        let anchor = state.anchor(&pull, text("path"), first..=last, side)?;
+        let start = state.anchor(&pull, text("path"), first..=first, side)?;
+        if start.hunk.is_empty() || !anchor.hunk.starts_with(&start.hunk) {
+            return Err(Refusal::invalid("Line could not be resolved"));
+        }
+        inline.push((text("path"), last, text("body")));
+        anchors.push(anchor);
+    }
+    let (review, firsts) = state.review(by, number, verdict, call.text("body")?, &inline)?;
+    for (first, anchor) in firsts.into_iter().zip(anchors) {
+        state.thread_mut(first)?.anchor = anchor;
+    }
+    Ok(review)
 }
 
 fn update(state: &mut State, by: &str, call: &Call, number: ItemNumber) -> Answer {

@@ -39,15 +39,11 @@ impl TokenServer {
             .arg("-out")
             .arg(&certificate);
         assert!(openssl.output().unwrap().status.success());
-        let ring = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = ServerConfig::builder_with_provider(ring)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![CertificateDer::from_pem_file(&certificate).unwrap()],
-                PrivateKeyDer::from_pem_file(key).unwrap(),
-            );
+        braid::http::install_tls();
+        let tls = ServerConfig::builder().with_no_client_auth().with_single_cert(
+            vec![CertificateDer::from_pem_file(&certificate).unwrap()],
+            PrivateKeyDer::from_pem_file(key).unwrap(),
+        );
         let tls = Arc::new(tls.unwrap());
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
