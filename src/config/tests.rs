@@ -12,6 +12,9 @@ kind = "codex"
 provider = "codex"
 "#;
 
+/// The profile that the starter's `fallback` names.
+const OTHER_PROFILE: &str = "[[profiles]]\nid = \"other\"\nprovider = \"codex\"\n";
+
 fn parse(text: &str) -> Config {
     Config::parse(text, "/instance").unwrap()
 }
@@ -30,6 +33,7 @@ fn everything() -> String {
                 .to_owned()
                 + "\n"
         })
+        .chain([OTHER_PROFILE.to_owned()])
         .collect()
 }
 

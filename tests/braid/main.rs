@@ -37,6 +37,7 @@ mod schema;
 mod setup;
 mod sleeper;
 mod standin;
+mod team;
 mod teammate;
 mod telemetry;
 mod tunnel;

@@ -8,7 +8,7 @@ mod review;
 mod wakes;
 
 #[track_caller]
-fn assert_has(text: &str, present: &[&str], absent: &[&str]) {
+pub fn assert_has(text: &str, present: &[&str], absent: &[&str]) {
     for words in present {
         assert!(text.contains(words), "{words:?} is missing from:\n{text}");
     }

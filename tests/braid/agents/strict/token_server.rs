@@ -40,7 +40,8 @@ impl TokenServer {
             .arg(&certificate);
         assert!(openssl.output().unwrap().status.success());
         braid::http::install_tls();
-        let tls = ServerConfig::builder().with_no_client_auth().with_single_cert(
+let provider = rustls::crypto::CryptoProvider::get_default().unwrap();
+        let tls = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(
             vec![CertificateDer::from_pem_file(&certificate).unwrap()],
             PrivateKeyDer::from_pem_file(key).unwrap(),
         );

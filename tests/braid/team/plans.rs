@@ -1,0 +1,208 @@
+//! `braid gh issue create`, and `@braid start`.
+
+use std::time::Duration;
+
+use braid::demo::standin::On;
+use braid::group::GroupState;
+use braid::model::ids::ItemNumber;
+
+use super::{IMPLEMENTER, ISSUE_AGENT, in_both_modes, number_in, open_pull, turn_of};
+use crate::pulls::fails;
+use crate::teammate::assert_has;
+use crate::world::{Mode, World, patiently};
+
+in_both_modes!(
+    an_issue_is_created_once_across_a_crash_and_starts_nothing,
+    steps_start_as_their_blockers_close_and_the_parent_gets_one_turn,
+    an_agents_own_start_starts_nothing,
+);
+
+/// A parent with this many sub-issues.
+fn plan<const N: usize>(world: &World) -> (ItemNumber, [ItemNumber; N]) {
+    let parent = world.maintainer.open_issue("Build a cart", "Use oak throughout.");
+    let steps = std::array::from_fn(|index| {
+        let step = world.maintainer.open_issue(&format!("Part {index}"), "");
+        world.maintainer.add_sub_issue(parent, step);
+        step
+    });
+    (parent, steps)
+}
+
+async fn acknowledge(world: &World, issue: ItemNumber) {
+    turn_of(world, ISSUE_AGENT, issue).await.reply("On it.").await;
+    world.assert_quiet().await;
+}
+
+async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) {
+    let mut world = World::start(mode).await;
+    let first = world.maintainer.open_issue("Buy the wood", "");
+    let (parent, mut turn) = world.mention_new_issue("Build a cart.").await;
+    let create = format!(
+        "braid gh issue create -t Wheels -b '@braid four of them.' --parent {parent} --blocked-by {first} --label bug"
+    );
+    let gate = world.github.hold_after(On::rest("POST", "/issues").containing("Wheels").once());
+    turn.start(&create);
+    patiently("the Issue to reach GitHub", gate.arrived()).await;
+    world.kill().await;
+    gate.release();
+
+    world.serve().await;
+    let mut rerun = turn_of(&world, ISSUE_AGENT, parent).await;
+    let child = number_in(&rerun.ok(&create).await);
+    rerun.ok(&format!("braid gh issue edit {child} --title 'Four wheels' --add-label braid")).await;
+    let elsewhere = format!("braid gh issue create -t Nails -b Some. --parent {first}");
+    fails(&mut rerun, &elsewhere, 2, "reach").await;
+    rerun.reply("Planned.").await;
+    world.assert_quiet().await;
+
+    assert_eq!(world.github.read(|state| state.items().count()), 3);
+    let child = world.github.item(child);
+    assert_eq!(child.parent, Some(parent));
+    assert_eq!(child.blocked_by, [first].into());
+    assert_eq!(child.labels, ["bug", "braid"]);
+}
+
+async fn steps_start_as_their_blockers_close_and_the_parent_gets_one_turn(mode: Mode) {
+    let world = World::start(mode).await;
+    let (parent, [first, second]) = plan(&world);
+    let outside = world.maintainer.open_issue("Buy the wood", "");
+    world.maintainer.add_blocker(first, outside);
+    world.maintainer.add_blocker(second, first);
+    world.github.by("writer").comment(parent, "@braid start");
+    world.assert_quiet().await;
+
+    let start = world.maintainer.comment(parent, "@braid start");
+    world.until_notice(parent, &format!("#{second}: waits for #{first}")).await;
+    world.assert_quiet().await;
+    assert_eq!(world.reactions(start), ["+1"]);
+
+    world.maintainer.close(outside);
+    let turn = turn_of(&world, ISSUE_AGENT, first).await;
+    assert_has(turn.input(), &["Use oak throughout.", "for implementation"], &[]);
+    turn.reply("On it.").await;
+    world.assert_quiet().await;
+
+    world.maintainer.close(first);
+    end_turns_of(&world, [first, second]).await;
+    world.until_notice(parent, "1 of 2 sub-issues closed").await;
+
+    world.maintainer.close(second);
+    end_turns_of(&world, [parent, second]).await;
+    world.until_notice(parent, "2 of 2 sub-issues closed").await;
+}
+
+/// Exactly these Issues' agents get a turn, in any order.
+async fn end_turns_of<const N: usize>(world: &World, issues: [ItemNumber; N]) {
+    let mut waiting = issues.to_vec();
+    for _ in issues {
+        let turn = world.next_turn().await;
+        let is_its = |issue: &ItemNumber| turn.instructions().contains(&format!("{ISSUE_AGENT} #{issue}."));
+        let index = waiting.iter().position(is_its);
+        waiting.remove(index.unwrap_or_else(|| panic!("an unexpected turn:\n{}", turn.input())));
+        turn.end();
+    }
+    world.assert_quiet().await;
+}
+
+async fn an_agents_own_start_starts_nothing(mode: Mode) {
+    let world = World::start(mode).await;
+    let (parent, [_]) = plan(&world);
+    world.maintainer.comment(parent, "@braid what do you think?");
+    turn_of(&world, ISSUE_AGENT, parent).await.reply("@braid start").await;
+    world.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn the_status_comment_says_why_a_step_does_not_start() {
+    let world = World::start(Mode::App).await;
+    let (parent, [hen, egg, stranded]) = plan(&world);
+    let maintainer = &world.maintainer;
+    maintainer.add_blocker(hen, egg);
+    maintainer.add_blocker(egg, hen);
+    let dropped = maintainer.open_issue("Buy the wood", "");
+    maintainer.add_blocker(stranded, dropped);
+    let outsiders = world.github.by("outsider").open_issue("Add a miner", "");
+    maintainer.add_sub_issue(parent, outsiders);
+    maintainer.comment(parent, "@braid start");
+    world.assert_quiet().await;
+    maintainer.close_as_not_planned(dropped);
+    world.assert_quiet().await;
+
+    let reasons = [
+        format!("#{hen} is blocked by #{egg} is blocked by #{hen}"),
+        format!("#{stranded}: waits for #{dropped} (closed without being done"),
+        format!("#{outsiders}: not started, because an outsider opened it"),
+    ];
+    assert_has(&world.notices(parent).concat(), &reasons.each_ref().map(String::as_str), &[]);
+
+    maintainer.remove_blocker(hen, egg);
+    acknowledge(&world, hen).await;
+}
+
+#[tokio::test]
+async fn a_later_sub_issue_needs_another_start() {
+    let world = World::start(Mode::App).await;
+    let (parent, [first]) = plan(&world);
+    world.maintainer.comment(parent, "@braid start");
+    acknowledge(&world, first).await;
+
+    let later = world.maintainer.open_issue("Paint it", "");
+    world.maintainer.add_sub_issue(parent, later);
+    world.assert_quiet().await;
+    world.maintainer.comment(parent, "@braid start");
+    acknowledge(&world, later).await;
+}
+
+#[tokio::test]
+async fn editing_the_plan_reaches_its_steps_and_their_pull_requests() {
+    let world = World::start(Mode::App).await;
+    let (parent, [step]) = plan(&world);
+    world.maintainer.comment(parent, "@braid start");
+    let pull = open_pull(turn_of(&world, ISSUE_AGENT, step).await).await;
+    let turn = turn_of(&world, IMPLEMENTER, pull).await;
+    assert_has(turn.input(), &["Use oak throughout."], &[]);
+    world.until_state(step, GroupState::Idle).await;
+
+    world.github.advance_clock(Duration::from_secs(2));
+    world.maintainer.edit_description(parent, "Use steel throughout.");
+    turn.interrupted().await;
+    let mut turn = world.next_turn().await;
+    while !turn.instructions().contains(IMPLEMENTER) {
+        turn.end();
+        turn = world.next_turn().await;
+    }
+    assert_has(turn.transcript(), &["Use steel throughout."], &["Use oak"]);
+}
+
+#[tokio::test]
+async fn a_stop_on_the_parent_holds_the_whole_plan() {
+    let world = World::start(Mode::App).await;
+    let (parent, [first, second]) = plan(&world);
+    let outside = world.maintainer.open_issue("Buy the wood", "");
+    world.maintainer.add_blocker(second, outside);
+    world.maintainer.comment(parent, "@braid start");
+    let pull = open_pull(turn_of(&world, ISSUE_AGENT, first).await).await;
+    let turn = turn_of(&world, IMPLEMENTER, pull).await;
+    world.until_state(first, GroupState::Idle).await;
+
+    world.maintainer.comment(parent, "@braid stop");
+    turn.interrupted().await;
+    world.maintainer.close(outside);
+    world.until_notice(parent, "It is on hold").await;
+    world.assert_quiet().await;
+
+    world.maintainer.comment(parent, "@braid start");
+    let turns = [world.next_turn().await, world.next_turn().await];
+    for agent in [format!("{IMPLEMENTER} #{pull}."), format!("{ISSUE_AGENT} #{second}.")] {
+        assert!(turns.iter().any(|turn| turn.instructions().contains(&agent)), "{agent}");
+    }
+}
+
+#[tokio::test]
+async fn a_start_with_no_open_sub_issue_says_so() {
+    let world = World::start(Mode::App).await;
+    let (parent, []) = plan(&world);
+    world.maintainer.comment(parent, "@braid start");
+    world.until_notice(parent, "no open sub-issues").await;
+    world.assert_quiet().await;
+}
