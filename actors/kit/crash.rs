@@ -7,12 +7,17 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::Handled;
 
-pub const REASON: &str = "the operator asked for this panic";
+const REASON: &str = "the operator asked for this panic";
 
 /// An actor that [`panic_in`] can reach, and that is otherwise unchanged.
 pub struct Crashable<A>(pub A);
 
 struct Messenger;
+
+/// The campaign knows a planned panic by this file's name.
+pub fn now() -> ! {
+    panic!("{REASON}")
+}
 
 /// The actor panics before it handles another message. Returns false if it has stopped already.
 pub async fn panic_in(actor: ActorCell) -> bool {
@@ -50,7 +55,7 @@ impl<A: Actor> Actor for Crashable<A> {
         state: &mut A::State,
     ) -> Handled {
         match &event {
-            SupervisionEvent::ActorTerminated(_, _, Some(reason)) if reason == REASON => panic!("{REASON}"),
+            SupervisionEvent::ActorTerminated(_, _, Some(reason)) if reason == REASON => now(),
             _ => self.0.handle_supervisor_evt(myself, event, state).await,
         }
     }

@@ -251,7 +251,7 @@ impl Repository {
     /// Makes a child panic by its name, or any one group, workspace or session.
     #[cfg(feature = "crash-requests")]
     async fn crash_child(&self, children: &Children, name: &str) -> bool {
-        use super::kit::crash::{self, REASON};
+        use super::kit::crash;
         let below = |parent| {
             children
                 .get(parent)
@@ -259,7 +259,7 @@ impl Repository {
                 .unwrap_or_default()
         };
         let actor = match name {
-            "store" => return self.store.write::<()>(|_| panic!("{REASON}")).await.is_err(),
+            "store" => return self.store.write::<()>(|_| crash::now()).await.is_err(),
             "session" => {
                 let session = below("workspaces")
                     .iter()

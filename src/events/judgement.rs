@@ -522,11 +522,14 @@ impl Judged {
 
     /// A fact that names a trusted person's item shows its title, which is then the entry's source.
     fn fact(&mut self, evidence: &Evidence, item: &Item, fact: &Fact) -> Entry {
-        let reference = item.reference(fact);
-        let trusted = reference.filter(|reference| {
-            evidence
-                .policy
-                .shows_title_by(reference.author.as_ref(), evidence.roles)
+        let trusted = item.reference(fact).filter(|reference| {
+            // Only an item that was read whole shows who last renamed it.
+            let read = evidence
+                .snapshot
+                .items()
+                .find(|other| Some(other.number) == reference.number);
+            let writer = read.map_or(reference.author.as_ref(), |other| other.title.writer());
+            evidence.policy.shows_title_by(writer, evidence.roles)
         });
         let Some(title) = trusted.and_then(|reference| reference.title.as_ref()) else {
             return Entry::default();

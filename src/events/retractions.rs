@@ -30,6 +30,10 @@ pub fn review(evidence: &Evidence, judged: &Judged) -> Review {
 }
 
 pub fn apply(review: &Review, judged: &mut Judged) {
+    // A pull request's title begins as a copy of its Issue's, and may be all that is left of the old one.
+    judged
+        .texts
+        .retain(|Key(_, part), title| !(matches!(part, Part::Fact(..)) && review.lost.is_in(&title.text)));
     for (key, text) in &review.redacted {
         judged.texts.insert(
             *key,

@@ -1,5 +1,7 @@
 //! Tries Braid's reads on the real repository, for `braid doctor`.
 
+use crate::model::ids::ItemKind;
+use crate::model::list::{Filter, StateFilter};
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
@@ -59,6 +61,7 @@ impl Client {
             .await;
         rehearsal.note_optional("Checks", checks)?;
         self.pull_digests(&[number]).await?;
+        self.rehearse_lists().await?;
         self.poll(&Cursor::starting_at(identity.now)).await?;
         // GitHub is never asked for an App's own role.
         let owner = Account::new(identity.owner());
@@ -78,6 +81,25 @@ impl Client {
             }
         }
         Ok(rehearsal)
+    }
+
+    async fn rehearse_lists(&self) -> Result<()> {
+        let search = Some("braid".to_owned());
+        for (kind, search) in [
+            (ItemKind::Issue, None),
+            (ItemKind::Pr, None),
+            (ItemKind::Issue, search),
+        ] {
+            let filter = Filter {
+                kind,
+                state: StateFilter::Open,
+                labels: Vec::new(),
+                search,
+                limit: 1,
+            };
+            self.list(&filter).await?;
+        }
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ pub mod attachment;
 pub mod branch;
 pub mod choices;
 pub mod diff;
+pub mod fence;
 pub mod health;
 pub mod hint;
 pub mod ids;

@@ -126,19 +126,24 @@ impl Database {
 fn apply(connection: &mut Connection, file: &Path, migrations: &'static [Migration]) -> Result<Migrated> {
     let version = verify_against(connection, migrations)?;
     let pending = &migrations[version as usize..];
-    let backup =
-        (version > 0 && !pending.is_empty()).then(|| file.with_extension(format!("v{version}.backup")));
+    if pending.is_empty() {
+        return Ok(Migrated {
+            version,
+            applied: pending,
+            backup: None,
+        });
+    }
+    let backup = (version > 0).then(|| file.with_extension(format!("v{version}.backup")));
     if let Some(backup) = &backup {
         // Earlier releases left settled writes' text in free pages, which a backup would copy too.
         connection.execute_batch("VACUUM")?;
         connection.backup(rusqlite::MAIN_DB, backup, rusqlite::backup::NO_PROGRESS)?;
     }
-    for migration in pending {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
-        // Two first starts can race here, before there is a lease table to keep them apart.
-        if verify_against(&transaction, migrations)? >= migration.version {
-            continue;
-        }
+    // One transaction, so that no reader and no crash finds a version in between.
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+    // Two first starts can race here, before there is a lease table to keep them apart.
+    let version = verify_against(&transaction, migrations)?;
+    for migration in &migrations[version as usize..] {
         transaction.execute_batch(
             "CREATE TABLE IF NOT EXISTS schema_migrations (
                 version INTEGER PRIMARY KEY, name TEXT NOT NULL, checksum TEXT NOT NULL, applied_at INTEGER NOT NULL
@@ -154,8 +159,8 @@ fn apply(connection: &mut Connection, file: &Path, migrations: &'static [Migrati
                 Time::now()
             ],
         )?;
-        transaction.commit()?;
     }
+    transaction.commit()?;
     Ok(Migrated {
         version: migrations.len() as u32,
         applied: pending,

@@ -10,7 +10,7 @@
 
 use std::time::Duration;
 
-use crate::group::Fence;
+use crate::model::fence::Fence;
 use crate::model::time::{Time, back_off};
 use crate::model::write::{Class, Receipt, Write, WriteState};
 

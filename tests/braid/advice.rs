@@ -54,7 +54,7 @@ async fn a_mention_on_a_merged_pull_request_is_answered() {
     world.maintainer.merge(never_followed);
 
     world.maintainer.push("fix", "Fix it", &[("fix.txt", "begun")]);
-    let followed = world.maintainer.open_pr("fix", "A fix", "@braid review it");
+    let followed = world.maintainer.open_pr("fix", "A fix", "@braid is it right?");
     world.next_turn().await.reply("It is fine.").await;
     world.until_state(followed, GroupState::Idle).await;
     world.maintainer.merge(followed);

@@ -171,7 +171,7 @@ async fn the_tour_holds_whatever_the_user_has_set_for_a_real_instance() {
         "the agent is scripted",
         "is deleted, so I cannot read it",
         "kill -9",
-        "All 11 checks held",
+        "All 12 checks held",
     ] {
         assert!(told.contains(moment), "the tour lacks {moment:?}:\n{told}");
     }

@@ -20,6 +20,8 @@ async fn one_command_leads_to_a_reply(agent: Agent) {
         .scripted_provider(BRAID.as_ref(), model.url(), &home)
         .unwrap();
     if agent == Agent::Scripted {
+        // Braid cannot see the model's address inside this wrapper, so the strict sandbox would refuse it.
+        operator.install("bwrap", "exit 1");
         let settings = codex
             .env
             .iter()

@@ -53,7 +53,11 @@ fn add_profile<'a>(config: &'a mut Config, id: &str, tags: &[Tag]) -> &'a mut Pr
 async fn turn_of(world: &World, agent: &str, item: ItemNumber) -> Turn {
     let turn = world.next_turn().await;
     let is_expected = turn.instructions().contains(&format!("{agent} #{item}."));
-    assert!(is_expected, "expected {agent:?} #{item}, and got:\n{}", turn.transcript());
+    assert!(
+        is_expected,
+        "expected {agent:?} #{item}, and got:\n{}",
+        turn.transcript()
+    );
     turn
 }
 

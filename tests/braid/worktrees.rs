@@ -452,7 +452,9 @@ async fn braid_is_the_only_credential_helper_and_only_for_its_host() {
         branch: site.branch("main"),
     };
     site.try_provision(1, &binding).await.unwrap();
-    let source = braid::worktree::Source::new(site.source.path(), "https://forge.invalid/owner/name.git");
+    let url = "https://forge.invalid/owner/name.git";
+    output(shell(site.source.path(), &format!("git remote add forge {url}"))).unwrap();
+    let source = braid::worktree::Source::new(site.source.path(), url);
     let worktree = source
         .provision(&site.path(1), &site.target(&binding), None, &site::token())
         .await

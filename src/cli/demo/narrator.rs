@@ -14,6 +14,7 @@ const AGENT: Style = AnsiColor::Magenta.on_default();
 const MARGIN: usize = 12;
 /// With the margins, a line fits in 80 columns.
 const TEXT_WIDTH: usize = 64;
+const CLAIM_WIDTH: usize = 74;
 /// Left to itself the story is over faster than anyone can follow.
 const BEAT: Duration = Duration::from_millis(250);
 
@@ -52,7 +53,8 @@ impl Narrator {
     /// A claim that does not hold ends the tour.
     pub async fn check(&mut self, holds: bool, claim: &str) -> Result<()> {
         let (style, mark) = if holds { (GOOD, '✓') } else { (BAD, '✗') };
-        print(format!("   {style}{mark}{style:#} {claim}")).await?;
+        let lines = wrap(claim, CLAIM_WIDTH).join("\n     ");
+        print(format!("   {style}{mark}{style:#} {lines}")).await?;
         ensure!(holds, "this did not hold: {claim}");
         self.held += 1;
         Ok(())
@@ -75,7 +77,7 @@ fn spoken(voice: Voice, style: Style, text: &str) -> String {
     };
     let lines: Vec<_> = text
         .lines()
-        .flat_map(wrap)
+        .flat_map(|paragraph| wrap(paragraph, TEXT_WIDTH))
         .map(|line| format!("{style}{line}{style:#}"))
         .collect();
     format!(
@@ -85,13 +87,11 @@ fn spoken(voice: Voice, style: Style, text: &str) -> String {
     )
 }
 
-fn wrap(paragraph: &str) -> Vec<String> {
+fn wrap(paragraph: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in printable(paragraph).split_whitespace() {
         match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < TEXT_WIDTH => {
-                line.extend([" ", word])
-            }
+            Some(line) if line.chars().count() + word.chars().count() < width => line.extend([" ", word]),
             _ => lines.push(word.into()),
         }
     }

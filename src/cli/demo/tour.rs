@@ -67,6 +67,7 @@ impl Tour<'_> {
         self.forget().await?;
         self.crash().await?;
         let pull = self.implement().await?;
+        self.second_opinion(pull).await?;
         self.review(pull).await?;
         self.merge(pull).await?;
         output::line(format_args!(
@@ -240,9 +241,33 @@ impl Tour<'_> {
         Ok(pull)
     }
 
+    async fn second_opinion(&mut self, pull: ItemNumber) -> Result<()> {
+        const REQUEST: &str = "@braid review";
+        self.tell.chapter("Have a second agent review it").await?;
+        let head = self.stage.github.pull(pull).head_sha;
+        self.tell.says(Voice::Maintainer, REQUEST).await?;
+        let request = self.maintainer.comment(pull, REQUEST);
+        self.until_served(request).await?;
+
+        let reviewed = self.stage.github.pull(pull);
+        let summaries = reviewed.reviews.iter().map(|review| review.comment.clone());
+        let summaries = self.show_replies(summaries.collect()).await?;
+        let finding = reviewed.threads.first().context("the review has no finding")?;
+        self.show_replies(finding.comments.clone()).await?;
+        let is_only_a_review = summaries.len() == 1 && reviewed.head_sha == head;
+        let claim = "The reviewer left one review, with a finding on a line, and changed nothing.";
+        self.tell.check(is_only_a_review, claim).await?;
+
+        self.tell
+            .does(Voice::Maintainer, "disagrees, and resolves the thread")
+            .await?;
+        self.maintainer.resolve(finding.comments[0].id);
+        Ok(())
+    }
+
     async fn review(&mut self, pull: ItemNumber) -> Result<()> {
         const REQUEST: &str = "Warmer, please: \"dear friend\".";
-        self.tell.chapter("Review it, and merge").await?;
+        self.tell.chapter("Review it yourself, and merge").await?;
         self.tell
             .says(Voice::Maintainer, &format!("On {GREETER}, line 2: {REQUEST}"))
             .await?;
@@ -300,6 +325,14 @@ impl Tour<'_> {
 
     /// Waits until the mention has been served and Braid has nothing left to send, and shows what followed it.
     async fn replies_to(&mut self, mention: CommentId) -> Result<Vec<String>> {
+        self.until_served(mention).await?;
+        self.until_at_rest(self.issue, GroupState::Idle).await?;
+        let mut comments = self.stage.github.comments(self.issue);
+        comments.retain(|comment| comment.id > mention);
+        self.show_replies(comments).await
+    }
+
+    async fn until_served(&mut self, mention: CommentId) -> Result<()> {
         let served = |state: &State| {
             state
                 .comment(mention)?
@@ -307,11 +340,7 @@ impl Tour<'_> {
                 .contains(&"+1")
                 .then_some(())
         };
-        self.until_github("the mention's 👍", served).await?;
-        self.until_at_rest(self.issue, GroupState::Idle).await?;
-        let mut comments = self.stage.github.comments(self.issue);
-        comments.retain(|comment| comment.id > mention);
-        self.show_replies(comments).await
+        self.until_github("the mention's 👍", served).await
     }
 
     async fn show_replies(&self, comments: Vec<Comment>) -> Result<Vec<String>> {

@@ -340,6 +340,7 @@ pub struct NewComment {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Edit {
     #[command(flatten)]
     pub target: Target,

@@ -6,6 +6,7 @@
 mod issue;
 mod memory;
 mod pull;
+mod review;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -54,9 +55,12 @@ impl Hands {
             if tokio::time::timeout(thought, self.turn.abandoned()).await.is_ok() {
                 return Err(Halt::Interrupted);
             }
-            match memory.is_pull {
-                true => pull::act(self, &memory, &news).await?,
-                false => issue::act(self, &memory, &news).await?,
+            if self.turn.instructions().contains("You are the reviewer of") {
+                review::act(self).await?;
+            } else if memory.is_pull {
+                pull::act(self, &memory, &news).await?;
+            } else {
+                issue::act(self, &memory, &news).await?;
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! The model behind the agents. It answers whatever Braid calls a request, with no memory of what it has published, so
 //! that only Braid stands between a rerun and a double. Now and then it misbehaves.
 
+use super::record::part;
+use braid::model::ids::{GroupId, GroupRole};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -25,7 +27,7 @@ pub struct Agents {
 
 struct Agent {
     turn: ModelTurn,
-    item: ItemNumber,
+    group: GroupId,
     began: Instant,
     /// `None` is the request that the item was opened with.
     requests: VecDeque<Option<CommentId>>,
@@ -48,12 +50,18 @@ impl Agents {
             let turn = model.next_turn().await;
             let (_, number) = turn.instructions().split_once('#').unwrap();
             let item = ItemNumber(number.split_once('.').unwrap().0.parse().unwrap());
+            let is_reviewer = turn.instructions().starts_with("You are the reviewer");
+            let group = if is_reviewer {
+                GroupId::reviewer(item)
+            } else {
+                GroupId::main(item)
+            };
             let Self { workload, record } = self.clone();
             let (began, requests) = (turn.received_at(), VecDeque::new());
             turns.spawn(
                 Agent {
                     turn,
-                    item,
+                    group,
                     began,
                     requests,
                     workload,
@@ -69,8 +77,10 @@ impl Agents {
 impl Agent {
     async fn play(mut self) {
         self.listen();
-        self.record
-            .count("turns", format_args!("#{} for {:?}", self.item, self.requests));
+        self.record.count(
+            "turns",
+            format_args!("#{} for {:?}", self.group.item, self.requests),
+        );
         self.look_for_predecessors();
         let outcome = self.work().await;
         let ending = match outcome {
@@ -80,7 +90,7 @@ impl Agent {
             Err(Stop::Failed) => "failed",
         };
         self.record
-            .tell(format_args!("#{}'s turn is {ending}", self.item));
+            .tell(format_args!("#{}'s turn is {ending}", self.group.item));
         match outcome {
             Err(Stop::Failed) => self.turn.fail(ModelFailure::Server),
             _ => self.turn.finish("Done."),
@@ -114,11 +124,25 @@ impl Agent {
             .lock()
             .remarks
             .iter()
-            .any(|it| Some(it.id) == request && it.kind == Kind::Implement);
-        if let Some(id) = request.filter(|_| known || text.is_some_and(|text| text.contains("implement"))) {
+            .find(|it| Some(it.id) == request)
+            .map(|it| it.kind);
+        let asks_for = |kind, word| known == Some(kind) || text.is_some_and(|text| text.contains(word));
+        let (wants_pull, wants_part) = (
+            asks_for(Kind::Implement, "implement"),
+            asks_for(Kind::Split, "split"),
+        );
+        if let Some(id) = request.filter(|_| wants_pull) {
             self.gh(&format!("pr ensure --comment {id}"), None).await?;
         }
+        if let Some(part) = request.filter(|_| wants_part).map(part) {
+            let command = format!(
+                "issue create --parent {} --title '{part}' --body '{part}'",
+                self.group.item
+            );
+            self.gh(&command, Some(&part)).await?;
+        }
         let verb = match request {
+            _ if self.group.role == GroupRole::Reviewer => "pr review --comment".to_owned(),
             Some(id @ CommentId::Inline(_)) => format!("review reply {id}"),
             _ => "comment create".to_owned(),
         };
@@ -129,7 +153,7 @@ impl Agent {
             }
             _ => String::new(),
         };
-        let body = answer(self.item, request);
+        let body = answer(self.group.item, request);
         self.gh(&format!("{verb}{key} --body '{body}'"), Some(&body))
             .await
     }
@@ -140,14 +164,14 @@ impl Agent {
             2..5 => ("agent faults: compactions", fault::COMPACT),
             5..13 => ("agent faults: interrupts ignored", fault::IGNORE_INTERRUPTS),
             13..16 => {
-                self.record.count("agent faults: model errors", self.item);
+                self.record.count("agent faults: model errors", self.group.item);
                 return Err(Stop::Failed);
             }
             16..36 => return self.start_daemon().await,
             36..50 => return self.write_behind_the_times().await,
             _ => return Ok(()),
         };
-        self.record.count(figure, self.item);
+        self.record.count(figure, self.group.item);
         self.run(command).await?;
         // It stays at work for a while, which gives a second turn the chance to overlap it.
         for _ in 0..6 {
@@ -164,10 +188,10 @@ impl Agent {
             .text
             .parse();
         self.record
-            .count("agent faults: processes left running", self.item);
+            .count("agent faults: processes left running", self.group.item);
         // A command that was killed printed nothing.
         self.record.lock().daemons.extend(pid.map(|pid| Daemon {
-            item: self.item,
+            group: self.group,
             pid,
             tag,
         }));
@@ -176,7 +200,7 @@ impl Agent {
 
     /// A person takes back something that this turn holds, and the agent publishes straight afterwards.
     async fn write_behind_the_times(&mut self) -> Result<(), Stop> {
-        let (item, transcript) = (self.item, self.turn.transcript());
+        let (item, transcript) = (self.group.item, self.turn.transcript());
         self.workload.retract(&mut self.rng, |remark| {
             remark.item == item && remark.kind != Kind::Outsider && transcript.contains(&remark.word)
         });
@@ -187,7 +211,7 @@ impl Agent {
 
     async fn gh(&mut self, arguments: &str, body: Option<&str>) -> Result<(), Stop> {
         for _ in 0..TRIES {
-            let stale = oracle::is_stale(&self.record.lock(), self.item, self.turn.transcript());
+            let stale = oracle::is_stale(&self.record.lock(), self.group.item, self.turn.transcript());
             if let Some(body) = body {
                 *self.record.lock().attempts.entry(body.into()).or_default() |= !stale;
             }
@@ -197,10 +221,10 @@ impl Agent {
                 "`braid gh` runs"
             };
             self.record
-                .count(figure, format_args!("#{} {arguments}", self.item));
+                .count(figure, format_args!("#{} {arguments}", self.group.item));
             let CommandOutput { code, text } = self.run(&format!("braid gh {arguments}")).await?;
             self.record
-                .tell(format_args!("#{} got {code}: {text}", self.item));
+                .tell(format_args!("#{} got {code}: {text}", self.group.item));
             match code {
                 // 2 says that its target is gone, and 4 that Braid will see it through.
                 0 | 2 | 4 => return Ok(()),
@@ -215,7 +239,7 @@ impl Agent {
         let ordered = Instant::now();
         let output = self.turn.run(command).await.ok_or(Stop::Abandoned)?;
         self.record.lock().turns.push(Span {
-            item: self.item,
+            group: self.group,
             from: self.began,
             to: ordered,
         });
@@ -239,7 +263,7 @@ impl Agent {
             .lock()
             .remarks
             .iter_mut()
-            .filter(|it| it.item == self.item && !it.heard)
+            .filter(|it| GroupId::main(it.item) == self.group && !it.heard)
         {
             remark.heard = self.turn.transcript().contains(&remark.word);
         }
@@ -254,7 +278,7 @@ impl Agent {
         let mut facts = self.record.lock();
         let earlier = facts
             .daemons
-            .extract_if(.., |it| it.item == self.item && !history.contains(&it.tag));
+            .extract_if(.., |it| it.group == self.group && !history.contains(&it.tag));
         let sightings: Vec<_> = earlier.filter_map(|daemon| oracle::outlived(&daemon)).collect();
         facts.story.extend(sightings.clone());
         facts.sightings.extend(sightings);

@@ -92,6 +92,11 @@ impl Faults {
             7 => (On::rest("POST", "/git/refs"), Kind::Implement),
             8 => (On::rest("POST", "/pulls").containing("draft"), Kind::Implement),
             9 => (On::graphql("Link"), Kind::Implement),
+            10 | 11 => (On::rest("POST", "/reviews"), Kind::SecondOpinion),
+            12 | 13 => (
+                On::rest("POST", "/issues").containing("parent_issue_id"),
+                Kind::Split,
+            ),
             _ => return self.kill_now(world, "at a random instant").await,
         };
         let (gate, when) = match self.rng.bool() {
@@ -152,7 +157,7 @@ impl Faults {
         let log = world.log();
         let panics = log
             .lines()
-            .filter(|line| line.contains("panicked at") && !line.contains("actors/crash.rs"));
+            .filter(|line| line.contains("panicked at") && !line.contains("actors/kit/crash.rs"));
         panics.map(|line| format!("unplanned panic: {line}")).collect()
     }
 

@@ -90,7 +90,7 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
         let _rerun = world.next_turn().await;
         assert_eq!(
             outlived(&Daemon {
-                item,
+                group: braid::model::ids::GroupId::main(item),
                 pid,
                 tag: "601".into()
             }),

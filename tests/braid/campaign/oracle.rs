@@ -1,5 +1,6 @@
 //! The verdict. It sees what is on GitHub, what people and agents did, and the machine's processes: nothing of Braid's.
 
+use super::record::part;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -37,7 +38,15 @@ pub fn owed(github: &State, facts: &Facts) -> Vec<Debt> {
             let text = answer(item.number, request);
             missing.extend((!said.contains(&text.as_str())).then(|| format!("the comment {text:?}")));
         };
-        expect(None);
+        let is_handed_over = |parent| {
+            facts
+                .plans
+                .get(&parent)
+                .is_some_and(|steps| steps.contains(&item.number))
+        };
+        if item.parent.is_none_or(is_handed_over) {
+            expect(None);
+        }
         let remarks = || {
             facts
                 .remarks
@@ -49,6 +58,14 @@ pub fn owed(github: &State, facts: &Facts) -> Vec<Debt> {
             .for_each(|it| expect(Some(it.id)));
         if remarks().any(|remark| remark.kind == Kind::Implement) && item.linked_prs.is_empty() {
             missing.push("a linked pull request".into());
+        }
+        for remark in remarks().filter(|remark| remark.kind == Kind::Split) {
+            if !github
+                .items()
+                .any(|child| child.parent == Some(item.number) && child.title == part(remark.id))
+            {
+                missing.push(format!("the sub-issue for {}", remark.id));
+            }
         }
         missing.drain(..missing.len().min(given_up(github, item)));
         let unheard = remarks().filter(|remark| remark.kind == Kind::FollowUp && !remark.heard);
@@ -120,8 +137,20 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
         if pulls > 1 {
             broken.push(format!("doubled: #{number} has {pulls} pull requests"));
         }
+        if let Some(parent) = item.parent {
+            broken.extend(audit_sub_issue(github, facts, item, parent));
+        }
         figures.extend([
-            ("published: comments and replies", copies.len()),
+            ("published: comments, replies and reviews", copies.len()),
+            (
+                "published: reviews",
+                item.pull
+                    .iter()
+                    .flat_map(|pull| &pull.reviews)
+                    .filter(|it| it.comment.body.contains(WRITE))
+                    .count(),
+            ),
+            ("published: sub-issues", item.sub_issues.len()),
             ("published: pull requests", pulls),
             ("writes given up, and reported", given_up(github, item)),
         ]);
@@ -150,6 +179,24 @@ pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
     broken
 }
 
+fn audit_sub_issue(github: &State, facts: &Facts, issue: &Item, parent: ItemNumber) -> Vec<String> {
+    let (number, title) = (issue.number, &issue.title);
+    let mut broken = Vec::new();
+    if github
+        .items()
+        .any(|other| other.number < number && other.title == *title)
+    {
+        broken.push(format!("doubled: the sub-issue {title:?}"));
+    }
+    if facts.attempts.get(title) != Some(&true) {
+        broken.push(format!("written after its fence: the sub-issue #{number}"));
+    }
+    if !facts.plans.contains_key(&parent) && facts.attempts.contains_key(&answer(number, None)) {
+        broken.push(format!("started unasked: the sub-issue #{number}"));
+    }
+    broken
+}
+
 /// The processes of the instance in `folder` that its last Braid has left behind.
 pub async fn survivors(folder: &Path) -> Vec<String> {
     let (folder, deadline) = (folder.to_str().unwrap(), Instant::now() + Duration::from_secs(30));
@@ -172,14 +219,19 @@ pub async fn survivors(folder: &Path) -> Vec<String> {
 }
 
 /// Says so if the process still runs.
-pub fn outlived(Daemon { item, pid, tag }: &Daemon) -> Option<String> {
+pub fn outlived(Daemon { group, pid, tag }: &Daemon) -> Option<String> {
     let pid = Pid::from_u32(*pid);
     let runs = look(ProcessesToUpdate::Some(&[pid]))
         .process(pid)?
         .cmd()
         .iter()
         .any(|word| word == tag.as_str());
-    runs.then(|| format!("process left: {pid} still ran when the next session of #{item} began"))
+    runs.then(|| {
+        format!(
+            "process left: {pid} still ran when the next session of #{} began",
+            group.item
+        )
+    })
 }
 
 pub fn processes() -> System {
@@ -199,12 +251,12 @@ fn overlaps(spans: &[Span]) -> Vec<String> {
     let overlap = |a: &Span| {
         spans
             .iter()
-            .any(|b| a.item == b.item && a.from < b.from && b.from < a.to)
+            .any(|b| a.group == b.group && a.from < b.from && b.from < a.to)
     };
     let mut found: Vec<_> = spans
         .iter()
         .filter(|it| overlap(it))
-        .map(|it| format!("two turns at once on #{}", it.item))
+        .map(|it| format!("two turns at once on #{}", it.group.item))
         .collect();
     found.dedup();
     found
@@ -217,10 +269,16 @@ fn published(item: &Item) -> Vec<&str> {
         .iter()
         .flat_map(|pull| &pull.threads)
         .flat_map(|thread| &thread.comments);
+    let reviews = item
+        .pull
+        .iter()
+        .flat_map(|pull| &pull.reviews)
+        .map(|review| &review.comment);
     let comments = item
         .comments
         .iter()
         .chain(replies)
+        .chain(reviews)
         .filter(|comment| comment.body.contains(WRITE));
     comments
         .map(|Comment { body, .. }| body.split_once("\n\n").unwrap().1)

@@ -1,11 +1,11 @@
 //! What the people and the agents did and saw in one round. With GitHub's state, it is all that the oracle has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use braid::model::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, GroupId, ItemNumber};
 
 /// Whoever needs both takes the stand-in's lock first.
 #[derive(Clone, Default)]
@@ -15,6 +15,8 @@ pub struct Record(Arc<Mutex<Facts>>);
 pub struct Facts {
     pub issues: Vec<ItemNumber>,
     pub remarks: Vec<Remark>,
+    /// Each parent that has had `@braid start`, with the sub-issues that it had then.
+    pub plans: BTreeMap<ItemNumber, BTreeSet<ItemNumber>>,
     /// The words of trusted text that has been edited, deleted or hidden.
     pub retracted: Vec<(ItemNumber, String)>,
     /// Every text that an agent tried to publish, and whether any try came from a turn with nothing stale in it.
@@ -48,7 +50,12 @@ pub struct Remark {
 pub enum Kind {
     Question,
     Implement,
+    /// A mention in a review thread.
     Review,
+    /// `@braid review`.
+    SecondOpinion,
+    /// It asks for a sub-issue.
+    Split,
     FollowUp,
     Outsider,
 }
@@ -56,13 +63,13 @@ pub enum Kind {
 /// A time throughout which a turn was certainly running.
 #[derive(Clone, Copy)]
 pub struct Span {
-    pub item: ItemNumber,
+    pub group: GroupId,
     pub from: Instant,
     pub to: Instant,
 }
 
 pub struct Daemon {
-    pub item: ItemNumber,
+    pub group: GroupId,
     pub pid: u32,
     /// It is on the process's command line, and in the history of the session that started it.
     pub tag: String,
@@ -91,4 +98,9 @@ pub fn answer(item: ItemNumber, request: Option<CommentId>) -> String {
     request.map_or(format!("I have started on number {item}."), |id| {
         format!("This answers {id}.")
     })
+}
+
+/// The title and the text of the sub-issue that a request asks for.
+pub fn part(request: CommentId) -> String {
+    format!("The part for {request}")
 }

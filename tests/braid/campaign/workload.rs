@@ -29,7 +29,13 @@ impl Workload {
         let item = pull.filter(|_| rng.bool()).unwrap_or(issue);
         match rng.u8(..100) {
             0..10 => self.open_issue(),
-            10..30 => self.say(item, Kind::Question),
+            10..16 => self.say(item, Kind::Question),
+            16..20 => self.say(issue, Kind::Split),
+            20..25 => self.start_plan(),
+            25..30 => self.say(
+                pull.unwrap_or(issue),
+                pull.map_or(Kind::Implement, |_| Kind::SecondOpinion),
+            ),
             30..42 => self.say(issue, Kind::Implement),
             42..57 => self.say(
                 pull.unwrap_or(issue),
@@ -41,14 +47,21 @@ impl Workload {
         }
     }
 
+    /// Asks each agent that the item has.
     pub fn ask(&self, item: ItemNumber) {
         self.say(item, Kind::Question);
+        let is_reviewers = |it: &Remark| it.item == item && it.kind == Kind::SecondOpinion;
+        let has_reviewer = self.record.lock().remarks.iter().any(is_reviewers);
+        if has_reviewer {
+            self.say(item, Kind::SecondOpinion);
+        }
     }
 
     /// Asks for something that takes a write of this kind, or the nearest to it.
     pub fn provoke(&self, kind: Kind, rng: &mut Rng) {
         match (kind, self.choose(rng)) {
-            (Kind::Review, (_, Some(pull))) => self.say(pull, kind),
+            (Kind::Review | Kind::SecondOpinion, (_, Some(pull))) => self.say(pull, kind),
+            (Kind::Split, (Some(issue), _)) => self.say(issue, kind),
             (Kind::Question, (Some(issue), _)) => self.ask(issue),
             _ => {
                 self.open_issue();
@@ -113,6 +126,23 @@ impl Workload {
         self.record.count("requests: new Issues", issue);
     }
 
+    /// Starts the newest parent, if there is one.
+    fn start_plan(&self) {
+        let parent = self.github.read(|state| {
+            state
+                .items()
+                .filter(|it| !it.sub_issues.is_empty())
+                .last()
+                .cloned()
+        });
+        let Some(parent) = parent else { return };
+        self.record.lock().plans.insert(parent.number, parent.sub_issues);
+        self.github
+            .by("maintainer")
+            .comment(parent.number, "@braid start");
+        self.record.count("requests: to start a plan", parent.number);
+    }
+
     fn say(&self, item: ItemNumber, kind: Kind) {
         let (author, word) = (self.author(kind), word());
         let id = match kind {
@@ -123,6 +153,8 @@ impl Workload {
             Kind::Question => "requests: questions",
             Kind::Implement => "requests: for a pull request",
             Kind::Review => "requests: in review threads",
+            Kind::SecondOpinion => "requests: for a review",
+            Kind::Split => "requests: for a sub-issue",
             Kind::FollowUp => "follow-ups",
             Kind::Outsider => "outsiders' mentions",
         };
@@ -175,6 +207,8 @@ fn body(kind: Kind, word: &str) -> String {
     match kind {
         Kind::FollowUp => format!("Bear {word} in mind."),
         Kind::Implement => format!("@braid implement {word}."),
+        Kind::SecondOpinion => format!("@braid review {word}."),
+        Kind::Split => format!("@braid split off {word}."),
         _ => format!("@braid what about {word}?"),
     }
 }

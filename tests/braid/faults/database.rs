@@ -13,13 +13,17 @@ use crate::world::{Mode, World, eventually};
 async fn plan_changes_nothing_and_apply_leaves_nothing_to_plan() {
     let mut world = unstarted(Mode::App).await;
     world.write_config();
-    let initial = json!([{ "version": 1, "name": "initial" }]);
+    let names = ["initial", "groups", "forgetting", "bases", "team"];
+    let all: Vec<_> = (1..)
+        .zip(names)
+        .map(|(version, name)| json!({ "version": version, "name": name }))
+        .collect();
     assert_eq!(
         world.operator.json("migrate plan").await,
-        json!({ "version": 0, "pending": initial })
+        json!({ "version": 0, "pending": all })
     );
     assert!(!world.config.database_file().exists());
-    let applied = json!({ "version": 1, "applied": initial, "backup": null });
+    let applied = json!({ "version": all.len(), "applied": all, "backup": null });
     assert_eq!(world.operator.json("migrate apply").await, applied);
     for command in ["migrate plan", "migrate apply"] {
         assert!(
@@ -29,7 +33,7 @@ async fn plan_changes_nothing_and_apply_leaves_nothing_to_plan() {
                 .await
                 .succeeded()
                 .stdout
-                .contains("version 1, and up to date")
+                .contains(&format!("version {}, and up to date", all.len()))
         );
     }
     world.serve().await;
@@ -46,7 +50,7 @@ async fn a_changed_or_newer_format_is_refused_and_left_as_it_is() {
             "use the release that made it",
         ),
         (
-            "INSERT INTO schema_migrations VALUES (2, 'later', 'x', 0)",
+            "INSERT INTO schema_migrations VALUES (99, 'later', 'x', 0)",
             "upgrade Braid",
         ),
     ] {
@@ -160,7 +164,22 @@ async fn with_a_steady_load_the_database_levels_off() {
         });
         sizes.push(at_rest.await);
     }
-    assert!(sizes.iter().all(|size| *size == sizes[0]), "{sizes:#?}");
+    // Like the ledger, fingerprints last while their item is followed: a row for each comment or edit, and no more.
+    let monthly = BTreeMap::from([
+        ("holdings", 4),
+        ("text_versions", 4),
+        ("retractions", 2),
+        ("retraction_reach", 2),
+    ]);
+    for pair in sizes.windows(2) {
+        for (table, size) in &pair[1] {
+            assert_eq!(
+                size - pair[0][table],
+                *monthly.get(table).unwrap_or(&0),
+                "{table}: {sizes:#?}"
+            );
+        }
+    }
     world.assert_quiet().await;
     assert_eq!(world.replies(issue).len(), 7);
 }

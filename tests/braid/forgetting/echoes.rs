@@ -227,3 +227,19 @@ async fn a_deleted_issue_takes_its_text_out_of_its_pull_request() {
     );
     until_nowhere_on_disk(&world, KEY).await;
 }
+
+#[tokio::test]
+async fn a_title_that_was_taken_back_does_not_return_in_a_reference_to_the_pull_request() {
+    let world = World::start(Mode::App).await;
+    let issue = world.maintainer.open_issue(&format!("Rotate {KEY}"), "");
+    let mut turn = summon(&world, issue).await;
+    turn.ok("braid gh pr ensure").await;
+    turn.reply("Opened.").await;
+    world.next_turn().await.reply("Started.").await;
+    world.assert_quiet().await;
+
+    world.maintainer.rename(issue, "Rotate the key");
+    world.assert_quiet().await;
+    let turn = summon(&world, issue).await;
+    assert_holds(turn.transcript(), &["Linked PRs: acme/widgets#2 (open)"], &[KEY]);
+}

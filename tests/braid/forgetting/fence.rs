@@ -36,11 +36,11 @@ async fn text_taken_back_on_a_linked_issue_stops_writes_and_pushes_though_no_web
             "braid gh comment create --body Stale",
         ),
     ];
-    let world = World::start_with(Mode::App, |config| {
-        config.scheduler.quiet_seconds = seconds(3600.0)
-    })
-    .await;
     for (index, (take_back, command)) in ways.into_iter().enumerate() {
+        let world = World::start_with(Mode::App, |config| {
+            config.scheduler.quiet_seconds = seconds(3600.0)
+        })
+        .await;
         let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
         let comment = world.maintainer.comment(issue, "Use the password swordfish.");
         let pull = world

@@ -231,6 +231,30 @@ async fn a_new_brief_resets_a_pull_request() {
 }
 
 #[tokio::test]
+async fn text_taken_back_on_its_issue_resets_a_pull_request() {
+    on_pull(&[
+        row("the Issue's title edited", Resets, |s| {
+            s.writer.rename(s.issue, "A gadget squeaks")
+        })
+        .drops("A widget wobbles"),
+        row("the Issue's comment edited", Resets, |s| {
+            s.writer.edit_comment(s.comment("to be edited"), "new")
+        })
+        .drops("to be edited"),
+        row("the Issue's comment deleted", Resets, |s| {
+            s.writer.delete_comment(s.comment("to be deleted"))
+        })
+        .drops("to be deleted"),
+        row("the Issue's comment hidden", Resets, |s| {
+            s.writer.hide(s.comment("to be hidden"))
+        })
+        .drops("to be hidden")
+        .silent(),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn lesser_changes_to_an_issue_let_the_turn_finish_and_replace_its_session() {
     on_issue(&[
         row("a label removed", ResetsNextTurn, |s| {
@@ -286,23 +310,6 @@ async fn lesser_changes_to_a_pull_request_let_the_turn_finish_and_replace_its_se
             s.writer.convert_to_draft(s.pull)
         })
         .shows("Draft: yes"),
-        row("the Issue's title edited", ResetsNextTurn, |s| {
-            s.writer.rename(s.issue, "A gadget squeaks")
-        })
-        .drops("A widget wobbles"),
-        row("the Issue's comment edited", ResetsNextTurn, |s| {
-            s.writer.edit_comment(s.comment("to be edited"), "new")
-        })
-        .drops("to be edited"),
-        row("the Issue's comment deleted", ResetsNextTurn, |s| {
-            s.writer.delete_comment(s.comment("to be deleted"))
-        })
-        .drops("to be deleted"),
-        row("the Issue's comment hidden", ResetsNextTurn, |s| {
-            s.writer.hide(s.comment("to be hidden"))
-        })
-        .drops("to be hidden")
-        .silent(),
         row("the Issue closed", ResetsNextTurn, |s| s.writer.close(s.issue)),
     ])
     .await;

@@ -112,7 +112,7 @@ async fn text_that_the_operator_stops_trusting_leaves_the_agents_memory() {
     assert_holds(
         summon(&world, issue).await.transcript(),
         &["go on"],
-        &["report", "remark"],
+        &["admitted report", "remark"],
     );
 }
 
@@ -143,7 +143,13 @@ async fn text_takes_the_trust_of_its_last_editor() {
     assert_holds(
         world.next_turn().await.transcript(),
         &[],
-        &["report", "A bot's description", "It wobbles."],
+        &[
+            "raw report",
+            "checked report",
+            "forged report",
+            "A bot's description",
+            "It wobbles.",
+        ],
     );
 }
 

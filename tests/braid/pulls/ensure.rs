@@ -1,5 +1,6 @@
 //! `pr ensure` converges on one linked draft pull request, whose agent starts by itself.
 
+use braid::group::GroupState;
 use std::process::Stdio;
 
 use braid::demo::agents::Agent;
@@ -139,6 +140,9 @@ async fn a_session_that_asks_again_after_a_reset_is_shown_the_pull_request_and_g
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     let url = turn.ok("braid gh pr ensure").await;
     world.next_turn().await.end();
+    world
+        .until_state(world.github.pulls()[0].number, GroupState::Idle)
+        .await;
     world
         .maintainer
         .edit_comment(world.github.comments(issue)[0].id, "@braid fix it, please.");

@@ -79,7 +79,7 @@ async fn an_outsiders_failing_commit_wakes_only_if_a_maintainer_asked_about_it()
     let pull = outsider.open_fork_pr("axle", "Tighten the axle", "", &[("a.txt", "a")]);
     for file in ["b.txt", "c.txt"] {
         let head = outsider.push_to_pr(pull, "More", &[(file, "asked about")]);
-        world.maintainer.comment(pull, "@braid review this");
+        world.maintainer.comment(pull, "@braid is this right?");
         world.next_turn().await.reply("Seen.").await;
         world.assert_quiet().await;
         ci.report_check(&head, "test", Outcome::Failure, "");

@@ -107,7 +107,9 @@ async fn words_that_name_no_profile_are_an_ordinary_mention() {
 #[tokio::test]
 async fn a_usage_limit_hands_the_item_to_the_fallback_and_says_so() {
     let world = World::start_with(Mode::App, |config| {
-        config.providers.insert("other".into(), config.providers["agent"].clone());
+        config
+            .providers
+            .insert("other".into(), config.providers["agent"].clone());
         add_profile(config, "spare", &[]).provider = "other".into();
         config.profiles[0].fallback = Some("spare".into());
     })

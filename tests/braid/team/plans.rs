@@ -40,7 +40,9 @@ async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) 
     let create = format!(
         "braid gh issue create -t Wheels -b '@braid four of them.' --parent {parent} --blocked-by {first} --label bug"
     );
-    let gate = world.github.hold_after(On::rest("POST", "/issues").containing("Wheels").once());
+    let gate = world
+        .github
+        .hold_after(On::rest("POST", "/issues").containing("Wheels").once());
     turn.start(&create);
     patiently("the Issue to reach GitHub", gate.arrived()).await;
     world.kill().await;
@@ -49,7 +51,11 @@ async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) 
     world.serve().await;
     let mut rerun = turn_of(&world, ISSUE_AGENT, parent).await;
     let child = number_in(&rerun.ok(&create).await);
-    rerun.ok(&format!("braid gh issue edit {child} --title 'Four wheels' --add-label braid")).await;
+    rerun
+        .ok(&format!(
+            "braid gh issue edit {child} --title 'Four wheels' --add-label braid"
+        ))
+        .await;
     let elsewhere = format!("braid gh issue create -t Nails -b Some. --parent {first}");
     fails(&mut rerun, &elsewhere, 2, "reach").await;
     rerun.reply("Planned.").await;
@@ -72,7 +78,9 @@ async fn steps_start_as_their_blockers_close_and_the_parent_gets_one_turn(mode: 
     world.assert_quiet().await;
 
     let start = world.maintainer.comment(parent, "@braid start");
-    world.until_notice(parent, &format!("#{second}: waits for #{first}")).await;
+    world
+        .until_notice(parent, &format!("#{second}: waits for #{first}"))
+        .await;
     world.assert_quiet().await;
     assert_eq!(world.reactions(start), ["+1"]);
 
@@ -108,7 +116,10 @@ async fn an_agents_own_start_starts_nothing(mode: Mode) {
     let world = World::start(mode).await;
     let (parent, [_]) = plan(&world);
     world.maintainer.comment(parent, "@braid what do you think?");
-    turn_of(&world, ISSUE_AGENT, parent).await.reply("@braid start").await;
+    turn_of(&world, ISSUE_AGENT, parent)
+        .await
+        .reply("@braid start")
+        .await;
     world.assert_quiet().await;
 }
 
@@ -133,7 +144,11 @@ async fn the_status_comment_says_why_a_step_does_not_start() {
         format!("#{stranded}: waits for #{dropped} (closed without being done"),
         format!("#{outsiders}: not started, because an outsider opened it"),
     ];
-    assert_has(&world.notices(parent).concat(), &reasons.each_ref().map(String::as_str), &[]);
+    assert_has(
+        &world.notices(parent).concat(),
+        &reasons.each_ref().map(String::as_str),
+        &[],
+    );
 
     maintainer.remove_blocker(hen, egg);
     acknowledge(&world, hen).await;
@@ -193,8 +208,14 @@ async fn a_stop_on_the_parent_holds_the_whole_plan() {
 
     world.maintainer.comment(parent, "@braid start");
     let turns = [world.next_turn().await, world.next_turn().await];
-    for agent in [format!("{IMPLEMENTER} #{pull}."), format!("{ISSUE_AGENT} #{second}.")] {
-        assert!(turns.iter().any(|turn| turn.instructions().contains(&agent)), "{agent}");
+    for agent in [
+        format!("{IMPLEMENTER} #{pull}."),
+        format!("{ISSUE_AGENT} #{second}."),
+    ] {
+        assert!(
+            turns.iter().any(|turn| turn.instructions().contains(&agent)),
+            "{agent}"
+        );
     }
 }
 

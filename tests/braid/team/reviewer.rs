@@ -25,14 +25,23 @@ async fn the_reviewer_only_reviews_and_does_not_stay_on(mode: Mode) {
     writer.comment(pull, "@braid review");
     world.assert_quiet().await;
 
-    let request = world.maintainer.comment(pull, "@braid review, above all the axle");
+    let request = world
+        .maintainer
+        .comment(pull, "@braid review, above all the axle");
     let mut turn = turn_of(&world, REVIEWER, pull).await;
     assert_eq!(turn.model(), "critic");
     assert_has(turn.input(), &["Use a steel axle.", "above all the axle"], &[]);
-    for edit in ["pr edit --title Mine", "pr close", "pr ready", &format!("issue comment {issue} -b Hi")] {
+    for edit in [
+        "pr edit --title Mine",
+        "pr close",
+        "pr ready",
+        &format!("issue comment {issue} -b Hi"),
+    ] {
         fails(&mut turn, &format!("braid gh {edit}"), 2, "a reviewer may only").await;
     }
-    let pushed = turn.try_run(&format!("{} && git push origin HEAD:axle", commit("mine"))).await;
+    let pushed = turn
+        .try_run(&format!("{} && git push origin HEAD:axle", commit("mine")))
+        .await;
     assert_ne!(pushed.code, 0, "{}", pushed.text);
     assert_eq!(world.github.branch("axle"), head);
     turn.ok(&finding("CHANGE.md", "This is not steel.")).await;
@@ -49,13 +58,18 @@ async fn the_reviewer_only_reviews_and_does_not_stay_on(mode: Mode) {
 
     world.maintainer.merge(pull);
     world.assert_quiet().await;
-    world.until_item(pull, "the worktree to go", |it| it.worktrees.is_empty()).await;
+    world
+        .until_item(pull, "the worktree to go", |it| it.worktrees.is_empty())
+        .await;
 }
 
 async fn a_later_review_looks_at_what_is_new_and_a_resolved_finding_stays_dismissed(mode: Mode) {
     let world = World::start(mode).await;
     let files = [("CHANGE.md", "An axle.\n")];
-    let pull = world.github.by("outsider").open_fork_pr("axle", "Mend it", "", &files);
+    let pull = world
+        .github
+        .by("outsider")
+        .open_fork_pr("axle", "Mend it", "", &files);
     let first_head = world.github.pull(pull).head_sha;
     world.maintainer.comment(pull, "@braid review");
     let mut turn = turn_of(&world, REVIEWER, pull).await;
@@ -63,13 +77,31 @@ async fn a_later_review_looks_at_what_is_new_and_a_resolved_finding_stays_dismis
     turn.end();
     world.assert_quiet().await;
 
-    world.maintainer.resolve(world.github.pull(pull).threads[0].comments[0].id);
-    world.github.by("outsider").push_to_pr(pull, "Add a wheel", &[("wheel.txt", "round\n")]);
+    world
+        .maintainer
+        .resolve(world.github.pull(pull).threads[0].comments[0].id);
+    world
+        .github
+        .by("outsider")
+        .push_to_pr(pull, "Add a wheel", &[("wheel.txt", "round\n")]);
     world.maintainer.comment(pull, "@braid review again, please");
     let mut turn = turn_of(&world, REVIEWER, pull).await;
-    assert_has(turn.input(), &[&format!("git diff {first_head} HEAD")], &["Name the metal."]);
-    assert_eq!(turn.ok(&format!("git diff --name-only {first_head} HEAD")).await, "wheel.txt");
-    fails(&mut turn, &finding("CHANGE.md", "Which metal?"), 2, "stays dismissed").await;
+    assert_has(
+        turn.input(),
+        &[&format!("git diff {first_head} HEAD")],
+        &["Name the metal."],
+    );
+    assert_eq!(
+        turn.ok(&format!("git diff --name-only {first_head} HEAD")).await,
+        "wheel.txt"
+    );
+    fails(
+        &mut turn,
+        &finding("CHANGE.md", "Which metal?"),
+        2,
+        "stays dismissed",
+    )
+    .await;
     turn.ok(&finding("wheel.txt", "How round?")).await;
 }
 

@@ -29,16 +29,34 @@ async fn a_review_is_one_write_and_its_lines_are_checked_first() {
     };
 
     let refusals = [
-        (json!([{"path": "axle.txt", "line": 9, "body": "Why?"}]), "lines 1-3"),
-        (json!([{"path": "wheel.txt", "line": 1, "body": "Why?"}]), "changes only `axle.txt`"),
-        (json!([{"path": "axle.txt", "line": 1, "side": "LEFT", "body": "Why?"}]), "no lines"),
-        (json!([{"path": "axle.txt", "line": 1, "start_line": 2, "body": "Why?"}]), "before `line`"),
+        (
+            json!([{"path": "axle.txt", "line": 9, "body": "Why?"}]),
+            "lines 1-3",
+        ),
+        (
+            json!([{"path": "wheel.txt", "line": 1, "body": "Why?"}]),
+            "changes only `axle.txt`",
+        ),
+        (
+            json!([{"path": "axle.txt", "line": 1, "side": "LEFT", "body": "Why?"}]),
+            "no lines",
+        ),
+        (
+            json!([{"path": "axle.txt", "line": 1, "start_line": 2, "body": "Why?"}]),
+            "before `line`",
+        ),
         (json!({"path": "axle.txt"}), "a JSON list"),
     ];
     for (comments, words) in refusals {
         fails(&mut turn, &review(comments), 2, words).await;
     }
-    fails(&mut turn, "braid gh pr review --approve -b Fine.", 2, "only people approve").await;
+    fails(
+        &mut turn,
+        "braid gh pr review --approve -b Fine.",
+        2,
+        "only people approve",
+    )
+    .await;
     assert_eq!(verdicts(&world, pull), []);
 
     let good = review(json!([
@@ -55,7 +73,10 @@ async fn a_review_is_one_write_and_its_lines_are_checked_first() {
     let places: Vec<_> = threads.iter().map(|it| (it.anchor.start_line, it.line)).collect();
     assert_eq!(places, [(None, 1), (Some(2), 3)]);
     let writes = world.github.writes();
-    assert_eq!(writes.iter().filter(|it| it.call.ends_with("/reviews")).count(), 1);
+    assert_eq!(
+        writes.iter().filter(|it| it.call.ends_with("/reviews")).count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -64,7 +85,11 @@ async fn a_file_of_comments_may_have_a_bom_and_crlf() {
     let (pull, mut turn) = handed_over(&world, "axle").await;
     let list = "\u{feff}[\r\n{\"path\": \"CHANGE.md\", \"line\": 1, \"body\": \"Why?\"}\r\n]\r\n";
     let file = world.operator.write("comments.json", list);
-    turn.ok(&format!("braid gh pr review -c -b One. --comments {}", file.display())).await;
+    turn.ok(&format!(
+        "braid gh pr review -c -b One. --comments {}",
+        file.display()
+    ))
+    .await;
     assert_eq!(world.github.pull(pull).threads.len(), 1);
 }
 
@@ -72,7 +97,8 @@ async fn a_verdict_on_braids_own_pull_request_goes_as_a_comment(mode: Mode) {
     let world = World::start(mode).await;
     let pull = open_pull(world.mention_new_issue("It wobbles.").await.1).await;
     let mut turn = world.next_turn().await;
-    turn.ok("braid gh pr review --request-changes -b 'Not yet.'").await;
+    turn.ok("braid gh pr review --request-changes -b 'Not yet.'")
+        .await;
     turn.end();
     world.assert_quiet().await;
     assert_eq!(verdicts(&world, pull), [Verdict::Commented]);

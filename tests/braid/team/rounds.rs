@@ -65,8 +65,16 @@ async fn a_round_with_no_findings_ends_the_loop(mode: Mode) {
 
 async fn an_answer_with_no_push_ends_the_loop(mode: Mode) {
     let (world, pull) = ready_pull(mode, 2).await;
-    review(&world, pull, "braid gh pr review --request-changes -b 'Start again.'").await;
-    turn_of(&world, IMPLEMENTER, pull).await.reply("It is right as it is.").await;
+    review(
+        &world,
+        pull,
+        "braid gh pr review --request-changes -b 'Start again.'",
+    )
+    .await;
+    turn_of(&world, IMPLEMENTER, pull)
+        .await
+        .reply("It is right as it is.")
+        .await;
     world.until_notice(pull, "without a change").await;
     world.assert_quiet().await;
 }

@@ -7,7 +7,9 @@ use braid::demo::agents::Agent;
 use braid::demo::standin::{DEFAULT_BRANCH, StandIn};
 use braid::model::ids::ItemNumber;
 
-use super::{IMPLEMENTER, ISSUE_AGENT, NO_FINDINGS, REVIEWER, add_profile, finding, number_in, open_pull, push};
+use super::{
+    IMPLEMENTER, ISSUE_AGENT, NO_FINDINGS, REVIEWER, add_profile, finding, number_in, open_pull, push,
+};
 use crate::operator::BRAID;
 use crate::world::{Mode, Turn, World};
 
@@ -77,8 +79,17 @@ async fn play(builder: Agent, critic: Agent) {
     let mut expected = BTreeMap::from([((parent, ISSUE_AGENT), 1)]);
     for step in [axle, wheels, seat] {
         let pull = *world.github.item(step).linked_prs.first().unwrap();
-        expected.extend([((step, ISSUE_AGENT), 2), ((pull, IMPLEMENTER), 3), ((pull, REVIEWER), 2)]);
-        assert!(world.github.file(DEFAULT_BRANCH, &format!("mend-{pull}")).is_some());
+        expected.extend([
+            ((step, ISSUE_AGENT), 2),
+            ((pull, IMPLEMENTER), 3),
+            ((pull, REVIEWER), 2),
+        ]);
+        assert!(
+            world
+                .github
+                .file(DEFAULT_BRANCH, &format!("mend-{pull}"))
+                .is_some()
+        );
     }
     assert_eq!(turns, expected);
     world.until_notice(parent, "3 of 3 sub-issues closed").await;
@@ -95,10 +106,12 @@ async fn reviewed_pull(world: &World) -> ItemNumber {
 }
 
 fn whose(turn: &Turn) -> (&'static str, ItemNumber) {
-    let found = [ISSUE_AGENT, IMPLEMENTER, REVIEWER].into_iter().find_map(|agent| {
-        let (_, rest) = turn.instructions().split_once(&format!("{agent} #"))?;
-        Some((agent, number_in(rest.split_once('.')?.0)))
-    });
+    let found = [ISSUE_AGENT, IMPLEMENTER, REVIEWER]
+        .into_iter()
+        .find_map(|agent| {
+            let (_, rest) = turn.instructions().split_once(&format!("{agent} #"))?;
+            Some((agent, number_in(rest.split_once('.')?.0)))
+        });
     found.unwrap()
 }
 

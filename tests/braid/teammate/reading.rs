@@ -202,7 +202,7 @@ async fn an_unknown_verb_says_what_to_use() {
         ("api repos/acme/widgets", "braid gh --help"),
         ("pr checkout 7", "git fetch origin pull/N/head"),
         ("search issues axle", "issue list --search"),
-        ("issue frobnicate", "view, list, comment"),
+        ("issue frobnicate", "view, list, create"),
     ] {
         operator.run(&format!("gh {line}")).await.failed(2, instead);
     }

@@ -40,11 +40,15 @@ impl TokenServer {
             .arg(&certificate);
         assert!(openssl.output().unwrap().status.success());
         braid::http::install_tls();
-let provider = rustls::crypto::CryptoProvider::get_default().unwrap();
-        let tls = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(
-            vec![CertificateDer::from_pem_file(&certificate).unwrap()],
-            PrivateKeyDer::from_pem_file(key).unwrap(),
-        );
+        let provider = rustls::crypto::CryptoProvider::get_default().unwrap();
+        let tls = ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![CertificateDer::from_pem_file(&certificate).unwrap()],
+                PrivateKeyDer::from_pem_file(key).unwrap(),
+            );
         let tls = Arc::new(tls.unwrap());
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
