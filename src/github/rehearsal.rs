@@ -62,6 +62,9 @@ impl Client {
         rehearsal.note_optional("Checks", checks)?;
         self.pull_digests(&[number]).await?;
         self.rehearse_lists().await?;
+        if let Some(pull) = pull {
+            reading.pulls("Pulls", &[pull]).await?;
+        }
         self.poll(&Cursor::starting_at(identity.now)).await?;
         // GitHub is never asked for an App's own role.
         let owner = Account::new(identity.owner());

@@ -71,7 +71,11 @@ impl Tx<'_> {
         if has_person_come || item.state != State::Open {
             rounds.person_came();
         }
-        if item.state == State::Open && !pull.draft && self.is_lull(item.number, observed.began_at)? {
+        let may_advance = item.state == State::Open && !pull.draft && self.is_lull(item.number, self.now)?;
+        if may_advance && !self.is_lull(item.number, observed.began_at)? {
+            // A turn ended during this read, which may have missed its push.
+            self.want_reread(item.number)?;
+        } else if may_advance {
             let latest_turn = "SELECT max(id) FROM turns WHERE group_id = ?";
             let lull = Lull {
                 head: &pull.head.commit,

@@ -26,8 +26,8 @@ const PATCH: [&str; 7] = [
     "--no-ext-diff",
     "--no-textconv",
 ];
-/// A zero byte, the id and the date, and then the message with each line indented.
-const COMMIT: &str = "--format=%x00%H %at%n%w(0,1,1)%B";
+/// The byte 1, the id and the date, and then the message with each line indented. `%w` would cut at a zero byte.
+const COMMIT: &str = "--format=%x01%H %at%n%w(0,1,1)%B";
 const DEFAULT_BRANCH: &str = "refs/remotes/origin/HEAD";
 
 /// A line that a commit or a change brought in.
@@ -137,7 +137,10 @@ async fn untracked_text(layout: &Layout) -> Result<String> {
 fn added_lines(output: &str) -> impl Iterator<Item = Added<'_>> {
     let (mut commit, mut at, mut path) = (None, Time::LATEST, None);
     output.lines().filter_map(move |line| {
-        if let Some((id, seconds)) = line.strip_prefix('\0').and_then(|header| header.split_once(' ')) {
+        if let Some((id, seconds)) = line
+            .strip_prefix('\x01')
+            .and_then(|header| header.split_once(' '))
+        {
             let seconds: u32 = seconds.parse().unwrap_or(u32::MAX);
             (commit, at, path) = (Some(id), Time(i64::from(seconds) * 1000), None);
         } else if let Some(name) = line.strip_prefix("+++ ") {

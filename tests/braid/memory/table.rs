@@ -320,7 +320,7 @@ async fn an_agents_own_doings_enter_context_and_disturb_nothing() {
     on_pull(&[
         agent("a comment", "braid gh pr comment --body 'On it, @braid'").shows("· PR agent"),
         agent("the description", "braid gh pr edit --body 'Oils it.'").shows("Oils it."),
-        agent("a label", "braid gh pr edit --add-label ready").shows("`ready`"),
+        agent("a label", "braid gh pr edit --add-label enhancement").shows("`enhancement`"),
         agent("a push", "git commit --allow-empty -m More && git push"),
         row("a comment by the profile's actor", Echoes, |s| {
             _ = s.actor.comment(s.pull, "@braid by hand")

@@ -40,6 +40,7 @@ async fn each_ones_comments_and_pushes_leave_the_other_asleep() {
         assert!(world.item(pull).await.notices.concat().contains(WARNING));
     }
 
+    first.github.advance_clock(Duration::from_secs(1));
     first
         .maintainer
         .push_to_pr(pull, "Oil it", &[("oil.txt", "a drop")]);

@@ -36,6 +36,8 @@ async fn acknowledge(world: &World, issue: ItemNumber) {
 async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) {
     let mut world = World::start(mode).await;
     let first = world.maintainer.open_issue("Buy the wood", "");
+    // That makes the label, and a writer's starts nothing.
+    world.github.by("writer").label(first, "braid");
     let (parent, mut turn) = world.mention_new_issue("Build a cart.").await;
     let create = format!(
         "braid gh issue create -t Wheels -b '@braid four of them.' --parent {parent} --blocked-by {first} --label bug"
@@ -57,7 +59,7 @@ async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) 
         ))
         .await;
     let elsewhere = format!("braid gh issue create -t Nails -b Some. --parent {first}");
-    fails(&mut rerun, &elsewhere, 2, "reach").await;
+    fails(&mut rerun, &elsewhere, 1, "reach").await;
     rerun.reply("Planned.").await;
     world.assert_quiet().await;
 

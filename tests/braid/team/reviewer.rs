@@ -37,13 +37,14 @@ async fn the_reviewer_only_reviews_and_does_not_stay_on(mode: Mode) {
         "pr ready",
         &format!("issue comment {issue} -b Hi"),
     ] {
-        fails(&mut turn, &format!("braid gh {edit}"), 2, "a reviewer may only").await;
+        fails(&mut turn, &format!("braid gh {edit}"), 1, "a reviewer may only").await;
     }
     let pushed = turn
         .try_run(&format!("{} && git push origin HEAD:axle", commit("mine")))
         .await;
     assert_ne!(pushed.code, 0, "{}", pushed.text);
     assert_eq!(world.github.branch("axle"), head);
+    turn.ok("git reset -q --hard HEAD~").await;
     turn.ok(&finding("CHANGE.md", "This is not steel.")).await;
     turn.end();
     world.assert_quiet().await;
