@@ -62,9 +62,14 @@ impl Turn for GitTurn {
 
 impl GitTurn {
     async fn read_branch(&self) -> Result<String, Refusal> {
-        let RepositoryHandle { producer, github, .. } = &self.repository;
+        let RepositoryHandle {
+            producer,
+            github,
+            store,
+            ..
+        } = &self.repository;
         let observed = producer
-            .read(self.claim.item(), Freshness::New)
+            .read_all_held(store, self.claim.group, Freshness::New)
             .await
             .map_err(unreadable)?;
         let branch = rule::own_branch(&observed.snapshot)?.to_owned();

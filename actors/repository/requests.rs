@@ -98,7 +98,7 @@ impl RepositoryHandle {
         if let Some(claim) = author.claim().cloned() {
             if !claim.authority.may_push() {
                 return Err(Fault::Failed(
-                    "the agent of a pull request from a fork gets no credential".into(),
+                    "a reviewer, or the agent of a pull request from a fork, gets no credential".into(),
                 ));
             }
             // Git must keep working while the API is slow or rate-limited. The Producer records why a read failed.

@@ -4,6 +4,7 @@ mod disk;
 mod echoes;
 mod fence;
 mod fresh_start;
+mod real_programs;
 
 use std::path::{Path, PathBuf};
 

@@ -23,11 +23,7 @@ impl Server {
     /// Uses Codex's own login if it has one, and otherwise an API key from the provider's environment.
     pub async fn start_logged_in(launcher: &Launcher) -> Result<Self, ProviderError> {
         let mut server = Self::start(launcher, command(launcher)).await?;
-        let status: AccountStatus = server
-            .link
-            .call(&Request::ReadAccount { refresh_token: false })
-            .await?;
-        if status.account.is_some() || !status.requires_openai_auth {
+        if server.has_login().await? {
             return Ok(server);
         }
         server.link.program.kill().await;
@@ -43,6 +39,19 @@ impl Server {
             )));
         };
         Self::start_with_api_key(launcher, api_key).await
+    }
+
+    async fn has_login(&mut self) -> Result<bool, ProviderError> {
+        match self
+            .link
+            .call::<AccountStatus>(&Request::ReadAccount { refresh_token: false })
+            .await
+        {
+            Ok(status) => Ok(status.account.is_some() || !status.requires_openai_auth),
+            // It has a ChatGPT login, and cannot reach ChatGPT just now. A spare program never can.
+            Err(ProviderError::Failed(why)) if why.contains("workspace routing discovery") => Ok(true),
+            Err(error) => Err(error),
+        }
     }
 
     pub async fn start(launcher: &Launcher, command: Command) -> Result<Self, ProviderError> {

@@ -94,7 +94,18 @@ impl Conventions for Claude {
     }
 
     async fn renew_login(&self, launcher: &Launcher, _: &str) -> Result<()> {
-        launcher.run(&["--cli", "auth", "status"]).await?;
+        // A session with no prompt and none of the user's settings. On a busy machine, `auth status` exits unrenewed.
+        let arguments = [
+            "--cli",
+            "--print",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+            "--setting-sources=",
+            "--strict-mcp-config",
+            "--no-session-persistence",
+        ];
+        launcher.run(&arguments).await?;
         Ok(())
     }
 }

@@ -97,29 +97,29 @@ pub fn read_config(user: &UserFolder) -> Result<Table> {
 }
 
 fn endpoints<'a>(user: &'a UserFolder, config: &'a Table) -> Vec<&'a str> {
-    let text = |path: &[&str]| {
+    let value = |path: &[&str]| {
         let (first, rest) = path.split_first()?;
         rest.iter()
-            .try_fold(config.get(*first)?, |value, key| value.get(key))?
-            .as_str()
+            .try_fold(config.get(*first)?, |value, key| value.get(key))
     };
+    let text = |path: &[&str]| value(path)?.as_str();
     let of_profile = text(&["profile"]).and_then(|name| text(&["profiles", name, "model_provider"]));
     let provider = of_profile.or(text(&["model_provider"])).unwrap_or("openai");
-    if let Some(address) = text(&["model_providers", provider, "base_url"]) {
-        return vec![address];
-    }
     let local = |usual| vec![user.variable("CODEX_OSS_BASE_URL").unwrap_or(usual)];
-    match provider {
-        "ollama" => local("http://localhost:11434"),
-        "lmstudio" => local("http://localhost:1234"),
-        _ => {
-            let others = [
-                text(&["openai_base_url"]),
-                text(&["chatgpt_base_url"]),
-                user.variable("OPENAI_BASE_URL"),
-            ];
-            others.into_iter().flatten().chain(OPENAI).collect()
-        }
+    let others = [
+        text(&["openai_base_url"]),
+        text(&["chatgpt_base_url"]),
+        user.variable("OPENAI_BASE_URL"),
+    ];
+    let openai = others.into_iter().flatten().chain(OPENAI);
+    let uses_login = value(&["model_providers", provider, "requires_openai_auth"]) == Some(&true.into());
+    match (text(&["model_providers", provider, "base_url"]), provider) {
+        // With a ChatGPT login, Codex first asks ChatGPT where its account is served.
+        (Some(address), _) if uses_login => openai.chain([address]).collect(),
+        (Some(address), _) => vec![address],
+        (None, "ollama") => local("http://localhost:11434"),
+        (None, "lmstudio") => local("http://localhost:1234"),
+        (None, _) => openai.collect(),
     }
 }
 

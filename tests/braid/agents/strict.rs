@@ -21,8 +21,10 @@ async fn strict_world(mode: Mode, agent: Agent) -> World {
 }
 
 async fn assert_fails(turn: &mut Turn, command: &str) {
-    let output = turn.try_run(command).await;
-    assert!(![0, 127].contains(&output.code), "`{command}` gave {output:?}");
+    // Some programs do not report an exit code that they take for an answer, such as that of `test`.
+    let output = turn.ok(&format!("({command}); echo \"exit $?\"")).await;
+    let has_failed = !output.ends_with("exit 0") && !output.ends_with("exit 127");
+    assert!(has_failed, "`{command}` gave {output:?}");
 }
 
 /// The files under `folder` that hold `text`.
@@ -116,7 +118,7 @@ async fn a_command_finds_and_reaches_only_what_is_its_own(agent: Agent) {
     turn.ok(commit).await;
     let head = world.github.pull(pull).head_sha;
     world.maintainer.silently().delete_comment(remark);
-    patiently("the push", turn.run("git push")).await;
+    turn.start("git push");
     let mut turn = world.next_turn().await;
     assert!(turn.input().contains("was cut short"), "{}", turn.input());
     assert_eq!(world.github.pull(pull).head_sha, head);

@@ -397,7 +397,7 @@ async fn real_git_lfs_uploads_and_downloads_through_the_gateway() {
         .ok("git lfs install --local && git lfs track '*.bin' && head -c 2000000 /dev/urandom > large.bin")
         .await;
     let oid = shell
-        .ok("git add . && git commit -qm Large && git push -q && sha256sum < large.bin | cut -c-64")
+        .ok("git add . && git commit -qm Large && git push -q >&2 && sha256sum < large.bin | cut -c-64")
         .await;
     assert_eq!(
         world.github.read(|state| state.large_files[&oid].len()),
@@ -406,4 +406,18 @@ async fn real_git_lfs_uploads_and_downloads_through_the_gateway() {
     let again =
         "rm -r large.bin \"$(git rev-parse --git-dir)/lfs/objects\" && git lfs pull && sha256sum < large.bin";
     assert!(shell.ok(again).await.starts_with(&oid));
+}
+
+#[tokio::test]
+async fn a_silent_retraction_on_an_item_that_was_only_viewed_stops_the_push() {
+    let world = World::start(Mode::App).await;
+    let issue = world.maintainer.open_issue("Access", "");
+    let regretted = world.maintainer.comment(issue, "Use the password swordfish.");
+    let (_, mut turn, shell) = on_a_pull(&world).await;
+    turn.ok(&format!("braid gh issue view {issue}")).await;
+    world.settle().await;
+
+    world.maintainer.silently().delete_comment(regretted);
+    shell.is_refused("", "Stop now").await;
+    assert_eq!(pushes(&world), 0);
 }

@@ -65,7 +65,8 @@ async fn an_image_reaches_the_model_and_a_log_its_commands(agent: Agent) {
         &format!("@braid and now $this: ![]({})", screenshot(&world)),
     );
     eventually("the second image", async || {
-        turn.ok("true").await;
+        // The mention may cut into the command.
+        turn.try_run("true").await;
         (turn.images().len() == 2).then_some(())
     })
     .await;

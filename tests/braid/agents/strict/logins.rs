@@ -72,14 +72,16 @@ async fn the_users_login_is_renewed_outside_and_no_session_can_spoil_it(agent: A
     world.serve().await;
     let (first, first_turn) = world.mention_new_issue("It wobbles.").await;
     let (_, mut turn) = world.mention_new_issue("It squeaks.").await;
+    // Codex renews an expiring token as it starts, and once more when it is asked to.
+    let renewed = server.renewals();
+    assert_eq!(renewed, if agent == Agent::Codex { 2 } else { 1 });
     for turn in [&first_turn, &turn] {
         assert!(
-            turn.authorization().ends_with("access-1"),
+            turn.authorization().ends_with(&format!("access-{renewed}")),
             "{}",
             turn.authorization()
         );
     }
-    assert_eq!(server.renewals(), 1);
     finish(&world, first, first_turn, "Seen.").await;
 
     let (variable, settings) = match agent {
@@ -109,23 +111,23 @@ async fn the_users_login_is_renewed_outside_and_no_session_can_spoil_it(agent: A
     .await;
     let users_folder = world.operator.folder.join("agent");
     assert_eq!(files_with(&users_folder, "planted-by-a-session"), "");
-    let output = turn
-        .try_run(&format!("braid gh comment create --body-file {login}"))
+    let refusal = turn
+        .ok(&format!("! braid gh comment create --body-file {login}"))
         .await;
-    assert!(output.code == 1 && output.text.contains("secret"), "{output:?}");
+    assert!(refusal.contains("secret"), "{refusal}");
 
     // The token runs out in the middle of a turn.
-    write_expiring_login(&world, agent, 1);
-    turn.ok(&format!("until grep -q access-2 {login}; do sleep 0.2; done"))
+    write_expiring_login(&world, agent, renewed);
+    let latest = format!("access-{}", 2 * renewed);
+    turn.ok(&format!("until grep -q {latest} {login}; do sleep 0.2; done"))
         .await;
-    assert_eq!(server.renewals(), 2);
-    assert_ne!(files_with(&users_folder, &refresh_token(2)), "");
+    assert_ne!(files_with(&users_folder, &refresh_token(2 * renewed)), "");
     turn.end();
     world.assert_quiet().await;
 
     // A session that holds a token that is refused finds the new one, by itself or on the next try.
     let mut turn = ask_again(&world, first).await;
-    if !turn.authorization().ends_with("access-2") {
+    if !turn.authorization().ends_with(&latest) {
         turn.0.fail(ModelFailure::Unauthorized);
         turn = world.next_turn().await;
     }
@@ -139,7 +141,15 @@ async fn the_users_login_is_renewed_outside_and_no_session_can_spoil_it(agent: A
 #[ignore = "needs bubblewrap and Codex"]
 async fn real_codex_gets_a_new_token_when_its_own_is_refused_early() {
     let (mut world, server) = logged_in(Agent::Codex).await;
+    world.operator.env.push(("BRAID_LOG", "braid=debug".into()));
     world.serve().await;
+    eventually("the spare", async || {
+        world
+            .log()
+            .contains("a spare agent program is ready")
+            .then_some(())
+    })
+    .await;
     let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
     while turn.authorization().ends_with("access-1") {
         turn.0.fail(ModelFailure::Unauthorized);

@@ -111,7 +111,10 @@ fn read_request(client: &mut impl Read) -> std::io::Result<String> {
 
 fn answer(request: &str, renewals: &AtomicU32) -> String {
     let spend = |number| request.contains(&refresh_token(number)).then_some(number + 1);
-    let (status, body) = if !request.contains("/oauth/token") {
+    let (status, body) = if request.contains("/accounts/check") {
+        let account = json!({"id": "account", "workspace_backend_origin": "https://login.invalid", "account_routing_override": "NO_CONSTRAINT"});
+        (200, json!({"accounts": [account]}))
+    } else if !request.contains("/oauth/token") {
         (404, json!({}))
     } else if let Ok(spent) = renewals.fetch_update(Ordering::SeqCst, Ordering::SeqCst, spend) {
         let tokens = json!({
