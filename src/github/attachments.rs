@@ -53,7 +53,7 @@ impl Client {
         }
         // A token opens the attachments of every repository that its owner can read, and anyone can paste an address.
         if !attachment.is_trusted {
-            let why = "Braid's credential is used only for what a trusted person attached";
+            let why = "Braid's credential is used only for what a trusted person attached; if it matters, ask one to attach it";
             return download(url, None).await?.ok_or_else(|| refused(why));
         }
         let token = self.shared.coordinator.token(Scope::Api, None).await?;

@@ -41,7 +41,7 @@ const MOST_AT_ONCE: usize = 16;
 
 pub enum Message {
     Nudge,
-    Submit(Author, WriteRequest, Reply<Result<Receipt, Fault>>),
+    Submit(Author, Box<WriteRequest>, Reply<Result<Receipt, Fault>>),
     Attended(Lane, store::Result<()>),
 }
 
@@ -89,7 +89,7 @@ impl OutboxHandle {
         }
         let ask = || {
             self.0
-                .call(|reply| Message::Submit(author.clone(), request.clone(), reply))
+                .call(|reply| Message::Submit(author.clone(), Box::new(request.clone()), reply))
         };
         match ask().await {
             Ok(outcome) => outcome,
@@ -118,6 +118,7 @@ impl Actor for Outbox {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Submit(author, request, reply) => {
+                let request = *request;
                 let outbox = self.clone();
                 let submit = async move { answer(reply, submission::submit(&outbox, author, request).await) };
                 state.submissions.keep(Task::spawn(&myself, submit));

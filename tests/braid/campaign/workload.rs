@@ -132,7 +132,7 @@ impl Workload {
             state
                 .items()
                 .filter(|it| !it.sub_issues.is_empty())
-                .last()
+                .max_by_key(|it| it.number)
                 .cloned()
         });
         let Some(parent) = parent else { return };
