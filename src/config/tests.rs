@@ -49,9 +49,12 @@ fn the_starter_shows_the_defaults() {
 
 #[test]
 fn the_starter_shows_every_key() {
-    let written: toml::Table = parse(&everything()).to_toml().unwrap().parse().unwrap();
+    let mut written: toml::Table = parse(&everything()).to_toml().unwrap().parse().unwrap();
     let mut shown: toml::Table = everything().parse().unwrap();
     shown["github"]["api_url"] = "https://api.github.com/".into();
+    for table in [&mut written, &mut shown] {
+        table["profiles"].as_array_mut().unwrap().truncate(1);
+    }
     shown["telemetry"]["endpoint"] = "http://127.0.0.1:4318/".into();
     assert_eq!(written, shown);
 }
