@@ -1,5 +1,7 @@
 //! Finds new reviews when polling. No list shows them, and one may hold a mention, so the pull requests that have
 //! changed are asked together who reviewed them. That costs one point, where reading each would cost one apiece.
+//!
+//! The same query gives their heads, since a push in the same second as a comment changes no list either.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::transport::unreadable;
 use super::{Client, Result, wire};
 use crate::model::hint::{Expected, Hint, Sign, Target};
-use crate::model::ids::{CommentId, ItemNumber};
+use crate::model::ids::{CommentId, CommitId, ItemNumber};
 use crate::model::time::Time;
 
 /// Each pull request selects one connection, and up to 149 of those make one point.
@@ -29,6 +31,8 @@ pub(super) struct Reviews {
     changed: BTreeMap<ItemNumber, PullChange>,
     /// The reviews that have been hinted, and when each was submitted.
     seen: BTreeMap<u64, Time>,
+    /// Each pull request's head when it was last asked about, and `since` then.
+    heads: BTreeMap<ItemNumber, (CommitId, Time)>,
     /// By the local clock, when the queries so far will have been paid for.
     paid_at: Time,
 }
@@ -39,6 +43,20 @@ struct PullChange {
     since: Time,
     /// No new comment accounts for the change, so a review is likely.
     is_unexplained: bool,
+}
+
+/// What the query finds of one pull request.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Latest {
+    head_ref_oid: CommitId,
+    reviews: Option<ReviewPage>,
+}
+
+#[derive(Default, Deserialize)]
+struct ReviewPage {
+    /// Oldest first.
+    nodes: Vec<Review>,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +95,7 @@ impl Reviews {
             .map(|change| change.since)
             .fold(since, Time::min);
         self.seen.retain(|_, submitted_at| *submitted_at >= oldest);
+        self.heads.retain(|_, (_, since)| *since >= oldest);
     }
 
     /// The pull requests to ask about now, if a query is due. Changes that comments explain wait until all earlier
@@ -111,10 +130,9 @@ impl Reviews {
             .collect()
     }
 
-    /// `latest` is oldest first.
-    fn hints(&mut self, pull: ItemNumber, since: Time, latest: Vec<Review>) -> Vec<Hint> {
+    fn hints(&mut self, pull: ItemNumber, since: Time, latest: Latest) -> Vec<Hint> {
         let mut hints = Vec::new();
-        for review in latest {
+        for review in latest.reviews.unwrap_or_default().nodes {
             let Some(submitted_at) = review.submitted_at else {
                 continue;
             };
@@ -138,6 +156,13 @@ impl Reviews {
         }
         if hints.len() == REVIEWS_PER_PULL {
             hints.push(unknown_review(pull));
+        }
+        let before = self.heads.insert(pull, (latest.head_ref_oid.clone(), since));
+        if before.is_none_or(|(head, _)| head != latest.head_ref_oid) {
+            hints.push(Hint {
+                sign: Sign::Activity,
+                ..Hint::about(Target::Item(pull))
+            });
         }
         hints
     }
@@ -165,13 +190,13 @@ impl Client {
         pulls.into_iter().map(unknown_review).collect()
     }
 
-    async fn latest_reviews(&self, pulls: &[ItemNumber]) -> Result<Vec<Vec<Review>>> {
+    async fn latest_reviews(&self, pulls: &[ItemNumber]) -> Result<Vec<Latest>> {
         let repository = self.reading().pulls("Reviews", pulls).await?;
         let reviews_of = |pull| {
-            let nodes = &repository[format!("pull{pull}")]["reviews"]["nodes"];
-            let reviews =
-                Option::<Vec<Review>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
-            Ok(reviews.unwrap_or_default())
+            let latest = Option::<Latest>::deserialize(&repository[format!("pull{pull}")]);
+            Ok(latest
+                .map_err(|error| unreadable(&error, false))?
+                .unwrap_or_default())
         };
         pulls.iter().map(reviews_of).collect()
     }

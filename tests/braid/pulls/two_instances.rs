@@ -2,7 +2,6 @@
 
 use braid::context::marker::{Marker, Purpose};
 use braid::demo::agents::Agent;
-use std::time::Duration;
 
 use super::{commit, handed_over, idle_pull};
 use crate::world::{Mode, World};
@@ -19,8 +18,6 @@ async fn each_ones_comments_and_pushes_leave_the_other_asleep() {
 
     for (mut turn, file) in [(turn, "first.txt"), (second.next_turn().await, "second.txt")] {
         turn.comment(&format!("I will add {file}.")).await;
-        // Within the comment's second a push would change nothing in GitHub's lists, and wait for a reconciliation.
-        first.github.advance_clock(Duration::from_secs(1));
         turn.ok(&format!("git pull -q && {} && git push -q", commit(file)))
             .await;
         turn.end();
@@ -40,7 +37,6 @@ async fn each_ones_comments_and_pushes_leave_the_other_asleep() {
         assert!(world.item(pull).await.notices.concat().contains(WARNING));
     }
 
-    first.github.advance_clock(Duration::from_secs(1));
     first
         .maintainer
         .push_to_pr(pull, "Oil it", &[("oil.txt", "a drop")]);

@@ -137,7 +137,7 @@ async fn the_default_branch_and_the_base_are_current_without_a_fetch() {
 
 #[tokio::test]
 async fn a_turn_is_told_of_changes_by_hand_and_of_a_merge_left_halfway() {
-    let world = World::start(Mode::App).await;
+    let world = World::start_with(Mode::App, |config| config.limits.automatic_wakes = 0).await;
     world
         .maintainer
         .push("axle", "Tighten", &[("README.md", "tight")]);
