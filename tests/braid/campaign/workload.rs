@@ -41,6 +41,8 @@ impl Workload {
                 pull.unwrap_or(issue),
                 pull.map_or(Kind::Implement, |_| Kind::Review),
             ),
+            // A sub-issue may have no agent yet to hear a follow-up.
+            57..72 if self.github.item(item).parent.is_some() => self.say(item, Kind::Question),
             57..72 => self.say(item, Kind::FollowUp),
             72..82 => self.say(item, Kind::Outsider),
             _ => drop(self.retract(rng, |remark| remark.item == item)),
