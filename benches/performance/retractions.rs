@@ -11,28 +11,34 @@ use crate::{against, median, megabytes, report};
 const COMMENTS: usize = 5000;
 const RETRACTIONS: usize = 100;
 
-/// Half of the comments are the agent's, and each of those quotes the one before.
+/// Half of the comments are the agent's, and each of those quotes the one before. GitHub allows an item 2,500, so they
+/// are on a pull request and its two Issues.
 pub async fn a_hundred_among_five_thousand_comments() {
     let mut world = World::start_with(Mode::App, |config| config.profiles[0].context_bytes = 8 << 20).await;
     world.model.stop_recording();
     let [person, agent] = ["maintainer", APP_BOT].map(|login| world.github.by(login).silently());
-    let issue = person.open_issue("A long story", "It wobbles.");
+    let pull = person.open_pr("work", "A long story", "It wobbles.");
+    let issues = ["An axle", "A wheel"].map(|title| person.open_issue(title, ""));
+    for issue in issues {
+        person.link(pull, issue);
+    }
     let mut rng = fastrand::Rng::with_seed(1);
     let mut comments = Vec::new();
     for n in 0..COMMENTS / 2 {
+        let item = [pull, issues[0], issues[1]][n % 3];
         let said = format!("Use the key sk-{n:06}.");
-        comments.push(person.comment(issue, &format!("{said}\n{}", prose(&mut rng))));
-        agent.comment(issue, &format!("> {said}\n\n{}", prose(&mut rng)));
+        comments.push(person.comment(item, &format!("{said}\n{}", prose(&mut rng))));
+        agent.comment(item, &format!("> {said}\n\n{}", prose(&mut rng)));
     }
-    take_turn(&world, issue).await;
-    let (plain_time, plain_memory) = measure(&mut world, issue).await;
+    take_turn(&world, pull).await;
+    let (plain_time, plain_memory) = measure(&mut world, pull).await;
 
     for comment in comments.iter().step_by(comments.len() / RETRACTIONS) {
         person.delete_comment(*comment);
     }
-    let context = take_turn(&world, issue).await;
+    let context = take_turn(&world, pull).await;
     assert_eq!(context.matches("[withheld by Braid").count(), RETRACTIONS);
-    let (time, memory) = measure(&mut world, issue).await;
+    let (time, memory) = measure(&mut world, pull).await;
     report(
         "`braid context`, 5,000 comments, 100 retractions against none",
         against(time, plain_time),
