@@ -60,14 +60,16 @@ async fn an_instance_killed_in_mid_turn_and_mid_write_carries_on() {
         assert_eq!(world.reactions(world.github.comments(busy)[0].id), ["+1", "eyes"]);
         assert_eq!((reactions(&world), world.github.pulls().len()), (reacted, 1));
 
+        // A comment on the Issue is news to its pull request's agent too.
         world.maintainer.comment(idle, "@braid what did you find?");
-        let mut turn = world.next_turn().await;
-        assert_eq!(turn.ok("cat .braid/notes").await, "The axle is loose.");
-        turn.ok(&format!("braid gh pr edit {pull} --add-label bug")).await;
-        turn.reply("A loose axle.").await;
-        world.assert_quiet().await;
-        world.maintainer.comment(pull, "@braid go on.");
-        let mut turn = world.next_turn().await;
+        let mut turns = [world.next_turn().await, world.next_turn().await];
+        turns.sort_by_key(|turn| turn.input().contains("# GitHub PR"));
+        let [mut on_issue, mut turn] = turns;
+        assert_eq!(on_issue.ok("cat .braid/notes").await, "The axle is loose.");
+        on_issue
+            .ok(&format!("braid gh pr edit {pull} --add-label bug"))
+            .await;
+        on_issue.reply("A loose axle.").await;
         assert_eq!(turn.ok("git push -q && cat c").await, "draft");
         assert_eq!(world.github.pull(pull).commits.len(), 3);
     }
