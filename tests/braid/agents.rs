@@ -120,6 +120,21 @@ async fn world_for(agent: Agent) -> World {
     world
 }
 
+/// Keeps the turn going until a mention with these words has reached the model. Some programs cut the open request
+/// short and ask again, and the others wait for the next step.
+pub async fn until_heard(world: &World, mut turn: Turn, words: &str) -> Turn {
+    while !turn.transcript().contains(words) {
+        let step = async {
+            tokio::select! {
+                next = world.next_turn() => Some(next),
+                Some(_) = turn.run("true") => None,
+            }
+        };
+        turn = patiently("the agent's next step", step).await.unwrap_or(turn);
+    }
+    turn
+}
+
 async fn serving(agent: Agent) -> World {
     let mut world = world_for(agent).await;
     world.serve().await;

@@ -46,11 +46,15 @@ impl Browser {
             .arg("--port=0")
             .env("HOME", profile.path())
             .env("TMPDIR", profile.path());
-        let mut driver = Driver(command.process_group(0).stdout(Stdio::piped()).spawn().unwrap());
-        let origin = format!(
-            "http://127.0.0.1:{}",
-            patiently("chromedriver", driver.port()).await
-        );
+        command.process_group(0).stdout(Stdio::piped());
+        // It takes a port that is free in IPv6, and exits if another test has that port in IPv4.
+        let (driver, port) = eventually("chromedriver to listen", async || {
+            let mut driver = Driver(command.spawn().unwrap());
+            let port = driver.port().await?;
+            Some((driver, port))
+        })
+        .await;
+        let origin = format!("http://127.0.0.1:{port}");
 
         let mut flags = FLAGS.map(String::from).to_vec();
         flags.push(format!(
@@ -208,16 +212,13 @@ impl Browser {
 }
 
 impl Driver {
-    async fn port(&mut self) -> u16 {
+    /// `None` if it ends before it listens.
+    async fn port(&mut self) -> Option<u16> {
         let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
         loop {
-            let line = lines
-                .next_line()
-                .await
-                .unwrap()
-                .expect("chromedriver ended before it listened");
+            let line = lines.next_line().await.unwrap()?;
             if let Some((_, port)) = line.split_once("started successfully on port ") {
-                return port.trim_end_matches('.').parse().unwrap();
+                return Some(port.trim_end_matches('.').parse().unwrap());
             }
         }
     }

@@ -83,19 +83,10 @@ async fn a_mention_is_answered_and_a_follow_up_gets_only_what_is_new(agent: Agen
 
 async fn a_mention_during_a_turn_is_served_by_that_turn(agent: Agent) {
     let world = serving(agent).await;
-    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    let (issue, turn) = world.mention_new_issue("It wobbles.").await;
     let second = world.maintainer.comment(issue, "@braid and check the axle.");
     until_steered(&world, issue).await;
-    // One program cuts the request short and asks again; the others wait for the next step.
-    while !turn.transcript().contains("check the axle") {
-        let step = async {
-            tokio::select! {
-                next = world.next_turn() => Some(next),
-                Some(_) = turn.run("true") => None,
-            }
-        };
-        turn = patiently("the agent's next step", step).await.unwrap_or(turn);
-    }
+    let turn = until_heard(&world, turn, "check the axle").await;
     finish(&world, issue, turn, "Both done.").await;
 
     world.assert_quiet().await;

@@ -8,7 +8,7 @@ use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, On, StandIn, TokenKind};
 
 use super::assert_has;
-use crate::agents::for_every_agent;
+use crate::agents::{for_every_agent, until_heard};
 use crate::world::{Mode, World, eventually};
 
 /// A red square.
@@ -64,12 +64,8 @@ async fn an_image_reaches_the_model_and_a_log_its_commands(agent: Agent) {
         issue,
         &format!("@braid and now $this: ![]({})", screenshot(&world)),
     );
-    eventually("the second image", async || {
-        // The mention may cut into the command.
-        turn.try_run("true").await;
-        (turn.images().len() == 2).then_some(())
-    })
-    .await;
+    let turn = until_heard(&world, turn, "and now $this").await;
+    assert_eq!(turn.images().len(), 2);
     turn.reply("It is red.").await;
     world.assert_quiet().await;
 }
