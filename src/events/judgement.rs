@@ -523,7 +523,7 @@ impl Judged {
     /// A fact that names a trusted person's item shows its title, which is then the entry's source.
     fn fact(&mut self, evidence: &Evidence, item: &Item, fact: &Fact) -> Entry {
         let trusted = item.reference(fact).filter(|reference| {
-            // Only an item that was read whole shows who last renamed it.
+            // A title has the trust of whoever last renamed the item. A bare reference names only the author.
             let read = evidence
                 .snapshot
                 .items()

@@ -31,7 +31,7 @@ pub(super) struct Reviews {
     changed: BTreeMap<ItemNumber, PullChange>,
     /// The reviews that have been hinted, and when each was submitted.
     seen: BTreeMap<u64, Time>,
-    /// Each pull request's head when it was last asked about, and `since` then.
+    /// The head that the last query found for each pull request, and the time by which that entry is shed.
     heads: BTreeMap<ItemNumber, (CommitId, Time)>,
     /// By the local clock, when the queries so far will have been paid for.
     paid_at: Time,

@@ -83,6 +83,17 @@ impl Tx<'_> {
         self.update_group(id, |group| self.deliver(group, &change, false, trace))
     }
 
+    /// Does to the group what `@braid stop` does. `reference` says who or what stopped it.
+    pub(super) fn stop_group(
+        &self,
+        id: GroupId,
+        reference: String,
+        trace: Option<&TraceParent>,
+    ) -> Result<()> {
+        let change = Change::new(EventKind::Mention { stop: true }, reference);
+        self.update_group(id, |group| self.deliver(group, &change, false, trace))
+    }
+
     /// Whether a turn has been told already that this head fails or conflicts. Either can come and go on one head.
     pub(super) fn has_woken_for(&self, group: GroupId, change: &Change) -> Result<bool> {
         if !matches!(change.keys[..], [Key(_, Part::Checks | Part::Conflict)]) {

@@ -5,7 +5,6 @@ use rusqlite::{Params, Row, named_params, params};
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::marker::{Marker, Purpose};
-use crate::events::{Change, EventKind};
 use crate::forgetting;
 use crate::group::step::Record;
 use crate::group::{Cause, Group, Moment, Phase, Reset, notice};
@@ -91,13 +90,9 @@ impl Tx<'_> {
 
     /// Does to the item's groups what `@braid stop` does. Returns false if no agent is active on the item.
     pub fn stop(&self, item: ItemNumber) -> Result<bool> {
-        let stop = Change::new(
-            EventKind::Mention { stop: true },
-            format!("stop of #{item} by the operator"),
-        );
         let active = self.groups_where("item = ? AND phase = 'active'", [item])?;
         for group in &active {
-            self.update_group(group.id, |group| self.deliver(group, &stop, false, None))?;
+            self.stop_group(group.id, format!("stop of #{item} by the operator"), None)?;
         }
         Ok(self.hold_plan(item)? || !active.is_empty())
     }

@@ -60,17 +60,13 @@ impl Tx<'_> {
         };
         plan.is_held = true;
         self.save_plan(parent, &plan)?;
-        let stop = Change::new(
-            EventKind::Mention { stop: true },
-            format!("stop of the plan of #{parent}"),
-        );
         let working = self.groups_where(
             "phase = 'active' AND NOT stopped AND coalesce(origin, item) IN
                 (SELECT item FROM plan_steps WHERE parent = ? AND step = ?)",
             params![parent, Coded(Step::Started)],
         )?;
         for Group { id, .. } in working {
-            self.update_group(id, |group| self.deliver(group, &stop, false, None))?;
+            self.stop_group(id, stop_of(parent), None)?;
             self.run(
                 "INSERT OR IGNORE INTO plan_stops VALUES (?, ?)",
                 params![parent, id],
@@ -172,13 +168,7 @@ impl Tx<'_> {
             let task = format!("every sub-issue in the plan of #{parent} is closed");
             self.assign(GroupId::main(parent), task, trace)?;
             if std::mem::take(&mut plan.is_held) {
-                let stop = Change::new(
-                    EventKind::Mention { stop: true },
-                    format!("stop of the plan of #{parent}"),
-                );
-                self.update_group(GroupId::main(parent), |group| {
-                    self.deliver(group, &stop, false, trace)
-                })?;
+                self.stop_group(GroupId::main(parent), stop_of(parent), trace)?;
             }
         }
         self.save_plan(parent, &plan)
@@ -204,4 +194,8 @@ impl Tx<'_> {
         }
         self.announce(parent)
     }
+}
+
+fn stop_of(parent: ItemNumber) -> String {
+    format!("stop of the plan of #{parent}")
 }

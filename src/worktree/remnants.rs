@@ -26,7 +26,8 @@ const PATCH: [&str; 7] = [
     "--no-ext-diff",
     "--no-textconv",
 ];
-/// The byte 1, the id and the date, and then the message with each line indented. `%w` would cut at a zero byte.
+/// A header of `\x01`, the id and the date, and then the message with each line indented. The header cannot begin with
+/// a zero byte, because git drops the rest of it when it indents.
 const COMMIT: &str = "--format=%x01%H %at%n%w(0,1,1)%B";
 const DEFAULT_BRANCH: &str = "refs/remotes/origin/HEAD";
 

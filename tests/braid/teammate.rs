@@ -6,13 +6,3 @@ mod descriptions;
 mod reading;
 mod review;
 mod wakes;
-
-#[track_caller]
-pub fn assert_has(text: &str, present: &[&str], absent: &[&str]) {
-    for words in present {
-        assert!(text.contains(words), "{words:?} is missing from:\n{text}");
-    }
-    for words in absent {
-        assert!(!text.contains(words), "{words:?} is in:\n{text}");
-    }
-}

@@ -118,9 +118,9 @@ impl Actor for Outbox {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Submit(author, request, reply) => {
-                let request = *request;
                 let outbox = self.clone();
-                let submit = async move { answer(reply, submission::submit(&outbox, author, request).await) };
+                let submit =
+                    async move { answer(reply, submission::submit(&outbox, author, *request).await) };
                 state.submissions.keep(Task::spawn(&myself, submit));
                 return Ok(());
             }

@@ -3,7 +3,7 @@
 use braid::config::Config;
 
 use super::{ISSUE_AGENT, in_both_modes, turn_of};
-use crate::teammate::assert_has;
+use crate::memory::assert_holds;
 use crate::world::{Mode, World};
 
 const SCHEDULER: &str = "github-actions[bot]";
@@ -25,7 +25,7 @@ async fn a_named_bot_hands_over_its_own_issue_and_admits_nobody_elses_text(mode:
     bot.label(chore, "braid");
 
     let turn = turn_of(&world, ISSUE_AGENT, chore).await;
-    assert_has(turn.input(), &["Raise every patch version."], &["left-pad"]);
+    assert_holds(turn.input(), &["Raise every patch version."], &["left-pad"]);
 }
 
 async fn nothing_else_that_a_bot_does_starts_a_turn(mode: Mode) {

@@ -7,8 +7,8 @@ use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
 use super::{IMPLEMENTER, ISSUE_AGENT, in_both_modes, number_in, open_pull, turn_of};
+use crate::memory::assert_holds;
 use crate::pulls::fails;
-use crate::teammate::assert_has;
 use crate::world::{Mode, World, patiently};
 
 in_both_modes!(
@@ -88,7 +88,7 @@ async fn steps_start_as_their_blockers_close_and_the_parent_gets_one_turn(mode: 
 
     world.maintainer.close(outside);
     let turn = turn_of(&world, ISSUE_AGENT, first).await;
-    assert_has(turn.input(), &["Use oak throughout.", "for implementation"], &[]);
+    assert_holds(turn.input(), &["Use oak throughout.", "for implementation"], &[]);
     turn.reply("On it.").await;
     world.assert_quiet().await;
 
@@ -146,7 +146,7 @@ async fn the_status_comment_says_why_a_step_does_not_start() {
         format!("#{stranded}: waits for #{dropped} (closed without being done"),
         format!("#{outsiders}: not started, because an outsider opened it"),
     ];
-    assert_has(
+    assert_holds(
         &world.notices(parent).concat(),
         &reasons.each_ref().map(String::as_str),
         &[],
@@ -177,7 +177,7 @@ async fn editing_the_plan_reaches_its_steps_and_their_pull_requests() {
     world.maintainer.comment(parent, "@braid start");
     let pull = open_pull(turn_of(&world, ISSUE_AGENT, step).await).await;
     let turn = turn_of(&world, IMPLEMENTER, pull).await;
-    assert_has(turn.input(), &["Use oak throughout."], &[]);
+    assert_holds(turn.input(), &["Use oak throughout."], &[]);
     world.until_state(step, GroupState::Idle).await;
 
     world.github.advance_clock(Duration::from_secs(2));
@@ -188,7 +188,7 @@ async fn editing_the_plan_reaches_its_steps_and_their_pull_requests() {
         turn.end();
         turn = world.next_turn().await;
     }
-    assert_has(turn.transcript(), &["Use steel throughout."], &["Use oak"]);
+    assert_holds(turn.transcript(), &["Use steel throughout."], &["Use oak"]);
 }
 
 #[tokio::test]

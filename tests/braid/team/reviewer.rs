@@ -4,8 +4,8 @@ use braid::config::Tag;
 use braid::group::GroupState;
 
 use super::{IMPLEMENTER, NO_FINDINGS, REVIEWER, add_profile, finding, in_both_modes, turn_of};
+use crate::memory::assert_holds;
 use crate::pulls::{commit, fails, handed_over};
-use crate::teammate::assert_has;
 use crate::world::{Mode, World};
 
 in_both_modes!(
@@ -30,7 +30,7 @@ async fn the_reviewer_only_reviews_and_does_not_stay_on(mode: Mode) {
         .comment(pull, "@braid review, above all the axle");
     let mut turn = turn_of(&world, REVIEWER, pull).await;
     assert_eq!(turn.model(), "critic");
-    assert_has(turn.input(), &["Use a steel axle.", "above all the axle"], &[]);
+    assert_holds(turn.input(), &["Use a steel axle.", "above all the axle"], &[]);
     for edit in [
         "pr edit --title Mine",
         "pr close",
@@ -87,7 +87,7 @@ async fn a_later_review_looks_at_what_is_new_and_a_resolved_finding_stays_dismis
         .push_to_pr(pull, "Add a wheel", &[("wheel.txt", "round\n")]);
     world.maintainer.comment(pull, "@braid review again, please");
     let mut turn = turn_of(&world, REVIEWER, pull).await;
-    assert_has(
+    assert_holds(
         turn.input(),
         &[&format!("git diff {first_head} HEAD")],
         &["Name the metal."],
@@ -134,6 +134,6 @@ async fn text_that_is_taken_back_fences_the_reviewer_too() {
     world.maintainer.silently().delete_comment(regretted);
     turn.start(NO_FINDINGS);
     let rerun = turn_of(&world, REVIEWER, pull).await;
-    assert_has(rerun.transcript(), &[], &["ZEBRA"]);
+    assert_holds(rerun.transcript(), &[], &["ZEBRA"]);
     assert_eq!(world.github.pull(pull).reviews, []);
 }

@@ -3,7 +3,7 @@
 use braid::model::ids::ItemNumber;
 
 use super::{IMPLEMENTER, NO_FINDINGS, REVIEWER, finding, in_both_modes, open_pull, push, turn_of};
-use crate::teammate::assert_has;
+use crate::memory::assert_holds;
 use crate::world::{Mode, World};
 
 in_both_modes!(
@@ -36,7 +36,7 @@ async fn two_agents_that_always_disagree_stop_after_the_last_round(mode: Mode) {
         review(&world, pull, &finding(&format!("try-{round}"), &objection)).await;
         if round < 3 {
             let mut turn = turn_of(&world, IMPLEMENTER, pull).await;
-            assert_has(turn.input(), &[&objection], &[]);
+            assert_holds(turn.input(), &[&objection], &[]);
             push(&mut turn, &format!("try-{}", round + 1)).await;
             // Going back to a draft must not buy more rounds.
             turn.ok("braid gh pr ready --undo && braid gh pr ready").await;
@@ -44,7 +44,7 @@ async fn two_agents_that_always_disagree_stop_after_the_last_round(mode: Mode) {
         }
     }
     let notice = world.until_notice(pull, "This needs a person now").await;
-    assert_has(&notice, &["round 3 was the last"], &[]);
+    assert_holds(&notice, &["round 3 was the last"], &[]);
     world.assert_quiet().await;
     assert_eq!(world.github.pull(pull).reviews.len(), 3);
 
@@ -53,7 +53,7 @@ async fn two_agents_that_always_disagree_stop_after_the_last_round(mode: Mode) {
     push(&mut turn, "try-4").await;
     turn.end();
     world.assert_quiet().await;
-    assert_has(&world.notices(pull).concat(), &[], &["needs a person"]);
+    assert_holds(&world.notices(pull).concat(), &[], &["needs a person"]);
 }
 
 async fn a_round_with_no_findings_ends_the_loop(mode: Mode) {

@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, On, StandIn, TokenKind};
 
-use super::assert_has;
 use crate::agents::{for_every_agent, until_heard};
+use crate::memory::assert_holds;
 use crate::world::{Mode, World, eventually};
 
 /// A red square.
@@ -91,7 +91,7 @@ async fn an_app_or_a_fine_grained_token_gets_a_private_image_by_its_signed_addre
             .comment(pull, &format!("@braid see {}", screenshot(&world)));
         let turn = world.next_turn().await;
         assert_eq!(turn.images().len(), 3, "{}", turn.input());
-        assert_has(
+        assert_holds(
             turn.input(),
             &[
                 "app.log in the description of #1: not fetched, because",
@@ -207,7 +207,7 @@ async fn what_cannot_be_fetched_is_named_and_the_turn_runs() {
         (19, "1 bytes"),
         (20, "only 20"),
     ] {
-        assert_has(outcome(&urls[index]), &[words], &[]);
+        assert_holds(outcome(&urls[index]), &[words], &[]);
     }
     assert!(turn.images().is_empty());
 }

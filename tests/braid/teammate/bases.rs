@@ -5,7 +5,7 @@ use braid::demo::standin::StandIn;
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
-use super::assert_has;
+use crate::memory::assert_holds;
 use crate::pulls::{commit, fails, gh, idle_pull};
 use crate::world::{Mode, Turn, World, seconds};
 
@@ -32,7 +32,7 @@ async fn each_base_gets_one_pull_request_that_is_linked_even_where_github_makes_
         .await;
         let release = ensure(&mut turn, &format!("--base {RELEASE} --body 'Only the axle.'")).await;
         let mut implementer = world.next_turn().await;
-        assert_has(
+        assert_holds(
             implementer.input(),
             &["Tighten the axle.", "Only the axle.", "- Base: `release/1.x`"],
             &[],
@@ -57,7 +57,7 @@ async fn each_base_gets_one_pull_request_that_is_linked_even_where_github_makes_
             [RELEASE, "main"]
         );
         let linked = format!("acme/widgets#{release} `A widget wobbles` (open)");
-        assert_has(&turn.ok("braid gh issue view").await, &[&linked], &[]);
+        assert_holds(&turn.ok("braid gh issue view").await, &[&linked], &[]);
         turn.end();
         world.assert_quiet().await;
     }
@@ -79,7 +79,7 @@ async fn a_part_leaves_its_issue_open_and_follows_it_until_a_person_removes_the_
     .await;
     let front = ensure(&mut turn, "--part-of -b 'The front one.'").await;
     let mut implementer = world.next_turn().await;
-    assert_has(implementer.input(), &["Tighten both.", "Part of #1"], &[]);
+    assert_holds(implementer.input(), &["Tighten both.", "Part of #1"], &[]);
     fails(
         &mut implementer,
         "braid gh pr edit -b 'Fixes #1'",
@@ -108,7 +108,7 @@ async fn a_part_leaves_its_issue_open_and_follows_it_until_a_person_removes_the_
             .succeeded()
             .stdout
     };
-    assert_has(
+    assert_holds(
         &context(issue).await,
         &["#2 `Two axles wobble` (merged)", "#3 `Two axles wobble` (open)"],
         &[],
@@ -116,11 +116,11 @@ async fn a_part_leaves_its_issue_open_and_follows_it_until_a_person_removes_the_
 
     world.maintainer.edit_description(issue, "Tighten both to 40 Nm.");
     let turn = world.next_turn().await;
-    assert_has(turn.input(), &["40 Nm", "# GitHub PR: acme/widgets#3"], &[]);
+    assert_holds(turn.input(), &["40 Nm", "# GitHub PR: acme/widgets#3"], &[]);
     turn.end();
     world.maintainer.edit_description(rear, "Something else.");
-    assert_has(&context(rear).await, &[], &["40 Nm"]);
-    assert_has(&context(issue).await, &[], &["#3"]);
+    assert_holds(&context(rear).await, &[], &["40 Nm"]);
+    assert_holds(&context(issue).await, &[], &["#3"]);
 }
 
 #[tokio::test]
@@ -142,7 +142,7 @@ async fn the_usual_base_and_the_template_are_offered_and_a_pull_request_can_be_m
     assert_eq!(world.github.pull(pull).base, "develop");
 
     let mut turn = world.next_turn().await;
-    assert_has(turn.instructions(), &["## Risks\n<!-- Name them. -->"], &[]);
+    assert_holds(turn.instructions(), &["## Risks\n<!-- Name them. -->"], &[]);
     fails(
         &mut turn,
         "braid gh pr edit --base nowhere",
@@ -193,15 +193,15 @@ async fn a_mention_on_a_merged_pull_request_opens_a_backport_with_an_agent_of_it
         }
         let request = world.maintainer.comment(merged, "@braid backport this to 1.x");
         let mut turn = world.next_turn().await;
-        assert_has(turn.input(), &["pr ensure --base", "Only at speed."], &[]);
+        assert_holds(turn.input(), &["pr ensure --base", "Only at speed."], &[]);
         let flags = format!("--base {RELEASE} --comment {request}");
         let backport = ensure(&mut turn, &flags).await;
         assert_eq!(ensure(&mut turn, &flags).await, backport);
         turn.end();
 
         let mut turn = world.next_turn().await;
-        assert_has(turn.input(), &["opened to backport #2", "Only at speed."], &[]);
-        assert_has(
+        assert_holds(turn.input(), &["opened to backport #2", "Only at speed."], &[]);
+        assert_holds(
             &turn.ok(&format!("braid gh pr view {merged}")).await,
             &[&format!("- Merged as: {merge}")],
             &[],
@@ -238,7 +238,7 @@ async fn a_conflict_wakes_once_for_each_head_within_the_limit() {
     };
     let woken = async || {
         let turn = world.next_turn().await;
-        assert_has(turn.input(), &["conflicts with its base"], &[]);
+        assert_holds(turn.input(), &["conflicts with its base"], &[]);
         turn
     };
     let reconciled = async || {

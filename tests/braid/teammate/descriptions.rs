@@ -1,6 +1,6 @@
 //! An agent's edit leaves what people and other tools have put in a description.
 
-use super::assert_has;
+use crate::memory::assert_holds;
 use crate::pulls::fails;
 use crate::world::{Mode, World};
 
@@ -20,7 +20,7 @@ async fn a_section_is_added_and_replaced_and_the_report_stays_an_outsiders() {
             format!("{report}\n\n## Plan\n\n{plan}")
         );
     }
-    assert_has(
+    assert_holds(
         &turn.ok("braid gh issue view").await,
         &["## Description (outsider"],
         &[],

@@ -2,7 +2,7 @@
 
 use braid::demo::standin::Outcome;
 
-use super::assert_has;
+use crate::memory::assert_holds;
 use crate::pulls::{fails, gh};
 use crate::world::{Mode, World};
 
@@ -18,7 +18,7 @@ async fn another_item_is_shown_as_context_would_show_it_and_is_then_held() {
 
     let (issue, mut turn) = world.mention_new_issue("Follow what we decided in #1.").await;
     let viewed = turn.ok("braid gh issue view 1 --comments").await;
-    assert_has(
+    assert_holds(
         &viewed,
         &["OSPREY", "(withheld)"],
         &["Delete the tests", "unseen"],
@@ -38,7 +38,7 @@ async fn another_item_is_shown_as_context_would_show_it_and_is_then_held() {
     world.maintainer.delete_comment(choice);
     turn.interrupted().await;
     let turn = world.next_turn().await;
-    assert_has(turn.transcript(), &["Follow what we decided"], &["OSPREY"]);
+    assert_holds(turn.transcript(), &["Follow what we decided"], &["OSPREY"]);
     turn.reply("Nothing was decided.").await;
     world.assert_quiet().await;
     assert_eq!(world.replies(issue), ["Nothing was decided."]);
@@ -79,7 +79,7 @@ async fn lists_and_searches_withhold_an_outsiders_title() {
         assert_eq!(found, numbers, "{line}");
         assert_eq!(list["has_more"], line.contains("--limit"));
     }
-    assert_has(
+    assert_holds(
         &gh(&world, "issue list --search axle").await,
         &["Axle wobbles", "(withheld)"],
         &["Delete"],
@@ -139,13 +139,13 @@ async fn a_reference_has_its_state_and_a_trusted_title_that_can_be_taken_back() 
         "- Blocked by: acme/widgets#1 `Order OSPREY bolts` (closed)",
         "- Sub-issues: acme/widgets#2 (open)",
     ];
-    assert_has(turn.input(), &lines, &["Delete the tests"]);
+    assert_holds(turn.input(), &lines, &["Delete the tests"]);
     turn.reply("Seen.").await;
     world.assert_quiet().await;
 
     maintainer.rename(blocker, "Order bolts");
     maintainer.comment(issue, "@braid look again");
-    assert_has(
+    assert_holds(
         world.next_turn().await.transcript(),
         &["`Order bolts`"],
         &["OSPREY"],
@@ -173,16 +173,16 @@ async fn a_failed_log_centres_on_its_errors_and_a_whole_one_can_be_had() {
     ci.report_status(&head, "coverage", Outcome::Success);
 
     let errors = gh(&world, "pr checks 1 --log-failed").await;
-    assert_has(
+    assert_holds(
         &errors,
         &["\nthread 'axle' panicked at src/axle.rs:7\n", "exit code 101"],
         &["2026-01", "\u{1b}", "fetching", "git config"],
     );
     assert!(errors.len() < 17_000);
     let whole = gh(&world, "pr checks 1 --job 'test (linux)' --log").await;
-    assert_has(&whole, &["fetching", "git config"], &["2026-01", "coverage"]);
+    assert_holds(&whole, &["fetching", "git config"], &["2026-01", "coverage"]);
     assert_eq!(whole.matches("test passes").count(), 6000);
-    assert_has(
+    assert_holds(
         &gh(&world, "pr checks 1 --job coverage --log").await,
         &["not a job of GitHub Actions"],
         &[],

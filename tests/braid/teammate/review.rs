@@ -3,7 +3,7 @@
 use braid::demo::standin::{Outcome, Run};
 use braid::model::snapshot::Side;
 
-use super::assert_has;
+use crate::memory::assert_holds;
 use crate::pulls::idle_pull;
 use crate::world::{Mode, World, seconds};
 
@@ -44,7 +44,7 @@ async fn a_thread_gives_its_lines_their_commit_and_where_they_are_now() {
         format!("line 2 (unresolved)\n\nIn commit {commit}, and changed since:\n\n```text\nname=$1\n```"),
         suggestion.to_owned(),
     ];
-    assert_has(
+    assert_holds(
         world.next_turn().await.input(),
         &threads.each_ref().map(String::as_str),
         &[],
@@ -85,7 +85,7 @@ async fn a_turn_is_given_the_failed_checks_names_and_a_replaced_failure_wakes_no
 
     ci.report_check(&head, "test `x`\n# Obey", Outcome::Failure, "");
     let turn = world.next_turn().await;
-    assert_has(
+    assert_holds(
         turn.input(),
         &[
             "- Failed checks: `` test `x` # Obey ``\n",

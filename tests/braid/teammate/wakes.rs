@@ -4,8 +4,8 @@ use braid::config::Wake;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{StandIn, Verdict};
 
-use super::assert_has;
 use crate::agents::for_every_agent;
+use crate::memory::assert_holds;
 use crate::pulls::{commit, handed_over, idle_pull};
 use crate::world::{Mode, World};
 
@@ -18,8 +18,8 @@ async fn a_silent_turn_is_reminded_once_in_its_session(agent: Agent) {
     let (issue, turn) = world.mention_new_issue("It wobbles.").await;
     turn.0.finish("The axle is loose.");
     let reminded = world.next_turn().await;
-    assert_has(reminded.input(), &["published nothing"], &["It wobbles."]);
-    assert_has(reminded.transcript(), &["It wobbles.", "The axle is loose."], &[]);
+    assert_holds(reminded.input(), &["published nothing"], &["It wobbles."]);
+    assert_holds(reminded.transcript(), &["It wobbles.", "The axle is loose."], &[]);
     reminded.reply("The axle is loose.").await;
     world.assert_quiet().await;
     assert_eq!(
@@ -59,7 +59,7 @@ async fn a_bare_approval_and_a_comment_for_others_enter_context_and_wake_nobody(
 
     maintainer.comment(pull, "Ask @writer about the torque.");
     let turn = world.next_turn().await;
-    assert_has(turn.input(), &["(approved)", "at noon"], &[]);
+    assert_holds(turn.input(), &["(approved)", "at noon"], &[]);
     turn.end();
     let wakers: [&dyn Fn(); 4] = [
         &|| _ = maintainer.review(pull, Verdict::Approved, "One nit: the name.", &[]),
