@@ -200,7 +200,8 @@ async fn poll(poller: &Poller) -> anyhow::Result<()> {
         .await?;
     let cursor = stored
         .unwrap_or_else(|| Cursor::starting_at(origin.map_or(poller.started_at, |origin| origin.since)));
-    let (hints, next) = poller.credentials.client().poll(&cursor).await?;
+    let github = poller.credentials.client().with_priority(Priority::Poll);
+    let (hints, next) = github.poll(&cursor).await?;
     if hints.is_empty() && next == cursor {
         return Ok(());
     }

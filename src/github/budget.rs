@@ -15,11 +15,16 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// The spare share, in thousandths of the hourly allowance: what may be spent at once, and what each hour restores.
 const SPARE_AT_ONCE: u32 = 10;
 const SPARE_PER_HOUR: u32 = 36;
+/// The polls' share of a minute's 900 points: what may be spent at once, and what each minute restores.
+const POLLS_AT_ONCE: u32 = 400;
+const POLLS_PER_MINUTE: u32 = 360;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     /// Someone is waiting for it.
     Urgent,
+    /// It looks for new requests. However short the interval, polls leave part of each minute to the others.
+    Poll,
     /// It may use only half of each allowance.
     Background,
     /// An outsider may have caused it. All such requests together get a twentieth of each hourly allowance.
@@ -86,8 +91,54 @@ struct Meter {
     quota: Option<Quota>,
     /// When each point of the last minute was spent, oldest first.
     points: VecDeque<Time>,
-    /// When the spare share will be whole again.
+    /// When the spare share will be whole again, and the polls' share.
     spare_restored_at: Time,
+    polls_restored_at: Time,
+}
+
+/// A share that can be spent in a burst, and is then restored at a steady pace.
+#[derive(Clone, Copy)]
+struct Share {
+    priority: Priority,
+    /// The time that restores one request.
+    cost: Duration,
+    at_once: u32,
+}
+
+impl Meter {
+    fn share_of(&self, priority: Priority) -> Option<Share> {
+        let (cost, at_once) = match priority {
+            Priority::Urgent | Priority::Background => return None,
+            Priority::Poll => (MINUTE / POLLS_PER_MINUTE, POLLS_AT_ONCE),
+            Priority::Spare => {
+                let limit = self.quota?.limit;
+                let thousandths = |count: u32| (limit.saturating_mul(count) / 1000).max(1);
+                (HOUR / thousandths(SPARE_PER_HOUR), thousandths(SPARE_AT_ONCE))
+            }
+        };
+        Some(Share {
+            priority,
+            cost,
+            at_once,
+        })
+    }
+
+    fn restored_at(&mut self, share: Share) -> &mut Time {
+        match share.priority {
+            Priority::Poll => &mut self.polls_restored_at,
+            _ => &mut self.spare_restored_at,
+        }
+    }
+
+    /// If the share has no room for a request now, when it will.
+    fn spent_until(&mut self, share: Share, now: Time) -> Option<Time> {
+        let whole = share.cost * share.at_once;
+        let restored_at = self.restored_at(share);
+        // No more than the whole share can be owed, even if the clock has been set back.
+        *restored_at = (*restored_at).min(now + whole);
+        let with_one_more = now.max(*restored_at) + share.cost;
+        (with_one_more > now + whole).then(|| with_one_more - whole)
+    }
 }
 
 impl Priority {
@@ -95,7 +146,7 @@ impl Priority {
     /// because it is small, and a flood's polls alone can take half.
     fn reserve(self, limit: u32) -> u32 {
         match self {
-            Self::Urgent => 0,
+            Self::Urgent | Self::Poll => 0,
             Self::Background => limit - limit / 2,
             Self::Spare => limit / 4,
         }
@@ -108,7 +159,10 @@ impl Budget {
         if now < self.paused_until {
             return Answer::NotBefore(self.paused_until);
         }
-        let share = if demand.priority == Priority::Urgent { 1 } else { 2 };
+        let share = match demand.priority {
+            Priority::Urgent | Priority::Poll => 1,
+            Priority::Background | Priority::Spare => 2,
+        };
         let (meter, per_minute) = match demand.resource {
             Resource::Rest => (&mut self.rest, 900 / share as usize),
             Resource::GraphQl => (&mut self.graphql, 2000 / share as usize),
@@ -120,17 +174,9 @@ impl Budget {
         {
             return Answer::NotBefore(quota.reset);
         }
-        let mut spare_restored_at = meter.spare_restored_at;
-        if let (Priority::Spare, Some(quota)) = (demand.priority, meter.quota) {
-            let thousandths = |count: u32| (quota.limit.saturating_mul(count) / 1000).max(1);
-            let cost = HOUR / thousandths(SPARE_PER_HOUR);
-            let whole_share = cost * thousandths(SPARE_AT_ONCE);
-            // No more than the whole share can be owed, even if the clock has been set back.
-            meter.spare_restored_at = meter.spare_restored_at.min(now + whole_share);
-            spare_restored_at = meter.spare_restored_at.max(now) + cost;
-            if spare_restored_at > now + whole_share {
-                return Answer::NotBefore(spare_restored_at - whole_share);
-            }
+        let share_of_its_own = meter.share_of(demand.priority);
+        if let Some(until) = share_of_its_own.and_then(|share| meter.spent_until(share, now)) {
+            return Answer::NotBefore(until);
         }
         let points = if demand.write { 5 } else { 1 };
         meter
@@ -143,7 +189,10 @@ impl Budget {
             return Answer::Crowded;
         }
         meter.points.extend(std::iter::repeat_n(now, points));
-        meter.spare_restored_at = spare_restored_at;
+        if let Some(share) = share_of_its_own {
+            let restored_at = meter.restored_at(share);
+            *restored_at = now.max(*restored_at) + share.cost;
+        }
         self.in_flight += 1;
         Answer::Granted
     }
@@ -259,6 +308,24 @@ mod tests {
             after(Outcome::Served, 1250).admit(spare, Time(1)),
             NotBefore(Time(900_000))
         );
+    }
+
+    #[test]
+    fn polls_at_any_pace_leave_room_in_every_minute() {
+        let poll = Demand {
+            priority: Priority::Poll,
+            ..URGENT
+        };
+        let mut budget = Budget::default();
+        let mut longest_wait = Duration::ZERO;
+        for now in (0..180_000).step_by(10).map(Time) {
+            match budget.admit(poll, now) {
+                NotBefore(until) => longest_wait = longest_wait.max(until.since(now)),
+                _ => budget.settle(Resource::Rest, Usage::default(), now),
+            }
+            assert!(budget.rest.points.len() < 770, "at {now}");
+        }
+        assert!(longest_wait < Duration::from_millis(200));
     }
 
     #[test]
