@@ -168,6 +168,13 @@ pub struct Usage {
     pub output_tokens: u64,
 }
 
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}
+
 /// How a turn ended, which says nothing of whether its task was done.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TurnEnd {

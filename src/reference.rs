@@ -20,12 +20,32 @@ pub enum BadReference {
     Unreadable(String),
     #[error("this instance serves {ours}, not {theirs}: choose another with --instance")]
     Foreign { ours: String, theirs: String },
+    #[error("this instance has several repositories: name one, as in {0}#12, or with `braid gh --repo`")]
+    Ambiguous(String),
+    #[error("this instance has no repository yet; `braid status` says why")]
+    NoRepository,
 }
 
 impl ItemReference {
     /// Its number, whichever repository it names.
     pub fn number(&self) -> ItemNumber {
         self.number
+    }
+
+    /// As in `#12` or `owner/name#12`.
+    pub fn name(&self) -> String {
+        format!("{}#{}", self.repository().unwrap_or_default(), self.number)
+    }
+
+    pub fn bare(&self) -> Self {
+        Self {
+            repository: None,
+            number: self.number,
+        }
+    }
+
+    pub fn repository(&self) -> Option<&str> {
+        self.repository.as_deref()
     }
 
     /// Its number, if it is in the repository that goes by these names.
@@ -38,6 +58,52 @@ impl ItemReference {
                 })
             }
             _ => Ok(self.number),
+        }
+    }
+}
+
+/// The one of `repositories` that a command means. `names` gives what each is called, its current name first.
+pub fn choose<'a, R>(
+    repositories: &'a [R],
+    names: impl Fn(&R) -> Vec<String>,
+    named: Option<&str>,
+) -> Result<&'a R, BadReference> {
+    let first = repositories.first().ok_or(BadReference::NoRepository)?;
+    let first_name = || names(first).into_iter().next().unwrap_or_default();
+    let Some(named) = named else {
+        return if repositories.len() == 1 {
+            Ok(first)
+        } else {
+            Err(BadReference::Ambiguous(first_name()))
+        };
+    };
+    // A name that one repository has now comes before a name that another once had.
+    let rank = |repository: &R| {
+        names(repository)
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(named))
+    };
+    let matching = repositories
+        .iter()
+        .filter_map(|repository| Some((rank(repository)?, repository)));
+    let found = matching
+        .min_by_key(|(rank, _)| *rank)
+        .map(|(_, repository)| repository);
+    found.ok_or_else(|| BadReference::Foreign {
+        ours: match repositories.len() - 1 {
+            0 => first_name(),
+            more => format!("{} and {more} more", first_name()),
+        },
+        theirs: named.to_owned(),
+    })
+}
+
+/// As it was given, less any URL.
+impl std::fmt::Display for ItemReference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.repository {
+            Some(repository) => write!(f, "{repository}#{}", self.number),
+            None => write!(f, "{}", self.number),
         }
     }
 }

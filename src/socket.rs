@@ -2,6 +2,7 @@
 
 pub mod reads;
 
+use crate::status::Listing;
 use futures::StreamExt;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
@@ -27,6 +28,9 @@ pub struct Request {
     /// A session's token or the operator's key.
     #[serde(default)]
     pub key: String,
+    /// The repository that `--repo` names.
+    #[serde(default)]
+    pub repository: Option<String>,
     pub operation: Operation,
 }
 
@@ -36,8 +40,16 @@ pub enum Operation {
     Write(WriteRequest),
     Read(Read),
     GitToken,
-    /// Answers with the fingerprint of the configuration that Braid started with.
+    /// Answers with the fingerprint of the configuration that is in effect.
     Settings,
+    /// Answers with [`Reloaded`].
+    Reload,
+    /// Answers once Braid has begun to stop. The connection ends with the process.
+    Shutdown {
+        drain: bool,
+    },
+    /// The instance's status, with only some of its groups.
+    Summary(Listing),
     Status {
         item: Option<ItemReference>,
     },
@@ -71,13 +83,25 @@ pub struct WriteRequest {
     pub request_id: Option<String>,
 }
 
+/// The keys that differed between the file and the running Braid.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub applied: Vec<String>,
+    /// These cannot change while Braid serves.
+    pub needs_restart: Vec<String>,
+}
+
 /// One variant for each exit code.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
+    #[error("{0}")]
     Failed(String),
+    #[error("{0}")]
     Usage(String),
+    #[error("{0}")]
     Fenced(String),
+    #[error("{0}")]
     Unconfirmed(String),
 }
 
@@ -90,7 +114,11 @@ pub struct Keys {
 #[derive(Debug, PartialEq)]
 pub enum Caller {
     Operator,
-    Session(SessionId),
+    /// A session's number means something only in its repository, which is given by its id.
+    Session {
+        repository: u64,
+        session: SessionId,
+    },
 }
 
 pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
@@ -109,6 +137,21 @@ pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
             Err(Fault::Usage(format!("Braid cannot read the request: {error}")))
         }
         None => Err(Fault::Usage("the request is empty".into())),
+    }
+}
+
+impl Operation {
+    /// The item that it names, if it does.
+    pub fn item(&self) -> Option<&ItemReference> {
+        match self {
+            Self::Write(WriteRequest { item, .. })
+            | Self::Read(Read::View(item) | Read::Diff(item) | Read::Checks { item, .. })
+            | Self::Status { item }
+            | Self::Logs { item, .. }
+            | Self::Pause { item, .. } => item.as_ref(),
+            Self::Stop { item } | Self::Forget { item } => Some(item),
+            _ => None,
+        }
     }
 }
 
@@ -157,8 +200,9 @@ impl Keys {
         }
     }
 
-    pub fn session_token(&self, session: SessionId) -> String {
-        format!("{session}.{}", self.derive(&format!("session {session}")))
+    pub fn session_token(&self, repository: u64, session: SessionId) -> String {
+        let name = format!("{repository}.{session}");
+        format!("{name}.{}", self.derive(&format!("session {name}")))
     }
 
     pub fn dashboard_key(&self) -> String {
@@ -173,8 +217,11 @@ impl Keys {
         if is_same_secret(key, self.operator.expose_secret()) {
             return Some(Caller::Operator);
         }
-        let session = SessionId(key.split_once('.')?.0.parse().ok()?);
-        is_same_secret(key, &self.session_token(session)).then_some(Caller::Session(session))
+        let mut parts = key.split('.');
+        let repository = parts.next()?.parse().ok()?;
+        let session = SessionId(parts.next()?.parse().ok()?);
+        is_same_secret(key, &self.session_token(repository, session))
+            .then_some(Caller::Session { repository, session })
     }
 
     fn derive(&self, purpose: &str) -> String {
@@ -192,16 +239,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_token_names_one_session_of_one_instance() {
+    fn a_token_names_one_session_of_one_repository_of_one_instance() {
         let keys = Keys::new("operator".into());
-        let token = keys.session_token(SessionId(7));
-        assert_eq!(keys.identify(&token), Some(Caller::Session(SessionId(7))));
+        let token = keys.session_token(3, SessionId(7));
+        assert_eq!(
+            keys.identify(&token),
+            Some(Caller::Session {
+                repository: 3,
+                session: SessionId(7)
+            })
+        );
         assert_eq!(keys.identify("operator"), Some(Caller::Operator));
         for forged in [
             "",
             &token.replacen('7', "8", 1),
+            &token.replacen('3', "4", 1),
             &keys.dashboard_key(),
-            &Keys::new("other".into()).session_token(SessionId(7)),
+            &Keys::new("other".into()).session_token(3, SessionId(7)),
         ] {
             assert_eq!(keys.identify(forged), None);
         }

@@ -1,7 +1,9 @@
 //! What `braid status`, `braid logs` and the dashboard show. These shapes are the commands' JSON: add, never rename.
 
+mod merge;
 pub mod wording;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,9 @@ use crate::model::write::WriteState;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Instance {
+    /// The first of `repositories`.
     pub repository: String,
+    pub repositories: Vec<RepositoryLine>,
     /// `None` while Braid is not serving.
     pub service: Option<Service>,
     pub paused: bool,
@@ -28,8 +32,41 @@ pub struct Instance {
     pub writes_stalled_until: Option<Time>,
     /// Writes that have not settled, oldest first.
     pub outbox: Vec<WriteLine>,
-    /// Every group that is not dormant, busiest first.
+    /// Every group that is not dormant, busiest first, unless a [`Listing`] leaves some out.
     pub groups: Vec<GroupLine>,
+    /// How many groups are in each state, listed or not.
+    pub counts: BTreeMap<GroupState, usize>,
+}
+
+/// Which groups a report lists.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub state: Option<GroupState>,
+    /// The most that it lists of the groups that are merely idle, sleeping or retired.
+    pub quiet: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RepositoryLine {
+    pub name: String,
+    pub state: RepositoryState,
+    /// Why it is not served, or why GitHub cannot be read there.
+    pub problem: Option<String>,
+    pub groups: usize,
+    pub turns_today: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RepositoryState {
+    Starting,
+    Serving,
+    /// It has left the configuration, and its last turns are ending.
+    Leaving,
+    Unavailable,
+    /// Braid is not running.
+    Stopped,
 }
 
 /// What only a running Braid knows.
@@ -59,6 +96,7 @@ pub enum Mode {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupLine {
+    pub repository: String,
     pub item: ItemNumber,
     pub kind: Option<ItemKind>,
     #[serde(default)]
@@ -119,6 +157,7 @@ pub struct TurnLine {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WriteLine {
+    pub repository: String,
     pub item: ItemNumber,
     pub verb: String,
     pub state: WriteState,
@@ -138,6 +177,7 @@ pub struct WorktreeLine {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogLine {
     pub at: Time,
+    pub repository: String,
     pub item: ItemNumber,
     pub kind: LogKind,
     pub text: String,
@@ -150,4 +190,15 @@ pub enum LogKind {
     Turn,
     Command,
     Message,
+}
+
+impl Listing {
+    pub const ALL: Self = Self {
+        state: None,
+        quiet: u32::MAX,
+    };
+
+    pub fn admits(self, state: GroupState) -> bool {
+        self.state.is_none_or(|wanted| wanted == state)
+    }
 }

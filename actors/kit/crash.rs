@@ -3,14 +3,11 @@
 //!
 //! The one message that every actor takes is the end of a child. So the request travels as a child's last words.
 
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorCell, ActorRef, SupervisionEvent};
 
 use super::Handled;
 
 const REASON: &str = "the operator asked for this panic";
-
-/// An actor that [`panic_in`] can reach, and that is otherwise unchanged.
-pub struct Crashable<A>(pub A);
 
 struct Messenger;
 
@@ -27,42 +24,9 @@ pub async fn panic_in(actor: ActorCell) -> bool {
     messenger.stop_and_wait(Some(REASON.into()), None).await.is_ok()
 }
 
-impl<A: Actor> Actor for Crashable<A> {
-    type Msg = A::Msg;
-    type State = A::State;
-    type Arguments = A::Arguments;
-
-    async fn pre_start(
-        &self,
-        myself: ActorRef<A::Msg>,
-        arguments: A::Arguments,
-    ) -> Result<A::State, ActorProcessingErr> {
-        self.0.pre_start(myself, arguments).await
-    }
-
-    async fn post_start(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> Handled {
-        self.0.post_start(myself, state).await
-    }
-
-    async fn handle(&self, myself: ActorRef<A::Msg>, message: A::Msg, state: &mut A::State) -> Handled {
-        self.0.handle(myself, message, state).await
-    }
-
-    async fn handle_supervisor_evt(
-        &self,
-        myself: ActorRef<A::Msg>,
-        event: SupervisionEvent,
-        state: &mut A::State,
-    ) -> Handled {
-        match &event {
-            SupervisionEvent::ActorTerminated(_, _, Some(reason)) if reason == REASON => now(),
-            _ => self.0.handle_supervisor_evt(myself, event, state).await,
-        }
-    }
-
-    async fn post_stop(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> Handled {
-        self.0.post_stop(myself, state).await
-    }
+/// Whether the event is a request to panic.
+pub fn is_requested(event: &SupervisionEvent) -> bool {
+    matches!(event, SupervisionEvent::ActorTerminated(_, _, Some(reason)) if reason == REASON)
 }
 
 impl Actor for Messenger {

@@ -1,5 +1,6 @@
 //! Work that an actor does outside its handler. It ends when its handle, and so its actor, is dropped.
 
+use crate::telemetry::LogLabel;
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -16,6 +17,7 @@ impl Task {
     /// Runs `work`. If it panics, `owner` is killed, so that its supervisor rebuilds whatever waited for it.
     pub fn spawn<M: Message>(owner: &ActorRef<M>, work: impl Future<Output = ()> + Send + 'static) -> Self {
         let owner = owner.clone();
+        let work = LogLabel::current().scope(work);
         Self(AbortOnDropHandle::new(tokio::spawn(async move {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
                 owner.kill();

@@ -15,16 +15,17 @@ use crate::writer::authority::Authority;
 pub struct GitTurn {
     repository: RepositoryHandle,
     claim: TurnClaim,
-    clone_url: String,
+    /// Set if the request is for another repository, which can only be fetched from.
+    other: Option<RepositoryHandle>,
 }
 
 impl RepositoryHandle {
-    pub async fn git_turn(&self, session: SessionId, clone_url: String) -> Result<GitTurn, Refusal> {
+    pub async fn git_turn(&self, session: SessionId, other: Option<Self>) -> Result<GitTurn, Refusal> {
         let claim = self.store.read(move |tx| tx.turn_claim(session)).await??;
         Ok(GitTurn {
             repository: self.clone(),
             claim,
-            clone_url,
+            other,
         })
     }
 }
@@ -32,10 +33,14 @@ impl RepositoryHandle {
 #[async_trait]
 impl Turn for GitTurn {
     fn clone_url(&self) -> &str {
-        &self.clone_url
+        &self.other.as_ref().unwrap_or(&self.repository).identity.clone_url
     }
 
     async fn credential(&self, rejected: Option<SecretString>) -> Result<SecretString, Refusal> {
+        if let Some(other) = &self.other {
+            let token = self.repository.token_to_fetch(&self.claim, other, rejected).await;
+            return token.map_err(|fault| Refusal::Forbidden(fault.to_string()));
+        }
         let token = self.repository.github.git_token_other_than(rejected).await;
         token.map_err(|error| Refusal::Failed(error.to_string()))
     }
@@ -51,7 +56,7 @@ impl Turn for GitTurn {
         if !self.claim.authority.may_push() {
             return Err(PushRefusal::Fork.into());
         }
-        let patience = self.repository.config.limits.write_wait_seconds.0;
+        let patience = self.repository.config.get().limits.write_wait_seconds.0;
         let branch = tokio::time::timeout(patience, self.read_branch()).await;
         // A fence that the read has committed outranks any other reason.
         let claim = self.claim.clone();

@@ -99,7 +99,7 @@ impl Actor for Groups {
     }
 
     async fn handle(&self, myself: ActorRef<Message>, message: Message, state: &mut State) -> Handled {
-        let Needs { config, store, .. } = &self.0;
+        let (config, store) = (self.0.config.get(), &self.0.store);
         match message {
             Message::Nudge(id) | Message::Wake(id) if state.children.contains_key(&id) => {
                 state.tell(id, group::Message::Nudge)
@@ -168,7 +168,7 @@ impl Actor for Groups {
             Some(Exit::Finished) => tell(&myself, Message::Free(id)),
             Some(failure) => {
                 self.count_failure(id, failure.to_string()).await;
-                let restart_at = Time::now() + self.0.config.runtime.retry_seconds.0;
+                let restart_at = Time::now() + self.0.config.get().runtime.retry_seconds.0;
                 let _task = Task::alarm(&myself, restart_at, Message::Free(id));
                 state.children.insert(id, Child::Waiting { _task });
             }

@@ -1,10 +1,13 @@
 //! What the Service's actors may ask of a repository. The requests that come over the socket are in `requests.rs`
 //! and `reads.rs`.
 
+use super::Sighting;
+use crate::actors::service::CredentialsHandle;
+use crate::config::LiveConfig;
+use crate::model::health::Health;
+use crate::queue::Load;
+use crate::store::Standing;
 use std::sync::Arc;
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::attachments::Attachments;
 use super::outbox::OutboxHandle;
@@ -15,17 +18,17 @@ use crate::config::Config;
 use crate::github::webhook::Delivery;
 use crate::github::{Client, Identity};
 use crate::model::hint::Target;
-use crate::model::time::Time;
 use crate::store;
 use crate::telemetry::TraceParent;
 
 /// It stays valid across the restarts of the actors behind it.
 #[derive(Clone)]
 pub struct RepositoryHandle {
-    pub(super) config: Arc<Config>,
+    pub(super) config: LiveConfig,
     pub(super) identity: Arc<Identity>,
     pub(super) store: StoreHandle,
     pub(super) github: Client,
+    pub(super) credentials: CredentialsHandle,
     pub(super) attachments: Attachments,
     pub(super) outbox: OutboxHandle,
     pub(super) poller: PollerHandle,
@@ -37,8 +40,7 @@ impl RepositoryHandle {
     pub async fn accept(&self, deliveries: Vec<(Delivery, Option<TraceParent>)>) -> store::Result<()> {
         let mut hints = deliveries.iter().flat_map(|(delivery, _)| &delivery.hints);
         let names_no_item = hints.any(|hint| hint.target == Target::Repository);
-        // The Tunnel pings itself, which does not show that GitHub's webhooks arrive.
-        let is_from_github = deliveries.iter().any(|(delivery, _)| delivery.event != "ping");
+
         let commit = self.store.write(move |tx| {
             for (delivery, trace) in &deliveries {
                 let is_new = tx.accept_delivery(&delivery.id, &delivery.event, delivery.action.as_deref())?;
@@ -52,9 +54,7 @@ impl RepositoryHandle {
             Ok(())
         });
         commit.await?;
-        if is_from_github {
-            self.poller.webhooks_arrive();
-        }
+        self.poller.webhooks_arrive();
         if names_no_item {
             self.poller.poll_soon();
         }
@@ -65,23 +65,58 @@ impl RepositoryHandle {
         self.poller.webhooks_have_stopped();
     }
 
-    /// Grants the free slots. Returns when to do so again if nothing else happens.
-    pub async fn schedule(&self) -> store::Result<Option<Time>> {
-        self.store.write(|tx| tx.schedule()).await
+    pub fn scouted(&self, sighting: Option<Sighting>) {
+        self.poller.scouted(sighting);
     }
 
-    pub async fn setting<T: DeserializeOwned + Send + 'static>(
-        &self,
-        name: &'static str,
-    ) -> store::Result<Option<T>> {
-        self.store.read(move |tx| tx.setting(name)).await
+    /// Takes on a configuration that was reloaded. It does nothing if that changes nothing here.
+    pub fn reconfigure(&self, config: Config) {
+        if *self.config.get() != config {
+            self.github.reconfigure(&config.github);
+            self.config.set(config);
+            self.poller.reconfigured();
+            self.outbox.nudge();
+        }
     }
 
-    pub async fn set<T: Serialize + Send + 'static>(
-        &self,
-        name: &'static str,
-        value: Option<T>,
-    ) -> store::Result<()> {
-        self.store.write(move |tx| tx.set(name, value)).await
+    /// Grants at most `slots` of the free slots. `others` is the load of the other repositories.
+    pub async fn schedule(&self, others: Load, slots: u32) -> store::Result<Standing> {
+        self.store.neighbours().set_load(others);
+        self.store.write(move |tx| tx.schedule(slots)).await
+    }
+
+    pub async fn load(&self) -> store::Result<Load> {
+        self.store.read(|tx| tx.load()).await
+    }
+
+    pub async fn follow_pause(&self, is_paused: bool) -> store::Result<()> {
+        self.store.write(move |tx| tx.follow_pause(is_paused)).await
+    }
+
+    /// Returns once no group has a slot.
+    pub async fn until_idle(&self) -> store::Result<()> {
+        self.store.until(|tx| Ok((!tx.is_working()?).then_some(()))).await
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.get()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// What it is called now.
+    pub fn name(&self) -> String {
+        self.github.repository_name()
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name().eq_ignore_ascii_case(name)
+            || self.config.get().github.repository.eq_ignore_ascii_case(name)
+    }
+
+    pub async fn health(&self) -> Health {
+        self.credentials.health().await
     }
 }

@@ -1,11 +1,11 @@
 //! Deletes the histories of sessions that will not be used again. Such a history holds Context as it was, and a
 //! person may since have retracted some of it.
 
+use crate::config::LiveConfig;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::store::StoreHandle;
-use crate::config::Config;
 use crate::model::ids::GroupId;
 use crate::runner::Runner;
 use crate::store::{self, DiscardedHistory};
@@ -15,7 +15,7 @@ const SWEEP_INTERVAL: u32 = 15;
 
 #[derive(Clone)]
 pub struct Histories {
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub store: StoreHandle,
     pub runner: Arc<dyn Runner>,
 }
@@ -24,7 +24,7 @@ impl Histories {
     pub async fn sweep(self) {
         let mut seen_before = HashSet::new();
         loop {
-            tokio::time::sleep(self.config.runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
+            tokio::time::sleep(self.config.get().runtime.retry_seconds.0 * SWEEP_INTERVAL).await;
             match self.store.read(|tx| tx.discarded_histories()).await {
                 Ok(mut discarded) => {
                     // A session that was discarded a moment ago may still be closing, and writing its history.
@@ -47,7 +47,7 @@ impl Histories {
     }
 
     async fn delete(&self, histories: &[DiscardedHistory]) {
-        for name in self.config.providers.keys() {
+        for name in self.config.get().providers.keys() {
             if let Err(error) = self.delete_with(name, histories).await {
                 tracing::warn!(
                     provider = name,
@@ -60,6 +60,7 @@ impl Histories {
     async fn delete_with(&self, provider: &str, histories: &[DiscardedHistory]) -> anyhow::Result<()> {
         let is_providers = |history: &&DiscardedHistory| {
             self.config
+                .get()
                 .profile_named(&history.profile)
                 .is_some_and(|profile| profile.provider == provider)
         };

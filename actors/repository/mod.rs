@@ -10,6 +10,7 @@ mod groups;
 mod handle;
 mod histories;
 mod lease;
+mod other_repositories;
 mod outbox;
 mod poller;
 mod producer;
@@ -21,7 +22,7 @@ mod wiring;
 mod workspace;
 mod workspaces;
 
-use std::sync::{Arc, OnceLock};
+use crate::config::LiveConfig;
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -29,20 +30,16 @@ use tokio::time::timeout;
 
 use self::groups::GroupsHandle;
 pub use self::handle::RepositoryHandle;
-use self::lease::Lease;
-use self::outbox::OutboxHandle;
-use self::producer::ProducerHandle;
+pub use self::poller::Sighting;
 pub use self::producer::reading::Case;
-use self::store::StoreHandle;
-pub use self::wiring::Services;
+pub use self::store::StoreHandle;
+pub use self::wiring::{Services, connect};
 use super::kit::Handled;
 use super::kit::address::{Address, Reply, answer};
 use super::kit::children::{Children, Loss, Recipe};
 use super::kit::tasks::Task;
-use super::service::SlotsHandle;
-use crate::config::Config;
+use super::service::SlotsNudge;
 use crate::model::time::Time;
-use crate::store::{Nudge, Origin};
 
 /// The deadline of each stage of a shutdown.
 const GRACE: Duration = Duration::from_secs(5);
@@ -50,8 +47,7 @@ const GRACE: Duration = Duration::from_secs(5);
 pub enum Message {
     /// Starts the children that have failed.
     Restart,
-    /// Starts the children that take work.
-    Open(Reply<Result<(), String>>),
+
     /// Ends every turn and session, and sends the writes that are due.
     Settle(Reply<()>),
     /// Stops every child, and releases the lease.
@@ -60,18 +56,15 @@ pub enum Message {
     Crash(String, Reply<bool>),
 }
 
-/// It starts with only the Store and the Lease, and takes work once [`Repository::open`] has been called.
 #[derive(Clone)]
 pub struct Repository {
     address: Address<Message>,
-    config: Arc<Config>,
+    config: LiveConfig,
     store: StoreHandle,
     groups: GroupsHandle,
-    outbox: OutboxHandle,
-    producer: ProducerHandle,
-    slots: SlotsHandle,
-    /// The children that take work. They are known once the start-up checks have passed.
-    workers: Arc<OnceLock<Vec<Recipe>>>,
+    slots: SlotsNudge,
+    /// In the order of starting.
+    children: Vec<Recipe>,
 }
 
 pub struct State {
@@ -80,51 +73,6 @@ pub struct State {
 }
 
 impl Repository {
-    pub fn new(config: Arc<Config>, lease: crate::store::Lease, slots: SlotsHandle) -> Self {
-        let groups = GroupsHandle::default();
-        let outbox = OutboxHandle::default();
-        let producer = ProducerHandle::default();
-        let deliver = {
-            let (groups, outbox, producer, slots) =
-                (groups.clone(), outbox.clone(), producer.clone(), slots.clone());
-            move |nudge| match nudge {
-                Nudge::Group(id) => groups.nudge(id),
-                Nudge::BusyGroup(id) => groups.wake(id),
-                Nudge::Slots => slots.nudge(),
-                Nudge::Producer => producer.nudge(),
-                Nudge::Outbox => outbox.nudge(),
-            }
-        };
-        Self {
-            address: Address::default(),
-            store: StoreHandle::new(config.clone(), lease, deliver),
-            config,
-            groups,
-            outbox,
-            producer,
-            slots,
-            workers: Arc::default(),
-        }
-    }
-
-    pub async fn origin(&self) -> crate::store::Result<Option<Origin>> {
-        self.store.read(|tx| tx.origin()).await
-    }
-
-    pub async fn set_origin(&self, origin: Origin) -> crate::store::Result<()> {
-        self.store.write(move |tx| tx.set_origin(&origin)).await
-    }
-
-    pub async fn open(&self, services: Services) -> anyhow::Result<RepositoryHandle> {
-        let (workers, handle) = wiring::connect(self, services);
-        self.workers.get_or_init(|| workers);
-        self.address
-            .call(Message::Open)
-            .await?
-            .map_err(anyhow::Error::msg)?;
-        Ok(handle)
-    }
-
     pub async fn settle(&self) {
         if let Err(error) = self.address.call(Message::Settle).await {
             tracing::warn!("some turns may not have ended, and will run again at the next start: {error}");
@@ -144,10 +92,6 @@ impl Repository {
             .await
             .unwrap_or(false)
     }
-
-    fn workers(&self) -> Vec<Recipe> {
-        self.workers.get().cloned().unwrap_or_default()
-    }
 }
 
 impl Actor for Repository {
@@ -156,14 +100,11 @@ impl Actor for Repository {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
-        let store = self.store.clone();
-        let mut recipes = vec![
-            Recipe::new("store", move |supervisor| store.clone().spawn(supervisor)),
-            Recipe::of("lease", Lease(self.store.clone())),
-        ];
-        recipes.extend(self.workers());
         let mut children = Children::of(myself.get_cell());
-        children.add(recipes).await.map_err(|loss| loss.exit)?;
+        children
+            .add(self.children.clone())
+            .await
+            .map_err(|loss| loss.exit)?;
         self.address.bind(myself);
         self.slots.nudge();
         Ok(State {
@@ -178,10 +119,6 @@ impl Actor for Repository {
                 Ok(()) => self.slots.nudge(),
                 Err(loss) => state.recover(&myself, &loss)?,
             },
-            Message::Open(reply) => {
-                let started = state.children.add(self.workers()).await;
-                answer(reply, started.map_err(|loss| loss.exit.to_string()));
-            }
             Message::Settle(reply) => {
                 self.end_turns(&mut state.children).await;
                 self.send_due_writes().await;
@@ -230,7 +167,7 @@ impl State {
 impl Repository {
     async fn end_turns(&self, children: &mut Children) {
         children.stop(&["poller"]).await;
-        let deadline = self.config.limits.interrupt_seconds.0 + GRACE;
+        let deadline = self.config.get().limits.interrupt_seconds.0 + GRACE;
         if !matches!(timeout(deadline, self.groups.settle()).await, Ok(Ok(()))) {
             tracing::warn!("some turns did not end in time, and will run again at the next start");
         }

@@ -1,9 +1,13 @@
 //! The Poller looks for changes that no webhook announced: it polls the repository, and sweeps for silent changes.
 //!
+//! Among several repositories it polls only after the Scout has seen news, during turns, and in a slow round.
+//!
 //! It calls the Store, which commits each poll's cursor together with its hints. So a successor, or the next Braid,
 //! picks up whatever happened in between.
 
-use std::sync::Arc;
+use crate::actors::kit::Handled;
+use crate::config::LiveConfig;
+use crate::events::schedule::{Extent, Scouted};
 use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -13,7 +17,6 @@ use super::store::StoreHandle;
 use crate::actors::kit::address::{Address, tell};
 use crate::actors::kit::tasks::Task;
 use crate::actors::service::CredentialsHandle;
-use crate::config::Config;
 use crate::events::schedule::Cadence;
 use crate::github::Cursor;
 use crate::github::budget::Priority;
@@ -29,14 +32,30 @@ const FAILURES_TO_REPORT: u32 = 3;
 /// The collaborators are listed again after this long for each page that they fill, so the hourly cost is fixed.
 const LISTING_LASTS: Duration = Duration::from_secs(300);
 const PAGE: usize = 100;
+/// GitHub dates things to the second, so a change can hide behind an earlier one for this long.
+const ROUNDING: Duration = Duration::from_secs(2);
 
 pub enum Message {
     WebhooksArrive,
     WebhooksHaveStopped,
+    /// `None` if the Scout cannot see for this repository.
+    Scouted(Option<Sighting>),
+    WorkGoesOn,
+    Reconfigured,
     PollSoon,
     Poll,
-    Polled(anyhow::Result<()>),
+    /// With whether the poll has left questions for the next.
+    Polled(anyhow::Result<bool>),
     Sweep,
+}
+
+/// What the Scout has found of one repository.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    /// When its newest item was updated, if the Scout was told.
+    pub updated_at: Option<Time>,
+    /// How many repositories it looks after.
+    pub repositories: usize,
 }
 
 #[derive(Clone, Default)]
@@ -45,9 +64,11 @@ pub struct PollerHandle(Address<Message>);
 #[derive(Clone)]
 pub struct Poller {
     pub handle: PollerHandle,
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     /// By GitHub's clock.
     pub started_at: Time,
+    /// How many repositories there are, until the Scout says.
+    pub repositories: usize,
     pub store: StoreHandle,
     pub credentials: CredentialsHandle,
 }
@@ -59,12 +80,21 @@ pub struct State {
     /// A poll, or the wait for the next.
     poll: Option<Task>,
     is_polling: bool,
-    /// A webhook asked for a poll while one was under way, which may have missed its news.
+    /// A poll was asked for while one was under way, which may have missed the news.
     owes_poll: bool,
     /// Logged once, however long it lasts.
     problem: Option<String>,
     failures: u32,
+    /// How many repositories the Scout looks after, if this is one of them.
+    scouted_among: Option<usize>,
+    /// The latest update that the Scout has told of, by GitHub's clock.
+    newest_update: Time,
+    /// When there was last news, or a turn.
+    stirred_at: Option<Instant>,
     sweep: Option<Task>,
+    swept_at: Option<Instant>,
+    /// From 0 to 1. It spreads the rounds of many repositories that start together.
+    head_start: f64,
 }
 
 impl PollerHandle {
@@ -81,6 +111,19 @@ impl PollerHandle {
     pub fn poll_soon(&self) {
         self.0.cast(Message::PollSoon);
     }
+
+    pub fn scouted(&self, sighting: Option<Sighting>) {
+        self.0.cast(Message::Scouted(sighting));
+    }
+
+    /// A turn may be running, and the Scout would not see an edit that must end it.
+    pub fn work_goes_on(&self) {
+        self.0.cast(Message::WorkGoesOn);
+    }
+
+    pub fn reconfigured(&self) {
+        self.0.cast(Message::Reconfigured);
+    }
 }
 
 impl Actor for Poller {
@@ -91,80 +134,141 @@ impl Actor for Poller {
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
         self.handle.0.bind(myself.clone());
         tell(&myself, Message::Poll);
-        let poller = self.clone();
-        let first_sweep = Task::report(&myself, async move {
-            // Roles and the configuration may have changed while Braid was down.
-            if let Err(error) = list_collaborators(&poller).await {
-                tracing::warn!("cannot list the collaborators: {error}");
-            }
-            tokio::time::sleep(poller.config.github.reconcile_seconds.0).await;
-            Message::Sweep
-        });
         Ok(State {
-            sweep: Some(first_sweep),
+            sweep: Some(self.first_sweep(&myself)),
+            swept_at: Some(Instant::now()),
+            scouted_among: Some(self.repositories).filter(|count| *count > 1),
+            newest_update: self.started_at - self.config.get().github.list_lag_seconds.0 - ROUNDING,
+            head_start: fastrand::f64(),
             ..State::default()
         })
     }
 
-    async fn handle(
-        &self,
-        myself: ActorRef<Message>,
-        message: Message,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
-        let poller = self.clone();
-        let often = poller.config.github.poll_seconds.0;
-        let seldom = poller.config.github.reconcile_seconds.0;
+    async fn handle(&self, myself: ActorRef<Message>, message: Message, state: &mut State) -> Handled {
         match message {
-            Message::WebhooksArrive => state.last_webhook_at = Some(Instant::now()),
-            Message::PollSoon => {
-                state.owes_poll = true;
-                if !state.is_polling {
-                    let since_poll = state.polled_at.map_or(often, |at| at.elapsed());
-                    let due_at = Time::now() + often.saturating_sub(since_poll);
-                    state.poll = Some(Task::alarm(&myself, due_at, Message::Poll));
-                }
+            Message::WebhooksArrive => {
+                state.last_webhook_at = Some(Instant::now());
+                return Ok(());
             }
             Message::WebhooksHaveStopped => {
                 state.last_webhook_at = None;
                 tell(&myself, Message::Poll);
             }
+            Message::Scouted(sighting) => {
+                state.scouted_among = sighting.map(|sighting| sighting.repositories);
+                let updated_at = sighting
+                    .and_then(|sighting| sighting.updated_at)
+                    .unwrap_or_default();
+                if updated_at > state.newest_update {
+                    state.newest_update = updated_at;
+                    state.stirred_at = Some(Instant::now());
+                    state.owes_poll = true;
+                }
+            }
+            Message::WorkGoesOn => {
+                state.stirred_at = Some(Instant::now());
+                if state.scouted_among.is_none() {
+                    return Ok(());
+                }
+            }
+            Message::Reconfigured => {
+                state.sweep = Some(self.first_sweep(&myself));
+                state.owes_poll = true;
+            }
+            Message::PollSoon => state.owes_poll = true,
             Message::Poll if state.is_polling => {}
             Message::Poll => {
                 state.is_polling = true;
                 state.owes_poll = false;
+                let poller = self.clone();
                 state.poll = Some(Task::report(&myself, async move {
                     Message::Polled(poll(&poller).await)
                 }));
             }
             Message::Polled(result) => {
+                if state.polled_at.is_some() && !self.cadence(state).is_lively() {
+                    state.head_start = 0.0;
+                }
                 state.is_polling = false;
                 state.polled_at = Some(Instant::now());
-                self.note_outcome(state, result).await?;
-                let cadence = Cadence {
-                    often,
-                    seldom,
-                    since_last_webhook: state.last_webhook_at.map(|at| at.elapsed()),
-                    is_owed: state.owes_poll || state.problem.is_some(),
-                };
-                state.poll = Some(Task::alarm(&myself, Time::now() + cadence.wait(), Message::Poll));
+                let has_open_questions = matches!(result, Ok(true));
+                self.note_outcome(state, result.map(drop)).await?;
+                if state.scouted_among.is_some()
+                    && (has_open_questions || self.store.read(|tx| tx.is_working()).await?)
+                {
+                    state.stirred_at = Some(Instant::now());
+                }
             }
             Message::Sweep => {
-                let next_round = tokio::time::sleep(seldom);
-                state.sweep = Some(Task::report(&myself, async move {
-                    if let Err(error) = sweep(&poller).await {
-                        tracing::warn!("cannot check for silent changes: {error}");
-                    }
-                    next_round.await;
-                    Message::Sweep
-                }));
+                self.start_sweep(&myself, state);
+                return Ok(());
             }
+        }
+        if !state.is_polling {
+            let since_poll = state.polled_at.map_or(Duration::MAX, |at| at.elapsed());
+            let wait = self.cadence(state).wait().saturating_sub(since_poll);
+            state.poll = Some(Task::alarm(&myself, Time::now() + wait, Message::Poll));
         }
         Ok(())
     }
 }
 
 impl Poller {
+    fn cadence(&self, state: &State) -> Cadence {
+        let github = &self.config.get().github;
+        let before_poll = |at: Instant| {
+            state
+                .polled_at
+                .map_or(Duration::ZERO, |polled| polled.saturating_duration_since(at))
+        };
+        Cadence {
+            often: github.poll_seconds.0,
+            seldom: github.reconcile_seconds.0,
+            since_last_webhook: state.last_webhook_at.map(before_poll),
+            is_owed: state.owes_poll || state.problem.is_some(),
+            scouted: state.scouted_among.map(|repositories| Scouted {
+                repositories,
+                since_stirred: state.stirred_at.map(before_poll),
+                settling: github.list_lag_seconds.0 + ROUNDING,
+                failures: state.failures,
+                head_start: state.head_start,
+            }),
+        }
+    }
+
+    fn first_sweep(&self, myself: &ActorRef<Message>) -> Task {
+        let poller = self.clone();
+        Task::report(myself, async move {
+            // Roles and the configuration may have changed while Braid was down.
+            if let Err(error) = list_collaborators(&poller).await {
+                tracing::warn!("cannot list the collaborators: {error}");
+            }
+            tokio::time::sleep(poller.config.get().github.reconcile_seconds.0).await;
+            Message::Sweep
+        })
+    }
+
+    fn start_sweep(&self, myself: &ActorRef<Message>, state: &mut State) {
+        let mut cadence = self.cadence(state);
+        if let Some(scouted) = &mut cadence.scouted {
+            scouted.since_stirred = state.stirred_at.map(|at| at.elapsed());
+        }
+        let extent = cadence.sweep(state.swept_at.map_or(Duration::MAX, |at| at.elapsed()));
+        if extent == Some(Extent::Everything) {
+            state.swept_at = Some(Instant::now());
+        }
+        let (poller, next_round) = (self.clone(), tokio::time::sleep(cadence.seldom));
+        state.sweep = Some(Task::report(myself, async move {
+            if let Some(extent) = extent
+                && let Err(error) = sweep(&poller, extent).await
+            {
+                tracing::warn!("cannot check for silent changes: {error}");
+            }
+            next_round.await;
+            Message::Sweep
+        }));
+    }
+
     async fn note_outcome(
         &self,
         state: &mut State,
@@ -193,7 +297,7 @@ impl Poller {
     }
 }
 
-async fn poll(poller: &Poller) -> anyhow::Result<()> {
+async fn poll(poller: &Poller) -> anyhow::Result<bool> {
     let (stored, origin) = poller
         .store
         .read(|tx| Ok((tx.setting(CURSOR)?, tx.origin()?)))
@@ -202,8 +306,9 @@ async fn poll(poller: &Poller) -> anyhow::Result<()> {
         .unwrap_or_else(|| Cursor::starting_at(origin.map_or(poller.started_at, |origin| origin.since)));
     let github = poller.credentials.client().with_priority(Priority::Poll);
     let (hints, next) = github.poll(&cursor).await?;
+    let has_open_questions = next.has_open_questions();
     if hints.is_empty() && next == cursor {
-        return Ok(());
+        return Ok(has_open_questions);
     }
     let span = tracing::info_span!(parent: None, "poll", hints = hints.len());
     let commit = poller.store.write(move |tx| {
@@ -212,16 +317,23 @@ async fn poll(poller: &Poller) -> anyhow::Result<()> {
             .try_for_each(|hint| tx.hint(hint, TraceParent::current().as_ref()))?;
         tx.set(CURSOR, Some(next))
     });
-    Ok(commit.instrument(span).await?)
+    commit.instrument(span).await?;
+    Ok(has_open_questions)
 }
 
-async fn sweep(poller: &Poller) -> anyhow::Result<()> {
+async fn sweep(poller: &Poller, extent: Extent) -> anyhow::Result<()> {
     let (pulls, is_listing_due) = poller
         .store
-        .write(|tx| Ok((tx.sweep()?, tx.is_listing_due()?)))
+        .write(move |tx| {
+            let is_whole = extent == Extent::Everything;
+            if is_whole {
+                tx.sweep()?;
+            }
+            Ok((tx.pulls_to_check()?, is_whole && tx.is_listing_due()?))
+        })
         .await?;
     // Waiting for budget must not put off the next round, which also rereads the running items.
-    let github = &poller.config.github;
+    let github = &poller.config.get().github;
     let deadline = github.reconcile_seconds.0.max(github.timeout_seconds.0);
     let listing = async {
         if is_listing_due {
@@ -255,7 +367,7 @@ async fn check_pulls(poller: &Poller, pulls: &[ItemNumber]) -> anyhow::Result<()
 
 /// Lets collaborators' hints pass the strangers' ones, however many of those wait.
 async fn list_collaborators(poller: &Poller) -> anyhow::Result<()> {
-    let trust = &poller.config.trust;
+    let trust = &poller.config.get().trust;
     let collaborators = poller
         .credentials
         .client()

@@ -81,7 +81,7 @@ impl RepositoryHandle {
 
     fn expect_room(&self, claim: &TurnClaim, observed: &Observed) -> Result<(), Fault> {
         let bytes = observed.observation.context.bytes();
-        match self.config.profile_named(&claim.profile) {
+        match self.config.get().profile_named(&claim.profile) {
             Some(profile) if bytes > profile.context_bytes => Err(Fault::Failed(format!(
                 "#{} has {bytes} bytes, which is more than the profile's `context_bytes`: ask for the part that matters",
                 observed.snapshot.item.number
@@ -110,12 +110,12 @@ impl RepositoryHandle {
         expect_kind(&snapshot.item, Some(ItemKind::Pr))?;
         let is_shown = own == Some(pull)
             || snapshot.item.state == State::Merged
-            || self.config.trust.outsiders == Outsiders::Include
+            || self.config.get().trust.outsiders == Outsiders::Include
             || observation.ledger.vouches_for_head(pull);
         if !is_shown {
             return Err(Fault::Failed(format!(
                 "#{pull} is an outsider's, so its diff is withheld until a maintainer mentions @{} there",
-                self.config.github.handle
+                self.config.get().github.handle
             )));
         }
         let files = self.github.changed_files(pull).await?;
@@ -133,7 +133,13 @@ impl RepositoryHandle {
         let roles = self.github.roles(accounts, Time::now() - ROLE_LIFE).await?;
         let line = |found: Found| {
             let group = GroupId::main(found.number);
-            let policy = Policy::new(&self.config, &self.identity.me, &BTreeSet::new(), group, None);
+            let policy = Policy::new(
+                &self.config.get(),
+                &self.identity.me,
+                &BTreeSet::new(),
+                group,
+                None,
+            );
             let is_shown = policy.shows_title_by(found.title.writer(), &roles);
             ListLine {
                 number: found.number,

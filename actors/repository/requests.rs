@@ -1,5 +1,6 @@
 //! What `braid` commands, and the dashboard, ask of a repository.
 
+use crate::status::Listing;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -32,7 +33,7 @@ impl RepositoryHandle {
         named: Option<&ItemReference>,
         own: Option<ItemNumber>,
     ) -> Result<ItemNumber, Fault> {
-        resolve(&self.config, &self.github, named, own)
+        resolve(&self.config.get(), &self.github, named, own)
     }
 
     /// Records the write and waits for its outcome.
@@ -40,16 +41,16 @@ impl RepositoryHandle {
         self.outbox.submit(author, request).await
     }
 
-    pub async fn report(&self) -> store::Result<status::Instance> {
-        let report = self.store.read(|tx| tx.instance_report()).await?;
-        Ok(status::Instance {
-            repository: self.github.repository_name(),
-            ..report
-        })
+    pub async fn report(&self, listing: Listing) -> store::Result<status::Instance> {
+        let mut report = self.store.read(move |tx| tx.instance_report(listing)).await?;
+        report.rename(&self.name());
+        Ok(report)
     }
 
     pub async fn item_report(&self, item: ItemNumber) -> store::Result<status::Item> {
-        self.store.read(move |tx| tx.item_report(item)).await
+        let mut report = self.store.read(move |tx| tx.item_report(item)).await?;
+        report.group.repository = self.name();
+        Ok(report)
     }
 
     /// Holds one item, or all.
@@ -105,7 +106,7 @@ impl RepositoryHandle {
             let read = self
                 .producer
                 .read_all_held(&self.store, claim.group, Freshness::New);
-            let patience = self.config.limits.write_wait_seconds.0 / 2;
+            let patience = self.config.get().limits.write_wait_seconds.0 / 2;
             if !matches!(tokio::time::timeout(patience, read).await, Ok(Ok(_))) {
                 tracing::debug!(item = %claim.item(), "giving git its credential without a fresh read");
             }

@@ -3,6 +3,10 @@
 //! It calls nobody. After a commit it nudges whoever has new work, so a nudge cannot be lost with a caller that died
 //! or stopped waiting. It holds nothing but the connection, which a successor opens again.
 
+use crate::actors::kit::children::Recipe;
+use crate::config::LiveConfig;
+use crate::store::Neighbours;
+use crate::telemetry::LogLabel;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -12,15 +16,15 @@ use tokio::sync::watch;
 use tracing::Span;
 
 use crate::actors::kit::address::{Address, answer};
-use crate::config::Config;
 use crate::store::{Database, Error, Lease, Nudge, Result, Tx};
 
 #[derive(Clone)]
 pub struct StoreHandle(Arc<Shared>);
 
 struct Shared {
-    config: Arc<Config>,
+    config: LiveConfig,
     lease: Lease,
+    neighbours: Neighbours,
     address: Address<Job>,
     thread: ThreadLocalActorSpawner,
     nudge: Box<dyn Fn(Nudge) + Send + Sync>,
@@ -33,10 +37,16 @@ struct Job(Box<dyn FnOnce(&mut Database) + Send>);
 struct Store;
 
 impl StoreHandle {
-    pub fn new(config: Arc<Config>, lease: Lease, nudge: impl Fn(Nudge) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        config: LiveConfig,
+        lease: Lease,
+        neighbours: Neighbours,
+        nudge: impl Fn(Nudge) + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(Shared {
             config,
             lease,
+            neighbours,
             address: Address::default(),
             thread: ThreadLocalActorSpawner::new(),
             nudge: Box::new(nudge),
@@ -84,6 +94,19 @@ impl StoreHandle {
         }
     }
 
+    pub fn neighbours(&self) -> &Neighbours {
+        &self.0.neighbours
+    }
+
+    /// The Store and the Lease, which a database needs whatever else is done with it.
+    pub fn recipes(&self, [store_name, lease_name]: [&'static str; 2]) -> Vec<Recipe> {
+        let store = self.clone();
+        vec![
+            Recipe::new(store_name, move |supervisor| store.clone().spawn(supervisor)),
+            Recipe::of(lease_name, super::lease::Lease(self.clone())),
+        ]
+    }
+
     /// Changes with every commit.
     pub fn commits(&self) -> watch::Receiver<()> {
         self.0.commits.subscribe()
@@ -94,9 +117,10 @@ impl StoreHandle {
         job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (span, dispatch) = (Span::current(), tracing::dispatcher::get_default(Clone::clone));
-        let shared = self.0.clone();
+        let (shared, label) = (self.0.clone(), LogLabel::current());
         let traced = move |database: &mut Database| {
-            tracing::dispatcher::with_default(&dispatch, || span.in_scope(|| shared.run(database, job)))
+            let run = || label.in_scope(|| shared.run(database, job));
+            tracing::dispatcher::with_default(&dispatch, || span.in_scope(run))
         };
         let answered = self
             .0
@@ -108,6 +132,7 @@ impl StoreHandle {
 
 impl Shared {
     fn run<T>(&self, database: &mut Database, job: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        database.set_config(self.config.get());
         let nudges = database.catch_up(&self.lease)?;
         if !nudges.is_empty() {
             self.committed(nudges);
@@ -135,7 +160,8 @@ impl ThreadLocalActor for Store {
         myself: ActorRef<Job>,
         handle: StoreHandle,
     ) -> Result<Database, ActorProcessingErr> {
-        let database = Database::open(handle.0.config.clone())?;
+        let mut database = Database::open(handle.0.config.get())?;
+        database.set_neighbours(handle.0.neighbours.clone());
         handle.0.address.bind(myself);
         Ok(database)
     }

@@ -1,5 +1,13 @@
 //! Gives each of a repository's actors what it needs, and nothing else.
 
+use super::StoreHandle;
+use super::groups::GroupsHandle;
+use super::outbox::OutboxHandle;
+use super::producer::ProducerHandle;
+use crate::actors::kit::address::Address;
+use crate::actors::service::SlotsNudge;
+use crate::config::LiveConfig;
+use crate::store::{Lease, Neighbours, Nudge};
 use std::sync::Arc;
 
 use super::attachments::Attachments;
@@ -20,11 +28,15 @@ use crate::github::Identity;
 use crate::runner::Runner;
 use crate::socket::Keys;
 
-/// Bodies that needed the Markdown parser are remembered up to this size in all.
-const PARSED_BYTES: u64 = 8 << 20;
-
 /// What the Service provides for a repository.
 pub struct Services {
+    pub config: LiveConfig,
+    pub lease: Lease,
+    pub neighbours: Neighbours,
+    pub slots: SlotsNudge,
+    /// How many repositories the instance has as this one starts.
+    pub repositories: usize,
+    pub parsed: Arc<visible::Cache>,
     pub identity: Arc<Identity>,
     pub credentials: CredentialsHandle,
     pub runner: Arc<dyn Runner>,
@@ -33,10 +45,24 @@ pub struct Services {
     pub activity: ActivityLog,
 }
 
-/// The actors that take work, in the order of starting, and the handle through which the Service reaches them.
-pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, RepositoryHandle) {
-    let Repository { config, store, .. } = repository;
+/// Those whom the Store nudges.
+#[derive(Clone, Default)]
+struct Handles {
+    groups: GroupsHandle,
+    outbox: OutboxHandle,
+    poller: PollerHandle,
+    producer: ProducerHandle,
+}
+
+/// The actor, and the handle through which the Service reaches what it supervises.
+pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
     let Services {
+        config,
+        lease,
+        neighbours,
+        slots,
+        repositories,
+        parsed,
         identity,
         credentials,
         runner,
@@ -44,32 +70,37 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         fingerprinter,
         activity,
     } = services;
-    let snapshots = TurnSnapshots::new(config.limits.concurrent_turns);
-
+    let handles = Handles::default();
+    let deliver = {
+        let (handles, slots) = (handles.clone(), slots.clone());
+        move |nudge| handles.deliver(nudge, &slots)
+    };
+    let store = StoreHandle::new(config.clone(), lease, neighbours, deliver);
+    let snapshots = TurnSnapshots::new(config.get().limits.concurrent_turns);
     let attachments = Attachments {
         github: credentials.client(),
         runner: runner.clone(),
     };
 
     let producer = Producer {
-        handle: repository.producer.clone(),
+        handle: handles.producer.clone(),
         config: config.clone(),
         identity: identity.clone(),
         store: store.clone(),
         github: credentials.client(),
         runner: runner.clone(),
         fingerprinter,
-        parsed: Arc::new(visible::Cache::new(PARSED_BYTES)),
+        parsed,
         snapshots: snapshots.clone(),
     };
     let outbox = Outbox {
-        handle: repository.outbox.clone(),
+        handle: handles.outbox.clone(),
         config: config.clone(),
         identity: identity.clone(),
         store: store.clone(),
         github: credentials.client(),
         credentials: credentials.clone(),
-        producer: repository.producer.clone(),
+        producer: handles.producer.clone(),
         snapshots: snapshots.clone(),
         runner: runner.clone(),
     };
@@ -87,8 +118,8 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         config: config.clone(),
         identity: identity.clone(),
         store: store.clone(),
-        groups: repository.groups.clone(),
-        producer: repository.producer.clone(),
+        groups: handles.groups.clone(),
+        producer: handles.producer.clone(),
         workspaces: workspaces.handle.clone(),
         histories,
         fingerprinter,
@@ -98,7 +129,8 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         activity,
     });
     let poller = Poller {
-        handle: PollerHandle::default(),
+        handle: handles.poller.clone(),
+        repositories,
         config: config.clone(),
         started_at: identity.now,
         store: store.clone(),
@@ -110,16 +142,41 @@ pub fn connect(repository: &Repository, services: Services) -> (Vec<Recipe>, Rep
         attachments,
         store: store.clone(),
         github: credentials.client(),
-        outbox: repository.outbox.clone(),
+        credentials: credentials.clone(),
+        outbox: handles.outbox.clone(),
         poller: poller.handle.clone(),
-        producer: repository.producer.clone(),
+        producer: handles.producer.clone(),
     };
-    let recipes = vec![
+    let mut children = store.recipes(["store", "lease"]);
+    children.extend([
         Recipe::of("producer", producer),
         Recipe::of("outbox", outbox),
         Recipe::of("workspaces", workspaces),
         Recipe::of("groups", groups),
         Recipe::of("poller", poller),
-    ];
-    (recipes, handle)
+    ]);
+    let repository = Repository {
+        address: Address::default(),
+        groups: handles.groups,
+        config,
+        store,
+        slots,
+        children,
+    };
+    (repository, handle)
+}
+
+impl Handles {
+    fn deliver(&self, nudge: Nudge, slots: &SlotsNudge) {
+        match nudge {
+            Nudge::Group(id) => self.groups.nudge(id),
+            Nudge::BusyGroup(id) => {
+                self.groups.wake(id);
+                self.poller.work_goes_on();
+            }
+            Nudge::Slots => slots.nudge(),
+            Nudge::Producer => self.producer.nudge(),
+            Nudge::Outbox => self.outbox.nudge(),
+        }
+    }
 }

@@ -1,37 +1,47 @@
 //! Starts the tree in stages. Each waits for what its actors need: the lease and the ports, GitHub, the agents.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, try_join_all};
 use hyper::StatusCode;
 use ractor::{Actor, ActorRef};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
-use super::control::{About, Control};
+use super::control::{About, ActivityLog, Control};
+use super::credentials::CredentialsHandle;
+use super::directory::{Directory, Entry, OwnersList, Phase, Roster};
 use super::gateway::GitGateway;
 use super::ingress::Ingress;
 use super::providers::{Providers, ProvidersHandle};
-use super::slots::Slots;
+use super::repositories::{Repositories, RepositoriesHandle, Shared, take_lease};
+use super::scout::{Scout, ScoutHandle};
+use super::slots::{Slots, SlotsHandle};
 use super::socket_file::{self, Socket};
 use super::tunnel::Tunnel;
-use super::{ActivityLog, CredentialsHandle, Message, Service, ServiceHandle, SlotsHandle, checks};
+use super::{Message, Service, ServiceHandle};
 use crate::actors::kit::address::tell;
 use crate::actors::kit::children::Recipe;
 use crate::actors::kit::exit::Fatal;
-use crate::actors::repository::{Repository, Services};
-use crate::config::Config;
+use crate::actors::repository::StoreHandle;
+use crate::config::{Config, LiveConfig};
 use crate::github::webhook::Gate;
 use crate::github::{Credentials, Identity};
 use crate::model::time::Time;
 use crate::provider::Host;
-use crate::runner::LocalRunner;
+use crate::runner::{ConnectionKey, Connections};
 use crate::socket::Keys;
-use crate::store::{self, Database, Lease};
-use crate::{home, http, status};
+use crate::status::{self, RepositoryState};
+use crate::store::{self, Database, Lease, Neighbours};
+use crate::{home, http};
+
+/// Once one repository is ready, this is how long Braid waits for those that it has never served.
+const NEWCOMERS_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Options {
     pub config: Config,
@@ -60,33 +70,26 @@ struct Ports {
 /// An instance that has its lease and its ports, and takes no work yet.
 struct Starting {
     options: Options,
-    config: Arc<Config>,
+    config: LiveConfig,
     ports: Ports,
     service: ServiceHandle,
-    repository: Repository,
+    directory: Directory,
+    store: StoreHandle,
     credentials: CredentialsHandle,
-    slots: SlotsHandle,
-}
-
-/// What the start-up checks have found and made.
-struct Checked {
-    identity: Arc<Identity>,
-    host: Host,
-    runner: Arc<LocalRunner>,
 }
 
 pub async fn start(options: Options) -> Result<Running> {
-    let config = Arc::new(options.config.clone());
-    home::prepare(&config)?;
-    let (lease, ports) = take_ports_and_lease(&config).await?;
-    let slots = SlotsHandle::default();
+    let own = options.config.for_instance_database();
+    home::prepare(&own)?;
+    let (lease, ports) = take_ports_and_lease(Arc::new(own.clone())).await?;
+    let first = options.config.for_first_repository();
     let starting = Starting {
         service: ServiceHandle::default(),
-        repository: Repository::new(config.clone(), lease, slots.clone()),
-        credentials: CredentialsHandle::new(&config.github, options.credentials.clone())?,
-        slots,
+        directory: Directory::default(),
+        store: StoreHandle::new(LiveConfig::new(own), lease, Neighbours::default(), drop),
+        credentials: CredentialsHandle::new(&first.github, options.credentials.clone())?,
+        config: LiveConfig::new(options.config.clone()),
         options,
-        config,
         ports,
     };
     let tree = starting.start_tree().await?;
@@ -96,11 +99,11 @@ pub async fn start(options: Options) -> Result<Running> {
             &serde_json::json!({ "status": "starting" }),
         )
     });
-    let checked = tokio::select! {
+    let repositories = tokio::select! {
         checked = starting.check() => checked?,
         never = say_starting => match never {},
     };
-    let about = starting.open(checked).await?;
+    let about = starting.open(repositories).await?;
     Ok(Running { about, tree })
 }
 
@@ -108,87 +111,114 @@ impl Starting {
     async fn start_tree(&self) -> Result<Tree> {
         let service = Service {
             handle: self.service.clone(),
-            repository: self.repository.clone(),
+            directory: self.directory.clone(),
+            store: self.store.clone(),
         };
         let (report_end, ended) = oneshot::channel();
         let (service, _) = Actor::spawn(None, service, report_end).await?;
         let tree = Tree { service, ended };
-
         let credentials = self.credentials.clone();
         let start_credentials = move |supervisor| {
             let credentials = credentials.clone();
             async move { credentials.spawn(Some(supervisor)).await }
         };
-        let recipes = vec![
-            Recipe::new("credentials", start_credentials),
-            Recipe::of("repository", self.repository.clone()),
-        ];
+        let mut recipes = self.store.recipes(["instance's store", "instance's lease"]);
+        recipes.push(Recipe::new("credentials", start_credentials));
         self.service.add(recipes).await?;
         Ok(tree)
     }
 
-    async fn check(&self) -> Result<Checked> {
-        let config = &self.config;
-        let github = self.credentials.client();
-        let host = async {
-            let host = Host::start(self.options.exe.clone(), config.providers_dir()).await;
-            host.context("cannot start the watchdog")
-        };
-        let (host, identity) = tokio::try_join!(host, checks::identify(config, &self.repository, &github))?;
-        socket_file::link_binary(config, &self.options.exe)?;
-
-        let providers = ProvidersHandle::default();
-        let actor = Providers {
-            handle: providers.clone(),
-            config: config.clone(),
+    /// Waits until the agent programs and some repository have passed their checks.
+    async fn check(&self) -> Result<Repositories> {
+        let config = self.config.get();
+        let host = Host::start(self.options.exe.clone(), config.providers_dir()).await;
+        let host = host.context("cannot start the watchdog")?;
+        socket_file::link_binary(&config, &self.options.exe)?;
+        let providers = Providers {
+            handle: ProvidersHandle::default(),
+            config: self.config.clone(),
             host: host.clone(),
         };
-        self.service.add(vec![Recipe::of("providers", actor)]).await?;
-        let runner = LocalRunner::new(
-            config.clone(),
-            host.clone(),
-            Arc::new(providers.clone()),
-            identity.clone_url.clone(),
-            Arc::new(github.clone()),
-        );
-        tokio::try_join!(
-            checks::start_agents(config, &providers),
-            checks::ensure_clones(config, &github, &runner)
-        )?;
-        Ok(Checked {
-            identity: Arc::new(identity),
+        let shared = Shared {
+            config: self.config.clone(),
+            directory: self.directory.clone(),
+            service: self.service.clone(),
+            instance_store: self.store.clone(),
+            credentials: self.credentials.clone(),
+            slots: SlotsHandle::default(),
+            providers: providers.handle.clone(),
             host,
-            runner: Arc::new(runner),
-        })
+            keys: Arc::new(Keys::new(home::operator_key(&config)?)),
+            activity: ActivityLog::default(),
+            scratch: Arc::default(),
+        };
+        let repositories = Repositories {
+            handle: RepositoriesHandle::default(),
+            shared,
+        };
+        let recipes = vec![
+            Recipe::of("providers", providers),
+            Recipe::of("repositories", repositories.clone()),
+        ];
+        self.service.add(recipes).await?;
+        let (opened, started) = tokio::join!(
+            self.await_repositories(),
+            start_agents(&config, &repositories.shared.providers)
+        );
+        opened.and(started)?;
+        Ok(repositories)
     }
 
-    /// Starts the repository's work, and then the actors that face outwards.
+    /// A repository that has been served before loses nothing by opening later. A new one must first record from
+    /// when on it answers.
+    async fn await_repositories(&self) -> Result<()> {
+        let is_checked = |roster: &Roster| roster.entries.iter().any(|entry| entry.is_checked);
+        let is_awaited = |entry: &Entry| entry.state == RepositoryState::Starting && !entry.is_checked;
+        let are_listed = |roster: &Roster| {
+            let owners = roster.owners.as_ref();
+            owners.is_some_and(|owners| !owners.values().any(|list| *list == OwnersList::Awaited))
+        };
+        let have_all_failed = |roster: &Roster| are_listed(roster) && !roster.entries.iter().any(is_awaited);
+        self.directory
+            .until(|roster| is_checked(roster) || have_all_failed(roster))
+            .await;
+        if let Some(problem) = self
+            .directory
+            .look(|roster| first_problem(roster).filter(|_| !is_checked(roster)))
+        {
+            return Err(anyhow!(problem));
+        }
+        let is_newcomer = |entry: &Entry| entry.id.is_none() && is_awaited(entry);
+        let newcomers = self
+            .directory
+            .until(|roster| are_listed(roster) && !roster.entries.iter().any(is_newcomer));
+        if tokio::time::timeout(NEWCOMERS_WAIT, newcomers).await.is_err() {
+            tracing::warn!("some repositories are still starting; `braid status` lists them");
+        }
+        Ok(())
+    }
+
+    /// Lets the repositories work, and then starts the actors that face outwards.
     async fn open(
         &self,
-        Checked {
-            identity,
-            host,
-            runner,
-        }: Checked,
+        Repositories {
+            handle: repositories,
+            shared,
+        }: Repositories,
     ) -> Result<About> {
-        let config = &self.config;
+        let (config, directory) = (self.config.get(), &self.directory);
         let socket = Arc::new(Socket::bind(config.clone(), config.socket_path())?);
         let git_socket = Arc::new(Socket::bind(config.clone(), config.git_socket_path())?);
-        let keys = Arc::new(Keys::new(home::operator_key(config)?));
-        let activity = ActivityLog::default();
-        let services = Services {
-            identity: identity.clone(),
-            credentials: self.credentials.clone(),
-            runner,
-            keys: keys.clone(),
-            fingerprinter: home::fingerprinter(config)?,
-            activity: activity.clone(),
-        };
-        let repository = self.repository.open(services).await?;
-
+        directory.change(|roster| roster.phase = Phase::Serving);
+        let is_serving = |entry: &Entry| entry.state == RepositoryState::Serving;
+        directory
+            .until(|roster| {
+                roster.entries.iter().any(is_serving) || !roster.entries.iter().any(|entry| entry.is_checked)
+            })
+            .await;
         let tunnel_status = watch::Sender::default();
         let about = About {
-            identity: identity.clone(),
+            directory: directory.clone(),
             started_at: Time::now(),
             ingress: self
                 .ports
@@ -197,30 +227,37 @@ impl Starting {
                 .map(|listener| listener.local_addr())
                 .transpose()?,
             health: self.ports.health.local_addr()?,
-            keys: keys.clone(),
-            credentials: self.credentials.clone(),
+            keys: shared.keys.clone(),
             tunnel: tunnel_status.subscribe(),
         };
         let slots = Slots {
-            handle: self.slots.clone(),
-            repository: repository.clone(),
+            handle: shared.slots.clone(),
+            config: self.config.clone(),
+            directory: directory.clone(),
+            started_at: about.started_at,
+        };
+        let scout = Scout {
+            handle: ScoutHandle::default(),
+            config: self.config.clone(),
+            directory: directory.clone(),
         };
         let gateway = GitGateway {
             config: config.clone(),
-            identity: identity.clone(),
-            keys: keys.clone(),
-            repository: repository.clone(),
+            keys: shared.keys.clone(),
+            directory: directory.clone(),
             socket: git_socket.clone(),
         };
         let control = Control {
             exe: self.options.exe.clone(),
             git_socket,
-            activity,
-            config: config.clone(),
+            activity: shared.activity,
+            config: self.config.clone(),
             about: about.clone(),
-            keys,
-            repository: repository.clone(),
-            #[cfg(feature = "crash-requests")]
+            keys: shared.keys,
+            directory: directory.clone(),
+            repositories: repositories.clone(),
+            slots: shared.slots,
+            store: self.store.clone(),
             service: self.service.clone(),
             socket,
             health: self.ports.health.clone(),
@@ -229,20 +266,25 @@ impl Starting {
             Recipe::of("gateway", gateway),
             Recipe::of("control", control),
             Recipe::of("slots", slots),
+            Recipe::of("scout", scout.clone()),
         ];
         if let (Some(listener), Some(secret)) =
             (&self.ports.ingress, self.options.credentials.webhook_secret())
         {
             let ingress = Ingress {
-                repository: repository.clone(),
+                directory: directory.clone(),
+                repositories,
+                scout: scout.handle.clone(),
                 listener: listener.clone(),
-                gate: Arc::new(Gate::new(secret, &config.github, identity.repository_id)),
+                gate: Arc::new(Gate::new(secret)),
             };
             let tunnel = Tunnel {
-                config: config.clone(),
-                repository,
+                config: Arc::new(config.for_first_repository()),
+                store: self.store.clone(),
+                directory: directory.clone(),
+                scout: scout.handle,
                 github: self.credentials.client(),
-                host,
+                host: shared.host,
                 status: tunnel_status,
                 webhook_secret: secret.clone(),
                 ingress: listener.local_addr()?,
@@ -260,8 +302,11 @@ impl Running {
         self.about.service().await
     }
 
-    pub fn identity(&self) -> &Identity {
-        &self.about.identity
+    /// How many repositories there are, and the first that is being served.
+    pub fn repositories(&self) -> (usize, Option<Identity>) {
+        let directory = &self.about.directory;
+        let first = directory.handles().first().map(|first| first.identity().clone());
+        (directory.look(|roster| roster.entries.len()), first)
     }
 
     /// Serves until `stop` resolves and then shuts down cleanly, or until the instance cannot go on.
@@ -284,8 +329,23 @@ impl Drop for Tree {
     }
 }
 
+async fn start_agents(config: &Config, providers: &ProvidersHandle) -> Result<()> {
+    let keys: BTreeSet<_> = config.default_profiles().map(ConnectionKey::of).collect();
+    try_join_all(keys.iter().map(|key| providers.connection(key))).await?;
+    Ok(())
+}
+
+fn first_problem(roster: &Roster) -> Option<String> {
+    let of_owner = |list: &OwnersList| match list {
+        OwnersList::Failed(why) => Some(why.clone()),
+        _ => None,
+    };
+    let of_repository = roster.entries.iter().find_map(|entry| entry.problem.clone());
+    of_repository.or_else(|| roster.owners.as_ref()?.values().find_map(of_owner))
+}
+
 /// The ports come before the lease. A suspended owner still has them, and taking its lease would leave nobody serving.
-async fn take_ports_and_lease(config: &Arc<Config>) -> Result<(Lease, Ports)> {
+async fn take_ports_and_lease(config: Arc<Config>) -> Result<(Lease, Ports)> {
     let ports = async {
         let health = listen(config.server.health, "server.health").await?;
         let ingress = config
@@ -298,19 +358,13 @@ async fn take_ports_and_lease(config: &Arc<Config>) -> Result<(Lease, Ports)> {
             ingress: OptionFuture::from(ingress).await.transpose()?,
         })
     };
-    let (ports, config) = (ports.await, config.clone());
-    let take = move || {
-        let mut database = Database::open(config.clone())?;
-        store::inspect(&config.database_file())?;
-        let taken = ports.and_then(|ports| Ok((database.take_over()?, ports)));
-        let ((lease, migrated), ports) = taken.map_err(|error| match database.living_owner() {
-            Ok(Some(owner)) => store::Error::Held(owner).into(),
-            _ => error,
-        })?;
-        if let Some(backup) = migrated.backup {
-            tracing::info!(backup = %backup.display(), "migrated the database to version {}", migrated.version);
-        }
-        Ok((lease, ports))
+    let ports = ports.await;
+    let take = move || match ports {
+        Ok(ports) => Ok((take_lease(config)?.1, ports)),
+        Err(error) => match Database::open(config)?.living_owner() {
+            Ok(Some(owner)) => Err(store::Error::Held(owner).into()),
+            _ => Err(error),
+        },
     };
     tokio::task::spawn_blocking(take).await?
 }

@@ -3,6 +3,8 @@
 //! Each connection is a task that asks the repository, and then GitHub. Nothing is kept between requests, so a crash
 //! fails only the transfers that were under way.
 
+use super::directory::Directory;
+use crate::socket::Fault;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -10,19 +12,16 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use super::socket_file::Socket;
 use crate::actors::kit::tasks::Task;
-use crate::actors::repository::RepositoryHandle;
 use crate::config::Config;
 use crate::gateway::{Gateway, Refusal, Sessions, Turn};
-use crate::github::Identity;
 use crate::http;
 use crate::socket::{Caller, Keys};
 
 #[derive(Clone)]
 pub struct GitGateway {
     pub config: Arc<Config>,
-    pub identity: Arc<Identity>,
     pub keys: Arc<Keys>,
-    pub repository: RepositoryHandle,
+    pub directory: Directory,
     pub socket: Arc<Socket>,
 }
 
@@ -41,7 +40,7 @@ impl GitGateway {
         // Its clients load the system's certificates, which an instance with no strict session need not pay for.
         let gateway = LazyLock::new(|| {
             let config = &self.config;
-            let made = Gateway::new(self.clone(), &config.github.api_url, config.database_dir());
+            let made = Gateway::new(self.clone(), &config.github.api_url, config.databases_dir());
             made.inspect_err(|error| tracing::error!("strict sessions cannot use git: {error:#}"))
                 .ok()
                 .map(Arc::new)
@@ -60,14 +59,14 @@ impl GitGateway {
 
 #[async_trait]
 impl Sessions for GitGateway {
-    async fn turn(&self, token: &str) -> Result<Box<dyn Turn>, Refusal> {
-        let Some(Caller::Session(session)) = self.keys.identify(token) else {
+    async fn turn(&self, token: &str, other: Option<&str>) -> Result<Box<dyn Turn>, Refusal> {
+        let Some(Caller::Session { repository, session }) = self.keys.identify(token) else {
             return Err(Refusal::Forbidden("the request has no session's token".into()));
         };
-        let turn = self
-            .repository
-            .git_turn(session, self.identity.clone_url.clone())
-            .await?;
+        let refused = |fault: Fault| Refusal::Forbidden(fault.to_string());
+        let own = self.directory.with_id(repository).await.map_err(refused)?;
+        let other = other.map(|name| self.directory.readable_from(&own, name));
+        let turn = own.git_turn(session, other.transpose().map_err(refused)?).await?;
         Ok(Box::new(turn))
     }
 }

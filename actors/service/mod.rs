@@ -1,23 +1,29 @@
-//! The Service is the root of the tree. It supervises the Repository and the actors that any repository would share,
-//! and stops them in order. It calls the Repository, and only to shut down.
+//! The Service is the root of the tree. It supervises Repositories and the actors that all repositories share, and
+//! stops them in order. It calls the repositories and the instance's Store, and only to shut down.
 
 mod boot;
-mod checks;
 mod control;
 mod credentials;
+mod directory;
 mod gateway;
 mod ingress;
 mod providers;
+mod repositories;
+mod scout;
 mod slots;
 mod socket_file;
 mod tunnel;
 
+use self::directory::{Directory, Phase};
+use super::repository::StoreHandle;
+use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 pub use self::boot::{Options, Running, start};
 pub use self::control::ActivityLog;
 pub use self::credentials::CredentialsHandle;
-pub use self::slots::SlotsHandle;
+pub use self::repositories::take_lease;
+pub use self::slots::SlotsNudge;
 use super::kit::Handled;
 use super::kit::address::{Address, Reply, answer};
 use super::kit::children::{Children, Loss, Recipe};
@@ -31,6 +37,8 @@ enum Message {
     /// Starts the children that have failed.
     Restart,
     Stop,
+    /// The only repository cannot go on.
+    Fail(Fatal),
     #[cfg(feature = "crash-requests")]
     Crash(String, Reply<bool>),
 }
@@ -40,7 +48,8 @@ pub struct ServiceHandle(Address<Message>);
 
 struct Service {
     handle: ServiceHandle,
-    repository: Repository,
+    directory: Directory,
+    store: StoreHandle,
 }
 
 struct State {
@@ -51,6 +60,14 @@ struct State {
 }
 
 impl ServiceHandle {
+    fn stop(&self) {
+        self.0.cast(Message::Stop);
+    }
+
+    fn fail(&self, fatal: Fatal) {
+        self.0.cast(Message::Fail(fatal));
+    }
+
     async fn add(&self, recipes: Vec<Recipe>) -> anyhow::Result<()> {
         let started = self.0.call(|reply| Message::Add(recipes, reply)).await?;
         started.map_err(anyhow::Error::msg)
@@ -91,6 +108,7 @@ impl Actor for Service {
                     state.recover(&myself, &loss);
                 }
             }
+            Message::Fail(fatal) => state.end(&myself, Err(fatal)),
             Message::Stop => {
                 self.shut_down(&mut state.children).await;
                 state.end(&myself, Ok(()));
@@ -117,11 +135,19 @@ impl Actor for Service {
 impl Service {
     /// Agents need the socket until their turns have ended, and the lease is kept until their programs are gone.
     async fn shut_down(&self, children: &mut Children) {
-        children.stop(&["tunnel", "ingress", "slots"]).await;
-        self.repository.settle().await;
+        self.directory.change(|roster| roster.phase = Phase::Stopping);
+        children.stop(&["tunnel", "ingress", "scout", "slots"]).await;
+        let repositories = self.directory.actors();
+        join_all(repositories.iter().map(Repository::settle)).await;
         children.stop(&["control", "gateway", "providers"]).await;
-        self.repository.close().await;
-        children.stop(&["repository", "credentials"]).await;
+        join_all(repositories.iter().map(Repository::close)).await;
+        children
+            .stop(&["repositories", "credentials", "instance's lease"])
+            .await;
+        if let Err(error) = self.store.write(|tx| tx.release_lease()).await {
+            tracing::warn!("cannot release the lease: {error}");
+        }
+        children.stop(&["instance's store"]).await;
     }
 
     /// Makes an actor anywhere in the tree panic, by its name.
@@ -131,11 +157,23 @@ impl Service {
             "connection" => children
                 .get("providers")
                 .and_then(|providers| providers.get_children().pop()),
+            "member" | "repository" => {
+                let members = children.get("repositories").map(|parent| parent.get_children());
+                let member = fastrand::choice(members.unwrap_or_default());
+                if name == "member" {
+                    member
+                } else {
+                    member.and_then(|member| member.get_children().pop())
+                }
+            }
             name => children.get(name),
         };
         match actor {
             Some(actor) => super::kit::crash::panic_in(actor).await,
-            None => self.repository.crash(name).await,
+            None => match fastrand::choice(self.directory.actors()) {
+                Some(repository) => repository.crash(name).await,
+                None => false,
+            },
         }
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Neither keeps anything: the next session that needs a connection starts a new one.
 
+use crate::config::LiveConfig;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -12,7 +13,6 @@ use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::child;
 use crate::actors::kit::tasks::Task;
 use crate::agent_session::{Provider, ProviderError};
-use crate::config::Config;
 use crate::provider::Host;
 use crate::runner::{ConnectionKey, Connections};
 
@@ -26,7 +26,7 @@ pub struct ProvidersHandle(Address<Message>);
 #[derive(Clone)]
 pub struct Providers {
     pub handle: ProvidersHandle,
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub host: Host,
 }
 
@@ -37,7 +37,7 @@ enum ConnectionMessage {
 
 struct Connection {
     key: ConnectionKey,
-    config: Arc<Config>,
+    config: LiveConfig,
     host: Host,
 }
 

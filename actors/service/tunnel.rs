@@ -4,6 +4,10 @@
 //! every life begins by putting it back, so a crash at any point loses nothing. While the tunnel is down no
 //! webhooks arrive, and the poller finds the changes instead.
 
+use super::directory::Directory;
+use super::scout::ScoutHandle;
+use crate::actors::repository::StoreHandle;
+use crate::store::{Database, Lease};
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -35,7 +39,10 @@ const STABLE_AFTER: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Tunnel {
     pub config: Arc<Config>,
-    pub repository: RepositoryHandle,
+    /// The instance's own.
+    pub store: StoreHandle,
+    pub directory: Directory,
+    pub scout: ScoutHandle,
     pub github: Client,
     pub host: Host,
     /// What `braid status` shows of it.
@@ -63,6 +70,21 @@ pub struct State {
 struct SavedWebhookUrl {
     former: String,
     tunnel: String,
+}
+
+/// The first release kept the saved URL in its repository's database.
+pub async fn take_over_saved_url(
+    database: &mut Database,
+    lease: &Lease,
+    instance: &StoreHandle,
+) -> Result<()> {
+    if let Some(saved) = database.read(|tx| tx.setting::<SavedWebhookUrl>(SAVED_URL_SETTING))? {
+        instance
+            .write(move |tx| tx.set(SAVED_URL_SETTING, Some(saved)))
+            .await?;
+        database.write(lease, |tx| tx.set(SAVED_URL_SETTING, None::<SavedWebhookUrl>))?;
+    }
+    Ok(())
 }
 
 impl Actor for Tunnel {
@@ -144,7 +166,11 @@ impl Tunnel {
             return Ok(());
         }
         let Err(failure) = self.serve(owner).await;
-        self.repository.webhooks_have_stopped();
+        self.scout.webhooks_have_stopped();
+        self.directory
+            .handles()
+            .iter()
+            .for_each(RepositoryHandle::webhooks_have_stopped);
         if let Err(error) = self.restore().await {
             tracing::warn!("the App's webhook URL will be put back at the next try: {error:#}");
         }
@@ -166,7 +192,9 @@ impl Tunnel {
             former,
             tunnel: tunnel.url.to_string(),
         };
-        self.repository.set(SAVED_URL_SETTING, Some(saved)).await?;
+        self.store
+            .write(move |tx| tx.set(SAVED_URL_SETTING, Some(saved)))
+            .await?;
         github
             .set_hook_url(tunnel.url.as_str())
             .await
@@ -176,7 +204,8 @@ impl Tunnel {
     }
 
     async fn restore(&self) -> Result<()> {
-        let Some(SavedWebhookUrl { former, tunnel }) = self.repository.setting(SAVED_URL_SETTING).await?
+        let Some(SavedWebhookUrl { former, tunnel }) =
+            self.store.read(|tx| tx.setting(SAVED_URL_SETTING)).await?
         else {
             return Ok(());
         };
@@ -195,8 +224,8 @@ impl Tunnel {
             _ => {}
         }
         Ok(self
-            .repository
-            .set(SAVED_URL_SETTING, None::<SavedWebhookUrl>)
+            .store
+            .write(|tx| tx.set(SAVED_URL_SETTING, None::<SavedWebhookUrl>))
             .await?)
     }
 }

@@ -9,6 +9,7 @@ mod latency;
 #[allow(dead_code)]
 #[path = "../../tests/braid/operator.rs"]
 mod operator;
+mod repositories;
 mod retractions;
 mod scale;
 mod webhooks;
@@ -41,6 +42,12 @@ async fn main() {
     }
     if wanted("webhooks") {
         webhooks::acknowledgements().await;
+    }
+    if wanted("repositories") {
+        tokio::join!(
+            repositories::a_hundred(world::Mode::Token),
+            repositories::a_hundred(world::Mode::App)
+        );
     }
     if wanted("scale") {
         scale::a_thousand_items().await;

@@ -16,6 +16,7 @@ use crate::socket::{Fault, MAX_REQUEST_BYTES, Operation, Request, SOCKET_VARIABL
 pub struct Client {
     stream: UnixStream,
     key: SecretString,
+    repository: Option<String>,
 }
 
 impl Client {
@@ -39,12 +40,21 @@ impl Client {
                 }
             };
         match UnixStream::connect(&socket) {
-            Ok(stream) => Ok(Some(Self { stream, key })),
+            Ok(stream) => Ok(Some(Self {
+                stream,
+                key,
+                repository: None,
+            })),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
                 Ok(None)
             }
             Err(error) => Err(error).with_context(|| format!("cannot connect to {}", socket.display())),
         }
+    }
+
+    /// Says which repository is meant, where the request names no item that would.
+    pub fn about(self, repository: Option<String>) -> Self {
+        Self { repository, ..self }
     }
 
     pub fn ask<T: DeserializeOwned>(self, operation: Operation) -> Result<T> {
@@ -65,12 +75,18 @@ impl Client {
         // The system accepts connections for a suspended process, which would leave the operator waiting for ever.
         if matches!(
             operation,
-            Operation::Status { .. } | Operation::Pause { .. } | Operation::Stop { .. } | Operation::Settings
+            Operation::Status { .. }
+                | Operation::Summary(_)
+                | Operation::Reload
+                | Operation::Pause { .. }
+                | Operation::Stop { .. }
+                | Operation::Settings
         ) {
             self.stream.set_read_timeout(Some(STALL))?;
         }
         let request = serde_json::to_string(&Request {
             key: self.key.expose_secret().to_owned(),
+            repository: self.repository,
             operation,
         })? + "\n";
         if request.len() > MAX_REQUEST_BYTES {

@@ -46,9 +46,7 @@ fn show(locator: &Locator, format: Format) -> Result<()> {
 pub(super) fn warn_if_not_in_effect(locator: &Locator, config: &Config) {
     let warning = match not_in_effect(locator, config) {
         Ok(None) => return,
-        Ok(Some(keys)) => format!(
-            "Not yet in effect: {keys}. Restart `braid serve`, which reads the file only when it starts."
-        ),
+        Ok(Some(keys)) => format!("Not yet in effect: {keys}. Run `braid reload`."),
         Err(error) => format!(
             "These are the file's values, and the running Braid did not say if it has them: {error:#}"
         ),
@@ -56,7 +54,7 @@ pub(super) fn warn_if_not_in_effect(locator: &Locator, config: &Config) {
     output::note(format_args!("{WARNING}note{WARNING:#}  {warning}"));
 }
 
-/// The keys that have changed since the running Braid started, if one runs and any have.
+/// The keys that have changed since the running Braid read the file, if one runs and any have.
 fn not_in_effect(locator: &Locator, config: &Config) -> Result<Option<String>> {
     let Some(client) = Client::try_connect(locator)? else {
         return Ok(None);
@@ -78,14 +76,17 @@ fn check(locator: &Locator, format: Format) -> Result<()> {
         config::Error::Invalid { .. } => Failure::usage(error),
         _ => Failure::from(error),
     })?;
-    let (file, repository) = (file.display().to_string(), &config.github.repository);
+    let (file, repositories) = (file.display().to_string(), config.patterns());
     let mode = if config.github.app.is_some() {
         "app"
     } else {
         "token"
     };
-    let report = json!({ "valid": true, "file": file, "repository": repository, "mode": mode });
+    let report = json!({ "valid": true, "file": file, "repository": repositories.first(), "repositories": repositories, "mode": mode });
     format.print(&report, |_| {
-        format!("{GOOD}ok{GOOD:#} {file} serves {repository} in {mode} mode")
+        format!(
+            "{GOOD}ok{GOOD:#} {file} serves {} in {mode} mode",
+            repositories.join(", ")
+        )
     })
 }

@@ -26,7 +26,9 @@ pub struct Args {
 }
 
 pub async fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
-    let config = Arc::new(locator.load()?);
+    // A repository that is alone may be named as it is called now, which only GitHub can confirm.
+    let is_alone = locator.load()?.sole_repository().is_some();
+    let config = Arc::new(locator.load_for(&if is_alone { item.bare() } else { item.clone() })?);
     let mut database = Database::peek(config.clone())?;
     let origin = database
         .as_mut()

@@ -12,12 +12,18 @@ pub struct Args {
 }
 
 pub fn run(locator: &Locator, Args { operation }: Args) -> Result<()> {
-    std::io::copy(&mut std::io::stdin().lock(), &mut std::io::sink())?;
+    let description = std::io::read_to_string(std::io::stdin().lock())?;
     // Git also offers credentials to store and to erase, and Braid keeps none.
     if operation != "get" {
         return Ok(());
     }
-    match Client::connect(locator).and_then(|client| client.ask::<String>(Operation::GitToken)) {
+    let path = description.lines().find_map(|line| line.strip_prefix("path="));
+    let repository = path
+        .and_then(|path| path.split(".git/").next())
+        .map(|name| name.trim_end_matches(".git").to_owned());
+    match Client::connect(locator)
+        .and_then(|client| client.about(repository).ask::<String>(Operation::GitToken))
+    {
         Ok(token) => output::raw(format!("username=x-access-token\npassword={token}\n")),
         // Otherwise git goes on to complain that it cannot prompt, which hides the cause.
         Err(refusal) => output::raw("quit=1\n").and(Err(refusal)),

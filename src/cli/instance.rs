@@ -20,7 +20,9 @@ struct Listed {
     key: String,
     default: bool,
     file: PathBuf,
+    /// The first of `repositories`.
     repository: Option<String>,
+    repositories: Vec<String>,
     mode: Option<&'static str>,
     running: bool,
     /// Why the configuration cannot be loaded.
@@ -48,11 +50,17 @@ pub fn run(Args::List(format): Args) -> Result<()> {
 
 fn list(Instance { key, file, config }: Instance, default: Option<&str>) -> Listed {
     let loaded = config.as_ref().ok();
+    let repositories: Vec<_> = loaded
+        .iter()
+        .flat_map(|config| config.patterns())
+        .map(str::to_owned)
+        .collect();
     Listed {
         default: default == Some(&key),
         key,
         file,
-        repository: loaded.map(|config| config.github.repository.clone()),
+        repository: repositories.first().cloned(),
+        repositories,
         mode: loaded.map(|config| {
             if config.github.app.is_some() {
                 "app"
@@ -73,7 +81,7 @@ fn row(listed: &Listed) -> [String; 5] {
     };
     [
         format!("{}{}", listed.key, if listed.default { " (default)" } else { "" }),
-        listed.repository.clone().unwrap_or_default(),
+        listed.repositories.join(", "),
         listed.mode.unwrap_or_default().into(),
         state.into(),
         listed.file.display().to_string(),

@@ -1,5 +1,8 @@
 //! Which configuration a command means.
 
+use crate::config::Storage;
+use crate::reference::{self, ItemReference};
+use crate::store::Catalog;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -28,6 +31,19 @@ pub(super) enum Choice {
 impl Locator {
     pub fn load(&self) -> Result<Config> {
         Ok(Config::load(self.file()?).map_err(Failure::from)?)
+    }
+
+    /// The configuration of the item's repository.
+    pub fn load_for(&self, item: &ItemReference) -> Result<Config> {
+        let config = self.load()?;
+        let mut all = Catalog::read(&config)?.configs(&config);
+        if let Some(name) = item.repository().filter(|name| config.serves(name)) {
+            all.push(config.for_repository(name, Storage::for_new(name, 0)));
+        }
+        let names = |config: &Config| vec![config.github.repository.clone()];
+        Ok(reference::choose(&all, names, item.repository())
+            .map_err(Failure::usage)?
+            .clone())
     }
 
     pub fn file(&self) -> Result<PathBuf> {

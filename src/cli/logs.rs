@@ -22,6 +22,10 @@ pub struct Args {
 
 pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()> {
     let mut printed = false;
+    let is_alone = item.is_some()
+        || locator
+            .load()
+            .is_ok_and(|config| config.sole_repository().is_some());
     for line in Client::connect(locator)?.answers(Operation::Logs { item, follow })? {
         let line: LogLine = line?;
         printed = true;
@@ -40,7 +44,11 @@ pub fn run(locator: &Locator, Args { item, follow, format }: Args) -> Result<()>
             LogKind::Command => format!("$ {text}"),
             LogKind::Message => text,
         };
-        output::line(format_args!("{FAINT}{}{FAINT:#} #{} {text}", line.at, line.item))?;
+        let repository = if is_alone { "" } else { &line.repository };
+        output::line(format_args!(
+            "{FAINT}{}{FAINT:#} {repository}#{} {text}",
+            line.at, line.item
+        ))?;
     }
     if follow {
         output::note(format_args!("{FAINT}Braid has stopped.{FAINT:#}"));

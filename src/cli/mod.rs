@@ -18,11 +18,14 @@ mod migrate;
 pub mod output;
 mod pause;
 mod profile;
+mod reload;
+mod repo;
 mod sandbox;
 #[cfg(feature = "demo")]
 mod scripted_agent;
 mod serve;
 pub mod setup;
+mod shutdown;
 mod status;
 mod stop;
 mod strict_advice;
@@ -35,6 +38,7 @@ use clap::{Parser, Subcommand};
 
 pub use failure::{Exit, Failure};
 pub use locator::Locator;
+use output::Format;
 
 #[derive(Parser)]
 #[command(name = "braid", version, about)]
@@ -51,9 +55,13 @@ enum Command {
     #[cfg(feature = "demo")]
     Demo(demo::Args),
 
-    /// Run the service: watch a repository, and give its Issues and pull requests to agents
+    /// Run the service: watch repositories, and give their Issues and pull requests to agents
     Serve(serve::Args),
 
+    /// Apply the configuration file to the running Braid, without cutting a turn
+    Reload(Format),
+    /// Stop the running Braid
+    Shutdown(shutdown::Args),
     /// Create an instance for a repository, or give it a GitHub App
     Setup(setup::Args),
 
@@ -84,6 +92,9 @@ enum Command {
     /// Read and write GitHub through Braid
     Gh(gh::Args),
 
+    /// Add, remove or list the repositories that the instance serves
+    #[command(subcommand)]
+    Repo(repo::Args),
     /// Check or show the configuration
     #[command(subcommand)]
     Config(config::Args),
@@ -135,6 +146,9 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         #[cfg(feature = "demo")]
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Serve(args) => block_on(serve::run(locator, args)),
+        Command::Reload(format) => reload::run(locator, format),
+        Command::Shutdown(args) => shutdown::run(locator, args),
+        Command::Repo(args) => repo::run(locator, args),
         Command::Status(args) => status::run(locator, args),
         Command::Logs(args) => logs::run(locator, args),
         Command::Context(args) => block_on(context::run(locator, args)),

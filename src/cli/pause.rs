@@ -1,5 +1,6 @@
 //! `braid pause` and `braid resume`.
 
+use crate::status::Listing;
 use anyhow::Result;
 
 use super::client::Client;
@@ -15,29 +16,34 @@ pub struct Args {
 }
 
 pub fn pause(locator: &Locator, Args { item }: Args) -> Result<()> {
-    let number = item.as_ref().map(ItemReference::number);
+    let named = item.clone();
     Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused: true })?;
-    match number {
+    match named {
         None => output::line(
             "Paused all of Braid. Running turns finish, and new requests wait for `braid resume`.",
         ),
         Some(item) => output::line(format_args!(
-            "Paused #{item}. A running turn finishes, and new requests wait for `braid resume {item}`."
+            "Paused {}. A running turn finishes, and new requests wait for `braid resume {item}`.",
+            item.name()
         )),
     }
 }
 
 pub fn resume(locator: &Locator, Args { item }: Args) -> Result<()> {
-    let number = item.as_ref().map(ItemReference::number);
+    let named = item.clone();
     Client::connect(locator)?.ask::<()>(Operation::Pause { item, paused: false })?;
-    let Some(item) = number else {
+    let Some(item) = named else {
         return output::line("Resumed all of Braid.");
     };
-    let instance: Instance = Client::connect(locator)?.ask(Operation::Status { item: None })?;
+    let instance: Instance = Client::connect(locator)?.ask(Operation::Summary(Listing {
+        state: None,
+        quiet: 0,
+    }))?;
     if instance.paused {
         return output::line(format_args!(
-            "Released #{item}, but all of Braid is still paused: no turn starts until `braid resume`."
+            "Released {}, but all of Braid is still paused: no turn starts until `braid resume`.",
+            item.name()
         ));
     }
-    output::line(format_args!("Resumed #{item}."))
+    output::line(format_args!("Resumed {}.", item.name()))
 }

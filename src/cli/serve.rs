@@ -1,5 +1,6 @@
 //! `braid serve`.
 
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,9 @@ use crate::actors::service::{self, Options, Running};
 use crate::config::Config;
 use crate::github::Credentials;
 use crate::{telemetry, tunnel};
+
+/// The most that macOS allows.
+const OPEN_FILES: rlim_t = 10_240;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,6 +58,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let credentials = Credentials::load(&config.github)
         .await
         .map_err(|error| Failure::new(exit, error))?;
+    allow_more_open_files();
     let exe = std::env::current_exe().context("cannot find the braid binary")?;
     let telemetry = telemetry::start(&config.telemetry)?;
     let outcome = serve(Options {
@@ -93,9 +98,30 @@ async fn serve(options: Options) -> Result<()> {
     }
 }
 
+/// Each repository keeps several files open, and the usual limit is 1,024, or 256 on macOS.
+fn allow_more_open_files() {
+    let raise =
+        |(soft, hard): (_, _)| setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.min(hard).max(soft), hard);
+    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
+        output::note(format_args!(
+            "{WARNING}note{WARNING:#}  cannot raise the limit on open files: {error}"
+        ));
+    }
+}
+
 async fn announce(running: &Running, config: &Config) {
     let service = running.service().await;
-    let identity = running.identity();
+    let (count, Some(identity)) = running.repositories() else {
+        return output::note(format_args!(
+            "{GOOD}Braid is ready{GOOD:#}, and has no repository yet. It follows {}.",
+            config.patterns().join(", ")
+        ));
+    };
+    let served = if count == 1 {
+        identity.name
+    } else {
+        format!("{count} repositories")
+    };
     let until = service
         .ingress
         .map(|url| format!(" until webhooks arrive at {url}"))
@@ -115,7 +141,7 @@ async fn announce(running: &Running, config: &Config) {
          \x20 Dashboard  {dashboard}\n\
          \x20 To start   comment on an Issue at {}/issues\n\
          \x20            {STRONG}@{} what would it take to fix this?{STRONG:#}",
-        identity.name, service.login, identity.html_url, config.github.handle
+        served, service.login, identity.html_url, config.github.handle
     ));
 }
 

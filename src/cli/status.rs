@@ -1,5 +1,8 @@
 //! `braid status`. It asks the service, or reads the database if Braid is not serving.
 
+use crate::config::Config;
+use crate::status::{Listing, RepositoryState};
+use crate::store::Catalog;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -28,40 +31,54 @@ pub struct Args {
 }
 
 pub fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
+    let listing = if format.json {
+        Listing::ALL
+    } else {
+        Listing {
+            state: None,
+            quiet: ROWS as u32,
+        }
+    };
     match (Client::try_connect(locator)?, item) {
-        (Some(client), None) => format.print(&client.ask(Operation::Status { item: None })?, instance),
+        (Some(client), None) => format.print(&client.ask(Operation::Summary(listing))?, instance),
         (Some(client), item) => format.print(&client.ask(Operation::Status { item })?, one_item),
-        (None, item) => {
-            let config = Arc::new(locator.load()?);
-            let repository = config.github.repository.clone();
-            match (Database::peek(config)?, item) {
-                (None, None) => format.print(
-                    &Instance {
-                        repository,
-                        ..Instance::default()
-                    },
-                    instance,
-                ),
-                (Some(mut database), None) => {
-                    format.print(&database.read(|tx| tx.instance_report())?, instance)
-                }
-                (None, Some(_)) => Err(Failure::failed("Braid has not served this instance yet")
+        (None, None) => format.print(&stored_report(&locator.load()?, listing)?, instance),
+        (None, Some(item)) => {
+            let Some(mut database) = Database::peek(Arc::new(locator.load_for(&item)?))? else {
+                return Err(Failure::failed("Braid has not served this instance yet")
                     .next("run `braid serve`")
-                    .into()),
-                (Some(mut database), Some(item)) => {
-                    let item = item.within(&[repository]).map_err(Failure::usage)?;
-                    output::note(format_args!(
-                        "{WARNING}Braid is not serving.{WARNING:#} This is where it left off."
-                    ));
-                    format.print(&database.read(|tx| tx.item_report(item))?, one_item)
-                }
-            }
+                    .into());
+            };
+            output::note(format_args!(
+                "{WARNING}Braid is not serving.{WARNING:#} This is where it left off."
+            ));
+            format.print(&database.read(|tx| tx.item_report(item.number()))?, one_item)
         }
     }
 }
 
+/// The status of an instance that is not serving, from its databases.
+pub fn stored_report(config: &Config, listing: Listing) -> Result<Instance> {
+    let mut reports = Vec::new();
+    for repository in Catalog::read(config)?.configs(config) {
+        let name = repository.github.repository.clone();
+        let read = |mut database: Database| database.read(|tx| tx.instance_report(listing));
+        reports.push(
+            match Database::peek(Arc::new(repository)).and_then(|found| found.map(read).transpose()) {
+                Ok(Some(report)) => report.in_state(RepositoryState::Stopped, None),
+                Ok(None) => Instance::of_absent(&name, RepositoryState::Stopped, None),
+                Err(error) if config.sole_repository().is_some() => return Err(error.into()),
+                Err(error) => {
+                    Instance::of_absent(&name, RepositoryState::Unavailable, Some(error.to_string()))
+                }
+            },
+        );
+    }
+    Ok(Instance::merge(reports))
+}
+
 fn instance(report: &Instance) -> String {
-    let (now, repository) = (Time::now(), &report.repository);
+    let (now, repository) = (Time::now(), report.title());
     let mut lines = vec![match &report.service {
         Some(service) => {
             format!(
@@ -93,13 +110,14 @@ fn instance(report: &Instance) -> String {
             "Waiting for "
         };
         [
-            group.name(),
+            report.name_of(group),
             group.state.to_string(),
             group.turns.to_string(),
             format!("{lead}{}", group.waiting(now)),
         ]
     });
-    lines.push(table(["ITEM", "STATE", "TURNS", "WHY"], groups).unwrap_or(format!("\n{NO_GROUPS}")));
+    let heading = ["ITEM", "STATE", "TURNS", "WHY"];
+    lines.push(part_of_table(heading, groups, report.group_count()).unwrap_or(format!("\n{NO_GROUPS}")));
     lines.extend(writes("UNSETTLED WRITE", &report.outbox, now));
     lines.join("\n")
 }
@@ -217,7 +235,17 @@ fn table<const N: usize>(
     heading: [&str; N],
     rows: impl ExactSizeIterator<Item = [String; N]>,
 ) -> Option<String> {
-    let more = match rows.len() {
+    let total = rows.len();
+    part_of_table(heading, rows, total)
+}
+
+/// The same for the first rows of `total`.
+fn part_of_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    total: usize,
+) -> Option<String> {
+    let more = match total {
         0 => return None,
         1..=ROWS => String::new(),
         count => format!("\n{FAINT}and {} more, which --json lists{FAINT:#}", count - ROWS),

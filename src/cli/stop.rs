@@ -14,9 +14,9 @@ pub struct Args {
 }
 
 pub fn run(locator: &Locator, Args { item }: Args) -> Result<()> {
-    let number = item.number();
+    let (name, argument) = (item.name(), item.to_string());
     Client::connect(locator)?.ask::<()>(Operation::Stop { item })?;
     output::line(format_args!(
-        "Stopped #{number}. Its agent can publish nothing more until a mention, or `braid resume {number}`."
+        "Stopped {name}. Its agent can publish nothing more until a mention, or `braid resume {argument}`."
     ))
 }

@@ -57,6 +57,7 @@ impl Config {
             .map_err(unreadable)?;
         Ok(Self {
             file: file.canonicalize().ok(),
+            named_file: std::path::absolute(file).ok(),
             ..parse(text, file, &folder)?
         })
     }

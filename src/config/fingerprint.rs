@@ -13,6 +13,12 @@ use crate::model::ids::Digest;
 pub struct Fingerprint(BTreeMap<String, Digest>);
 
 impl Config {
+    /// The keys in which the two differ.
+    pub fn differences(&self, other: &Self) -> serde_json::Result<Vec<String>> {
+        let (ours, theirs) = (self.fingerprint()?, other.fingerprint()?);
+        Ok(ours.differences(&theirs).into_iter().map(str::to_owned).collect())
+    }
+
     pub fn fingerprint(&self) -> serde_json::Result<Fingerprint> {
         let mut fingerprint = Fingerprint::default();
         fingerprint.add(String::new(), &serde_json::to_value(self)?);

@@ -2,19 +2,23 @@
 
 mod file;
 mod fingerprint;
+mod live;
 pub mod logins;
 mod network;
 mod paths;
+mod repositories;
 mod schema;
 mod signing;
 mod validate;
 
 pub use file::Error;
 pub use fingerprint::Fingerprint;
+pub use live::LiveConfig;
 pub use network::{AllowedHost, Destination, Network, how_to_allow};
+pub use repositories::{RepositoryEntry, SchedulerOverride, Storage, TrustOverride};
 pub use schema::*;
 pub use signing::SigningKey;
-pub use validate::{check_api_url, check_login, check_repository, check_web_url};
+pub use validate::{check_api_url, check_login, check_pattern, check_repository, check_web_url};
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! Where an instance keeps things.
 
+use super::Storage;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,16 +23,48 @@ impl Config {
     }
 
     pub fn fingerprint_key_file(&self) -> PathBuf {
-        self.secrets_dir().join("fingerprint.key")
+        match &self.storage {
+            Storage::Top => self.secrets_dir().join("fingerprint.key"),
+            Storage::Named(folder) => self.secrets_dir().join(format!("fingerprint-{folder}.key")),
+        }
     }
 
     /// The database has a folder to itself, so that a sandbox can deny it with its journal and backups.
     pub fn database_dir(&self) -> PathBuf {
+        match &self.storage {
+            Storage::Top => self.top_database_dir(),
+            Storage::Named(folder) => self.databases_dir().join(folder),
+        }
+    }
+
+    /// Holds every database but that of `github.repository`.
+    pub fn databases_dir(&self) -> PathBuf {
+        self.runtime.root.join("databases")
+    }
+
+    /// Holds every clone but that of `github.repository`.
+    pub fn sources_dir(&self) -> PathBuf {
+        self.runtime.root.join("sources")
+    }
+
+    fn top_database_dir(&self) -> PathBuf {
         self.runtime.root.join("database")
+    }
+
+    /// This repository's part of a folder that all of them share.
+    fn own_part(&self, shared: PathBuf) -> PathBuf {
+        match &self.storage {
+            Storage::Top => shared,
+            Storage::Named(folder) => shared.join(folder),
+        }
     }
 
     pub fn database_file(&self) -> PathBuf {
         self.database_dir().join("braid.sqlite")
+    }
+
+    pub fn private_folders(&self) -> [PathBuf; 3] {
+        [self.secrets_dir(), self.top_database_dir(), self.databases_dir()]
     }
 
     /// What a sandbox must keep from agents. The App's files may have been put outside the secrets' folder.
@@ -42,10 +75,7 @@ impl Config {
             .iter()
             .flat_map(|app| [&app.private_key_file, &app.webhook_secret_file]);
         let elsewhere = app.filter(|file| !file.starts_with(self.secrets_dir())).cloned();
-        [self.secrets_dir(), self.database_dir()]
-            .into_iter()
-            .chain(elsewhere)
-            .collect()
+        self.private_folders().into_iter().chain(elsewhere).collect()
     }
 
     /// What a sandbox denies: the private paths, this file (which can hold an agent program's API key), other
@@ -86,6 +116,10 @@ impl Config {
     }
 
     pub fn worktrees_dir(&self) -> PathBuf {
+        self.own_part(self.all_worktrees_dir())
+    }
+
+    pub fn all_worktrees_dir(&self) -> PathBuf {
         self.runtime
             .worktrees
             .clone()
@@ -98,7 +132,7 @@ impl Config {
 
     /// Holds a folder for each session, with what people have attached to the texts that it was given.
     pub fn attachments_dir(&self) -> PathBuf {
-        self.runtime.root.join("attachments")
+        self.own_part(self.runtime.root.join("attachments"))
     }
 
     /// The folder that puts `braid` on an agent's PATH.

@@ -1,5 +1,6 @@
 //! The configuration's types and defaults. The starter `braid.toml` explains each key.
 
+use super::{RepositoryEntry, Storage};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ pub const SCHEMA_VERSION: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub schema_version: u32,
+    #[serde(default)]
     pub github: GitHub,
     #[serde(default)]
     pub server: Server,
@@ -41,17 +43,26 @@ pub struct Config {
     pub telemetry: Telemetry,
     pub providers: BTreeMap<String, Provider>,
     pub profiles: Vec<Profile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repositories: Vec<RepositoryEntry>,
+    /// Where the state of `github.repository` is. [`Self::for_repository`] sets it.
+    #[serde(skip)]
+    pub storage: Storage,
     /// The folder of the file that this was loaded from.
     #[serde(skip)]
     pub folder: PathBuf,
     /// The file itself, if there is one.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// The path by which the file was named, which may be a link.
+    #[serde(skip)]
+    pub named_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GitHub {
+    /// Empty if `[[repositories]]` names them all.
     pub repository: String,
     pub api_url: Url,
     pub handle: String,
@@ -339,8 +350,11 @@ impl Config {
                 provider: provider_name.to_owned(),
                 ..Profile::default()
             }],
+            repositories: Vec::new(),
+            storage: Storage::Top,
             folder: PathBuf::new(),
             file: None,
+            named_file: None,
         };
         config.resolved(folder)
     }
@@ -367,6 +381,11 @@ impl Config {
             None if tag == Tag::Review => self.profile_for(Tag::Pr),
             found => found,
         }
+    }
+
+    /// Those that serve the items for which nobody has chosen one.
+    pub fn default_profiles(&self) -> impl Iterator<Item = &Profile> {
+        Tag::ALL.into_iter().filter_map(|tag| self.profile_for(tag))
     }
 
     /// The profile, then its fallback, then that one's, each once.

@@ -1,5 +1,6 @@
 //! The rules that the types alone do not hold.
 
+use super::{RepositoryEntry, Trust};
 use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
@@ -40,6 +41,14 @@ pub fn check_repository(text: &str) -> Result<(), &'static str> {
         return Err("expected OWNER/NAME without `.git`");
     }
     Ok(())
+}
+
+/// A repository, or `owner/*`.
+pub fn check_pattern(text: &str) -> Result<(), &'static str> {
+    match text.strip_suffix("/*") {
+        Some(owner) => check_login(owner),
+        None => check_repository(text),
+    }
 }
 
 pub fn check_login(text: &str) -> Result<(), &'static str> {
@@ -88,24 +97,7 @@ pub fn check(config: &Config) -> Checked {
     key("runtime.retry_seconds").duration(runtime.retry_seconds)?;
     key("runtime.retention_seconds").duration(runtime.retention_seconds)?;
 
-    key("trust.mention").require(
-        trust.mention != Role::None,
-        "`none` would let anyone run commands on this machine; name a role",
-    )?;
-    for (name, logins) in [("trust.allow", &trust.allow), ("trust.ignore", &trust.ignore)] {
-        for (index, login) in logins.iter().enumerate() {
-            key(name).index(index).passes(check_account(login))?;
-        }
-    }
-
-    for (index, login) in trust.start.iter().enumerate() {
-        let at = key("trust.start").index(index);
-        at.passes(check_account(login))?;
-        at.require(
-            login.to_ascii_lowercase().ends_with("[bot]"),
-            "expected a bot, such as \"github-actions[bot]\"; people need the role in `trust.mention`",
-        )?;
-    }
+    check_trust(&key("trust"), trust)?;
     key("scheduler.event_threshold").positive(scheduler.event_threshold)?;
     key("limits.concurrent_turns").positive(limits.concurrent_turns)?;
     key("limits.turns_per_item_per_hour").positive(limits.turns_per_item_per_hour)?;
@@ -163,11 +155,83 @@ pub fn check(config: &Config) -> Checked {
     key("profiles").index(0).name("labels").require(
         Tag::ALL.iter().any(|tag| config.profile_for(*tag).is_some()),
         "a profile with labels serves only the items that have one; add a profile without any, for the rest",
+    )?;
+    repositories(config)
+}
+
+fn repositories(config: &Config) -> Checked {
+    let top = &config.github.repository;
+    if config.repositories.is_empty() || !top.is_empty() {
+        key("github.repository").passes(check_repository(top))?;
+    }
+    let mut names = HashSet::new();
+    for (index, entry) in config.repositories.iter().enumerate() {
+        let at = key("repositories").index(index);
+        at.name("name").passes(check_pattern(&entry.name))?;
+        at.name("name").require(
+            names.insert(entry.name.to_ascii_lowercase()),
+            format_args!("an earlier entry is also `{}`; keep one of them", entry.name),
+        )?;
+        repository(config, &at, entry)?;
+    }
+    Ok(())
+}
+
+fn repository(config: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
+    for (index, id) in entry.profiles.iter().flatten().enumerate() {
+        let at = at.name("profiles").index(index);
+        at.require(config.profile_named(id).is_some(), "expected the id of a profile")?;
+    }
+    for (index, name) in entry.repository_reads.iter().enumerate() {
+        let at = at.name("repository_reads").index(index);
+        at.passes(check_repository(name))?;
+        at.require(
+            config.serves(name),
+            format_args!(
+                "this instance does not serve {name}, so nothing says whom to trust there; add it too"
+            ),
+        )?;
+    }
+    let mut applied = config.clone();
+    applied.apply(entry);
+    at.name("label").label(&applied.github.label)?;
+    at.name("base").branch(applied.github.base.as_deref())?;
+    check_trust(&at.name("trust"), &applied.trust)?;
+    at.name("scheduler")
+        .name("event_threshold")
+        .positive(applied.scheduler.event_threshold)?;
+    if let Some(command) = &applied.hooks.setup {
+        at.name("hooks").name("setup").command(command)?;
+    }
+    at.name("profiles").require(
+        Tag::ALL.iter().any(|tag| applied.profile_for(*tag).is_some()),
+        "nothing would be served; name a profile that has a tag and no labels",
     )
 }
 
+fn check_trust(at: &Key, trust: &Trust) -> Checked {
+    at.name("mention").require(
+        trust.mention != Role::None,
+        "`none` would let anyone run commands on this machine; name a role",
+    )?;
+    for (name, logins) in [("allow", &trust.allow), ("ignore", &trust.ignore)] {
+        for (index, login) in logins.iter().enumerate() {
+            at.name(name).index(index).passes(check_account(login))?;
+        }
+    }
+
+    for (index, login) in trust.start.iter().enumerate() {
+        let at = at.name("start").index(index);
+        at.passes(check_account(login))?;
+        at.require(
+            login.to_ascii_lowercase().ends_with("[bot]"),
+            "expected a bot, such as \"github-actions[bot]\"; people need the role in `trust.mention`",
+        )?;
+    }
+    Ok(())
+}
+
 fn github(github: &GitHub) -> Checked {
-    key("github.repository").passes(check_repository(&github.repository))?;
     key("github.api_url").passes(check_api_url(&github.api_url))?;
     key("github.handle").passes(check_login(&github.handle))?;
     key("github.label").label(&github.label)?;
@@ -175,10 +239,7 @@ fn github(github: &GitHub) -> Checked {
         .assignee
         .iter()
         .try_for_each(|login| key("github.assignee").passes(check_account(login)))?;
-    if let Some(base) = &github.base {
-        let is_plain_name = crate::model::branch::parse(base).is_ok_and(|name| name == *base);
-        key("github.base").require(is_plain_name, "expected a branch's name, such as \"develop\"")?;
-    }
+    key("github.base").branch(github.base.as_deref())?;
     key("github.poll_seconds").duration(github.poll_seconds)?;
     key("github.reconcile_seconds").duration(github.reconcile_seconds)?;
     key("github.timeout_seconds").duration(github.timeout_seconds)?;
@@ -360,6 +421,14 @@ impl Key {
         self.require(
             seconds.0 >= Duration::from_millis(1),
             "expected at least 0.001 seconds",
+        )
+    }
+
+    fn branch(&self, name: Option<&str>) -> Checked {
+        let is_plain = |name| crate::model::branch::parse(name).is_ok_and(|parsed| parsed == name);
+        self.require(
+            name.is_none_or(is_plain),
+            "expected a branch's name, such as \"develop\"",
         )
     }
 

@@ -9,6 +9,7 @@ use crate::model::ids::ItemNumber;
 pub struct Query {
     pub key: String,
     pub item: Option<ItemNumber>,
+    pub repository: Option<String>,
     /// Only the groups in this state.
     pub(super) state: Option<String>,
     /// Counted from 1.

@@ -232,7 +232,14 @@ async fn answers<T: DeserializeOwned>(
         .context("Braid is not serving")?;
     let key = home::operator_key(config)?.expose_secret().to_owned();
     stream
-        .write_all((serde_json::to_string(&Request { key, operation })? + "\n").as_bytes())
+        .write_all(
+            (serde_json::to_string(&Request {
+                key,
+                repository: None,
+                operation,
+            })? + "\n")
+                .as_bytes(),
+        )
         .await?;
     Ok(FramedRead::new(stream, LinesCodec::new()).map(|line| {
         serde_json::from_str::<Result<T, Fault>>(&line?)?.map_err(|fault| anyhow!("Braid said {fault:?}"))

@@ -5,6 +5,12 @@ use std::time::Duration;
 
 use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
+use crate::model::time::back_off;
+
+/// How many quiet repositories are looked at in each `reconcile_seconds`.
+const REPOSITORIES_PER_RECONCILIATION: usize = 10;
+/// For this long after news or a turn, a pull request's checks may still finish, which the Scout cannot see.
+const CHECKS_AWAITED: Duration = Duration::from_secs(3600);
 
 /// Which share of the rate budget a read spends, lowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +58,8 @@ pub struct Cadence {
     pub since_last_webhook: Option<Duration>,
     /// The last poll failed, or a webhook that named no item has asked for one.
     pub is_owed: bool,
+    /// Set if the Scout looks for this repository's news.
+    pub scouted: Option<Scouted>,
 }
 
 impl ReadPriority {
@@ -96,13 +104,79 @@ pub fn plan(due: &[DueRead], activity: Activity, now: Time) -> Plan {
     plan
 }
 
+/// What decides the pace of one repository among several.
+#[derive(Clone, Copy, Debug)]
+pub struct Scouted {
+    pub repositories: usize,
+    /// The time since there was last news or a turn, if there has been.
+    pub since_stirred: Option<Duration>,
+    /// How long after a change its parts may still be turning up in GitHub's lists.
+    pub settling: Duration,
+    /// Polls that have failed in a row.
+    pub failures: u32,
+    /// The part of a round, from 0 to 1, by which the next one comes early.
+    pub head_start: f64,
+}
+
+/// How much a look for silent changes covers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Everything,
+    /// Only pull requests' checks and reviews.
+    Pulls,
+}
+
 impl Cadence {
     /// How long to wait after a poll. While webhooks arrive, polling only makes up for the odd lost one.
     pub fn wait(self) -> Duration {
-        match self.since_last_webhook {
-            Some(silence) if !self.is_owed => self.often.max(self.seldom.saturating_sub(silence)),
-            _ => self.often,
+        match (self.scouted, self.since_last_webhook) {
+            // A repository that is lost must not use up the polls of the others.
+            (
+                Some(Scouted {
+                    failures: failures @ 1..,
+                    ..
+                }),
+                _,
+            ) => back_off(self.often, failures).min(self.round()),
+            _ if self.is_owed => self.often,
+            _ if !self.is_lively() => self.often.max(self.next_round()),
+            (_, Some(silence)) => self.often.max(self.seldom.saturating_sub(silence)),
+            (_, None) => self.often,
         }
+    }
+
+    /// Whether the repository must look for itself.
+    pub fn is_lively(self) -> bool {
+        self.scouted
+            .is_none_or(|scouted| scouted.was_stirred_within(scouted.settling + self.often))
+    }
+
+    /// What this reconciliation covers, if the last whole one was `since_whole` ago.
+    pub fn sweep(self, since_whole: Duration) -> Option<Extent> {
+        if self.is_lively() || since_whole >= self.next_round() {
+            return Some(Extent::Everything);
+        }
+        let awaits_checks = self
+            .scouted
+            .is_some_and(|scouted| scouted.was_stirred_within(CHECKS_AWAITED));
+        awaits_checks.then_some(Extent::Pulls)
+    }
+
+    /// The time in which each of the quiet repositories is looked at once.
+    fn round(self) -> Duration {
+        let repositories = self.scouted.map_or(1, |scouted| scouted.repositories);
+        self.seldom * repositories.div_ceil(REPOSITORIES_PER_RECONCILIATION) as u32
+    }
+
+    fn next_round(self) -> Duration {
+        let head_start = self.scouted.map_or(0.0, |scouted| scouted.head_start);
+        self.round().mul_f64(1.0 - head_start).max(self.seldom)
+    }
+}
+
+impl Scouted {
+    fn was_stirred_within(self, time: Duration) -> bool {
+        self.since_stirred.is_some_and(|since| since < time)
     }
 }
 
@@ -196,8 +270,43 @@ mod tests {
                 seldom,
                 since_last_webhook: silence.map(Duration::from_secs),
                 is_owed,
+                scouted: None,
             };
             assert_eq!(cadence.wait(), Duration::from_secs(wait), "{cadence:?}");
+        }
+    }
+
+    #[test]
+    fn among_many_only_a_stirred_repository_polls_often() {
+        let seconds = Duration::from_secs;
+        for (repositories, since_stirred, failures, wait, sweep) in [
+            (100, None, 0, 600, None),
+            (100, Some(26), 0, 5, Some(Extent::Everything)),
+            (100, Some(27), 0, 600, Some(Extent::Pulls)),
+            (100, Some(3600), 0, 600, None),
+            (100, None, 3, 20, None),
+            (10, None, 0, 60, Some(Extent::Everything)),
+            (11, None, 0, 120, None),
+        ] {
+            let scouted = Scouted {
+                repositories,
+                since_stirred: since_stirred.map(seconds),
+                settling: seconds(22),
+                failures,
+                head_start: 0.0,
+            };
+            let cadence = Cadence {
+                often: seconds(5),
+                seldom: seconds(60),
+                since_last_webhook: None,
+                is_owed: false,
+                scouted: Some(scouted),
+            };
+            assert_eq!(
+                (cadence.wait(), cadence.sweep(seconds(60))),
+                (seconds(wait), sweep),
+                "{cadence:?}"
+            );
         }
     }
 }

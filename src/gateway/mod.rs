@@ -30,14 +30,17 @@ use crate::http::{self, StreamedResponse};
 pub const PORT: u16 = 9419;
 /// The path at which the gateway serves each session its own repository.
 const REPOSITORY: &str = "/repository.git";
+/// Under this are the others that it may fetch, as `owner/name.git`.
+const OTHERS: &str = "/repositories/";
 /// The most that is read of any request but a push or an upload.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// Who the sessions are.
 #[async_trait]
 pub trait Sessions: Send + Sync {
-    /// The running, unfenced turn of the session that has this token.
-    async fn turn(&self, token: &str) -> Result<Box<dyn Turn>, Refusal>;
+    /// The running, unfenced turn of the session that has this token. With `other`, the name of another
+    /// repository, its address and its credential are that one's.
+    async fn turn(&self, token: &str, other: Option<&str>) -> Result<Box<dyn Turn>, Refusal>;
 }
 
 /// A turn that was current when its request began.
@@ -77,6 +80,11 @@ pub fn url(port: u16) -> String {
     format!("http://127.0.0.1:{port}{REPOSITORY}")
 }
 
+/// The same for another repository.
+pub fn url_of_other(port: u16, name: &str) -> String {
+    format!("http://127.0.0.1:{port}{OTHERS}{name}.git")
+}
+
 impl Gateway {
     /// `site` is any address on the GitHub that it serves.
     pub fn new(sessions: impl Sessions + 'static, site: &Url, spool_folder: PathBuf) -> anyhow::Result<Self> {
@@ -113,7 +121,15 @@ impl Gateway {
         let target = uri.path_and_query().map_or("", |target| target.as_str());
         let endpoint = target.strip_prefix(REPOSITORY).unwrap_or_default();
         let token = session_token(&request).to_owned();
-        let turn = self.sessions.turn(&token).await;
+        if let Some((other, endpoint)) = target
+            .strip_prefix(OTHERS)
+            .and_then(|rest| rest.rsplit_once(".git/"))
+        {
+            return self
+                .fetch_other(&token, other, &format!("/{endpoint}"), request)
+                .await;
+        }
+        let turn = self.sessions.turn(&token, None).await;
         if method == "POST" && endpoint == push::ENDPOINT {
             return self.push(turn, request).await;
         }
@@ -130,6 +146,24 @@ impl Gateway {
             (_, lfs::TRANSFER) => self.lfs_transfer(turn, &token, request).await,
             _ => Err(Refusal::Forbidden(
                 "an agent can fetch and push its own repository, and cannot lock or unlock files".into(),
+            )),
+        }
+    }
+
+    async fn fetch_other(
+        &self,
+        token: &str,
+        other: &str,
+        endpoint: &str,
+        request: Request<Incoming>,
+    ) -> Result<StreamedResponse, Refusal> {
+        match (request.method().as_str(), endpoint) {
+            ("GET", "/info/refs?service=git-upload-pack") | ("POST", "/git-upload-pack") => {
+                let turn = self.sessions.turn(token, Some(other)).await?;
+                self.pass_on(&*turn, endpoint, request).await
+            }
+            _ => Err(Refusal::Forbidden(
+                "another repository can only be fetched, and without its large files".into(),
             )),
         }
     }

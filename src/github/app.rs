@@ -27,10 +27,18 @@ pub struct RegisteredApp {
 #[derive(Default, Deserialize)]
 pub(super) struct Installation {
     id: u64,
+    account: Option<Installer>,
     #[serde(default)]
     pub permissions: BTreeMap<String, String>,
     #[serde(default)]
     pub events: Vec<String>,
+}
+
+/// An enterprise has no login.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Installer {
+    login: String,
 }
 
 /// Ends the manifest flow by trading the code from GitHub's redirect for the App.
@@ -53,12 +61,21 @@ impl Client {
 
     /// The same, renewed if it is the one that GitHub has `rejected`.
     pub async fn git_token_other_than(&self, rejected: Option<SecretString>) -> Result<SecretString> {
+        self.token_for_git(Scope::Git, rejected).await
+    }
+
+    /// A password that can only fetch, if Braid is an App. A person's token cannot be narrowed.
+    pub async fn git_read_token(&self, rejected: Option<SecretString>) -> Result<SecretString> {
+        self.token_for_git(Scope::GitRead, rejected).await
+    }
+
+    async fn token_for_git(&self, narrowed: Scope, rejected: Option<SecretString>) -> Result<SecretString> {
         let scope = if self.shared.credentials.is_app() {
-            Scope::Git
+            narrowed
         } else {
             Scope::Api
         };
-        self.shared.coordinator.token(scope, rejected).await
+        self.shared.coordinator.token(self, scope, rejected).await
     }
 
     pub async fn installed(&self) -> Result<bool> {
@@ -138,6 +155,9 @@ impl Client {
 
     async fn find_installation(&self) -> Result<Option<Installation>> {
         let location = self.location();
+        if let (owner, "*") = location.owner_and_name() {
+            return self.installation_on(owner).await;
+        }
         let call = Call::get().by_app();
         let mut found = None;
         if let Some(id) = location.id {
@@ -156,6 +176,20 @@ impl Client {
         found.map(|answer| answer.json()).transpose()
     }
 
+    async fn installation_on(&self, owner: &str) -> Result<Option<Installation>> {
+        let all = self.all_pages_at(
+            Call::get().by_app(),
+            &["app", "installations"],
+            |page: Vec<Installation>| page,
+        );
+        let is_owners = |it: &Installation| {
+            it.account
+                .as_ref()
+                .is_some_and(|account| account.login.eq_ignore_ascii_case(owner))
+        };
+        Ok(all.await?.into_iter().find(is_owners))
+    }
+
     async fn mint(&self, scope: Scope) -> Result<Token> {
         #[derive(Deserialize)]
         struct Minted {
@@ -167,8 +201,8 @@ impl Client {
             id, mut permissions, ..
         } = self.installation().await?;
         let mut body = json!({});
-        if scope == Scope::Git {
-            permissions.retain(|name, _| name == "contents" || name == "workflows");
+        if scope != Scope::Api {
+            permissions.retain(|name, _| scope == Scope::Git && (name == "contents" || name == "workflows"));
             // Asking for no permissions would be taken as asking for all of them.
             permissions
                 .entry("contents".to_owned())

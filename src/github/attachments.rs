@@ -41,7 +41,7 @@ struct Rendered {
 impl Client {
     /// An error's message completes "not fetched, because".
     pub async fn attachment(&self, attachment: &Attachment, repository: Visibility) -> Result<Vec<u8>> {
-        let site = web_url(&self.shared.config.api_url);
+        let site = web_url(&self.config().api_url);
         let url = &attachment.url;
         let Some(address) = Address::of(url, &site) else {
             return Err(refused("it is not on the configured GitHub"));
@@ -56,7 +56,7 @@ impl Client {
             let why = "Braid's credential is used only for what a trusted person attached; if it matters, ask one to attach it";
             return download(url, None).await?.ok_or_else(|| refused(why));
         }
-        let token = self.shared.coordinator.token(Scope::Api, None).await?;
+        let token = self.shared.coordinator.token(self, Scope::Api, None).await?;
         if let Some(bytes) = download(url, Some(&token)).await? {
             return Ok(bytes);
         }

@@ -1,5 +1,6 @@
 //! The handle through which Braid talks to GitHub, and the addresses that it talks to.
 
+use quick_cache::sync::Cache;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::model::snapshot::Account;
 use crate::model::time::Time;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// How many long lists have the ends of their pages remembered.
+const LONG_LISTS: usize = 64;
 
 /// Cheap to clone. Its methods are spread over this module's files by topic.
 #[derive(Clone)]
@@ -26,7 +29,7 @@ pub struct Client {
 }
 
 pub(super) struct Shared {
-    pub config: config::GitHub,
+    pub config: ArcSwap<config::GitHub>,
     pub credentials: Credentials,
     pub http: reqwest::Client,
     pub coordinator: Box<dyn Coordinator>,
@@ -34,6 +37,8 @@ pub(super) struct Shared {
     pub location: ArcSwap<Location>,
     /// The account that GitHub last said the credential belongs to.
     pub viewer: ArcSwapOption<Account>,
+    /// Where the pages of long lists of comments ended when they were last read, by the list's owner.
+    pub page_ends: Cache<String, Vec<String>>,
 }
 
 impl Client {
@@ -42,19 +47,51 @@ impl Client {
         credentials: Credentials,
         coordinator: impl Coordinator + 'static,
     ) -> Result<Self> {
+        let http = http_client(&config.api_url, config.timeout_seconds.0)?;
+        Ok(Self::with_connections(config, credentials, coordinator, http))
+    }
+
+    /// A client of another repository, which shares this one's credentials and connections.
+    pub fn sibling(&self, config: &config::GitHub, coordinator: impl Coordinator + 'static) -> Self {
+        let Shared {
+            credentials, http, ..
+        } = &*self.shared;
+        Self::with_connections(config, credentials.clone(), coordinator, http.clone())
+    }
+
+    fn with_connections(
+        config: &config::GitHub,
+        credentials: Credentials,
+        coordinator: impl Coordinator + 'static,
+        http: reqwest::Client,
+    ) -> Self {
         let shared = Shared {
-            config: config.clone(),
+            config: ArcSwap::from_pointee(config.clone()),
             credentials,
-            http: http_client(&config.api_url, config.timeout_seconds.0)?,
+            http,
             coordinator: Box::new(coordinator),
             location: ArcSwap::from_pointee(Location::named(&config.repository)),
             viewer: ArcSwapOption::empty(),
+            page_ends: Cache::new(LONG_LISTS),
         };
-        Ok(Self {
+        Self {
             shared: Arc::new(shared),
             priority: Priority::Urgent,
             not_after: None,
-        })
+        }
+    }
+
+    /// It goes on serving the same repository.
+    pub fn reconfigure(&self, config: &config::GitHub) {
+        self.shared.config.store(Arc::new(config.clone()));
+    }
+
+    pub(super) fn config(&self) -> Arc<config::GitHub> {
+        self.shared.config.load_full()
+    }
+
+    pub(crate) fn credentials(&self) -> &Credentials {
+        &self.shared.credentials
     }
 
     /// A client whose requests spend that share of the budget. A new client's are urgent.
@@ -79,12 +116,12 @@ impl Client {
     }
 
     pub(super) fn api(&self, path: &[&str]) -> Result<Url> {
-        join(&self.shared.config.api_url, path)
+        join(&self.config().api_url, path)
     }
 
     /// Enterprise Server has `/api/graphql` beside `/api/v3`.
     pub(super) fn graphql_url(&self) -> Result<Url> {
-        let mut base = self.shared.config.api_url.clone();
+        let mut base = self.config().api_url.clone();
         let path = base
             .path()
             .trim_end_matches('/')

@@ -1,5 +1,6 @@
-//! What a [`Client`](super::Client) needs from whoever holds the state that all clients share.
+//! What a [`Client`] needs from whoever holds the state that all clients share.
 
+use super::Client;
 use async_trait::async_trait;
 use secrecy::SecretString;
 
@@ -15,7 +16,13 @@ pub trait Coordinator: Send + Sync {
     /// Waits until the budget allows the request, or fails at once if the request may not wait.
     async fn admit(&self, demand: Demand) -> Result<Permit>;
     /// A token that is good for now. `rejected` is replaced, unless another caller has seen to that.
-    async fn token(&self, scope: Scope, rejected: Option<SecretString>) -> Result<SecretString>;
+    /// `client` is the one through which it is renewed.
+    async fn token(
+        &self,
+        client: &Client,
+        scope: Scope,
+        rejected: Option<SecretString>,
+    ) -> Result<SecretString>;
     /// The account's role, if GitHub was asked for it at or after `not_before`.
     async fn role(&self, account: &Account, not_before: Time) -> Result<Option<Role>>;
     /// The optional parts of queries that GitHub has lately refused.
@@ -30,6 +37,8 @@ pub enum Scope {
     Api,
     /// This repository's contents.
     Git,
+    /// The same, to read only.
+    GitRead,
     /// The App itself.
     App,
 }
@@ -48,8 +57,10 @@ pub enum Update {
         asked_at: Time,
     },
     Unserved(Optional),
-    /// Why GitHub is out of reach. The next request that succeeds clears it.
+    /// Why GitHub is out of reach.
     Problem(String),
+    /// GitHub has served a request on the credential that Braid works with, which ends that problem.
+    Served,
     /// Why polling keeps failing, or `None` once a poll has succeeded.
     Polling {
         problem: Option<String>,
@@ -67,8 +78,6 @@ pub struct Report {
     pub usage: Usage,
     /// How many milliseconds GitHub's clock is ahead of the local one.
     pub skew: Option<i64>,
-    /// GitHub served the request, on the credential that Braid works with.
-    pub healthy: bool,
 }
 
 impl Permit {

@@ -82,8 +82,9 @@ struct Base {
     repo: Option<Id>,
 }
 
+/// A webhook's payload, as far as Braid looks into it.
 #[derive(Default, Deserialize)]
-struct Payload {
+pub struct Payload {
     action: Option<String>,
     repository: Option<Id>,
     sender: Option<Account>,
@@ -126,19 +127,16 @@ impl Interpreter {
         }
     }
 
-    /// Fails only if `json` is nothing like a webhook's payload.
-    pub fn interpret(&self, event: &str, json: &[u8]) -> serde_json::Result<Meaning> {
-        let payload = serde_json::from_slice(json)
-            .or_else(|_| serde_json::from_slice::<Envelope>(json).map(Payload::from))?;
+    pub fn interpret(&self, event: &str, payload: &Payload) -> Meaning {
         let hints = if self.is_ours(&payload.repository) {
-            self.hints(event, &payload)
+            self.hints(event, payload)
         } else {
             Vec::new()
         };
-        Ok(Meaning {
-            action: payload.action,
+        Meaning {
+            action: payload.action.clone(),
             hints,
-        })
+        }
     }
 
     fn hints(&self, event: &str, payload: &Payload) -> Vec<Hint> {
@@ -245,6 +243,18 @@ impl Interpreter {
         repository
             .as_ref()
             .is_none_or(|repository| repository.id == self.repository_id)
+    }
+}
+
+impl Payload {
+    /// Fails only if `json` is nothing like a webhook's payload.
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(json).or_else(|_| serde_json::from_slice::<Envelope>(json).map(Self::from))
+    }
+
+    /// `None` for what concerns an installation or a Project.
+    pub fn repository_id(&self) -> Option<u64> {
+        self.repository.as_ref().map(|repository| repository.id)
     }
 }
 

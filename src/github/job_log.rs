@@ -22,7 +22,7 @@ impl Client {
             .await?;
         let location = answer
             .header("location")
-            .and_then(|url| self.shared.config.api_url.join(url).ok());
+            .and_then(|url| self.config().api_url.join(url).ok());
         match location {
             Some(url) if answer.is_redirect() => download(&url).await,
             _ => answer.accepted().and(Err(incomplete())),

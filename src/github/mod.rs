@@ -20,6 +20,7 @@ mod job_log;
 mod jwt;
 mod listing;
 pub mod manifest;
+mod owner;
 mod pages;
 mod poll;
 mod pull;
@@ -45,6 +46,7 @@ pub use client::{Client, web_url};
 pub use credentials::{Credentials, token_variables};
 pub use error::{Error, ErrorKind, Result};
 
+pub use owner::{FeedCursor, ListedRepository, Updates};
 pub use poll::Cursor;
 pub use pull::{PullRequestPlan, Pulled};
 pub use read::Presence;

@@ -84,6 +84,11 @@ impl Cursor {
         }
     }
 
+    /// Whether some pull request has yet to be asked about its reviews.
+    pub fn has_open_questions(&self) -> bool {
+        !self.unsettled.is_empty() || self.reviews.has_changed_pulls()
+    }
+
     /// Notes the pull requests that may have a new review.
     fn note_pulls(&mut self, items: &ListRead, comments: [&ListRead; 2], lag: Duration) {
         let since = self.items.since;
@@ -141,7 +146,7 @@ impl Client {
         // Items come last, so that each one's count of comments includes all that were just listed.
         let items = self.read_list(List::Items, &cursor.items).await?;
 
-        let config = &self.shared.config;
+        let config = &*self.config();
         let summons = Summons::new(config);
         let mut next = cursor.clone();
         let mut hints = next.known.advance(&items.changed, &comments.changed, &summons);
@@ -204,7 +209,7 @@ impl Client {
             answer = self.page(list, call).await?;
         }
 
-        let overlap = OVERLAP + self.shared.config.list_lag_seconds.0;
+        let overlap = OVERLAP + self.config().list_lag_seconds.0;
         let etag = answer.header("etag").map(str::to_owned);
         let mut entries = Entries::default();
         let mut reread_at = None;

@@ -18,6 +18,9 @@ use crate::model::ids::ItemNumber;
 /// Connections to Issues, some of which may be in repositories that the credential cannot see.
 const LINK_KEYS: [&str; 3] = ["links", "manualLinks", "linked"];
 
+/// More pages in one query could run into GitHub's time limit.
+const GUESSED_PAGES: usize = 4;
+
 /// The queries of one read. They share a page size, which shrinks when GitHub cannot keep up.
 pub(super) struct Reading<'a> {
     pub client: &'a Client,
@@ -25,9 +28,9 @@ pub(super) struct Reading<'a> {
 }
 
 #[derive(Deserialize)]
-struct Reply {
+pub(super) struct Reply {
     #[serde(default)]
-    data: Value,
+    pub data: Value,
     errors: Option<Vec<Fault>>,
 }
 
@@ -74,7 +77,7 @@ impl Client {
         }
     }
 
-    async fn graphql(&self, text: String, variables: &Value, write: bool) -> Result<Reply> {
+    pub(super) async fn graphql(&self, text: String, variables: &Value, write: bool) -> Result<Reply> {
         let body = json!({ "query": text, "variables": variables });
         let call = Call {
             resource: Resource::GraphQl,
@@ -158,27 +161,33 @@ impl Reading<'_> {
     async fn finish(&self, id: Value, key: &str, connection: &mut Value) -> Result<()> {
         let (initial, rest) = key.split_at(1);
         let operation = format!("More{}{rest}", initial.to_uppercase());
+        // Only an item's comments run to many pages in the ordinary way.
+        let list = id.as_str().filter(|_| key == "comments").map(str::to_owned);
+        let page_ends = &self.client.shared.page_ends;
+        let earlier = list
+            .as_ref()
+            .and_then(|list| page_ends.get(list))
+            .unwrap_or_default();
+        let mut ends = Vec::new();
         while has_next_page(connection) {
-            let after = connection["pageInfo"]["endCursor"].take();
+            let after = end_of(connection)?;
+            let guesses = guess_starts(&earlier, &after);
             let variables = json!({ "id": id, "after": after });
-            let mut data = self.query(&operation, variables, Some(key), &|text| text).await?;
-            match (
-                data.pointer_mut("/node/page").map(Value::take),
-                connection["nodes"].as_array_mut(),
-            ) {
-                (Some(Value::Object(mut page)), Some(nodes)) => {
-                    match (page.remove("nodes"), page.remove("pageInfo")) {
-                        (Some(Value::Array(more)), Some(info))
-                            if more.is_empty() || info["endCursor"] != after =>
-                        {
-                            nodes.extend(more);
-                            connection["pageInfo"] = info;
-                        }
-                        _ => return Err(incomplete()),
-                    }
+            let adapt = |text: String| with_pages_after(&text, guesses);
+            let mut data = self.query(&operation, variables, Some(key), &adapt).await?;
+            append_page(connection, data.pointer_mut("/node/page"))?;
+            ends.push(after);
+            // A guessed page counts only if it starts exactly where the last one has just ended.
+            for (index, start) in guesses.iter().enumerate() {
+                if !has_next_page(connection) || end_of(connection)? != *start {
+                    break;
                 }
-                _ => return Err(incomplete()),
+                append_page(connection, data.pointer_mut(&format!("/node/page{index}")))?;
+                ends.push(start.clone());
             }
+        }
+        if let Some(list) = list {
+            page_ends.insert(list, ends);
         }
         self.complete(&mut connection["nodes"]).await
     }
@@ -362,6 +371,51 @@ pub(super) fn incomplete() -> Error {
         ErrorKind::Transient,
         "GitHub gave only a part of what was asked for",
     )
+}
+
+/// Where the pages that follow the one after `cursor` started in an earlier read. One query can ask for them all,
+/// and costs one point like any other.
+fn guess_starts<'a>(earlier: &'a [String], cursor: &str) -> &'a [String] {
+    let at = earlier.iter().position(|end| end == cursor);
+    let later = at.map_or(&[][..], |at| &earlier[at + 1..]);
+    &later[..later.len().min(GUESSED_PAGES)]
+}
+
+/// Repeats each line that selects `page`, as `page0` and so on, once for each of `starts`.
+fn with_pages_after(operation: &str, starts: &[String]) -> String {
+    let mut text = String::new();
+    for line in operation.lines() {
+        text.extend([line, "\n"]);
+        for (index, start) in starts.iter().enumerate().filter(|_| line.contains(" page: ")) {
+            let line = line.replace(" page: ", &format!(" page{index}: "));
+            text.extend([&line.replace("$after", &json!(start).to_string()), "\n"]);
+        }
+    }
+    text
+}
+
+fn append_page(connection: &mut Value, page: Option<&mut Value>) -> Result<()> {
+    let Some(Value::Object(mut page)) = page.map(Value::take) else {
+        return Err(incomplete());
+    };
+    let (Some(Value::Array(more)), Some(info)) = (page.remove("nodes"), page.remove("pageInfo")) else {
+        return Err(incomplete());
+    };
+    let is_repeat = !more.is_empty() && info["endCursor"] == connection["pageInfo"]["endCursor"];
+    if is_repeat {
+        return Err(incomplete());
+    }
+    connection["nodes"]
+        .as_array_mut()
+        .ok_or_else(incomplete)?
+        .extend(more);
+    connection["pageInfo"] = info;
+    Ok(())
+}
+
+fn end_of(connection: &Value) -> Result<String> {
+    let cursor = connection["pageInfo"]["endCursor"].as_str();
+    cursor.map(str::to_owned).ok_or_else(incomplete)
 }
 
 fn has_next_page(connection: &Value) -> bool {

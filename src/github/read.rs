@@ -133,7 +133,7 @@ impl Client {
 impl Reading<'_> {
     async fn first_pages(&self, number: ItemNumber) -> Result<(wire::Repository, Value)> {
         let mut variables = json!({ "number": number });
-        if let Some(base) = &self.client.shared.config.base {
+        if let Some(base) = &self.client.config().base {
             variables["base"] = format!("refs/heads/{base}").into();
             variables["hasBase"] = true.into();
         }

@@ -62,6 +62,8 @@ impl Client {
         rehearsal.note_optional("Checks", checks)?;
         self.pull_digests(&[number]).await?;
         self.rehearse_lists().await?;
+        self.updates_by_query(std::slice::from_ref(&identity.node_id))
+            .await?;
         if let Some(pull) = pull {
             reading.pulls("Pulls", &[pull]).await?;
         }

@@ -28,6 +28,9 @@ pub struct Identity {
     #[serde(skip)]
     pub commit_email: String,
     pub repository_id: u64,
+    /// Its id in GraphQL.
+    #[serde(skip)]
+    pub node_id: String,
     /// `owner/name`, as it is called now.
     pub name: String,
     pub clone_url: String,
@@ -55,6 +58,7 @@ pub(super) struct Location {
     pub name: String,
     pub id: Option<u64>,
     pub pulls_turned_off: bool,
+    is_private: bool,
     etag: Option<String>,
     confirmed_at: Time,
 }
@@ -68,6 +72,7 @@ struct User {
 #[derive(Deserialize)]
 struct Named {
     id: u64,
+    private: bool,
     full_name: String,
     /// Older servers cannot turn them off, and do not say.
     has_pull_requests: Option<bool>,
@@ -76,6 +81,7 @@ struct Named {
 #[derive(Deserialize)]
 struct Details {
     id: u64,
+    node_id: String,
     full_name: String,
     clone_url: String,
     html_url: String,
@@ -170,6 +176,7 @@ impl Client {
             commit_email: format!("{}+{}@users.noreply.github.com", user.id, user.login),
             me,
             repository_id: details.id,
+            node_id: details.node_id,
             name: details.full_name,
             clone_url: details.clone_url,
             html_url: details.html_url,
@@ -213,6 +220,16 @@ impl Client {
             .json()?;
         let login = reply["data"]["viewer"]["login"].as_str().ok_or(refusal)?;
         self.user(&["users", &bot_account(login).login]).await
+    }
+
+    /// Asks GitHub now.
+    pub async fn is_private(&self) -> Result<bool> {
+        Ok(self.confirm().await?.is_private)
+    }
+
+    /// The id of the repository to which the configured name leads.
+    pub async fn repository_id(&self) -> Result<u64> {
+        self.confirm().await?.id.ok_or_else(|| self.out_of_sight())
     }
 
     pub async fn can_be_assigned(&self, login: &str) -> Result<bool> {
@@ -369,6 +386,7 @@ impl Client {
             }
             let Named {
                 id,
+                private,
                 full_name,
                 has_pull_requests,
             } = answer.json()?;
@@ -376,6 +394,7 @@ impl Client {
                 self.update_location(|location| {
                     location.etag = answer.header("etag").map(Into::into);
                     location.pulls_turned_off = has_pull_requests == Some(false);
+                    location.is_private = private;
                 });
                 return Ok(answer);
             }
@@ -391,7 +410,7 @@ impl Client {
         };
         let name = self.repository_name();
         let message = format!(
-            "cannot see the repository {name}: check --repo or github.repository, --api-url or github.api_url, and that {access}"
+            "cannot see the repository {name}: check its name (--repo, github.repository or [[repositories]]), --api-url or github.api_url, and that {access}"
         );
         self.report_problem(Error::new(ErrorKind::Unauthorized, message))
     }

@@ -87,6 +87,10 @@ impl Reviews {
             .is_unexplained = true;
     }
 
+    pub fn has_changed_pulls(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     /// Forgets the reviews that no later query will take for news.
     pub fn shed(&mut self, since: Time) {
         let oldest = self
@@ -171,7 +175,7 @@ impl Reviews {
 impl Client {
     /// A hint for each new review, if a query is due. If that fails, each of its pull requests is hinted instead.
     pub(super) async fn new_reviews(&self, reviews: &mut Reviews) -> Vec<Hint> {
-        let due = reviews.take_due(self.shared.config.poll_seconds.0, Time::now());
+        let due = reviews.take_due(self.config().poll_seconds.0, Time::now());
         if due.is_empty() {
             return Vec::new();
         }

@@ -176,7 +176,7 @@ impl Client {
         loop {
             // The wait for the budget comes first, because it can outlast a token.
             let mut permit = coordinator.admit(demand).await?;
-            let token = coordinator.token(scope, rejected.take()).await?;
+            let token = coordinator.token(self, scope, rejected.take()).await?;
             if self.not_after.is_some_and(|deadline| Time::now() >= deadline) {
                 return Err(Error::new(
                     ErrorKind::Transient,
@@ -192,6 +192,10 @@ impl Client {
 
             if matches!(report.usage.outcome, Outcome::Limited { .. }) {
                 continue;
+            }
+            let is_served = answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED;
+            if is_served && scope == Scope::Api {
+                coordinator.record(Update::Served);
             }
             if answer.status.is_server_error() {
                 coordinator.record(Update::Problem(format!(
@@ -220,7 +224,7 @@ impl Client {
     }
 
     fn bad_credentials(&self, answer: &Answer) -> Error {
-        let [variable, _] = super::token_variables(&self.shared.config.api_url);
+        let [variable, _] = super::token_variables(&self.config().api_url);
         let renew = format!("run `gh auth login`, or restart Braid with a valid {variable}");
         let (what, remedy) = if self.shared.credentials.is_app() {
             (
@@ -328,7 +332,6 @@ impl Answer {
                 outcome,
             },
             skew: date.map(|date| date.0 - now.0),
-            healthy: resource != Resource::App && (self.status.is_success() || outcome == Outcome::Unchanged),
         }
     }
 

@@ -15,8 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
-pub use super::hints::{Interpreter, Meaning};
-use crate::config;
+pub use super::hints::{Interpreter, Meaning, Payload};
 use crate::http::{Response, STALL, text};
 use crate::model::hint::Hint;
 
@@ -37,11 +36,17 @@ pub struct Gate(Arc<Inner>);
 
 struct Inner {
     key: hmac::Key,
-    interpreter: Interpreter,
     medium: Semaphore,
     large: Semaphore,
     /// Whether the log has told of a wrong signature. Anyone can send those, so it does so once.
     warned: AtomicBool,
+}
+
+/// A request that GitHub has signed.
+pub struct Verified {
+    id: String,
+    pub event: String,
+    pub payload: Payload,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,10 +100,10 @@ pub fn sign(secret: &SecretString, body: &[u8]) -> String {
 }
 
 impl Gate {
-    pub fn new(secret: &SecretString, config: &config::GitHub, repository_id: u64) -> Self {
+    pub fn new(secret: &SecretString) -> Self {
         Self(Arc::new(Inner {
             key: key(secret),
-            interpreter: Interpreter::new(config, repository_id),
+
             medium: Semaphore::new(MEDIUM_POOL_BYTES),
             large: Semaphore::new(LARGE_POOL_BYTES),
             warned: AtomicBool::new(false),
@@ -109,7 +114,7 @@ impl Gate {
     pub async fn admit<B: Body<Data = Bytes> + Unpin>(
         &self,
         request: Request<B>,
-    ) -> Result<Delivery, Response> {
+    ) -> Result<Verified, Response> {
         if request.uri().path() != "/webhook" {
             return Err(text(
                 StatusCode::NOT_FOUND,
@@ -131,7 +136,7 @@ impl Gate {
         })
     }
 
-    async fn verify<B: Body<Data = Bytes> + Unpin>(&self, request: Request<B>) -> Result<Delivery, Refusal> {
+    async fn verify<B: Body<Data = Bytes> + Unpin>(&self, request: Request<B>) -> Result<Verified, Refusal> {
         let (head, body) = request.into_parts();
         if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             return Err(TOO_LARGE);
@@ -197,7 +202,7 @@ impl Inner {
         }
     }
 
-    fn open(&self, headers: &HeaderMap, signature: &[u8], body: &[u8]) -> Result<Delivery, Refusal> {
+    fn open(&self, headers: &HeaderMap, signature: &[u8], body: &[u8]) -> Result<Verified, Refusal> {
         hmac::verify(&self.key, body, signature).map_err(|_| MISSIGNED)?;
         let name = |name| {
             header(headers, name)
@@ -212,13 +217,24 @@ impl Inner {
         let json = form.map_or(Cow::Borrowed(body), |(_, payload)| {
             payload.into_owned().into_bytes().into()
         });
-        let Meaning { action, hints } = self.interpreter.interpret(event, &json).map_err(|_| UNREADABLE)?;
-        Ok(Delivery {
+        Ok(Verified {
             id: id.to_owned(),
             event: event.to_owned(),
+            payload: Payload::parse(&json).map_err(|_| UNREADABLE)?,
+        })
+    }
+}
+
+impl Verified {
+    /// What it means to one repository.
+    pub fn delivery(&self, interpreter: &Interpreter) -> Delivery {
+        let Meaning { action, hints } = interpreter.interpret(&self.event, &self.payload);
+        Delivery {
+            id: self.id.clone(),
+            event: self.event.clone(),
             action,
             hints,
-        })
+        }
     }
 }
 

@@ -15,6 +15,7 @@ const ISSUE: &str = include_str!("prompts/issue.md");
 const PULL: &str = include_str!("prompts/pull.md");
 const FORK: &str = include_str!("prompts/fork.md");
 const REVIEW: &str = include_str!("prompts/review.md");
+const OTHER_REPOSITORIES: &str = include_str!("prompts/other_repositories.md");
 const MERGED: &str = include_str!("prompts/merged.md");
 /// For a turn that was asked something, and has ended without a word on GitHub.
 pub const REMINDER: &str = include_str!("prompts/reminder.md");
@@ -26,6 +27,8 @@ pub struct Assignment<'a> {
     pub from_fork: bool,
     pub profile: &'a Profile,
     pub handle: &'a str,
+    /// The other repositories that it may read.
+    pub readable: &'a [String],
     /// `AGENTS.md` and its kin, from the default branch. May be empty.
     pub guides: &'a str,
 }
@@ -86,6 +89,9 @@ impl Assignment<'_> {
                 .replace("{handle}", self.handle),
             COMMON.to_owned(),
         ];
+        if !self.readable.is_empty() && !self.from_fork {
+            sections.push(OTHER_REPOSITORIES.replace("{names}", &self.readable.join(", ")));
+        }
         sections.extend(
             self.profile
                 .instructions

@@ -25,12 +25,12 @@ pub fn prepare(config: &Config) -> Result<()> {
     ] {
         create_folder(folder)?;
     }
-    for folder in [config.secrets_dir(), config.database_dir()] {
+    for folder in config.private_folders() {
         create_folder(&folder)?;
         make_private(&folder)?;
     }
+    create_folder(&config.database_dir())?;
     prepare_socket_dir(config)?;
-
     create_key(&config.operator_key_file())?;
     create_key(&config.fingerprint_key_file())
 }

@@ -151,7 +151,7 @@ impl Home {
 
 impl Instance {
     pub fn is_called(&self, name: &str) -> bool {
-        let serves = |config: &Config| config.github.repository.eq_ignore_ascii_case(name);
+        let serves = |config: &Config| config.serves(name);
         self.key.eq_ignore_ascii_case(name) || self.config.as_ref().is_ok_and(serves)
     }
 }

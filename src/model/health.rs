@@ -36,3 +36,19 @@ pub enum TunnelStatus {
         retry_at: Time,
     },
 }
+
+impl Health {
+    /// The tightest budgets of several repositories. A problem counts only if every one of them has one.
+    pub fn of_all(each: Vec<Self>) -> Self {
+        let tightest = |quota: fn(&Self) -> Option<Quota>| {
+            each.iter().filter_map(quota).min_by_key(|quota| quota.remaining)
+        };
+        let problems: Option<Vec<_>> = each.iter().map(|health| health.problem.clone()).collect();
+        Self {
+            rest: tightest(|health| health.rest),
+            graphql: tightest(|health| health.graphql),
+            paused_until: each.iter().filter_map(|health| health.paused_until).max(),
+            problem: problems.and_then(|problems| problems.into_iter().next()),
+        }
+    }
+}

@@ -27,12 +27,12 @@ pub use codex::run_in_sandbox;
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
-pub use strict::{delete_private_history, has_private_history};
+pub use strict::{delete_kept_history, delete_private_history, has_private_history};
 pub use user_settings::holds_login_secret;
 
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};
-use crate::sandbox::Rules;
+use crate::sandbox::CurrentRules;
 use launcher::Launcher;
 
 /// Checks that the program of `[providers.<name>]` is present, speaks its protocol and is logged in.
@@ -44,12 +44,12 @@ pub async fn connect(
     adapt(config.kind, Launcher::find(name, config, host)?).await
 }
 
-/// The same, for sessions that each run in a strict sandbox with these `rules`.
+/// The same, for sessions that each run in a strict sandbox with the `rules` of that moment.
 pub async fn connect_strict(
     name: &str,
     config: &config::Provider,
     host: &Host,
-    rules: Rules,
+    rules: CurrentRules,
 ) -> Result<Arc<dyn Provider>, ProviderError> {
     let launcher = Launcher::find(name, config, host)?;
     Ok(Arc::new(strict::Strict::connect(launcher, config, rules).await?))

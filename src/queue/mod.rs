@@ -1,6 +1,7 @@
 //! When a group's batch is due, which brake holds it, and who gets the free turn slots. Pure.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 use crate::config::{Limits, Scheduler};
 use crate::model::ids::GroupId;
@@ -47,15 +48,28 @@ pub struct Waiting {
     pub provider_limited_until: Option<Time>,
 }
 
-/// What all groups share.
-#[derive(Clone, Debug, Default)]
+/// What some repositories use of the limits that all share.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Load {
-    pub paused: bool,
+    pub repositories: u32,
     pub slots_taken: u32,
     /// Granted slots whose turns have not begun, and so are not yet among `day`.
     pub starting: u32,
     /// The starts of the past day's turns, newest first.
     pub day: Vec<Time>,
+    /// When each provider's usage limit ends.
+    pub usage_limits: BTreeMap<String, Time>,
+}
+
+/// What one repository's groups are planned within.
+#[derive(Clone, Debug, Default)]
+pub struct Room {
+    pub paused: bool,
+    /// The most that may be granted now, even if more are free.
+    pub slots: u32,
+    /// This repository's part of the past day's turns.
+    pub own_turns: u32,
+    pub all: Load,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +91,7 @@ pub enum Verdict {
 }
 
 /// A verdict for each group. Slots go to mentions first, then to whoever has waited longest.
-pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec<(GroupId, Verdict)> {
+pub fn plan(waiting: &[Waiting], room: &Room, limits: &Limits, now: Time) -> Vec<(GroupId, Verdict)> {
     let mut order: Vec<_> = waiting.iter().collect();
     order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.id));
     let mut granted = 0;
@@ -85,9 +99,9 @@ pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec
         let due = group.due().max(group.not_before.unwrap_or_default());
         if due > now {
             Verdict::Until(due)
-        } else if let Some(brake) = group.brake(load, granted, limits, now) {
+        } else if let Some(brake) = group.brake(room, granted, limits, now) {
             Verdict::Braked(brake)
-        } else if load.slots_taken + granted >= limits.concurrent_turns {
+        } else if granted >= room.slots || room.all.slots_taken + granted >= limits.concurrent_turns {
             Verdict::NoSlot
         } else {
             granted += 1;
@@ -98,6 +112,47 @@ pub fn plan(waiting: &[Waiting], load: &Load, limits: &Limits, now: Time) -> Vec
         .into_iter()
         .map(|group| (group.id, verdict(group)))
         .collect()
+}
+
+impl Load {
+    pub fn sum<'a>(loads: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::default();
+        for load in loads {
+            sum.repositories += load.repositories;
+            sum.slots_taken += load.slots_taken;
+            sum.starting += load.starting;
+            sum.day.extend(&load.day);
+            for (provider, until) in &load.usage_limits {
+                let latest = sum.usage_limits.entry(provider.clone()).or_default();
+                *latest = (*latest).max(*until);
+            }
+        }
+        sum.day.sort_unstable_by(|a, b| b.cmp(a));
+        sum
+    }
+
+    pub fn turns_today(&self, now: Time) -> u32 {
+        self.starting + self.day.iter().filter(|at| **at + DAY > now).count() as u32
+    }
+
+    /// A free slot goes to the repository for which this is least: the one with the fewest slots, and then the one
+    /// whose last turn began longest ago.
+    pub fn rank(&self) -> (u32, Option<Time>) {
+        (self.slots_taken, self.day.first().copied())
+    }
+}
+
+impl Room {
+    /// The last fifth of the day's turns is kept for the repositories that have had less than an equal share.
+    fn day_limit(&self, limits: &Limits) -> u32 {
+        let all = limits.turns_per_day;
+        let repositories = self.all.repositories;
+        if repositories > 1 && self.own_turns >= all.div_ceil(repositories) {
+            all - all / 5
+        } else {
+            all
+        }
+    }
 }
 
 impl Waiting {
@@ -116,14 +171,17 @@ impl Waiting {
         }
     }
 
-    fn brake(&self, load: &Load, granted: u32, limits: &Limits, now: Time) -> Option<Brake> {
+    fn brake(&self, room: &Room, granted: u32, limits: &Limits, now: Time) -> Option<Brake> {
         let ahead = |until: Option<Time>| until.filter(|until| *until > now);
-        let day_full_since = match limits.turns_per_day.checked_sub(load.starting + granted + 1) {
-            Some(allowed) => load.day.get(allowed as usize).copied(),
+        let day_full_since = match room
+            .day_limit(limits)
+            .checked_sub(room.all.starting + granted + 1)
+        {
+            Some(allowed) => room.all.day.get(allowed as usize).copied(),
             None => Some(now),
         };
         let out_of_wakes = self.batch.is_automatic() && self.automatic_turns >= limits.automatic_wakes;
-        if load.paused {
+        if room.paused {
             Some(Brake::Paused)
         } else if out_of_wakes {
             Some(Brake::AutomaticWakes)

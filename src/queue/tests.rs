@@ -32,7 +32,43 @@ fn mention(item: u32) -> Waiting {
 }
 
 fn verdict(group: Waiting, load: Load) -> Verdict {
-    plan(&[group], &load, &Limits::default(), NOW)[0].1
+    plan(&[group], &room(load), &Limits::default(), NOW)[0].1
+}
+
+fn room(all: Load) -> Room {
+    Room {
+        slots: u32::MAX,
+        all,
+        ..Room::default()
+    }
+}
+
+#[test]
+fn the_last_fifth_of_the_day_is_kept_for_repositories_below_their_share() {
+    for (repositories, own_turns, all_turns, is_granted) in [
+        (1, 199, 199, true),
+        (4, 159, 159, true),
+        (4, 160, 160, false),
+        (4, 50, 160, false),
+        (4, 49, 199, true),
+        (4, 0, 200, false),
+    ] {
+        let load = Load {
+            repositories,
+            day: vec![NOW; all_turns],
+            ..Load::default()
+        };
+        let room = Room {
+            own_turns,
+            ..room(load)
+        };
+        let verdict = plan(&[mention(1)], &room, &Limits::default(), NOW)[0].1;
+        assert_eq!(
+            verdict == Verdict::Grant,
+            is_granted,
+            "{own_turns} of {all_turns}"
+        );
+    }
 }
 
 #[test]
@@ -80,15 +116,13 @@ fn each_brake_says_when_it_lifts() {
         Verdict::Braked(brake) => brake,
         other => panic!("{other:?}"),
     };
+    let paused = Room {
+        paused: true,
+        ..room(Load::default())
+    };
     assert_eq!(
-        braked(
-            mention(1),
-            Load {
-                paused: true,
-                ..Load::default()
-            }
-        ),
-        Brake::Paused
+        plan(&[mention(1)], &paused, &Limits::default(), NOW)[0].1,
+        Verdict::Braked(Brake::Paused)
     );
     assert_eq!(
         braked(
@@ -138,7 +172,7 @@ proptest! {
         let waiting: Vec<_> = (0..).zip(&batches)
             .map(|(item, &(urgent, at))| group(item, Batch { urgent, batched: 8, oldest: Time(at), ..Batch::default() }))
             .collect();
-        let plan = plan(&waiting, &Load { slots_taken, ..Load::default() }, &Limits::default(), NOW);
+        let plan = plan(&waiting, &room(Load { slots_taken, ..Load::default() }), &Limits::default(), NOW);
         let rank = |id: &GroupId| (batches[id.item.0 as usize].0 == 0, batches[id.item.0 as usize].1);
         let (granted, left): (Vec<_>, Vec<_>) = plan.iter().partition(|(_, verdict)| *verdict == Verdict::Grant);
         prop_assert_eq!(granted.len(), waiting.len().min(4usize.saturating_sub(slots_taken as usize)));

@@ -1,5 +1,6 @@
 //! Runs agents on this machine.
 
+use crate::config::LiveConfig;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use super::{
     CleaningRequest, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook,
 };
 use crate::agent_session::{Confinement, Provider, ProviderError, ProviderSessionId, SessionSpec};
-use crate::config::{Config, Profile, ProviderKind, Sandbox};
+use crate::config::{Profile, ProviderKind, Sandbox};
 use crate::forgetting::WorkRemnant;
 use crate::gateway;
 use crate::model::ids::{CommitId, Digest, SessionId};
@@ -29,6 +30,7 @@ use crate::worktree::{self, Binding, Committer, GitToken, Removal, Source, Workt
 
 /// The guides of this many commits are remembered.
 const REMEMBERED_GUIDES: usize = 4;
+const REMEMBERED_CLONES: usize = 16;
 
 /// Gives the connection to a provider's program, and starts one if there is none.
 #[async_trait]
@@ -52,31 +54,40 @@ impl ConnectionKey {
     }
 
     /// Starts the program, and checks it.
-    pub async fn connect(&self, config: &Config, host: &Host) -> Result<Arc<dyn Provider>, ProviderError> {
+    pub async fn connect(&self, live: &LiveConfig, host: &Host) -> Result<Arc<dyn Provider>, ProviderError> {
+        let config = live.get();
         let name = &self.provider;
         let unknown = || ProviderError::Failed(format!("provider `{name}` or its profile is not configured"));
         let settings = config.providers.get(name).ok_or_else(unknown)?;
         let Some(id) = &self.strict_profile else {
             return provider::connect(name, settings, host).await;
         };
-        let rules = Rules::for_sessions(config, config.profile_named(id).ok_or_else(unknown)?);
-        provider::connect_strict(name, settings, host, rules).await
+        let first = config.profile_named(id).ok_or_else(unknown)?.clone();
+        let live = live.clone();
+        // A reload may change the profile, or remove it while a session is opening.
+        let rules = move || {
+            let config = live.get();
+            Rules::for_sessions(&config, config.profile_named(&first.id).unwrap_or(&first))
+        };
+        provider::connect_strict(name, settings, host, Box::new(rules)).await
     }
 }
 
 /// The runner of one repository.
 pub struct LocalRunner {
-    config: Arc<Config>,
+    config: LiveConfig,
     host: Host,
     connections: Arc<dyn Connections>,
     clone_url: String,
     git_token: Arc<dyn GitToken>,
     guides: Cache<CommitId, Arc<str>>,
+    /// The clones that are known to be there. Those who need one that is not wait for the first of them to make it.
+    clones: Cache<PathBuf, ()>,
 }
 
 impl LocalRunner {
     pub fn new(
-        config: Arc<Config>,
+        config: LiveConfig,
         host: Host,
         connections: Arc<dyn Connections>,
         clone_url: String,
@@ -89,13 +100,33 @@ impl LocalRunner {
             clone_url,
             git_token,
             guides: Cache::new(REMEMBERED_GUIDES),
+            clones: Cache::new(REMEMBERED_CLONES),
         }
     }
 
     /// Clones the repository into `source` unless it is there. A terminal is shown git's progress.
     pub async fn ensure_clone(&self, source: &Path, token: &SecretString) -> worktree::Result<()> {
         let show_progress = std::io::IsTerminal::is_terminal(&std::io::stderr());
-        self.source(source).ensure(token, show_progress).await
+        self.source(source).ensure(token, show_progress).await?;
+        self.clones.insert(source.to_owned(), ());
+        Ok(())
+    }
+
+    /// Makes a clone that is missing. One that is there is checked once, which follows a renamed repository.
+    async fn usable_source(&self, path: &Path) -> worktree::Result<Source> {
+        let source = self.source(path);
+        let is_missing = !path.exists();
+        if is_missing && self.clones.contains_key(path) {
+            self.clones.remove(path);
+        }
+        let ensure = async {
+            if is_missing {
+                tracing::info!("cloning {}", self.config.get().github.repository);
+            }
+            source.ensure(&self.git_token.get().await?, false).await
+        };
+        self.clones.get_or_insert_async(path, ensure).await?;
+        Ok(source)
     }
 
     fn source(&self, path: &Path) -> Source {
@@ -117,13 +148,13 @@ impl LocalRunner {
     }
 
     async fn set_up(&self, worktree: &Worktree, profile: &Profile) -> Result<(), Error> {
-        let Some(command) = &self.config.hooks.setup else {
+        let Some(command) = &self.config.get().hooks.setup else {
             return Ok(());
         };
-        let limit = self.config.limits.turn_seconds.0;
+        let limit = self.config.get().limits.turn_seconds.0;
         let sandbox = match profile.sandbox {
             Sandbox::Strict => Some(HookSandbox {
-                rules: Rules::for_hook(&self.config, profile),
+                rules: Rules::for_hook(&self.config.get(), profile),
                 paths: worktree.strict_confinement()?,
                 network: profile.network,
                 cache: worktree.cache(),
@@ -136,7 +167,7 @@ impl LocalRunner {
     }
 
     fn open_guarded_folders(&self, worktree: &Worktree, profile: &Profile) -> worktree::Result<Vec<PathBuf>> {
-        match self.config.providers.get(&profile.provider) {
+        match self.config.get().providers.get(&profile.provider) {
             _ if profile.sandbox == Sandbox::Strict => Ok(Vec::new()),
             Some(provider) if provider.kind == ProviderKind::Codex => worktree.open_guarded_folders(),
             _ => Ok(Vec::new()),
@@ -160,7 +191,7 @@ impl LocalRunner {
             model: profile.model.clone(),
             reasoning: profile.reasoning.clone(),
             env: self.agent_env(request),
-            bin: self.config.bin_dir(),
+            bin: self.config.get().bin_dir(),
             source: self.source(&ready.place.source).path().to_owned(),
             confinement,
             network: ready.network,
@@ -180,18 +211,22 @@ impl LocalRunner {
         };
         let worktree = &request.worktree.worktree;
         let variables = if profile.sandbox == Sandbox::Strict {
-            let mut variables =
-                worktree.gateway_env(&committer, gateway::PORT, request.token.expose_secret());
+            let mut variables = worktree.gateway_env(
+                &committer,
+                gateway::PORT,
+                request.token.expose_secret(),
+                self.config.get().repository_reads(),
+            );
             variables.extend(cache_variables(&worktree.cache()));
             variables
         } else {
-            worktree.agent_env(&self.config.bin_dir().join("braid"), &committer)
+            worktree.agent_env(&self.config.get().bin_dir().join("braid"), &committer)
         };
         let mut env = BTreeMap::new();
         for (name, value) in variables {
             env.insert(name, value.into());
         }
-        let socket = self.config.socket_path().to_string_lossy().into_owned();
+        let socket = self.config.get().socket_path().to_string_lossy().into_owned();
         env.insert(SOCKET_VARIABLE.into(), socket.into());
         env.insert(TOKEN_VARIABLE.into(), request.token.clone());
         env
@@ -199,9 +234,11 @@ impl LocalRunner {
 
     fn confinement(&self, ready: &ReadyWorktree, profile: &Profile) -> Confinement {
         let mut confinement = ready.worktree.confinement();
-        confinement.writable.extend(self.config.writable_by(profile));
+        confinement
+            .writable
+            .extend(self.config.get().writable_by(profile));
         confinement.writable.extend(ready.opened_folders.clone());
-        confinement.denied.extend(self.config.hidden_from_agents());
+        confinement.denied.extend(self.config.get().hidden_from_agents());
         confinement
     }
 }
@@ -215,7 +252,7 @@ impl Runner for LocalRunner {
             previous_turn_end,
             ..
         } = request;
-        let source = self.source(&place.source);
+        let source = self.usable_source(&place.source).await?;
         let worktree = source
             .provision(&place.path, target, *previous_turn_end, &*self.git_token)
             .await?;
@@ -235,7 +272,13 @@ impl Runner for LocalRunner {
             .map(|folder| folder.display().to_string())
             .collect();
         if request.profile.sandbox == Sandbox::Strict {
-            rules.push(format!("{network:?}"));
+            let Profile {
+                allow_hosts,
+                readable,
+                writable,
+                ..
+            } = &request.profile;
+            rules.push(serde_json::json!([network, allow_hosts, readable, writable]).to_string());
         }
         Ok(ReadyWorktree {
             place: place.clone(),
@@ -256,7 +299,7 @@ impl Runner for LocalRunner {
         let mut spec = self
             .session_spec(request)
             .map_err(|error| ProviderError::Failed(error.to_string()))?;
-        let attachments = Folder::of(&self.config, request.id);
+        let attachments = Folder::of(&self.config.get(), request.id);
         attachments.create().await.map_err(|error| {
             ProviderError::Failed(format!("cannot make {}: {error}", attachments.path().display()))
         })?;
@@ -294,11 +337,13 @@ impl Runner for LocalRunner {
         relative: &Path,
         bytes: &[u8],
     ) -> io::Result<PathBuf> {
-        Folder::of(&self.config, session).save(relative, bytes).await
+        Folder::of(&self.config.get(), session)
+            .save(relative, bytes)
+            .await
     }
 
     async fn delete_attachments(&self, session: SessionId) -> io::Result<()> {
-        Folder::of(&self.config, session).delete().await
+        Folder::of(&self.config.get(), session).delete().await
     }
 
     async fn delete_histories(
@@ -326,7 +371,8 @@ impl Runner for LocalRunner {
     }
 
     async fn holds_login_secret(&self, text: &str) -> bool {
-        let mut providers = self.config.providers.values();
+        let config = self.config.get();
+        let mut providers = config.providers.values();
         providers.any(|settings| provider::holds_login_secret(settings, text))
     }
 }

@@ -22,7 +22,7 @@ pub use enclosure::{Enclosed, Enclosure};
 pub use mounts::{Kind, Mount};
 use proxy::{Policy, Proxy};
 use relay::Forward;
-pub use rules::Rules;
+pub use rules::{CurrentRules, Rules};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio::process::Command;

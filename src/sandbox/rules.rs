@@ -6,18 +6,21 @@ use super::{Contents, Mount};
 use crate::agent_session::Confinement;
 use crate::config::{AllowedHost, Config, Network, Profile, SigningKey};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     paths: Confinement,
     hosts: Vec<AllowedHost>,
     forwards: Vec<Forward>,
 }
 
+/// Gives the rules as the configuration has them now.
+pub type CurrentRules = Box<dyn Fn() -> Rules + Send + Sync>;
+
 impl Rules {
     /// For the set-up hook, which has no business with Braid.
     pub fn for_hook(config: &Config, profile: &Profile) -> Self {
         let mut denied = config.hidden_from_agents();
-        denied.extend([config.runtime.root.clone(), config.worktrees_dir()]);
+        denied.extend([config.runtime.root.clone(), config.all_worktrees_dir()]);
         denied.extend(config.profiles.iter().map(|profile| profile.workspace.clone()));
         // Other instances are there.
         denied.extend(crate::home::Home::from_env().map(|home| home.folder().to_owned()));

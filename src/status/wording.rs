@@ -1,5 +1,6 @@
 //! The words that `braid status` and the dashboard share. Pure.
 
+use super::{RepositoryLine, RepositoryState};
 use std::time::Duration;
 
 use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
@@ -16,6 +17,23 @@ pub const NO_EVENTS: &str =
     "Braid has seen no mention, label or other event here. It ignores what happened before its first start.";
 
 impl Instance {
+    /// Its repository's name, or how many it has.
+    pub fn title(&self) -> String {
+        match self.repositories.len() {
+            1 => self.repository.clone(),
+            count => format!("{count} repositories"),
+        }
+    }
+
+    /// It names the repository only if there are several.
+    pub fn name_of(&self, group: &GroupLine) -> String {
+        if self.has_several() {
+            group.name().replace('#', &format!("{}#", group.repository))
+        } else {
+            group.name()
+        }
+    }
+
     /// What the operator should look into, each as a heading and the rest of its sentence.
     pub fn alerts(&self, now: Time) -> Vec<(&'static str, String)> {
         let mut alerts = Vec::new();
@@ -29,10 +47,38 @@ impl Instance {
             );
             alerts.push(("Writes held up", why));
         }
+        let is_everywhere = self
+            .service
+            .as_ref()
+            .is_some_and(|service| service.github.problem.is_some());
+        for RepositoryLine {
+            name, state, problem, ..
+        } in &self.repositories
+        {
+            match (state, problem) {
+                (RepositoryState::Serving | RepositoryState::Leaving, Some(_)) if is_everywhere => {}
+                (RepositoryState::Serving, Some(problem)) => {
+                    alerts.push(("GitHub", format!("in {name}, {problem}")))
+                }
+                (_, Some(problem)) => alerts.push(("Not served", format!("{name}, because {problem}"))),
+                (RepositoryState::Leaving, None) => {
+                    alerts.push(("Leaving", format!("{name}, once its turns have ended")))
+                }
+                _ => {}
+            }
+        }
+        let starting = self
+            .repositories
+            .iter()
+            .filter(|line| line.state == RepositoryState::Starting)
+            .count();
+        if starting > 0 {
+            alerts.push(("Starting", format!("{starting} of the repositories")));
+        }
         for group in &self.groups {
             let refusal = group
                 .refusal()
-                .map(|remedy| format!("on {}. {remedy}", group.name()));
+                .map(|remedy| format!("on {}. {remedy}", self.name_of(group)));
             alerts.extend(refusal.map(|text| ("Hosts refused", text)));
         }
         let Some(Service { github, tunnel, .. }) = &self.service else {

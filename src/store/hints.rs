@@ -155,8 +155,7 @@ impl Tx<'_> {
     }
 
     /// One round of looking for silent changes: every running item, and a fixed number of the others.
-    /// Returns the pull requests whose turn it is in the batched check.
-    pub fn sweep(&self) -> Result<Vec<ItemNumber>> {
+    pub fn sweep(&self) -> Result<()> {
         let running = "SELECT item FROM turns JOIN groups USING (group_id) WHERE state = 'running'";
         let mut items: Vec<ItemNumber> = self.values(running, [])?;
         // A step that waits for a blocker is the only kind that is stored as an object.
@@ -173,6 +172,11 @@ impl Tx<'_> {
             )?;
             self.nudge(Nudge::Producer);
         }
+        Ok(())
+    }
+
+    /// The pull requests whose turn it is in the batched check.
+    pub fn pulls_to_check(&self) -> Result<Vec<ItemNumber>> {
         self.values(
             "UPDATE items SET swept_at = ? WHERE item IN
                 (SELECT DISTINCT item FROM groups JOIN items USING (item)

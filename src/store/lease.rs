@@ -54,7 +54,7 @@ impl Database {
         let transaction = self
             .connection
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let tx = Tx::new(&transaction, &self.config);
+        let tx = Tx::new(&transaction, &self.config, &self.neighbours);
         let mut generation = Generation(1);
         if let Some((last, owner, expires_at)) = tx.last_lease()? {
             if tx.lock(last)?.is_none() && expires_at > tx.now {

@@ -2,6 +2,8 @@
 //!
 //! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
 
+mod adoption;
+mod catalog;
 mod cleanings;
 mod clock;
 mod columns;
@@ -17,6 +19,7 @@ mod hints;
 mod lease;
 mod links;
 pub mod migrations;
+mod neighbours;
 mod observations;
 mod outbox;
 mod plans;
@@ -42,12 +45,15 @@ use std::sync::Arc;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 
+pub use self::catalog::{Catalog, Label};
 use self::clock::ClockReading;
 pub use self::hints::Hinted;
 pub use self::lease::{Lease, Owner};
 pub use self::migrations::inspect;
+pub use self::neighbours::{Neighbours, Sendings};
 pub use self::observations::{Observed, PriorState};
 pub use self::outbox::{Clearance, Intent, NextWrite};
+pub use self::scheduling::Standing;
 pub use self::screening::SenderCheck;
 pub use self::sessions::{DiscardedHistory, NextSession};
 pub use self::settings::Origin;
@@ -63,6 +69,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Database {
     connection: Connection,
     config: Arc<Config>,
+    neighbours: Neighbours,
     /// SQLite's count of other connections' commits, when the contents were last checked. `None` if a check is due.
     checked_version: Option<i64>,
     clock: ClockReading,
@@ -74,6 +81,7 @@ pub struct Database {
 pub struct Tx<'a> {
     connection: &'a Connection,
     config: &'a Config,
+    neighbours: &'a Neighbours,
     now: Time,
     nudges: RefCell<BTreeSet<Nudge>>,
     /// It has removed an agent's text from the database.
@@ -99,7 +107,7 @@ pub enum Error {
     )]
     Full,
     #[error(
-        "the database is damaged ({0}): restore a backup in `database/` under `runtime.root`, or move that folder aside to start afresh"
+        "the database is damaged ({0}): restore a backup in its folder (under `runtime.root`, in `database/` or `databases/`), or move that folder aside to start afresh"
     )]
     Damaged(rusqlite::Error),
     #[error(
@@ -174,6 +182,14 @@ impl Database {
         Ok(nudges)
     }
 
+    pub fn set_config(&mut self, config: Arc<Config>) {
+        self.config = config;
+    }
+
+    pub fn set_neighbours(&mut self, neighbours: Neighbours) {
+        self.neighbours = neighbours;
+    }
+
     /// Has the next [`Self::catch_up`] look for unreadable values.
     pub fn suspect_damage(&mut self) {
         self.checked_version = None;
@@ -181,7 +197,7 @@ impl Database {
 
     pub fn read<T>(&mut self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let transaction = self.connection.transaction()?;
-        query(&Tx::new(&transaction, &self.config))
+        query(&Tx::new(&transaction, &self.config, &self.neighbours))
     }
 
     /// Commits `change`, provided that `lease` is still the newest.
@@ -193,7 +209,7 @@ impl Database {
         let transaction = self
             .connection
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let tx = Tx::new(&transaction, &self.config);
+        let tx = Tx::new(&transaction, &self.config, &self.neighbours);
         tx.check_lease(lease)?;
         let value = change(&tx)?;
         let nudges = tx.nudges.take();
@@ -217,6 +233,7 @@ impl Database {
         Self {
             connection,
             config,
+            neighbours: Neighbours::default(),
             checked_version: None,
             clock: ClockReading::now(),
             // The last process may have been killed before it emptied the log.
@@ -226,10 +243,11 @@ impl Database {
 }
 
 impl<'a> Tx<'a> {
-    fn new(connection: &'a Connection, config: &'a Config) -> Self {
+    fn new(connection: &'a Connection, config: &'a Config, neighbours: &'a Neighbours) -> Self {
         Self {
             connection,
             config,
+            neighbours,
             now: Time::now(),
             nudges: RefCell::default(),
             has_dropped_text: Cell::default(),

@@ -21,6 +21,9 @@ use crate::writer::Guard;
 use crate::writer::lifecycle::{CONFLICT, Clock, LastCheck, Sent, Transition, Unsettled};
 use crate::writer::pacing::{Candidate, Lane, Next, Pacing};
 
+/// Another repository's transaction may begin this much later than one here, and still send first.
+const OVERTAKING: std::time::Duration = std::time::Duration::from_secs(1);
+
 /// A write that has not settled, as it is stored.
 #[derive(Clone, Debug)]
 pub struct Intent {
@@ -67,7 +70,8 @@ impl Tx<'_> {
         for id in self.values(sql, [])? {
             self.finish_sending(id, Sent::Unanswered("Braid stopped while sending it".into()))?;
         }
-        Ok(())
+        // The other repositories learn of this one's sendings.
+        self.paced(|_| ())
     }
 
     /// The write to attend to next, in the lanes that are not `busy`.
@@ -128,7 +132,7 @@ impl Tx<'_> {
             self.advance(&intent, transition)?;
             return Ok(Clearance::Withdrawn);
         }
-        let allowed_at = self.paced(|pacing| pacing.allows(intent.progress.write.class()))?;
+        let allowed_at = self.take_place(intent.progress.write.class())?;
         if allowed_at > self.now {
             return Ok(Clearance::TooSoon(allowed_at));
         }
@@ -306,19 +310,44 @@ impl Tx<'_> {
         }
     }
 
-    /// Puts a question to the pacing rules, with the past hour's sendings.
-    fn paced<T>(&self, ask: impl FnOnce(&Pacing) -> T) -> Result<T> {
-        let github = &self.config.github;
+    /// Puts a question to the pacing rules, with the past hour's sendings of all that share the credential.
+    fn paced<T: Default>(&self, ask: impl FnOnce(&Pacing) -> T) -> Result<T> {
+        self.paced_with(|pacing, _| ask(pacing))
+    }
+
+    /// When a write of this class may go. If that is now, it has taken its place among the sendings.
+    fn take_place(&self, class: Class) -> Result<Time> {
+        self.paced_with(|pacing, own| {
+            let allowed_at = pacing.allows(class);
+            if allowed_at <= self.now {
+                own.push(self.now);
+            }
+            allowed_at
+        })
+    }
+
+    fn paced_with<T: Default>(&self, ask: impl FnOnce(&Pacing, &mut Vec<Time>) -> T) -> Result<T> {
+        let (github, now) = (&self.config.github, self.now);
         // A clock that was set back leaves sendings in the future, which must not be waited for.
-        let sent = self.values(
+        let own = self.values(
             "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?",
-            params![self.now - HOUR, self.now, github.writes_per_hour],
+            params![now - HOUR, now, github.writes_per_hour],
         )?;
-        Ok(ask(&Pacing {
-            sent: &sent,
-            github,
-            now: self.now,
-        }))
+        let decide = |all: Vec<Time>, own: &mut Vec<Time>| {
+            let recent = all
+                .into_iter()
+                .filter(|at| *at > now - HOUR && *at <= now + OVERTAKING);
+            let sent: Vec<_> = recent.map(|at| at.min(now)).collect();
+            ask(
+                &Pacing {
+                    sent: &sent,
+                    github,
+                    now,
+                },
+                own,
+            )
+        };
+        Ok(self.neighbours.sendings.decide(&self.config.storage, own, decide))
     }
 
     fn apply(&self, intent: &Intent, receipt: Option<Receipt>) -> Result<()> {

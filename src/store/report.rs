@@ -1,5 +1,8 @@
 //! The Store's account of itself, for `braid status` and the dashboard.
 
+use crate::group::GroupState;
+use crate::status::Listing;
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 
 use rusqlite::Row;
@@ -18,14 +21,49 @@ use crate::status::{EventLine, GroupLine, Instance, Item, TurnLine, WorktreeLine
 const RECENT: u32 = 20;
 const SPENT: &str = "count(*), coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0)";
 
+/// The groups of which there is more to say than their phase. The rest are only counted, unless they are asked for.
+const EVENTFUL: &str = "(granted OR stopped OR paused OR block IS NOT NULL OR brake IS NOT NULL OR warnings != '[]'
+    OR group_id IN (SELECT group_id FROM events INDEXED BY events_pending WHERE state = 'pending' AND demand != 'passive')
+    OR group_id IN (SELECT group_id FROM turns WHERE state = 'running'))";
+
+/// The state of a group that is not eventful, and the phases that give it.
+const QUIET_STATES: [(GroupState, &str); 3] = [
+    (GroupState::Idle, "'active'"),
+    (GroupState::Sleeping, "'sleeping', 'unassigned'"),
+    (GroupState::Retired, "'retired'"),
+];
+
 impl Tx<'_> {
-    pub fn instance_report(&self) -> Result<Instance> {
+    pub fn instance_report(&self, listing: Listing) -> Result<Instance> {
         let verdicts = self.verdicts_by_group()?;
-        let groups = self.groups_where("phase != 'dormant'", [])?;
-        let mut groups = groups
-            .iter()
-            .map(|group| self.group_line(group, &verdicts))
-            .collect::<Result<Vec<_>>>()?;
+        let line = |group: &Group| self.group_line(group, &verdicts);
+        let eventful = self.groups_where(&format!("phase != 'dormant' AND {EVENTFUL}"), [])?;
+        let mut groups = eventful.iter().map(line).collect::<Result<Vec<_>>>()?;
+        let mut counts: BTreeMap<GroupState, usize> = BTreeMap::new();
+        for group in &groups {
+            *counts.entry(group.state).or_default() += 1;
+        }
+        groups.retain(|group| listing.admits(group.state));
+        let mut room = listing.quiet;
+        for (state, phases) in QUIET_STATES {
+            let quiet = format!("phase IN ({phases}) AND NOT {EVENTFUL}");
+            let count: u32 = self
+                .value(&format!("SELECT count(*) FROM groups WHERE {quiet}"), [])?
+                .unwrap_or(0);
+            if count == 0 {
+                continue;
+            }
+            *counts.entry(state).or_default() += count as usize;
+            if room > 0 && listing.admits(state) {
+                let newest = format!(
+                    "group_id IN (SELECT group_id FROM groups WHERE {quiet} ORDER BY item DESC LIMIT ?)"
+                );
+                for group in self.groups_where(&newest, [room])? {
+                    groups.push(line(&group)?);
+                    room -= 1;
+                }
+            }
+        }
         groups.sort_by_key(|line| (line.state, std::cmp::Reverse(line.item)));
         let today = self.row(
             &format!("SELECT {SPENT} FROM turns WHERE started_at > ?"),
@@ -35,6 +73,8 @@ impl Tx<'_> {
         let (turns_today, tokens_today) = today.unwrap_or_default();
         Ok(Instance {
             repository: self.config.github.repository.clone(),
+            repositories: Vec::new(),
+            counts,
             service: None,
             paused: self.is_paused()?,
             turns_today,
@@ -44,7 +84,7 @@ impl Tx<'_> {
             outbox: self.rows(
                 "SELECT * FROM write_intents WHERE payload IS NOT NULL ORDER BY id",
                 [],
-                write_line,
+                |row| self.write_line(row),
             )?,
             groups,
         })
@@ -89,13 +129,25 @@ impl Tx<'_> {
             worktrees: self.rows(worktrees, [item], worktree_line)?,
             events: self.with_unread_mentions(item, self.rows(&events, [item], event_line)?)?,
             recent_turns: self.rows(&turns, [item], turn_line)?,
-            writes: self.rows(&writes, [item], write_line)?,
+            writes: self.rows(&writes, [item], |row| self.write_line(row))?,
+        })
+    }
+
+    fn write_line(&self, row: &Row) -> rusqlite::Result<WriteLine> {
+        Ok(WriteLine {
+            repository: self.config.github.repository.clone(),
+            item: row.get("item")?,
+            verb: row.get("verb")?,
+            state: coded(row, "state")?,
+            attempts: row.get("attempts")?,
+            error: row.get("error")?,
+            at: row.get("changed_at")?,
         })
     }
 
     fn verdicts_by_group(&self) -> Result<HashMap<GroupId, Verdict>> {
         Ok(self
-            .verdicts()?
+            .verdicts(u32::MAX)?
             .into_iter()
             .map(|(group, verdict)| (group.id, verdict))
             .collect())
@@ -116,6 +168,7 @@ impl Tx<'_> {
         )?;
         let (turns, tokens) = total.unwrap_or_default();
         Ok(GroupLine {
+            repository: self.config.github.repository.clone(),
             item,
             kind: Some(group.kind),
             role: id.role,
@@ -180,17 +233,6 @@ fn turn_line(row: &Row) -> rusqlite::Result<TurnLine> {
         started_at: row.get("started_at")?,
         ended_at: row.get("ended_at")?,
         tokens: tokens(row, "input_tokens", "output_tokens")?,
-    })
-}
-
-fn write_line(row: &Row) -> rusqlite::Result<WriteLine> {
-    Ok(WriteLine {
-        item: row.get("item")?,
-        verb: row.get("verb")?,
-        state: coded(row, "state")?,
-        attempts: row.get("attempts")?,
-        error: row.get("error")?,
-        at: row.get("changed_at")?,
     })
 }
 

@@ -1,5 +1,6 @@
 //! Turn slots and brakes. Both are counted here, so they hold across a restart.
 
+use crate::queue::Room;
 use std::collections::BTreeMap;
 
 use rusqlite::params;
@@ -11,24 +12,52 @@ use crate::model::ids::SessionId;
 use crate::model::time::{DAY, HOUR, Time};
 use crate::queue::{self, Load, Verdict, Waiting};
 
+/// How a repository stands towards the limits that all share.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub load: Load,
+    /// Some group waits, for whatever reason.
+    pub is_waiting: bool,
+    /// Some group lacks only a slot.
+    pub wants_slot: bool,
+    /// When to schedule again if nothing else happens.
+    pub deadline: Option<Time>,
+}
+
 impl Tx<'_> {
-    /// Grants the free slots and records the brakes. Returns when to do so again if nothing else happens.
-    pub fn schedule(&self) -> Result<Option<Time>> {
-        let verdicts = self.verdicts()?;
+    /// Grants at most `slots` of the free slots, and records the brakes.
+    pub fn schedule(&self, slots: u32) -> Result<Standing> {
+        let verdicts = self.verdicts(slots)?;
         for (mut group, verdict) in verdicts.iter().cloned() {
             if group.take_verdict(verdict) {
                 self.save_group(&mut group)?;
             }
         }
-        Ok(verdicts
-            .iter()
-            .filter_map(|(_, verdict)| verdict.deadline())
-            .min())
+        let verdicts = || verdicts.iter().map(|(_, verdict)| *verdict);
+        Ok(Standing {
+            load: self.load()?,
+            is_waiting: verdicts().any(|verdict| verdict != Verdict::Grant),
+            wants_slot: verdicts().any(|verdict| verdict == Verdict::NoSlot),
+            deadline: verdicts().filter_map(Verdict::deadline).min(),
+        })
+    }
+
+    /// Whether any group has a slot.
+    pub fn is_working(&self) -> Result<bool> {
+        self.any("SELECT 1 FROM groups WHERE granted", [])
     }
 
     pub fn pause_all(&self) -> Result<()> {
         self.nudge(Nudge::Slots);
         self.set("paused", Some(true))
+    }
+
+    /// Takes on a pause, or its end, that came while this repository was not being served.
+    pub fn follow_pause(&self, is_paused: bool) -> Result<()> {
+        if self.is_paused()? == is_paused {
+            return Ok(());
+        }
+        self.set("paused", is_paused.then_some(true))
     }
 
     /// Releases every group. It also ends the wait on a usage limit, and leaves every stop in force.
@@ -59,8 +88,8 @@ impl Tx<'_> {
         }
     }
 
-    /// The verdict on every group that waits for a slot.
-    pub(super) fn verdicts(&self) -> Result<Vec<(Group, Verdict)>> {
+    /// The verdict on every group that waits for a slot, if at most `slots` may be granted.
+    pub(super) fn verdicts(&self, slots: u32) -> Result<Vec<(Group, Verdict)>> {
         let mut groups = self.groups_where(
             "NOT (granted OR stopped OR paused) AND group_id IN
                 (SELECT group_id FROM events INDEXED BY events_pending WHERE state = 'pending' AND demand != 'passive')",
@@ -70,7 +99,10 @@ impl Tx<'_> {
         if groups.is_empty() {
             return Ok(Vec::new());
         }
-        let limits = self.usage_limits()?;
+        let (own, others) = (self.load()?, self.neighbours.load());
+        let all = Load::sum([&own, &*others]);
+        let mut limits = all.usage_limits.clone();
+        limits.retain(|_, until| *until > self.now);
         for group in &mut groups {
             group.avoid_limits(self.config, |profile| limits.get(&profile.provider).copied());
         }
@@ -78,7 +110,13 @@ impl Tx<'_> {
             .iter()
             .map(|group| self.waiting(group, &limits))
             .collect::<Result<Vec<_>>>()?;
-        let mut plan = queue::plan(&waiting, &self.load()?, &self.config.limits, self.now);
+        let room = Room {
+            paused: self.is_paused()?,
+            slots,
+            own_turns: own.turns_today(self.now),
+            all,
+        };
+        let mut plan = queue::plan(&waiting, &room, &self.config.limits, self.now);
         plan.sort_by_key(|(id, _)| *id);
         Ok(groups
             .into_iter()
@@ -87,7 +125,7 @@ impl Tx<'_> {
             .collect())
     }
 
-    fn waiting(&self, group: &Group, limits: &BTreeMap<&String, Time>) -> Result<Waiting> {
+    fn waiting(&self, group: &Group, limits: &BTreeMap<String, Time>) -> Result<Waiting> {
         let profile = group.profile_in(self.config);
         Ok(Waiting {
             id: group.id,
@@ -104,7 +142,7 @@ impl Tx<'_> {
         })
     }
 
-    fn load(&self) -> Result<Load> {
+    pub fn load(&self) -> Result<Load> {
         let slots_taken: u32 = self
             .value("SELECT count(*) FROM groups WHERE granted", [])?
             .unwrap_or(0);
@@ -112,7 +150,8 @@ impl Tx<'_> {
             .value("SELECT count(*) FROM turns WHERE state = 'running'", [])?
             .unwrap_or(0);
         Ok(Load {
-            paused: self.is_paused()?,
+            repositories: 1,
+            usage_limits: self.usage_limits()?,
             slots_taken,
             starting: slots_taken.saturating_sub(running),
             day: self.values(
@@ -123,14 +162,14 @@ impl Tx<'_> {
     }
 
     /// The providers whose usage limits have yet to end, and when they do.
-    fn usage_limits(&self) -> Result<BTreeMap<&String, Time>> {
+    fn usage_limits(&self) -> Result<BTreeMap<String, Time>> {
         let mut limits = BTreeMap::new();
         for provider in self.config.providers.keys() {
             let until = self.setting::<Time>(&usage_limit(provider))?;
             limits.extend(
                 until
                     .filter(|until| *until > self.now)
-                    .map(|until| (provider, until)),
+                    .map(|until| (provider.clone(), until)),
             );
         }
         Ok(limits)

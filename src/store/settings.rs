@@ -13,7 +13,7 @@ use crate::model::snapshot::Account;
 use crate::model::time::Time;
 
 /// What the instance serves, since when, and as whom.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub repository_id: u64,
     /// `github.repository` as it was configured then.

@@ -61,6 +61,9 @@ where
                 fields.extend(["\n", own.as_str()]);
             }
         }
+        if let Some(repository) = super::LogLabel::current().repository() {
+            fields.extend(["\nrepository=", repository]);
+        }
         let level = *event.metadata().level();
         let style = match level {
             Level::ERROR => AnsiColor::Red.on_default().bold(),

@@ -8,6 +8,7 @@
 
 mod console;
 mod export;
+mod label;
 mod parent;
 
 use anyhow::{Context, Result};
@@ -17,6 +18,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::config;
 use export::Exporters;
 pub use export::{endpoint, probe};
+pub use label::LogLabel;
 pub use parent::TraceParent;
 
 pub const METRIC: &str = "braid::metric";

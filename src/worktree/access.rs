@@ -70,14 +70,28 @@ impl Worktree {
         committer.env(self.credential_settings(braid_exe))
     }
 
+    /// The address of another repository on the same GitHub.
+    fn url_of(&self, name: &str) -> String {
+        let site = self.clone_url.rsplitn(3, '/').last().unwrap_or_default();
+        format!("{site}/{name}.git")
+    }
+
     /// The same for a strict session, whose git has no credentials and reaches the repository through the gateway.
     pub fn gateway_env(
         &self,
         committer: &Committer,
         port: u16,
         session_token: &str,
+        readable: &[String],
     ) -> BTreeMap<String, String> {
         let mut settings = gateway_settings(&self.clone_url, port, session_token);
+        for name in readable {
+            settings.extend(redirection(
+                &self.url_of(name),
+                &gateway::url_of_other(port, name),
+                session_token,
+            ));
+        }
         settings.extend(lfs::filter_settings(&self.layout));
         committer.env(settings)
     }
@@ -148,6 +162,7 @@ impl Worktree {
         {
             let program = braid_exe.to_string_lossy().replace('\'', r"'\''");
             let key = format!("credential.{}.helper", url.origin().ascii_serialization());
+            settings.push((key.replace(".helper", ".useHttpPath"), "true".to_owned()));
             settings.push((key, format!("!'{program}' git-credential")));
         }
         settings
@@ -156,9 +171,13 @@ impl Worktree {
 
 /// The settings that send git to the gateway at this loopback port whenever it would go to `clone_url`.
 pub fn gateway_settings(clone_url: &str, port: u16, session_token: &str) -> Vec<(String, String)> {
-    let url = gateway::url(port);
+    let mut settings = vec![setting("credential.helper", "")];
+    settings.extend(redirection(clone_url, &gateway::url(port), session_token));
+    settings
+}
+
+fn redirection(clone_url: &str, url: &str, session_token: &str) -> Vec<(String, String)> {
     let mut settings = vec![
-        setting("credential.helper", ""),
         setting(&format!("url.{url}.insteadOf"), clone_url),
         setting(&format!("url.{url}.pushInsteadOf"), clone_url),
         setting(&format!("http.{url}.proxy"), ""),

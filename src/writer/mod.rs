@@ -1,5 +1,6 @@
 //! Braid's writes to GitHub as data: what is asked, what is allowed, what is recorded, and when it is sent. Pure.
 
+pub mod across;
 pub mod authority;
 pub mod branch;
 

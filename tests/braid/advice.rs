@@ -125,7 +125,8 @@ async fn config_show_names_the_settings_that_the_running_braid_lacks() {
     world.write_config();
     for line in ["config show", "config show --json", "profile inspect default"] {
         let ran = world.operator.run(line).await.succeeded();
-        let expected = "Not yet in effect: providers.agent.env.API_KEY, scheduler.quiet_seconds. Restart";
+        let expected =
+            "Not yet in effect: providers.agent.env.API_KEY, scheduler.quiet_seconds. Run `braid reload`";
         assert!(ran.stderr.contains(expected), "{ran:#?}");
         assert!(!(ran.stdout + &ran.stderr).contains("sk-private"));
     }

@@ -1,8 +1,11 @@
 //! What Braid spends of GitHub's rate limits. The benchmark measures the same things at a larger size.
 
 use std::time::Duration;
+use std::time::Instant;
 
 use braid::config::Seconds;
+use braid::demo::agents::Agent;
+use braid::demo::standin::{Request, StandIn};
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
@@ -105,4 +108,95 @@ pub async fn units_per_round(world: &mut World) -> f64 {
     world.config.github.reconcile_seconds = usual;
     world.serve().await;
     units
+}
+
+pub async fn points_of_an_answered_mention(world: &World, comments: usize) -> u64 {
+    world.idle_issue("Braid has been running for a while.").await;
+    let issue = long_issue(world, comments);
+    world.settle().await;
+    let from = world.github.requests().len();
+    world.maintainer.comment(issue, "@braid sum this up");
+    world.next_turn().await.reply("It wobbles.").await;
+    world.assert_quiet().await;
+    world.github.requests()[from..]
+        .iter()
+        .map(|request| request.graphql_points)
+        .sum()
+}
+
+/// Many repositories under one Braid, which gets no webhooks.
+pub struct Fleet {
+    pub world: World,
+    pub repositories: Vec<StandIn>,
+    /// A minute of Braid's.
+    minute: Duration,
+}
+
+impl Fleet {
+    pub async fn new(mode: Mode, count: usize) -> Self {
+        let mut world = World::new(mode, Agent::Scripted, StandIn::start().await).await;
+        let mut repositories = vec![world.github.clone()];
+        repositories.extend((1..count).map(|n| world.add_repository(&format!("acme/part-{n}"))));
+        Self {
+            world,
+            repositories,
+            minute: Duration::ZERO,
+        }
+    }
+
+    /// With the default intervals, made `speed` times shorter.
+    pub async fn serve(&mut self, speed: u32) {
+        let (usual, github) = (braid::config::GitHub::default(), &mut self.world.config.github);
+        github.poll_seconds = Seconds(usual.poll_seconds.0 / speed);
+        github.reconcile_seconds = Seconds(usual.reconcile_seconds.0 / speed);
+        github.list_lag_seconds = Seconds(usual.list_lag_seconds.0 / speed);
+        self.minute = Duration::from_secs(60) / speed;
+        self.world.launch("serve").await;
+        self.world.until_serving(self.repositories.len()).await;
+    }
+
+    /// It begins once every repository has polled. A slow machine sends fewer, which can only lower the figure.
+    pub async fn idle_requests_a_minute(&self, minutes: u32) -> f64 {
+        let github = &self.world.github;
+        for repository in &self.repositories {
+            let poll = format!("/{}/pulls/comments?", repository.repository());
+            github
+                .until(|state| {
+                    state
+                        .requests
+                        .iter()
+                        .rfind(|it| it.path.contains(&poll))
+                        .map(drop)
+                })
+                .await;
+        }
+        let measured_from = Instant::now() + self.minute;
+        let span = self.minute * minutes;
+        github
+            .until(|state| {
+                state
+                    .requests
+                    .last()
+                    .filter(|it| it.at > measured_from + span)
+                    .map(drop)
+            })
+            .await;
+        let within = |request: &&Request| (measured_from..measured_from + span).contains(&request.at);
+        github.read(|state| state.requests.iter().filter(within).count()) as f64 / f64::from(minutes)
+    }
+
+    /// How many looks at all repositories it takes until the mentioned one is polled, and how long until it is read.
+    pub async fn wait_for_a_mention(&self) -> (usize, Duration) {
+        let repository = self.repositories.last().unwrap();
+        let (from, began) = (repository.read(|state| state.requests.len()), Instant::now());
+        repository.by("maintainer").open_issue("Wobble", "@braid why?");
+        self.world.next_turn().await.end();
+        let requests = repository.requests().split_off(from);
+        let poll = format!("/{}/issues", repository.repository());
+        let before_poll = requests.iter().take_while(|it| !it.path.contains(&poll));
+        let is_look =
+            |it: &&Request| it.path.starts_with("/issues?") || it.operation.as_deref() == Some("Newest");
+        let read = requests.iter().find(|it| it.operation.as_deref() == Some("Item"));
+        (before_poll.filter(is_look).count(), read.unwrap().at - began)
+    }
 }

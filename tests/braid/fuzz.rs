@@ -134,6 +134,7 @@ fn request_line(body: String) -> String {
     };
     serde_json::to_string(&Request {
         key: "key".into(),
+        repository: None,
         operation: Operation::Write(write),
     })
     .unwrap()

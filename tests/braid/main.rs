@@ -32,6 +32,7 @@ mod proxy;
 mod pulls;
 mod queries;
 mod release;
+mod repositories;
 mod repository_settings;
 mod schema;
 mod setup;

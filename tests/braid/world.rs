@@ -27,6 +27,11 @@ use crate::operator::{BRAID, Operator};
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const SUMMARY: Operation = Operation::Summary(status::Listing {
+    quiet: 0,
+    ..status::Listing::ALL
+});
+
 tokio::task_local! {
     /// `SANDBOX.scope(sandbox, story)` gives every world of that story this sandbox.
     pub static SANDBOX: config::Sandbox;
@@ -146,6 +151,37 @@ impl World {
         }
     }
 
+    /// Makes another repository on the same GitHub, and names it in the configuration.
+    pub fn add_repository(&mut self, name: &str) -> StandIn {
+        self.config
+            .repositories
+            .push(config::RepositoryEntry::named(name));
+        self.github.add_repository(name)
+    }
+
+    /// Writes the configuration, and has the serving Braid take it on.
+    pub async fn reload(&self) -> String {
+        self.write_config();
+        self.operator.run("reload").await.succeeded().stdout
+    }
+
+    /// Waits until that many repositories are being served.
+    pub async fn until_serving(&self, count: usize) {
+        eventually("the repositories to be served", async || {
+            let lines = self.summary().await.repositories;
+            let serving = lines
+                .iter()
+                .filter(|line| line.state == status::RepositoryState::Serving);
+            (serving.count() == count).then_some(())
+        })
+        .await
+    }
+
+    /// The status without its quiet groups.
+    pub async fn summary(&self) -> status::Instance {
+        self.ask(SUMMARY).await.unwrap()
+    }
+
     pub fn write_config(&self) {
         self.operator
             .write("instance/braid.toml", self.config.to_toml().unwrap());
@@ -170,7 +206,7 @@ impl World {
         // The benchmark times this, and a start takes only a few of `eventually`'s pauses.
         let ready = ask_every(Duration::from_millis(1), "Braid to be ready", async || {
             assert_eq!(child.try_wait().unwrap(), None, "`braid serve` exited");
-            let report: status::Instance = self.try_ask(Operation::Status { item: None }).await?.unwrap();
+            let report: status::Instance = self.try_ask(SUMMARY).await?.unwrap();
             report.service.filter(|service| Some(service.pid) == child.id())
         });
         let service = ready.await;
@@ -351,7 +387,16 @@ impl World {
             .expose_secret()
             .to_owned();
         stream
-            .write_all((serde_json::to_string(&Request { key, operation }).unwrap() + "\n").as_bytes())
+            .write_all(
+                (serde_json::to_string(&Request {
+                    key,
+                    repository: None,
+                    operation,
+                })
+                .unwrap()
+                    + "\n")
+                    .as_bytes(),
+            )
             .await
             .ok()?;
         let line = BufReader::new(stream).lines().next_line().await.ok()??;
@@ -381,7 +426,9 @@ impl World {
     /// Waits for a whole poll that began after now.
     async fn polled(&self) {
         let from = self.github.read(|state| state.requests.len());
-        let is_poll = |request: &&braid::demo::standin::Request| request.path.contains("/pulls/comments?");
+        let is_poll = |request: &&braid::demo::standin::Request| {
+            request.path.contains("/pulls/comments?") || request.path.starts_with("/issues?")
+        };
         self.until_github("a poll", |state| {
             (state.requests[from..].iter().filter(is_poll).count() >= 3).then_some(())
         })

@@ -10,6 +10,7 @@ mod reminder;
 mod session;
 mod turn;
 
+use crate::config::LiveConfig;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, exit};
 use crate::actors::service::ActivityLog;
 use crate::agent_session::{TurnEnd, TurnEvent};
-use crate::config::{Config, Limits};
+use crate::config::Limits;
 use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::group::Reset;
@@ -65,7 +66,7 @@ pub struct Group {
 /// What every Group is given.
 #[derive(Clone)]
 pub struct Needs {
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub identity: Arc<Identity>,
     pub store: StoreHandle,
     pub groups: GroupsHandle,
@@ -123,7 +124,7 @@ impl Actor for Group {
             prepared: None,
             rereads: 0,
             alarm: None,
-            stopwatch: Stopwatch::start(tick(&self.needs.config.limits)),
+            stopwatch: Stopwatch::start(tick(&self.needs.config.get().limits)),
             reported_idle: false,
             stopping: false,
         })
@@ -187,7 +188,7 @@ impl State {
             let hand = self.in_hand();
             let has_open_session = hand.session.is_some_and(|session| !session.closing);
             self.report_idle(has_open_session && !record.group.granted);
-            match step::next(&record, &hand, &self.needs.config.limits, Time::now()) {
+            match step::next(&record, &hand, &self.needs.config.get().limits, Time::now()) {
                 Step::Expire => store.write(move |tx| tx.expire(id)).await?,
                 Step::Fence(fence) => {
                     store
@@ -213,7 +214,7 @@ impl State {
     }
 
     fn wait(&mut self, mut longest: Option<Duration>) {
-        let tick = tick(&self.needs.config.limits);
+        let tick = tick(&self.needs.config.get().limits);
         if self.turn.is_some() {
             longest = longest.map(|longest| longest.min(tick));
         }

@@ -1,5 +1,6 @@
 //! The slow work before a turn: read the item, ready its worktree, and gather the session's instructions.
 
+use crate::config::Config;
 use ractor::ActorId;
 
 use super::Needs;
@@ -44,7 +45,8 @@ pub async fn prepare(
     session: Option<ActorId>,
 ) -> Result<Prepared, NotPrepared> {
     let id = group.id;
-    profile(needs, group)?;
+    let config = needs.config.get();
+    profile(&config, group)?;
     let observed = needs.producer.read_all_held(&needs.store, id, freshness).await?;
     // The read may have found that people chose another profile.
     let group = &needs
@@ -52,7 +54,7 @@ pub async fn prepare(
         .read(move |tx| tx.group(id))
         .await?
         .ok_or(NotPrepared::Recorded)?;
-    let profile = profile(needs, group)?;
+    let profile = profile(&config, group)?;
     let place = place(needs, group, profile, &observed).await?;
 
     let Some(default_branch) = &observed.snapshot.repository.default_branch else {
@@ -78,10 +80,11 @@ pub async fn prepare(
         work: group.work(),
         from_fork,
         profile,
-        handle: &needs.config.github.handle,
+        handle: &config.github.handle,
+        readable: config.repository_reads(),
         guides: &worktree.guides,
     };
-    let revisions = [assignment.revision(&needs.config), worktree.revision];
+    let revisions = [assignment.revision(&config), worktree.revision];
     Ok(Prepared {
         instructions: assignment.instructions(),
         revision: Digest::of_all(revisions.map(|revision| revision.to_string())),
@@ -91,8 +94,8 @@ pub async fn prepare(
     })
 }
 
-fn profile<'a>(needs: &'a Needs, group: &Group) -> Result<&'a Profile, NotPrepared> {
-    group.profile_in(&needs.config).ok_or_else(|| {
+fn profile<'a>(config: &'a Config, group: &Group) -> Result<&'a Profile, NotPrepared> {
+    group.profile_in(config).ok_or_else(|| {
         let detail = format!("no profile has the tag `{}`", group.work());
         NotPrepared::Failed(Cause::NoProfile, detail)
     })
@@ -110,7 +113,13 @@ async fn place(
     } = *group;
     let planned = Place {
         source: profile.workspace.clone(),
-        path: runner::worktree_path(&needs.config.worktrees_dir(), kind, id, &profile.id, generation),
+        path: runner::worktree_path(
+            &needs.config.get().worktrees_dir(),
+            kind,
+            id,
+            &profile.id,
+            generation,
+        ),
     };
     let observed = observed.clone();
     let placed = needs.store.write(move |tx| {

@@ -121,7 +121,11 @@ impl State {
             profile: prepared.profile.clone(),
             instructions: prepared.instructions.clone(),
             default_email: self.needs.identity.commit_email.clone(),
-            token: self.needs.keys.session_token(next.id).into(),
+            token: self
+                .needs
+                .keys
+                .session_token(self.needs.identity.repository_id, next.id)
+                .into(),
             resume: next.provider_id,
         };
         self.openings += 1;

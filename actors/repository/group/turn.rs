@@ -306,6 +306,7 @@ impl State {
             turn.span
                 .in_scope(|| tracing::info!(target: PAYLOAD, %kind, text, "agent activity"));
         }
-        self.needs.activity.log(self.id.item, kind, text);
+        let repository = self.needs.config.get().github.repository.clone();
+        self.needs.activity.log(repository, self.id.item, kind, text);
     }
 }

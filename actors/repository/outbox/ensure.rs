@@ -30,7 +30,7 @@ pub async fn plan(
 ) -> Result<Ensured, Fault> {
     let Snapshot { item, repository, .. } = &*fresh.snapshot;
     let number = item.number;
-    let Some(base) = wanted.base(&fresh.snapshot, outbox.config.github.base.as_deref())? else {
+    let Some(base) = wanted.base(&fresh.snapshot, outbox.config.get().github.base.as_deref())? else {
         let receipt = Receipt {
             url: item.url.clone(),
             comment: None,

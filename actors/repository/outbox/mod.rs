@@ -11,6 +11,7 @@ mod ensure;
 mod sending;
 mod submission;
 
+use crate::config::LiveConfig;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -23,7 +24,6 @@ use super::store::StoreHandle;
 use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::tasks::{Task, Tasks};
 use crate::actors::service::CredentialsHandle;
-use crate::config::Config;
 use crate::github::{Client, Identity};
 use crate::model::ids::random_hex;
 use crate::model::time::Time;
@@ -51,7 +51,7 @@ pub struct OutboxHandle(Address<Message>);
 #[derive(Clone)]
 pub struct Outbox {
     pub handle: OutboxHandle,
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub identity: Arc<Identity>,
     pub store: StoreHandle,
     pub github: Client,

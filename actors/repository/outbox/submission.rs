@@ -1,6 +1,9 @@
 //! One `braid gh` write, from the request to its outcome. The reread comes first, so that a stale agent is fenced
 //! even if no webhook ever came.
 
+use crate::config::Config;
+use crate::model::snapshot::Account;
+use crate::writer::authority::Authority;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout, timeout_at};
@@ -31,7 +34,7 @@ pub struct Fresh {
 }
 
 pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> Result<Receipt, Fault> {
-    let deadline = Instant::now() + outbox.config.limits.write_wait_seconds.0;
+    let deadline = Instant::now() + outbox.config.get().limits.write_wait_seconds.0;
     let span = tracing::info_span!(parent: None, "braid gh");
     if let Some(trace) = author.claim().and_then(|claim| claim.trace.as_ref()) {
         trace.adopt(&span);
@@ -116,10 +119,10 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
         return Ok(Recorded::Intent(earlier));
     }
     let item = target(outbox, &author, &request).await?;
-    // A link can only widen the reach of a trusted turn, so a stranger's code is refused without the cost of a read.
+    // A link can only widen the reach of a trusted turn, so a stranger's code and a reviewer are refused without the cost of a read.
     if author
         .claim()
-        .is_some_and(|claim| claim.authority.is_on_strangers_code())
+        .is_some_and(|claim| claim.authority.is_on_strangers_code() || claim.authority == Authority::Reviewer)
     {
         check_authority(outbox, &author, &request.action, item).await?;
     }
@@ -145,9 +148,12 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
         snapshot: &fresh.snapshot,
         context: fresh.observed.as_ref().map(|read| &read.observation.context),
     };
-    let (write, receipt) = request
-        .action
-        .resolve(&target, &byline(outbox, &author), &marker, new_pull)?;
+    let (write, receipt) = request.action.resolve(
+        &target,
+        &byline(&outbox.identity.me, &outbox.config.get(), &author),
+        &marker,
+        new_pull,
+    )?;
     let proposal = Proposal {
         item,
         operation: write.creates().then_some(marker.operation),
@@ -178,8 +184,7 @@ async fn check_authority(
     Ok(authority.permits(&items, action, target)?)
 }
 
-fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
-    let me = &outbox.identity.me;
+fn byline<'a>(me: &'a Account, config: &'a Config, author: &Author) -> Byline<'a> {
     let Some(claim) = author.claim() else {
         return Byline {
             me,
@@ -188,8 +193,7 @@ fn byline<'a>(outbox: &'a Outbox, author: &Author) -> Byline<'a> {
             is_agent: false,
         };
     };
-    let name = outbox
-        .config
+    let name = config
         .profile_named(&claim.profile)
         .map_or("Braid", |profile| profile.shown_name());
     Byline {
@@ -216,7 +220,7 @@ async fn target(outbox: &Outbox, author: &Author, request: &WriteRequest) -> Res
         (action, ..) => action.comment(),
     };
     let Some(id) = comment else {
-        return requests::resolve(&outbox.config, &outbox.github, request.item.as_ref(), own);
+        return requests::resolve(&outbox.config.get(), &outbox.github, request.item.as_ref(), own);
     };
     if let Some(seen) = turns_snapshot(outbox, author)
         && seen.item.comment(id).is_some()
@@ -242,7 +246,7 @@ async fn read_until_listed(
     item: ItemNumber,
     comment: Option<CommentId>,
 ) -> Result<Fresh, Fault> {
-    let lag = outbox.config.github.list_lag_seconds.0;
+    let lag = outbox.config.get().github.list_lag_seconds.0;
     let listed_by = Instant::now() + lag;
     loop {
         let is_last = Instant::now() >= listed_by;
@@ -257,7 +261,7 @@ async fn read_until_listed(
 /// The item as it is now. If GitHub cannot be read just then, as the turn saw it; the reread then precedes the sending.
 async fn read(outbox: &Outbox, author: &Author, item: ItemNumber) -> Result<Fresh, Fault> {
     let own = author.claim().map(|claim| claim.item());
-    let patience = outbox.config.limits.write_wait_seconds.0 / 2;
+    let patience = outbox.config.get().limits.write_wait_seconds.0 / 2;
     let failure = match timeout(
         patience,
         reread(outbox, author.claim().map(|claim| claim.group), item),

@@ -7,6 +7,7 @@
 pub mod reading;
 mod screening;
 
+use crate::config::LiveConfig;
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,6 @@ use super::snapshots::TurnSnapshots;
 use super::store::StoreHandle;
 use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::tasks::Task;
-use crate::config::Config;
 use crate::context::visible;
 use crate::events::EventKind;
 use crate::events::schedule::{self, Activity, ReadPriority};
@@ -58,7 +58,7 @@ pub struct ProducerHandle(Address<Message>);
 #[derive(Clone)]
 pub struct Producer {
     pub handle: ProducerHandle,
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub identity: Arc<Identity>,
     pub store: StoreHandle,
     pub github: Client,
@@ -245,7 +245,7 @@ impl Producer {
         }
 
         let now = Time::now();
-        let rest = (self.config.runtime.retry_seconds.0 / 2).min(RECENT);
+        let rest = (self.config.get().runtime.retry_seconds.0 / 2).min(RECENT);
         let after = |read: &FinishedRead, wait: Duration| now + wait.saturating_sub(read.at.elapsed());
         let activity = Activity {
             running: state

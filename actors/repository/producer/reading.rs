@@ -124,7 +124,7 @@ async fn observe(
             .await?;
 
         let me = client.viewer().unwrap_or_else(|| producer.identity.me.clone());
-        let policy = prior.policy(&producer.config, &me, &snapshot.item);
+        let policy = prior.policy(&producer.config.get(), &me, &snapshot.item);
         let accounts = events::accounts(&snapshot, &prior.insiders);
         let mut requesters = events::requesters(&policy, &snapshot, &prior.ledger);
         requesters.retain(|requester| accounts.contains(requester));
@@ -180,7 +180,7 @@ async fn fetch(
     pulls: &[ItemNumber],
     hinted: &Hinted,
 ) -> github::Result<(Arc<Snapshot>, Time)> {
-    let patience = producer.config.github.list_lag_seconds.0 * LAGS_UNTIL_GONE;
+    let patience = producer.config.get().github.list_lag_seconds.0 * LAGS_UNTIL_GONE;
     let mut first_missed_at = None;
     loop {
         let began_at = Time::now();

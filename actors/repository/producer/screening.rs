@@ -25,7 +25,7 @@ pub async fn check_sender(producer: &Producer, check: SenderCheck) -> store::Res
                 login = check.sender.login,
                 "cannot look up a role, and will try again: {error}"
             );
-            tokio::time::sleep(producer.config.runtime.retry_seconds.0 * 5).await;
+            tokio::time::sleep(producer.config.get().runtime.retry_seconds.0 * 5).await;
             return Ok(());
         }
     };

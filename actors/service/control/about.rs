@@ -1,12 +1,14 @@
 //! What only a running Braid knows of itself.
 
+use crate::actors::repository::RepositoryHandle;
+use crate::actors::service::directory::Directory;
+use crate::model::health::Health;
+use futures::future::join_all;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::actors::service::CredentialsHandle;
-use crate::github::Identity;
 use crate::http;
 use crate::model::health::TunnelStatus;
 use crate::model::time::Time;
@@ -15,17 +17,22 @@ use crate::status::{self, Mode};
 
 #[derive(Clone)]
 pub struct About {
-    pub identity: Arc<Identity>,
+    pub directory: Directory,
     pub started_at: Time,
     /// In App mode.
     pub ingress: Option<SocketAddr>,
     pub health: SocketAddr,
     pub keys: Arc<Keys>,
-    pub credentials: CredentialsHandle,
+
     pub tunnel: watch::Receiver<TunnelStatus>,
 }
 
 impl About {
+    pub async fn github(&self) -> Health {
+        let repositories = self.directory.handles();
+        Health::of_all(join_all(repositories.iter().map(RepositoryHandle::health)).await)
+    }
+
     pub async fn service(&self) -> status::Service {
         let tunnel = self.tunnel.borrow().clone();
         let mode = match self.ingress {
@@ -37,7 +44,12 @@ impl About {
             pid: std::process::id(),
             started_at: self.started_at,
             mode,
-            login: self.identity.me.login.clone(),
+            login: self
+                .directory
+                .handles()
+                .first()
+                .map(|first| first.identity().me.login.clone())
+                .unwrap_or_default(),
             ingress: self.ingress.map(|address| format!("http://{address}/webhook")),
             health: format!("http://{}/healthz", self.health),
             dashboard: format!(
@@ -45,7 +57,7 @@ impl About {
                 http::reachable(self.health),
                 self.keys.dashboard_key()
             ),
-            github: self.credentials.health().await,
+            github: self.github().await,
             tunnel,
         }
     }

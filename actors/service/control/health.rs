@@ -1,5 +1,6 @@
 //! The health port: `/healthz` for anyone, and the dashboard for those who have its key.
 
+use crate::status::Listing;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, StatusCode};
@@ -50,7 +51,7 @@ async fn route(control: &Control, request: Request<Incoming>) -> http::Response 
 }
 
 async fn health(control: &Control) -> http::Response {
-    match control.about.credentials.health().await.problem {
+    match control.about.github().await.problem {
         None => http::json(StatusCode::OK, &json!({ "status": "ready" })),
         Some(problem) => http::json(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -61,14 +62,21 @@ async fn health(control: &Control) -> http::Response {
 
 async fn page(control: &Control, query: &Query) -> anyhow::Result<http::Response> {
     let item = match query.item {
-        Some(item) => Some(control.repository.item_report(item).await?),
+        Some(item) => Some(
+            control
+                .directory
+                .choose(query.repository.as_deref())
+                .await?
+                .item_report(item)
+                .await?,
+        ),
         None => None,
     };
-    let instance = control.report().await?;
+    let instance = control.report(Listing::ALL).await;
     let (activity, _) = control.activity.follow().await?;
     let scene = Scene {
         query,
-        config: &control.config,
+        config: &control.config.get(),
         instance,
         item,
         activity,

@@ -6,7 +6,16 @@
 mod about;
 mod connection;
 mod health;
+mod operations;
 
+use super::directory::{Directory, Phase};
+use super::repositories::RepositoriesHandle;
+use super::slots::SlotsHandle;
+use crate::actors::repository::StoreHandle;
+use crate::config::LiveConfig;
+use crate::socket::Fault;
+use crate::status::Listing;
+use futures::future::join_all;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -19,14 +28,14 @@ use super::socket_file::{self, Socket};
 use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
 use crate::actors::kit::tasks::Task;
 use crate::actors::repository::RepositoryHandle;
-use crate::config::Config;
 use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 use crate::socket::Keys;
 use crate::status::{self, LogKind, LogLine};
-use crate::store;
 use std::path::PathBuf;
 
+/// The name under which the instance's Store keeps what `braid pause` or `braid resume` last said.
+pub const PAUSE_SETTING: &str = "all paused";
 const KEPT_LINES: usize = 1000;
 const LINE_BYTES: usize = 2000;
 
@@ -42,11 +51,14 @@ pub struct ActivityLog(Address<Message>);
 #[derive(Clone)]
 pub struct Control {
     pub activity: ActivityLog,
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub about: About,
     pub keys: Arc<Keys>,
-    pub repository: RepositoryHandle,
-    #[cfg(feature = "crash-requests")]
+    pub directory: Directory,
+    pub repositories: RepositoriesHandle,
+    pub slots: SlotsHandle,
+    /// The instance's own.
+    pub store: StoreHandle,
     pub service: super::ServiceHandle,
     pub socket: Arc<Socket>,
     /// The running binary, to which the agents' link leads.
@@ -63,10 +75,11 @@ pub struct State {
 }
 
 impl ActivityLog {
-    pub fn log(&self, item: ItemNumber, kind: LogKind, text: String) {
+    pub fn log(&self, repository: String, item: ItemNumber, kind: LogKind, text: String) {
         let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
         self.0.cast(Message::Log(LogLine {
             at: Time::now(),
+            repository,
             item,
             kind,
             text,
@@ -83,14 +96,42 @@ impl Control {
     fn restore_files(&self) -> anyhow::Result<()> {
         self.socket.restore()?;
         self.git_socket.restore()?;
-        socket_file::restore_link(&self.config, &self.exe)
+        socket_file::restore_link(&self.config.get(), &self.exe)
     }
-    async fn report(&self) -> store::Result<status::Instance> {
-        let report = self.repository.report().await?;
-        Ok(status::Instance {
-            service: Some(self.about.service().await),
+    async fn report(&self, listing: Listing) -> status::Instance {
+        let (report, service) = tokio::join!(self.directory.report(listing), self.about.service());
+        status::Instance {
+            service: Some(service),
             ..report
-        })
+        }
+    }
+
+    /// Holds or releases every repository, and those that are served later.
+    async fn pause_all(&self, paused: bool) -> Result<(), Fault> {
+        self.store
+            .write(move |tx| tx.set(PAUSE_SETTING, Some(paused)))
+            .await?;
+        let repositories = self.directory.handles();
+        let apply = async |repository: &RepositoryHandle| {
+            if paused {
+                repository.pause(None).await
+            } else {
+                repository.resume(None).await
+            }
+        };
+        join_all(repositories.iter().map(apply))
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    /// It goes on even if whoever asked for it leaves.
+    async fn shut_down(&self, drain: bool) {
+        self.directory.change(|roster| roster.phase = Phase::Stopping);
+        if drain {
+            tracing::info!("stopping once the running turns have ended");
+            self.slots.until_idle(&self.directory.handles()).await;
+        }
     }
 }
 

@@ -125,7 +125,8 @@ impl Trials<'_> {
             &self.config.providers[self.name],
             Rules::for_sessions(self.config, profile),
         );
-        let connected = provider::connect_strict(self.name, settings, self.host, rules).await;
+        let connected =
+            provider::connect_strict(self.name, settings, self.host, Box::new(move || rules.clone())).await;
         self.check_program(report, label, connected, &[profile]).await?;
         let tried = self.try_strict_sandbox(profile).await;
         report.add(

@@ -3,6 +3,7 @@
 mod agents;
 mod github;
 mod machine;
+mod repositories;
 mod rules;
 
 use std::fmt::Display;
@@ -52,6 +53,8 @@ enum Outcome {
 struct Report {
     format: Format,
     checks: Vec<Check>,
+    /// Goes before each name, while one of several repositories is being checked.
+    prefix: String,
 }
 
 pub async fn run(locator: &Locator, args: Args) -> Result<()> {
@@ -63,6 +66,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let mut report = Report {
         format: args.format,
         checks: Vec::new(),
+        prefix: String::new(),
     };
     let config = match locator.load() {
         Ok(config) => config,
@@ -78,10 +82,10 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     report.add("configuration", Finding::ok(locator.file()?.display()))?;
     report.add("folders", machine::folders(&config))?;
     report.add("git", machine::git().await)?;
-    github::check(&mut report, &config).await?;
+    repositories::check(&mut report, &config).await?;
     agents::check(&mut report, &config).await?;
     report.add("ports", machine::ports(&config))?;
-    report.add("database", machine::database(&config))?;
+    repositories::check_databases(&mut report, &config)?;
     report.add("tunnel", machine::tunnel(&config).await)?;
     report.add("collector", machine::collector(&config).await)?;
     report.finish(Exit::Failed)
@@ -89,7 +93,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
 
 impl Report {
     fn add(&mut self, name: impl Into<String>, finding: Finding) -> Result<()> {
-        let name = name.into();
+        let name = self.prefix.clone() + &name.into();
         if !self.format.json {
             let (style, word) = match finding.outcome {
                 Outcome::Ok => (GOOD, "ok"),

@@ -62,6 +62,9 @@ pub struct Args {
     /// Name this write: repeating it with the same name changes nothing
     #[arg(long, global = true, value_name = "NAME", value_parser = not_blank)]
     pub request_id: Option<String>,
+    /// The repository, where an instance has several and no ITEM says which
+    #[arg(long, short = 'R', global = true, value_name = "OWNER/NAME")]
+    pub repo: Option<String>,
     #[command(flatten)]
     pub format: Format,
 }

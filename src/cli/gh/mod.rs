@@ -28,11 +28,16 @@ pub fn run(
     Args {
         command,
         request_id,
+        repo,
         format,
     }: Args,
 ) -> Result<()> {
     let (issue, pull) = (Some(ItemKind::Issue), Some(ItemKind::Pr));
-    let reader = Reader { locator, format };
+    let reader = Reader {
+        locator,
+        format,
+        repository: repo.clone(),
+    };
     let (item, kind, action) = match command {
         Command::Issue(Issue::View(view)) | Command::Pr(Pr::View(view)) => return reader.view(view.target),
         Command::Issue(Issue::List(list)) => return reader.list(ItemKind::Issue, list),
@@ -136,12 +141,14 @@ pub fn run(
             },
         ),
     };
-    let receipt: Receipt = Client::connect(locator)?.ask(Operation::Write(WriteRequest {
-        item,
-        kind,
-        action,
-        request_id,
-    }))?;
+    let receipt: Receipt = Client::connect(locator)?
+        .about(repo)
+        .ask(Operation::Write(WriteRequest {
+            item,
+            kind,
+            action,
+            request_id,
+        }))?;
     format.print(&receipt, |receipt| receipt.url.clone())
 }
 

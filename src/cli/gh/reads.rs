@@ -16,6 +16,7 @@ use crate::socket::reads::{ChecksReport, Diff, List, Logs, Read, View};
 pub struct Reader<'a> {
     pub locator: &'a Locator,
     pub format: Format,
+    pub repository: Option<String>,
 }
 
 impl Reader<'_> {
@@ -120,7 +121,9 @@ impl Reader<'_> {
         read: Read,
         for_people: impl FnOnce(T) -> Result<()>,
     ) -> Result<()> {
-        let answer: T = Client::connect(self.locator)?.ask(Operation::Read(read))?;
+        let answer: T = Client::connect(self.locator)?
+            .about(self.repository.clone())
+            .ask(Operation::Read(read))?;
         if self.format.json {
             output::json(&answer)
         } else {

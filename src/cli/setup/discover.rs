@@ -64,7 +64,7 @@ impl Repository {
             let failure = Failure::usage("the current folder has no origin on GitHub");
             return Err(failure.next("name the repository with --repo OWNER/NAME").into());
         }
-        let github = locator.load()?.github;
+        let github = locator.load()?.for_first_repository().github;
         Ok(Self {
             name: github.repository,
             host: None,
@@ -73,15 +73,13 @@ impl Repository {
     }
 
     pub fn is_served_by(&self, config: &Config) -> bool {
-        let GitHub {
-            repository, api_url, ..
-        } = &config.github;
+        let api_url = &config.github.api_url;
         let same_place = match (&self.api_url, &self.host) {
             (Some(url), _) => url.as_str().trim_end_matches('/') == api_url.as_str().trim_end_matches('/'),
             (None, Some(host)) => web_url(api_url).host_str() == Some(host),
             (None, None) => true,
         };
-        same_place && repository.eq_ignore_ascii_case(&self.name)
+        same_place && config.serves(&self.name)
     }
 
     /// An API is never guessed from another host's name, because the operator's token would be sent there.

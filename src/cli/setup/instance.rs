@@ -81,17 +81,10 @@ impl Instance {
     fn open(file: PathBuf, request: &Request, created_as: Option<Identity>) -> Result<Self> {
         let config = Config::load(&file).map_err(Failure::from)?;
         if !request.repository.is_served_by(&config) {
-            let config::GitHub {
-                repository: served,
-                api_url,
-                ..
-            } = &config.github;
-            let cause = format!(
-                "{} serves {served} at {api_url}, and can serve nothing else",
-                file.display()
-            );
+            let (served, api_url) = (config.patterns().join(", "), &config.github.api_url);
+            let cause = format!("{} serves {served} at {api_url}", file.display());
             return Err(Failure::usage(cause)
-                .next("choose another --instance or --config, or give neither")
+                .next("add it with `braid repo add`, choose another --instance or --config, or give neither")
                 .into());
         }
         if let Some(agent) = request.agent.filter(|agent| !agent.is_in(&config)) {
@@ -107,7 +100,7 @@ impl Instance {
         home::prepare(&config)?;
         Ok(Self {
             file,
-            config,
+            config: about(config, &request.repository.name),
             created_as,
         })
     }
@@ -123,9 +116,7 @@ impl Instance {
                 error.message()
             ))
         })?;
-        let github = document
-            .get_mut("github")
-            .context("the file has no [github] table")?;
+        let github = document.entry("github").or_insert(toml_edit::table());
         if github.is_inline_table() {
             item.make_value();
         }
@@ -138,7 +129,8 @@ impl Instance {
     }
 
     pub fn save(&mut self, text: &str) -> Result<()> {
-        self.config = Config::parse(text, &self.config.folder).map_err(Failure::from)?;
+        let config = Config::parse(text, &self.config.folder).map_err(Failure::from)?;
+        self.config = about(config, &self.config.github.repository);
         // A file that is a link stays one.
         home::write_private(&fs::canonicalize(&self.file)?, text)
     }
@@ -159,6 +151,14 @@ impl Instance {
             },
         )
     }
+}
+
+/// Set-up talks to GitHub about one of the instance's repositories.
+fn about(mut config: Config, name: &str) -> Config {
+    if !config.github.repository.eq_ignore_ascii_case(name) {
+        name.clone_into(&mut config.github.repository);
+    }
+    config
 }
 
 fn find(home: &Home, choice: &Choice, repository: &Repository) -> Result<Option<PathBuf>> {

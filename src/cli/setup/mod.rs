@@ -70,7 +70,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let handle = &instance.config.github.handle;
     let tunnel = tunnel_flag(&instance.config);
     let start = match UnixStream::connect(instance.config.socket_path()) {
-        Ok(_) => "Braid is running, and reads its settings only when it starts. Restart it",
+        Ok(_) => "Braid is running, and takes on a new App only when it starts. Restart it",
         Err(_) => "Start Braid",
     };
     output::line(format_args!(
@@ -111,7 +111,7 @@ pub async fn ensure_instance(
     if let Some(identity) = &instance.created_as {
         print_summary(&instance, identity).await?;
     }
-    Ok(instance.config)
+    Ok(Config::load(&instance.file).map_err(Failure::from)?)
 }
 
 /// A client of its own, for a command that runs beside the service or without it.

@@ -11,7 +11,9 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::StandIn;
-use super::state::{Answer, REPOSITORY_ID, Refusal, State};
+use super::repositories::Repository;
+use super::state::{Answer, Refusal, State};
+use super::state::{REPOSITORY, id_of};
 use crate::model::ids::random_hex;
 use crate::model::snapshot::Role;
 use crate::model::time::Time;
@@ -73,6 +75,15 @@ pub enum TokenKind {
 pub(super) struct Token {
     expires: Instant,
     permissions: BTreeMap<String, String>,
+    reach: Reach,
+}
+
+/// The repositories that an installation's token is for.
+#[derive(Clone)]
+pub(super) struct Reach {
+    owner: String,
+    /// If the token was narrowed to one.
+    repository: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -80,6 +91,8 @@ pub(super) struct Caller {
     pub login: String,
     pub token: String,
     pub credential: Credential,
+    /// Only an installation has one.
+    pub reach: Option<Reach>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -243,11 +256,39 @@ impl State {
             ),
             _ => return Err(Refusal::new(401, "Bad credentials")),
         };
+        let reach = self.tokens.get(&token).map(|known| known.reach.clone());
         Ok(Caller {
             login,
             token,
             credential,
+            reach,
         })
+    }
+
+    /// A private repository is hidden from those who cannot read it.
+    pub(super) fn is_visible_to(&self, caller: &Caller) -> bool {
+        self.shows(&self.current, caller)
+    }
+
+    pub(super) fn shows(&self, repository: &Repository, caller: &Caller) -> bool {
+        let Some(reach) = &caller.reach else {
+            return repository.role(&caller.login) != Role::None;
+        };
+        let is_within =
+            reach.owner == repository.owner() && reach.repository.is_none_or(|id| id == repository.id);
+        is_within && repository.is_selected
+    }
+
+    pub(super) fn has_app(&self, repository: &Repository) -> bool {
+        self.app.installed && repository.is_selected
+    }
+
+    /// Each owner has an installation of its own.
+    pub(super) fn installation_id(&self) -> u64 {
+        if REPOSITORY.split('/').next() == Some(self.owner()) {
+            return self.app.installation_id;
+        }
+        self.app.installation_id + id_of(self.owner())
     }
 
     /// Refuses a fine-grained token, which cannot be given the Checks permission.
@@ -267,9 +308,7 @@ impl State {
             name.as_str()
                 .is_some_and(|name| name.eq_ignore_ascii_case(self.name()))
         };
-        if !list("repositories").iter().all(named)
-            || list("repository_ids").iter().any(|id| *id != REPOSITORY_ID)
-        {
+        if !list("repositories").iter().all(named) || list("repository_ids").iter().any(|id| *id != self.id) {
             return Err(Refusal::invalid(
                 "There is at least one repository that does not exist or is not accessible to the parent installation.",
             ));
@@ -296,11 +335,17 @@ impl State {
             "permissions": permissions,
             "repository_selection": "selected",
         });
+        let is_narrowed = !list("repositories").is_empty() || !list("repository_ids").is_empty();
+        let reach = Reach {
+            owner: self.owner().to_owned(),
+            repository: is_narrowed.then_some(self.id),
+        };
         self.tokens.insert(
             token,
             Token {
                 expires: Instant::now() + lifetime,
                 permissions,
+                reach,
             },
         );
         Ok(reply)
@@ -322,10 +367,8 @@ impl State {
             used: 0,
             resets: now + self.settings.rate_window,
         };
-        let budget = self
-            .budgets
-            .entry((caller.login.clone(), resource))
-            .or_insert(fresh);
+        let account = caller.reach.as_ref().map_or(&caller.login, |reach| &reach.owner);
+        let budget = self.budgets.entry((account.clone(), resource)).or_insert(fresh);
         if budget.resets <= now {
             *budget = fresh;
         }

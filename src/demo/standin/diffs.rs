@@ -92,8 +92,8 @@ impl State {
         let holds_base = pull.commits.iter().any(|commit| commit.parents.contains(base));
         let trial = ["merge-tree", "--write-tree", base, &pull.head_sha];
         let is_clean = holds_base || self.git.run(&trial, "").is_ok();
-        self.trial_merges
-            .insert((base.clone(), pull.head_sha.clone()), is_clean);
+        let pair = (base.clone(), pull.head_sha.clone());
+        self.trial_merges.insert(pair, is_clean);
     }
 }
 

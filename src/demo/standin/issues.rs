@@ -356,6 +356,7 @@ impl State {
     pub(super) fn insert_item(&mut self, by: &str, title: &str, body: &str) -> Answer<ItemNumber> {
         let number = ItemNumber(self.items.last_key_value().map_or(1, |(last, _)| last.0 + 1));
         let item = Item {
+            database_id: self.item_id(number),
             number,
             title: titled(title)?.into(),
             body: bounded(body)?.into(),

@@ -1,10 +1,10 @@
-//! A stateful stand-in for GitHub, with one repository, which the unmodified client reaches over HTTP.
+//! A stateful stand-in for GitHub, which the unmodified client reaches over HTTP.
 //!
 //! It is meant to be as awkward as GitHub is. When Braid fails against it, Braid is what changes.
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `model`, `state` | What is stored |
+//! | `model`, `state`, `repositories` | What is stored |
 //! | `issues`, `pulls`, `git` | Every change, with its timestamps and webhooks |
 //! | `diffs`, `attachments` | What is worked out from commits, and uploaded files |
 //! | `person` | Those changes as the verbs of a story |
@@ -28,6 +28,7 @@ mod lfs;
 mod model;
 mod person;
 mod pulls;
+mod repositories;
 mod rest;
 mod rulesets;
 mod server;
@@ -36,6 +37,7 @@ mod web;
 mod webhooks;
 mod wire;
 
+use self::repositories::FIRST_REPOSITORY;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -57,11 +59,12 @@ pub use self::webhooks::{Delivery, DeliveryStatus, Webhooks};
 use crate::model::ids::{CommentId, ItemNumber};
 use crate::model::snapshot::Role;
 
-/// A running stand-in. It stops, and its repository is removed, when the last clone is dropped.
+/// One repository of a running stand-in. That stops, and its files are removed, when the last clone is dropped.
 #[derive(Clone)]
 pub struct StandIn {
     shared: Arc<Shared>,
-    _alive: Arc<(DropGuard, TempDir)>,
+    repository: u64,
+    alive: Arc<(DropGuard, TempDir)>,
 }
 
 /// What the handle and the server's tasks have in common.
@@ -94,10 +97,15 @@ impl StandIn {
         let origin = format!("http://{}", listener.local_addr()?);
         let dir = TempDir::with_prefix("braid-standin-").context("cannot make a temporary folder")?;
         let (outlet, queue) = webhooks::Outlet::new();
-        let mut state = State::new(origin, enterprise, git::Git::create(dir.path().into())?, outlet);
+        let mut state = State::new(
+            origin,
+            enterprise,
+            git::Git::create(dir.path().join("first"))?,
+            outlet,
+        );
         state.sync_branches("admin")?;
         let stopped = CancellationToken::new();
-        let _alive = Arc::new((stopped.clone().drop_guard(), dir));
+        let alive = Arc::new((stopped.clone().drop_guard(), dir));
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
             changed: watch::Sender::new(()),
@@ -105,7 +113,11 @@ impl StandIn {
         });
         shared.spawn(server::run(shared.clone(), listener));
         shared.spawn(webhooks::deliver(shared.clone(), queue));
-        Ok(Self { shared, _alive })
+        Ok(Self {
+            shared,
+            repository: FIRST_REPOSITORY,
+            alive,
+        })
     }
 
     /// The value for `github.api_url`.
@@ -166,7 +178,7 @@ impl StandIn {
 
     /// `look` runs under the stand-in's lock, so it must not use this handle.
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        self.shared.read(look)
+        self.shared.read(self.repository, look)
     }
 
     /// Waits until `look` finds something. It looks again after every change, request and delivery.
@@ -237,18 +249,28 @@ impl StandIn {
     }
 
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        self.shared.change(change)
+        self.shared.change(self.repository, change)
+    }
+
+    fn folder(&self) -> &std::path::Path {
+        self.alive.1.path()
     }
 }
 
 impl Shared {
     /// A test that panics while it looks must not take the server down with it, so poison is ignored.
-    fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(&self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    fn lock(&self, repository: u64) -> std::sync::MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.enter(repository);
+        state
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner));
+    fn read<T>(&self, repository: u64, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.lock(repository))
+    }
+
+    fn change<T>(&self, repository: u64, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.lock(repository));
         self.changed.send_replace(());
         result
     }

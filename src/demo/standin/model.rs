@@ -11,8 +11,6 @@ use crate::model::time::Time;
 
 /// The login of every deleted account. GraphQL serves it as a null author.
 pub const GHOST: &str = "ghost";
-/// An item's database id is this plus its number, which puts it out of a 32-bit integer's reach.
-pub(super) const ITEM_IDS: u64 = 5_000_000_000;
 
 /// An Issue or pull request.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +48,7 @@ pub struct Item {
     pub comments: Vec<Comment>,
     pub pull: Option<Pull>,
     pub gone: Option<Gone>,
+    pub(super) database_id: u64,
     pub(super) listed_from: Option<Instant>,
     pub(super) found_from: Option<Instant>,
 }
@@ -271,7 +270,7 @@ pub enum Outcome {
 
 impl Item {
     pub(super) fn id(&self) -> u64 {
-        ITEM_IDS + u64::from(self.number.0)
+        self.database_id
     }
 
     pub(super) fn node_id(&self) -> String {

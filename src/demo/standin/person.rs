@@ -194,7 +194,8 @@ impl Person {
     pub fn rename_repository(&self, name: &str) {
         self.act(|state, by| {
             let changes = json!({ "changes": { "repository": { "name": { "from": state.name() } } } });
-            state.former_names.push(state.repository.clone());
+            let former = state.repository.clone();
+            state.former_names.push(former);
             state.repository = format!("{}/{name}", state.owner());
             state.announce(by, "repository", Some("renamed"), |_| Some(changes));
             Ok(())

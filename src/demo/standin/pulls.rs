@@ -36,7 +36,8 @@ impl State {
 
     /// Catches up with the bare repository after a push. Returns the branches that moved.
     pub(super) fn sync_branches(&mut self, by: &str) -> Answer<Vec<String>> {
-        let old = std::mem::replace(&mut self.branches, self.git.branches()?);
+        let new = self.git.branches()?;
+        let old = std::mem::replace(&mut self.branches, new);
         let names: BTreeSet<_> = old.keys().chain(self.branches.keys()).collect();
         let moved = names
             .into_iter()

@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 
 use super::auth::{Caller, Credential, TokenKind};
 use super::faults::Fault;
+use super::repositories::FIRST_REPOSITORY;
 use super::state::{Answer, Refusal, Request, State};
 use super::{Shared, graphql, lfs, rest, web};
 use crate::http;
@@ -57,7 +58,9 @@ pub(super) async fn run(shared: Arc<Shared>, listener: TcpListener) {
 /// `None` closes the connection without a reply.
 async fn process(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Option<Reply> {
     let call = Arc::new(Call::receive(request).await?);
-    let plan = shared.change(|state| state.plan(&call));
+    let (plan, repository) = shared.change(FIRST_REPOSITORY, |state| {
+        (state.plan(&call), state.repository_of(&call))
+    });
     if !plan.latency.is_zero() {
         tokio::time::sleep(plan.latency).await;
     }
@@ -66,9 +69,11 @@ async fn process(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Opti
     }
     let pushed_or_fetched = match plan.fault {
         Some(Fault::Status(_) | Fault::Hang | Fault::Disconnect) => None,
-        _ => web::git(&shared, &call).await,
+        _ => web::git(&shared, repository, &call).await,
     };
-    let reply = shared.change(|state| conclude(state, &call, plan.fault.as_ref(), pushed_or_fetched));
+    let reply = shared.change(repository, |state| {
+        conclude(state, &call, plan.fault.as_ref(), pushed_or_fetched)
+    });
     for hold in &plan.after {
         hold.pass().await;
     }

@@ -11,6 +11,7 @@ use super::faults::Rule;
 use super::git::Git;
 use super::graphql::Documents;
 use super::model::{Check, Comment, GHOST, Item, Outcome, Pull, Thread, raw};
+use super::repositories::{FIRST_REPOSITORY, Repository};
 use super::rulesets::Ruleset;
 use super::webhooks::{Delivery, Outlet};
 use crate::model::ids::{CommentId, Digest, ItemNumber};
@@ -19,42 +20,24 @@ use crate::model::time::Time;
 
 pub const REPOSITORY: &str = "acme/widgets";
 pub const DEFAULT_BRANCH: &str = "main";
-pub(super) const REPOSITORY_ID: u64 = 700_100_200;
 
+/// It stands for one repository at a time, whose fields it shows as its own. [`State::enter`] chooses which.
 pub struct State {
-    /// `owner/name`, as it is called now.
-    pub repository: String,
-    pub settings: Settings,
     pub app: App,
     /// Every request, in the order of being processed.
     pub requests: Vec<Request>,
-    /// Every write that the API or a push applied.
-    pub writes: Vec<Write>,
     pub deliveries: Vec<Delivery>,
-    /// The commit of each branch.
-    pub branches: BTreeMap<String, String>,
     /// What Git LFS has stored, by its SHA-256.
     pub large_files: BTreeMap<String, bytes::Bytes>,
+    pub(super) current: Repository,
+    pub(super) others: BTreeMap<u64, Repository>,
     pub(super) origin: String,
     pub(super) enterprise: bool,
-    pub(super) former_names: Vec<String>,
-    pub(super) roles: BTreeMap<String, Role>,
-    pub(super) items: BTreeMap<ItemNumber, Item>,
-    /// The item of every comment and thread.
-    pub(super) homes: HashMap<u64, ItemNumber>,
-    pub(super) checks: HashMap<String, Vec<Check>>,
-    /// Whether a base's commit and a head merge cleanly, for the pairs that have been asked about.
-    pub(super) trial_merges: HashMap<(String, String), bool>,
-    /// By the path of their address.
-    pub(super) attachments: HashMap<String, bytes::Bytes>,
     pub(super) tokens: HashMap<String, Token>,
     pub(super) tokens_revoked: bool,
     pub(super) budgets: HashMap<(String, &'static str), Budget>,
     pub(super) rules: Vec<Rule>,
-    /// An item as it was, and how many more queries see it so.
-    pub(super) stale: Option<(Item, u32)>,
     pub(super) outlet: Outlet,
-    pub(super) git: Git,
     pub(super) documents: Documents,
     pub(super) advanced: Duration,
     /// These two hold for the length of one verb.
@@ -137,6 +120,38 @@ pub struct Refusal {
 
 pub type Answer<T = ()> = Result<T, Refusal>;
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            list_lag: Duration::ZERO,
+            item_lag: Duration::ZERO,
+            unlisted_collaborators: Vec::new(),
+            forks_private: false,
+            token_lifetime: Duration::from_secs(3600),
+            clock_skew: SignedDuration::ZERO,
+            rate_limit: 5000,
+            rate_window: Duration::from_secs(3600),
+            projects_readable: true,
+            drafts_supported: true,
+            archived: false,
+            private: true,
+            protected_branches: Vec::new(),
+            item_pages: None,
+            labels: ["bug", "documentation", "duplicate", "enhancement", "help wanted"]
+                .map(String::from)
+                .into(),
+            pulls_enabled: true,
+            owned_by_organization: true,
+            personal_token: TokenKind::Classic {
+                scopes: "gist, read:org, repo",
+            },
+            rulesets: Vec::new(),
+            unknown_events: Vec::new(),
+            hook_changes_replace: false,
+        }
+    }
+}
+
 impl Refusal {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
         Self {
@@ -156,83 +171,26 @@ impl Refusal {
 
 impl State {
     pub(super) fn new(origin: String, enterprise: bool, git: Git, outlet: Outlet) -> Self {
-        let roles = [
-            ("admin", Role::Admin),
-            ("operator", Role::Admin),
-            ("maintainer", Role::Maintain),
-            ("writer", Role::Write),
-            ("triager", Role::Triage),
-            ("outsider", Role::Read),
-        ];
         Self {
-            repository: REPOSITORY.into(),
-            settings: Settings {
-                list_lag: Duration::ZERO,
-                item_lag: Duration::ZERO,
-                unlisted_collaborators: Vec::new(),
-                forks_private: false,
-                token_lifetime: Duration::from_secs(3600),
-                clock_skew: SignedDuration::ZERO,
-                rate_limit: 5000,
-                rate_window: Duration::from_secs(3600),
-                projects_readable: true,
-                drafts_supported: true,
-                archived: false,
-                private: true,
-                protected_branches: Vec::new(),
-                item_pages: None,
-                labels: ["bug", "documentation", "duplicate", "enhancement", "help wanted"]
-                    .map(String::from)
-                    .into(),
-                pulls_enabled: true,
-                owned_by_organization: true,
-                personal_token: TokenKind::Classic {
-                    scopes: "gist, read:org, repo",
-                },
-                rulesets: Vec::new(),
-                unknown_events: Vec::new(),
-                hook_changes_replace: false,
-            },
             app: App::default(),
             requests: Vec::new(),
-            writes: Vec::new(),
             deliveries: Vec::new(),
-            branches: BTreeMap::new(),
             large_files: BTreeMap::new(),
+            current: Repository::new(FIRST_REPOSITORY, REPOSITORY, Settings::default(), git),
+            others: BTreeMap::new(),
             origin,
             enterprise,
-            former_names: Vec::new(),
-            roles: roles
-                .into_iter()
-                .map(|(login, role)| (login.into(), role))
-                .collect(),
-            items: BTreeMap::new(),
-            homes: HashMap::new(),
-            checks: HashMap::new(),
-            trial_merges: HashMap::new(),
-            attachments: HashMap::new(),
             tokens: HashMap::new(),
             tokens_revoked: false,
             budgets: HashMap::new(),
             rules: Vec::new(),
-            stale: None,
             outlet,
-            git,
             documents: Documents::new(256),
             advanced: Duration::ZERO,
             backdated: Duration::ZERO,
             silent: false,
             last_id: 6_000_000_000,
         }
-    }
-
-    /// Issues and pull requests that still exist, by number.
-    pub fn items(&self) -> impl DoubleEndedIterator<Item = &Item> {
-        self.items.values().filter(|item| item.gone.is_none())
-    }
-
-    pub fn item(&self, number: ItemNumber) -> Option<&Item> {
-        self.items.get(&number).filter(|item| item.gone.is_none())
     }
 
     pub fn pull(&self, number: ItemNumber) -> Option<&Pull> {
@@ -276,13 +234,6 @@ impl State {
         latest.into_values().collect()
     }
 
-    pub fn role(&self, login: &str) -> Role {
-        self.roles
-            .get(&login.to_lowercase())
-            .copied()
-            .unwrap_or(Role::None)
-    }
-
     /// The time on GitHub's clock, by which it dates things.
     pub fn now(&self) -> Time {
         (self.skewed_now() + self.advanced - self.backdated).whole_seconds()
@@ -310,21 +261,6 @@ impl State {
             } else {
                 Duration::ZERO
             }
-    }
-
-    pub(super) fn owner(&self) -> &str {
-        self.repository.split_once('/').map_or("", |(owner, _)| owner)
-    }
-
-    pub(super) fn name(&self) -> &str {
-        self.repository.split_once('/').map_or("", |(_, name)| name)
-    }
-
-    pub(super) fn is_or_was_called(&self, name: &str) -> bool {
-        self.former_names
-            .iter()
-            .chain([&self.repository])
-            .any(|known| known.eq_ignore_ascii_case(name))
     }
 
     pub(super) fn api_url(&self) -> String {

@@ -35,16 +35,17 @@ struct Hook {
 }
 
 /// Answers git's smart HTTP protocol. `None` means that the request is for something else.
-pub(super) async fn git(shared: &Arc<Shared>, call: &Arc<Call>) -> Option<Reply> {
+pub(super) async fn git(shared: &Arc<Shared>, repository: u64, call: &Arc<Call>) -> Option<Reply> {
     let endpoints = ["/info/refs", "/git-upload-pack", "/git-receive-pack"];
     let (name, endpoint) = endpoints
         .into_iter()
         .find_map(|end| Some((call.path.strip_suffix(end)?, end)))?;
     let name = name.trim_start_matches('/').trim_end_matches(".git").to_owned();
     let (shared, call) = (shared.clone(), call.clone());
-    let answer = tokio::task::spawn_blocking(move || run_backend(&shared, &call, &name, endpoint))
-        .await
-        .ok()?;
+    let answer =
+        tokio::task::spawn_blocking(move || run_backend(&shared, repository, &call, &name, endpoint))
+            .await
+            .ok()?;
     Some(answer.unwrap_or_else(|Refusal { status, message }| {
         Reply::of(status, "text/plain", message).with("www-authenticate", "Basic realm=\"GitHub\"")
     }))
@@ -53,7 +54,7 @@ pub(super) async fn git(shared: &Arc<Shared>, call: &Arc<Call>) -> Option<Reply>
 /// Who is asking, if they may fetch from, or push to, the repository of that name.
 pub(super) fn git_caller(state: &State, call: &Call, name: &str, pushing: bool) -> Answer<Caller> {
     let caller = state.authenticate(call.header("authorization"))?;
-    if !state.is_or_was_called(name) {
+    if !state.is_or_was_called(name) || !state.is_visible_to(&caller) {
         return Err(Refusal::new(404, "Repository not found."));
     }
     if !caller.may("contents", pushing) || pushing && state.settings.archived {
@@ -62,10 +63,11 @@ pub(super) fn git_caller(state: &State, call: &Call, name: &str, pushing: bool) 
     Ok(caller)
 }
 
-fn run_backend(shared: &Shared, call: &Call, name: &str, endpoint: &str) -> Answer<Reply> {
+fn run_backend(shared: &Shared, repository: u64, call: &Call, name: &str, endpoint: &str) -> Answer<Reply> {
     let pushing = call.target.ends_with("git-receive-pack");
-    let (caller, git) =
-        shared.read(|state| Ok((git_caller(state, call, name, pushing)?, state.git.clone())))?;
+    let (caller, git) = shared.read(repository, |state| {
+        Ok((git_caller(state, call, name, pushing)?, state.git.clone()))
+    })?;
     let mut backend = git.command();
     backend
         .arg("http-backend")
@@ -89,7 +91,7 @@ fn run_backend(shared: &Shared, call: &Call, name: &str, endpoint: &str) -> Answ
         ]);
     let output = feed(&mut backend, &call.body).map_err(|error| Refusal::new(500, error.to_string()))?;
     if pushing && call.method == "POST" {
-        shared.change(|state| {
+        shared.change(repository, |state| {
             for branch in state.sync_branches(&caller.login)? {
                 let input = json!({ "branch": branch, "sha": state.branches.get(&branch) });
                 state.record_write(&caller.login, "push", input);

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::auth::APP_ID;
 use super::model::{Check, Outcome, node_id};
+use super::repositories::FIRST_REPOSITORY;
 use super::state::State;
 use super::{Shared, StandIn};
 use crate::http;
@@ -136,7 +137,9 @@ pub(super) async fn deliver(shared: Arc<Shared>, mut queue: UnboundedReceiver<Du
         if due > Instant::now() {
             tokio::time::sleep_until(due).await;
         }
-        let status = match shared.read(|state| state.signed_request(&state.deliveries[index])) {
+        let status = match shared.read(FIRST_REPOSITORY, |state| {
+            state.signed_request(&state.deliveries[index])
+        }) {
             Ok(request) => request.send().await.map_err(anyhow::Error::from),
             Err(error) => Err(error),
         };
@@ -144,7 +147,7 @@ pub(super) async fn deliver(shared: Arc<Shared>, mut queue: UnboundedReceiver<Du
             Ok(response) => DeliveryStatus::Answered(response.status().as_u16()),
             Err(error) => DeliveryStatus::Failed(format!("{error:#}")),
         };
-        shared.change(|state| state.deliveries[index].status = status);
+        shared.change(FIRST_REPOSITORY, |state| state.deliveries[index].status = status);
     }
 }
 
@@ -269,19 +272,23 @@ impl State {
         action: Option<&str>,
         payload: impl FnOnce(&Self) -> Option<Value>,
     ) {
-        let subscribed = event == "installation" || self.app.events.iter().any(|known| known == event);
-        if self.silent || !subscribed || !self.app.installed || self.app.webhook_url.is_none() {
+        let subscribed =
+            event.starts_with("installation") || self.app.events.iter().any(|known| known == event);
+        if self.silent || !subscribed || !self.has_app(self) || self.app.webhook_url.is_none() {
             return;
         }
         let Some(mut payload) = payload(self) else { return };
         if let Some(action) = action {
             payload["action"] = action.into();
         }
-        if !matches!(event, "installation" | "projects_v2_item") {
+        if !matches!(
+            event,
+            "installation" | "installation_repositories" | "projects_v2_item"
+        ) {
             payload["repository"] = self.repository_json();
         }
         payload["sender"] = self.user_json(by);
-        payload["installation"] = json!({ "id": self.app.installation_id });
+        payload["installation"] = json!({ "id": self.installation_id() });
         let hex = random_hex();
         let delivery = Delivery {
             guid: [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::auth::APP_ID;
 use super::model::{Check, Comment, Item, Outcome, Pull, REACTIONS, Reaction, node_id, raw};
-use super::state::{DEFAULT_BRANCH, REPOSITORY_ID, State, id_of};
+use super::state::{DEFAULT_BRANCH, State, id_of};
 use crate::model::ids::CommentId;
 use crate::model::time::Time;
 
@@ -42,8 +42,8 @@ impl State {
 
     pub(super) fn repository_json(&self) -> Value {
         json!({
-            "id": REPOSITORY_ID,
-            "node_id": node_id("R", REPOSITORY_ID),
+            "id": self.id,
+            "node_id": node_id("R", self.id),
             "name": self.name(),
             "full_name": self.repository,
             "owner": self.user_json(self.owner()),

@@ -106,6 +106,14 @@ pub async fn delete_private_history(host: &Host, session: &ProviderSessionId) ->
         .map_err(|error| failed(&what, error))
 }
 
+/// Deletes a session's history if it is in `host_folder`, where no program may be running.
+pub fn delete_kept_history(host_folder: &Path, session: &ProviderSessionId) -> io::Result<()> {
+    remove(&match StrictId::parse(session) {
+        Some(id) => host_folder.join(SANDBOXES).join(id.folder),
+        None => host_folder.join("sessions").join(format!("{}.jsonl", session.0)),
+    })
+}
+
 /// Removes what a killed Braid left of programs that never had a session. None of them may be running.
 pub fn remove_unused_folders(host_folder: &Path) {
     // There is no such folder until the first strict session.

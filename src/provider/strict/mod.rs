@@ -8,11 +8,12 @@ mod session;
 mod spare;
 mod starter;
 
+use crate::sandbox::CurrentRules;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use folder::{PrivateFolder, StrictId};
-pub use folder::{delete_private_history, has_private_history, remove_unused_folders};
+pub use folder::{delete_kept_history, delete_private_history, has_private_history, remove_unused_folders};
 use session::StrictSession;
 use spare::{Spare, Spares};
 use starter::{Given, Site, Starter};
@@ -25,7 +26,6 @@ use crate::agent_session::{
     AgentSession, Confinement, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
 };
 use crate::config::{self, Network, ProviderKind};
-use crate::sandbox::Rules;
 
 pub struct Strict {
     kind: ProviderKind,
@@ -40,7 +40,7 @@ impl Strict {
     pub async fn connect(
         launcher: Launcher,
         config: &config::Provider,
-        rules: Rules,
+        rules: CurrentRules,
     ) -> Result<Self, ProviderError> {
         let starter = Arc::new(Starter::new(launcher, config, rules).await?);
         let given = starter.given().await?;

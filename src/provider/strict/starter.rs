@@ -1,5 +1,6 @@
 //! Builds the sandbox for one run of an agent program, with the user's settings and login in it.
 
+use crate::sandbox::CurrentRules;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,13 +21,14 @@ pub struct Starter {
     /// Starts the program outside any sandbox. Those inside descend from it.
     pub launcher: Arc<Launcher>,
     bubblewrap: Bubblewrap,
-    rules: Rules,
+    rules: CurrentRules,
     user: Option<(UserFolder, LoginKeeper)>,
 }
 
-/// What a program is given of the user's own folder.
-#[derive(Clone, Default, PartialEq)]
+/// What a program is given by the configuration, and of the user's own folder.
+#[derive(Clone, PartialEq)]
 pub struct Given {
+    rules: Rules,
     settings: Settings,
     login: Option<Login>,
 }
@@ -46,7 +48,7 @@ impl Starter {
     pub async fn new(
         launcher: Launcher,
         config: &config::Provider,
-        rules: Rules,
+        rules: CurrentRules,
     ) -> Result<Self, ProviderError> {
         let bubblewrap = find_bubblewrap().await?;
         let launcher = Arc::new(launcher);
@@ -61,8 +63,13 @@ impl Starter {
 
     /// It is read anew for each session, as the program itself would.
     pub async fn given(&self) -> Result<Given, ProviderError> {
+        let rules = (self.rules)();
         let Some((user, keeper)) = &self.user else {
-            return Ok(Given::default());
+            return Ok(Given {
+                rules,
+                settings: Settings::default(),
+                login: None,
+            });
         };
         let name = &self.launcher.name;
         let login = keeper.current().await.map_err(|error| {
@@ -73,7 +80,11 @@ impl Starter {
         let settings = user.settings();
         let settings =
             settings.map_err(|error| failed(&format!("provider `{name}` has bad settings"), error))?;
-        Ok(Given { settings, login })
+        Ok(Given {
+            rules,
+            settings,
+            login,
+        })
     }
 
     pub fn new_folder(&self) -> Result<PrivateFolder, ProviderError> {
@@ -132,7 +143,7 @@ impl Starter {
             host, environment, ..
         } = &*self.launcher;
         let endpoints = given.settings.endpoints.iter();
-        let rules = self
+        let rules = given
             .rules
             .clone()
             .with_hosts(endpoints.filter_map(AllowedHost::of_url));
@@ -199,7 +210,7 @@ fn furnish(
     program: &Path,
     copies: &Path,
     user: &UserFolder,
-    Given { settings, login }: &Given,
+    Given { settings, login, .. }: &Given,
 ) -> io::Result<()> {
     let layout = user.conventions.layout();
     contents.variables.insert(layout.variable.into(), program.into());

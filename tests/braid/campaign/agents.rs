@@ -21,8 +21,8 @@ const TRIES: u32 = 3;
 
 #[derive(Clone)]
 pub struct Agents {
-    pub workload: Workload,
-    pub record: Record,
+    /// One for each repository.
+    pub workloads: Vec<Workload>,
 }
 
 struct Agent {
@@ -56,7 +56,9 @@ impl Agents {
             } else {
                 GroupId::main(item)
             };
-            let Self { workload, record } = self.clone();
+            let is_its = |it: &&Workload| turn.transcript().contains(&it.github.repository());
+            let workload = self.workloads.iter().find(is_its).unwrap().clone();
+            let record = workload.record.clone();
             let (began, requests) = (turn.received_at(), VecDeque::new());
             turns.spawn(
                 Agent {

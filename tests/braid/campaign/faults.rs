@@ -16,7 +16,10 @@ use super::record::{Kind, Record};
 use super::workload::Workload;
 use crate::world::{Mode, World};
 
-const ACTORS: [&str; 19] = [
+const ACTORS: [&str; 22] = [
+    "scout",
+    "repositories",
+    "member",
     "gateway",
     "store",
     "lease",
@@ -148,7 +151,7 @@ impl Faults {
     pub fn cease(&self, world: &World) {
         world.github.clear_faults();
         world.github.release_webhooks();
-        self.record.lock().calm = true;
+
         self.record.tell("the faults are over");
     }
 

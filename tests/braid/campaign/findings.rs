@@ -50,6 +50,7 @@ async fn a_crash_is_a_real_panic_that_only_the_operator_can_ask_for() {
     let key = turn.ok("echo $BRAID_SESSION_TOKEN").await;
     let request = Request {
         key,
+        repository: None,
         operation: Operation::Crash {
             actor: "outbox".into(),
         },

@@ -1,7 +1,7 @@
 //! The crash campaign: a mixed workload, while everything that can fail does.
 //!
-//! A round is one repository and one instance, which is killed many times and then left to finish. Its seed fixes the
-//! mode and the stream of choices, though not the system's scheduling, so a rare failure may take several reruns.
+//! A round is one instance, which is killed many times and then left to finish. Its seed fixes the mode, the number of
+//! repositories and the stream of choices, though not the system's scheduling, so a rare failure may take several reruns.
 //!
 //! | Variable | Sets | Default |
 //! |---|---|---|
@@ -44,7 +44,8 @@ const STANDSTILL: Duration = Duration::from_secs(60);
 struct Round {
     world: World,
     record: Record,
-    workload: Workload,
+    /// One for each repository.
+    workloads: Vec<Workload>,
     faults: Faults,
     rng: Rng,
     _agents: AbortOnDropHandle<()>,
@@ -78,13 +79,14 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// Returns the round's figures, or what went wrong and how to see it again.
-async fn play(seed: u64, kills: u64) -> Result<BTreeMap<String, usize>, String> {
+async fn play(seed: u64, kills: u64) -> Result<Vec<(String, usize)>, String> {
     let mut round = Round::new(seed).await;
     let violations = AssertUnwindSafe(round.run(kills)).catch_unwind().await;
     let violations = violations.unwrap_or_else(|_| vec!["the round broke off: see the panic above".into()]);
     if violations.is_empty() {
         println!("seed {seed} held");
-        return Ok(round.record.lock().counts.clone());
+        let counts = |it: &Workload| it.record.lock().counts.clone();
+        return Ok(round.workloads.iter().flat_map(counts).collect());
     }
     let evidence = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("campaign-{seed}"));
     round.keep_evidence(&evidence);
@@ -119,18 +121,20 @@ impl Round {
         config.limits.write_wait_seconds = seconds(if seed % 3 == 1 { 1.0 } else { 10.0 });
 
         let (mut rng, record) = (Rng::with_seed(seed), Record::default());
-        let workload = Workload::new(world.github.clone(), record.clone());
+        let mut workloads = vec![Workload::new(world.github.clone(), record.clone())];
+        for name in &["acme/gadgets", "acme/gizmos"][..(seed % 3) as usize] {
+            workloads.push(Workload::new(world.add_repository(name), Record::default()));
+        }
         let model = std::mem::replace(&mut world.model, ScriptedModel::start().await.unwrap());
         let agents = Agents {
-            workload: workload.clone(),
-            record: record.clone(),
+            workloads: workloads.clone(),
         };
         let _agents = AbortOnDropHandle::new(tokio::spawn(agents.serve(model, rng.fork())));
         let faults = Faults::new(record.clone(), rng.fork());
         Self {
             world,
             record,
-            workload,
+            workloads,
             faults,
             rng,
             _agents,
@@ -145,42 +149,49 @@ impl Round {
                 continue;
             }
             self.world.serve().await;
+            let workload = self.rng.choice(&self.workloads).unwrap();
             for _ in 0..self.rng.u8(1..=3) {
-                self.workload.act(&mut self.rng);
+                self.rng.choice(&self.workloads).unwrap().act(&mut self.rng);
                 self.faults.strike(&self.world).await;
                 self.faults.let_braid_work(&self.world).await;
             }
-            self.faults.kill(&mut self.world, &self.workload).await;
+            self.faults.kill(&mut self.world, workload).await;
             if self.rng.bool() {
-                self.workload.act(&mut self.rng);
+                workload.act(&mut self.rng);
             }
         }
         self.faults.cease(&self.world);
+        for workload in &self.workloads {
+            workload.record.lock().calm = true;
+        }
         self.world.serve().await;
-        let mut violations = self.finish_the_work().await;
+        let mut violations = Vec::new();
+        for workload in &self.workloads {
+            violations.extend(self.finish_the_work(workload).await);
+        }
         if self.rng.bool() {
             self.world.stop().await;
         } else {
             self.faults.kill_now(&mut self.world, "when idle").await;
         }
         violations.extend(oracle::survivors(&self.world.operator.folder).await);
-        violations.extend(
-            self.world
-                .github
-                .read(|github| oracle::audit(github, &mut self.record.lock())),
-        );
+        for Workload { github, record } in &self.workloads {
+            violations.extend(github.read(|github| oracle::audit(github, &mut record.lock())));
+        }
         violations.extend(self.faults.unplanned_panics(&self.world));
         violations
     }
 
     /// Waits until all is served. Where Braid says that it is blocked, a maintainer does as it advises.
-    async fn finish_the_work(&mut self) -> Vec<String> {
+    async fn finish_the_work(&self, workload: &Workload) -> Vec<String> {
         let (mut before, mut since, mut heeded) = (Vec::new(), Instant::now(), Vec::new());
         loop {
-            let (owed, blocks) = self
-                .world
-                .github
-                .read(|github| (oracle::owed(github, &self.record.lock()), oracle::blocks(github)));
+            let (owed, blocks) = workload.github.read(|github| {
+                (
+                    oracle::owed(github, &workload.record.lock()),
+                    oracle::blocks(github),
+                )
+            });
             for block in blocks
                 .into_iter()
                 .filter(|block| owed.iter().any(|debt| debt.item == block.item))
@@ -188,7 +199,7 @@ impl Round {
                 if !heeded.contains(&block) {
                     self.record
                         .count("visible blocks, lifted by a mention", block.item);
-                    self.workload.ask(block.item);
+                    workload.ask(block.item);
                     heeded.push(block);
                 }
             }
@@ -235,7 +246,10 @@ impl Round {
 
     fn keep_evidence(&self, folder: &Path) {
         std::fs::create_dir_all(folder).unwrap();
-        std::fs::write(folder.join("story.log"), self.record.lock().story.join("\n")).unwrap();
+        for (index, workload) in self.workloads.iter().enumerate() {
+            let story = workload.record.lock().story.join("\n");
+            std::fs::write(folder.join(format!("story-{index}.log")), story).unwrap();
+        }
         std::fs::write(folder.join("serve.log"), self.world.log()).unwrap();
         for file in std::fs::read_dir(self.world.config.database_dir())
             .into_iter()

@@ -11,8 +11,8 @@ const BUSY_ITEMS: usize = 2;
 
 #[derive(Clone)]
 pub struct Workload {
-    github: StandIn,
-    record: Record,
+    pub github: StandIn,
+    pub record: Record,
 }
 
 impl Workload {

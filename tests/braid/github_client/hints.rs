@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use braid::demo::standin::{Outcome, Verdict};
+use braid::github::webhook::Payload;
 use braid::github::webhook::{Gate, Interpreter, MAX_BODY_BYTES, sign};
 use braid::github::{Credentials, Cursor};
 use braid::model::hint::{Expected, Hint, Sign, Target};
@@ -191,7 +192,8 @@ async fn deliveries_become_hints_in_either_encoding() {
         .by("outsider")
         .open_fork_pr("work", "Change", "", &[("a", "b")]);
     let id = rig.client.identify().await.unwrap().repository_id;
-    let gate = Gate::new(&rig.github.webhook_secret().into(), &rig.config, id);
+    let gate = Gate::new(&rig.github.webhook_secret().into());
+    let interpreter = Interpreter::new(&rig.config, id);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     rig.github
         .set_webhook_url(format!("http://{}/webhook", listener.local_addr().unwrap()));
@@ -209,7 +211,7 @@ async fn deliveries_become_hints_in_either_encoding() {
     let mut hints = async || {
         rig.github.webhooks_settled().await;
         std::iter::from_fn(|| deliveries.try_recv().ok())
-            .flat_map(|delivery| delivery.hints)
+            .flat_map(|verified| verified.delivery(&interpreter).hints)
             .collect::<Vec<_>>()
     };
 
@@ -275,8 +277,7 @@ fn the_unknown_is_reread_and_other_repositories_are_ignored() {
     ] {
         assert_eq!(
             interpreter
-                .interpret(event, payload.to_string().as_bytes())
-                .unwrap()
+                .interpret(event, &Payload::parse(payload.to_string().as_bytes()).unwrap())
                 .hints,
             hints,
             "{payload}"
@@ -285,7 +286,7 @@ fn the_unknown_is_reread_and_other_repositories_are_ignored() {
 }
 
 fn gate() -> Gate {
-    Gate::new(&"secret".into(), &config::GitHub::default(), 7)
+    Gate::new(&"secret".into())
 }
 
 fn delivery<B>(signed: &[u8], body: B) -> Request<B> {
@@ -310,7 +311,7 @@ async fn bad_deliveries_are_refused_by_cause() {
         (Request::get("/webhook").body(Full::default()).unwrap(), 405),
         (Request::post("/").body(Full::default()).unwrap(), 404),
     ] {
-        assert_eq!(gate().admit(request).await.unwrap_err().status(), status);
+        assert_eq!(gate().admit(request).await.err().unwrap().status(), status);
     }
 }
 
@@ -324,7 +325,7 @@ async fn stalled_senders_hold_bounded_memory_and_starve_no_small_delivery() {
     };
     let mut held: Vec<_> = (0..4).map(|_| stalled()).collect();
     assert!(held.iter_mut().all(|request| request.now_or_never().is_none()));
-    assert_eq!(stalled().await.unwrap_err().status(), 503);
+    assert_eq!(stalled().await.err().unwrap().status(), 503);
     for padding in [0, 500_000] {
         let body = Bytes::from(format!("{{{}}}", " ".repeat(padding)));
         assert_eq!(
@@ -335,5 +336,5 @@ async fn stalled_senders_hold_bounded_memory_and_starve_no_small_delivery() {
             "ping"
         );
     }
-    assert_eq!(held.remove(0).await.unwrap_err().status(), 408);
+    assert_eq!(held.remove(0).await.err().unwrap().status(), 408);
 }

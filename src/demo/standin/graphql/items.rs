@@ -22,7 +22,7 @@ impl<'a> View<'a> {
             "closed" => (!item.is_open()).into(),
             "closedAt" => item.closed_at.into(),
             "locked" => item.locked.into(),
-            "repository" => Node::Repository.into(),
+            "repository" => Node::Repository(self.state).into(),
             "assignees" => field.connection(
                 item.assignees
                     .iter()
@@ -110,7 +110,7 @@ impl<'a> View<'a> {
             "headRefOid" => (&pull.head_sha).into(),
             "isCrossRepository" => pull.fork.is_some().into(),
             "headRepository" => match &pull.fork {
-                None => Node::Repository.into(),
+                None => Node::Repository(self.state).into(),
                 Some(Fork { deleted: true, .. }) => NULL,
                 Some(_) if self.state.settings.forks_private && !self.caller.is_personal() => {
                     Value::Error("FORBIDDEN", "Resource not accessible by integration".into())

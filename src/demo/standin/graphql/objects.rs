@@ -2,11 +2,10 @@
 
 use super::mutations::{Outcomes, unresolvable};
 use super::values::{Field, NULL, Value, View, record};
-use crate::demo::standin::auth::Credential;
 use crate::demo::standin::model::*;
-use crate::demo::standin::state::{DEFAULT_BRANCH, REPOSITORY_ID, State, id_of};
+use crate::demo::standin::repositories::Repository;
+use crate::demo::standin::state::{DEFAULT_BRANCH, State, id_of};
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::snapshot::Role;
 
 #[derive(Clone)]
 pub(super) enum Node<'a> {
@@ -14,7 +13,7 @@ pub(super) enum Node<'a> {
     Mutation(&'a Outcomes),
     /// A mutation's payload type, and the global id of the object that it shows.
     Payload(&'a str, &'a str),
-    Repository,
+    Repository(&'a Repository),
     Account(&'a str),
     Issue(&'a Item),
     Pull(&'a Item, &'a Pull),
@@ -40,7 +39,7 @@ impl<'a> Node<'a> {
         match self {
             Self::Query => "Query",
             Self::Mutation(_) => "Mutation",
-            Self::Repository => "Repository",
+            Self::Repository(_) => "Repository",
             Self::Account(login) if login.ends_with("[bot]") => "Bot",
             Self::Account(_) => "User",
             Self::Issue(_) => "Issue",
@@ -61,7 +60,7 @@ impl<'a> Node<'a> {
 }
 
 pub(super) fn find_node<'a>(state: &'a State, text: &'a str) -> Option<Node<'a>> {
-    let item = |id: u64| state.item(ItemNumber(id.checked_sub(ITEM_IDS)?.try_into().ok()?));
+    let item = |id: u64| state.item_with_id(id);
     let comment = |id| {
         state
             .locate(id)
@@ -72,7 +71,7 @@ pub(super) fn find_node<'a>(state: &'a State, text: &'a str) -> Option<Node<'a>>
         return Some(Node::Rollup(sha));
     }
     match parse_node_id(text)? {
-        ("R", REPOSITORY_ID) => Some(Node::Repository),
+        ("R", id) => state.repositories().find(|it| it.id == id).map(Node::Repository),
         ("I" | "PR", id) => item(id).map(Node::item),
         ("IC", id) => comment(CommentId::Conversation(id)),
         ("PRR", id) => comment(CommentId::Review(id)),
@@ -118,7 +117,7 @@ impl<'a> View<'a> {
             },
             (Node::Payload(..), "clientMutationId") => NULL,
             (Node::Payload(_, id), _) => find_node(self.state, id).into(),
-            (Node::Repository, _) => return self.repository(field),
+            (Node::Repository(repository), _) => return self.repository(repository, field),
             (Node::Account(login), "login") => login.trim_end_matches("[bot]").into(),
             (Node::Account(login), "databaseId") => id_of(login).into(),
             (Node::Account(login), "id") => self.state.user_json(login)["node_id"].as_str().into(),
@@ -155,20 +154,25 @@ impl<'a> View<'a> {
     }
 
     fn query(&self, field: Field<'a>) -> Option<Value<'a>> {
-        let node = |id| find_node(self.state, id).map_or_else(|| unresolvable(id).into(), Value::Node);
+        let is_visible = |node: &Node| match node {
+            Node::Repository(repository) => self.state.shows(repository, self.caller),
+            _ => self.state.is_visible_to(self.caller),
+        };
+        let node = |id| {
+            find_node(self.state, id)
+                .filter(is_visible)
+                .map_or_else(|| unresolvable(id).into(), Value::Node)
+        };
         Some(match field.name() {
             "repository" => match format!("{}/{}", field.text("owner"), field.text("name")) {
-                name if self.state.is_or_was_called(&name) && self.caller.may("metadata", false) => {
-                    Node::Repository.into()
+                name if self.state.is_or_was_called(&name) && self.state.is_visible_to(self.caller) => {
+                    Node::Repository(self.state).into()
                 }
                 name => Value::Error(
                     "NOT_FOUND",
                     format!("Could not resolve to a Repository with the name '{name}'."),
                 ),
             },
-            "node" | "nodes" if self.caller.credential == Credential::Personal(Role::None) => {
-                unresolvable("").into()
-            }
             "node" => node(field.text("id")),
             "nodes" => Value::List(
                 field
@@ -205,14 +209,13 @@ impl<'a> View<'a> {
         })
     }
 
-    fn repository(&self, field: Field<'a>) -> Option<Value<'a>> {
-        let state = self.state;
+    fn repository(&self, state: &'a Repository, field: Field<'a>) -> Option<Value<'a>> {
         Some(match field.name() {
-            "id" => node_id("R", REPOSITORY_ID).into(),
-            "databaseId" => REPOSITORY_ID.into(),
+            "id" => node_id("R", state.id).into(),
+            "databaseId" => state.id.into(),
             "name" => state.name().into(),
             "nameWithOwner" => (&state.repository).into(),
-            "url" => state.html_url().into(),
+            "url" => format!("{}/{}", self.state.origin, state.repository).into(),
             "isArchived" => state.settings.archived.into(),
             "isPrivate" => state.settings.private.into(),
             "defaultBranchRef" => self.branch(DEFAULT_BRANCH),
@@ -306,7 +309,7 @@ impl<'a> View<'a> {
         let fields = [
             ("name", name.into()),
             ("target", Node::Commit(sha).into()),
-            ("repository", Node::Repository.into()),
+            ("repository", Node::Repository(self.state).into()),
         ];
         self.guarded("contents", record("Ref", fields))
     }

@@ -1,18 +1,18 @@
 //! The REST API: which handler a path leads to, and the endpoints outside the repository.
 
 mod actions;
+mod owners;
 mod reads;
 mod writes;
 
 use serde_json::{Value, json};
 
-use super::auth::{APP_ID, Caller, Credential};
+use super::auth::{Caller, Credential};
 use super::model::Gone;
 use super::server::{Call, Reply};
-use super::state::{Answer, REPOSITORY_ID, Refusal, State};
+use super::state::{Answer, Refusal, State};
 use super::webhooks::DeliveryStatus;
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::snapshot::Role;
 
 /// Delivery ids are too large for a JavaScript number.
 const DELIVERY_IDS: usize = 1 << 60;
@@ -39,16 +39,24 @@ pub(super) fn route(state: &mut State, caller: &Caller, call: &Call, path: &[&st
                 Ok(moved(
                     call,
                     format!(
-                        "{}/repositories/{REPOSITORY_ID}{}",
+                        "{}/repositories/{}{}",
                         state.api_url(),
+                        state.id,
                         tail.unwrap_or("")
                     ),
                 ))
             }
             _ => Err(Refusal::not_found()),
         },
-        (_, ["repositories", id, rest @ ..]) if id.parse() == Ok(REPOSITORY_ID) => {
+        (_, ["repositories", id, rest @ ..]) if id.parse() == Ok(state.id) => {
             repository(state, caller, call, rest)
+        }
+        ("GET", ["issues"]) if caller.is_personal() => owners::issues(state, caller, call),
+        ("GET", ["user", "repos"]) if caller.is_personal() => {
+            owners::persons_repositories(state, caller, call)
+        }
+        ("GET", ["installation", "repositories"]) if !caller.is_personal() => {
+            owners::installed_repositories(state, caller, call)
         }
         ("GET", ["user"]) if caller.is_personal() => ok(state.user_json(&caller.login)),
         ("GET", ["user"]) => Err(Refusal::new(403, "Resource not accessible by integration")),
@@ -78,11 +86,8 @@ pub(super) fn route(state: &mut State, caller: &Caller, call: &Call, path: &[&st
 fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
     match (call.method.as_str(), path) {
         ("GET", []) => ok(state.app_json()),
-        ("POST", ["installations", id, "access_tokens"])
-            if state.app.installed && id.parse() == Ok(state.app.installation_id) =>
-        {
-            Ok(Reply::json(201, &state.mint_token(&call.json)?))
-        }
+        ("GET", ["installations"]) => owners::installations(state, call),
+        ("POST", ["installations", id, "access_tokens"]) => owners::mint_token(state, call, parse(id)?),
         ("GET" | "PATCH", ["hook", "config"]) => {
             if call.method == "PATCH" && state.settings.hook_changes_replace {
                 state.app.webhook_url = None;
@@ -128,19 +133,10 @@ fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
 }
 
 fn repository(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) -> Answer<Reply> {
-    if path == ["installation"] && state.app.installed {
-        return ok(json!({
-            "id": state.app.installation_id,
-            "app_id": APP_ID,
-            "app_slug": state.app.slug,
-            "account": state.user_json(state.owner()),
-            "permissions": state.app.permissions,
-            "events": state.app.events,
-            "suspended_at": null,
-        }));
+    if path == ["installation"] && state.has_app(state) {
+        return ok(owners::installation(state));
     }
-    // A private repository is hidden from those who cannot read it.
-    if path == ["installation"] || caller.credential == Credential::Personal(Role::None) {
+    if path == ["installation"] || !state.is_visible_to(caller) {
         return Err(Refusal::not_found());
     }
     let item = path

@@ -150,6 +150,12 @@ pub(super) fn get(state: &State, caller: &Caller, call: &Call, path: &[&str]) ->
 
 /// One page of `all`, with a `Link` header if there are others.
 pub(super) fn page<T>(state: &State, call: &Call, all: Vec<T>, json: impl Fn(&T) -> Value) -> Answer<Reply> {
+    let (entries, links) = one_page(state, call, &all);
+    Ok(linked(entries.iter().map(json).collect(), links))
+}
+
+/// The entries that the request asks for, and the links to the other pages.
+pub(super) fn one_page<'a, T>(state: &State, call: &Call, all: &'a [T]) -> (&'a [T], Vec<String>) {
     let count = |name, default: usize| {
         call.parameter(name)
             .and_then(|it| it.parse().ok())
@@ -166,21 +172,19 @@ pub(super) fn page<T>(state: &State, call: &Call, all: Vec<T>, json: impl Fn(&T)
     };
     let earlier = (page > 1).then(|| [("prev", page - 1), ("first", 1)]);
     let later = (page < last).then(|| [("next", page + 1), ("last", last)]);
-    let links: Vec<_> = earlier.into_iter().chain(later).flatten().map(link).collect();
-    let reply = ok(all
-        .iter()
-        .skip((page - 1).saturating_mul(size))
-        .take(size)
-        .map(json)
-        .collect())?;
-    Ok(if links.is_empty() {
-        reply
-    } else {
-        reply.with("link", links.join(", "))
-    })
+    let links: Vec<String> = earlier.into_iter().chain(later).flatten().map(link).collect();
+    (all.chunks(size).nth(page - 1).unwrap_or_default(), links)
 }
 
-fn items<'a>(state: &'a State, call: &Call) -> Answer<Vec<&'a Item>> {
+pub(super) fn linked(page: Value, links: Vec<String>) -> Reply {
+    let reply = Reply::json(200, &page);
+    if links.is_empty() {
+        return reply;
+    }
+    reply.with("link", links.join(", "))
+}
+
+pub(super) fn items<'a>(state: &'a State, call: &Call) -> Answer<Vec<&'a Item>> {
     let (since, wanted) = (since(call)?, call.parameter("state").unwrap_or("open"));
     let has = |names: &[String], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     let mut items: Vec<_> = state
@@ -281,7 +285,7 @@ fn collaborators(state: &State, call: &Call) -> Answer<Reply> {
     let listed = state
         .roles
         .iter()
-        .filter(|(login, role)| **role >= least && !unlisted.contains(login));
+        .filter(|(login, role)| **role >= least && !unlisted.contains(*login));
     page(state, call, listed.collect(), |(login, role)| {
         let mut user = state.user_json(login);
         user["permissions"] = rights(**role);
@@ -310,7 +314,7 @@ fn permission(state: &State, login: &str) -> Answer<Reply> {
     ok(json!({ "permission": coarse, "role_name": name, "user": user }))
 }
 
-fn rights(role: Role) -> Value {
+pub(super) fn rights(role: Role) -> Value {
     json!({
         "admin": role >= Role::Admin,
         "maintain": role >= Role::Maintain,

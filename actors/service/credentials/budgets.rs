@@ -1,0 +1,71 @@
+//! The requests that wait for one installation's, or one token's, rate budget.
+
+use std::collections::VecDeque;
+
+use ractor::ActorRef;
+
+use super::{AccountKey, Message};
+use crate::actors::kit::address::{Reply, answer, tell};
+use crate::actors::kit::tasks::Task;
+use crate::github::budget::{Answer, Budget, Demand, Priority};
+use crate::github::coordinator::Permit;
+use crate::github::{Error, ErrorKind};
+use crate::model::time::Time;
+
+#[derive(Default)]
+pub struct BudgetLine {
+    pub budget: Budget,
+    /// Callers in order of arrival, in one line for each kind of demand.
+    waiting: Vec<(Demand, Callers)>,
+    alarm: Option<Task>,
+}
+
+type Callers = VecDeque<Reply<Result<Permit, Error>>>;
+
+impl BudgetLine {
+    pub fn enqueue(&mut self, demand: Demand, reply: Reply<Result<Permit, Error>>) {
+        match self.waiting.iter_mut().find(|(kind, _)| *kind == demand) {
+            Some((_, line)) => line.push_back(reply),
+            None => {
+                self.waiting.push((demand, [reply].into()));
+                self.waiting
+                    .sort_by_key(|(kind, _)| (kind.priority != Priority::Urgent, !kind.write));
+            }
+        }
+    }
+
+    /// Lets through whom the budget allows, urgent writes first, and sets the alarm for the rest.
+    pub fn grant(&mut self, myself: &ActorRef<Message>, account: &AccountKey, now: Time) {
+        let mut deadlines = Vec::new();
+        for (demand, line) in &mut self.waiting {
+            while let Some(reply) = line.pop_front() {
+                if reply.is_closed() {
+                    continue;
+                }
+                match self.budget.admit(*demand, now) {
+                    Answer::Granted => {
+                        // The report goes to this life: a successor never counted the request.
+                        let (life, account, resource) = (myself.clone(), account.clone(), demand.resource);
+                        let on_drop =
+                            move |report| tell(&life, Message::Finished(account.clone(), resource, report));
+                        answer(reply, Ok(Permit::new(on_drop)));
+                        continue;
+                    }
+                    Answer::NotBefore(deadline) if !demand.patient => {
+                        let message = format!("GitHub's rate limit lasts until {deadline}");
+                        answer(reply, Err(Error::new(ErrorKind::Transient, message)));
+                        continue;
+                    }
+                    Answer::NotBefore(deadline) => deadlines.push(deadline),
+                    Answer::Crowded => {}
+                }
+                line.push_front(reply);
+                break;
+            }
+        }
+        self.alarm = deadlines
+            .into_iter()
+            .min()
+            .map(|deadline| Task::alarm(myself, deadline, Message::Due(account.clone())));
+    }
+}
