@@ -73,14 +73,14 @@ pub trait AgentSession: Send + Sync {
     async fn close(&self);
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProviderInfo {
     /// As the program reports it.
     pub version: Option<String>,
     pub capabilities: Capabilities,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capabilities {
     /// A running turn can take more input.
     pub steer: bool,
@@ -121,7 +121,7 @@ pub struct Confinement {
     pub denied: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TurnInput {
     /// Context, or what is new in it. It is working data, and never goes in as instructions. May be empty.
     pub context: String,
@@ -138,7 +138,7 @@ pub struct Image {
     pub data: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TurnEvent {
     Started,
     /// Any sign of life.
@@ -153,7 +153,7 @@ pub enum TurnEvent {
     Ended(TurnEnd),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Activity {
     /// A whole message of the agent's.
     Message(String),
@@ -176,7 +176,7 @@ impl std::ops::AddAssign for Usage {
 }
 
 /// How a turn ended, which says nothing of whether its task was done.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TurnEnd {
     Completed,
     Interrupted,
@@ -187,14 +187,14 @@ pub enum TurnEnd {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnFailure {
     pub kind: FailureKind,
     /// The program's own words. They are for the operator, and never published.
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FailureKind {
     UsageLimit {
         resets_at: Option<Time>,
@@ -205,11 +205,13 @@ pub enum FailureKind {
     ContextWindow,
     /// The model does not exist, or its provider will not serve this request. Trying again would end the same way.
     Refused,
+    /// The session's pod went over its memory limit.
+    OutOfMemory,
     Other,
 }
 
 /// Each message names the cause and the remedy.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum ProviderError {
     #[error("{0}")]
     NotInstalled(String),

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 /// A request that makes no progress for this long is dropped.
 pub const STALL: Duration = Duration::from_secs(10);
 /// Connections past this many wait in the listener's backlog.
-const MAX_CONNECTIONS: usize = 512;
+pub const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;

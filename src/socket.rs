@@ -119,6 +119,10 @@ pub enum Caller {
         repository: u64,
         session: SessionId,
     },
+    /// A worker, which may only fetch this repository.
+    Worker {
+        repository: u64,
+    },
 }
 
 pub async fn receive(stream: impl AsyncRead + Unpin) -> Result<Request, Fault> {
@@ -205,6 +209,15 @@ impl Keys {
         format!("{name}.{}", self.derive(&format!("session {name}")))
     }
 
+    pub fn worker_token(&self, repository: u64) -> String {
+        format!("{repository}.{}", self.derive(&format!("worker {repository}")))
+    }
+
+    /// Tells this instance's folders, pods and volumes from another's. It is no secret.
+    pub fn owner_label(&self, repository: u64) -> String {
+        format!("{:.12}-{repository}", self.derive("label"))
+    }
+
     pub fn dashboard_key(&self) -> String {
         self.derive("dashboard")
     }
@@ -219,6 +232,9 @@ impl Keys {
         }
         let mut parts = key.split('.');
         let repository = parts.next()?.parse().ok()?;
+        if is_same_secret(key, &self.worker_token(repository)) {
+            return Some(Caller::Worker { repository });
+        }
         let session = SessionId(parts.next()?.parse().ok()?);
         is_same_secret(key, &self.session_token(repository, session))
             .then_some(Caller::Session { repository, session })

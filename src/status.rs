@@ -168,6 +168,8 @@ pub struct WriteLine {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorktreeLine {
+    /// Set if it is on another machine.
+    pub runner: Option<String>,
     pub path: PathBuf,
     /// Why clean-up left it.
     pub kept: Option<String>,

@@ -58,4 +58,8 @@ impl Tasks {
         self.0.retain(|task| !task.is_finished());
         self.0.push(task);
     }
+
+    pub fn running(&self) -> usize {
+        self.0.iter().filter(|task| !task.is_finished()).count()
+    }
 }

@@ -19,7 +19,30 @@ pub struct GitTurn {
     other: Option<RepositoryHandle>,
 }
 
+/// A worker's own git, which makes a worktree before there is a turn.
+pub struct WorkersFetch(RepositoryHandle);
+
+#[async_trait]
+impl Turn for WorkersFetch {
+    fn clone_url(&self) -> &str {
+        &self.0.identity.clone_url
+    }
+
+    async fn credential(&self, rejected: Option<SecretString>) -> Result<SecretString, Refusal> {
+        let token = self.0.github.git_read_token(rejected).await;
+        token.map_err(|error| Refusal::Failed(error.to_string()))
+    }
+
+    async fn branch_to_push(&self) -> Result<String, Refusal> {
+        Err(Refusal::Forbidden("only a turn can push".into()))
+    }
+}
+
 impl RepositoryHandle {
+    pub fn workers_fetch(&self) -> WorkersFetch {
+        WorkersFetch(self.clone())
+    }
+
     pub async fn git_turn(&self, session: SessionId, other: Option<Self>) -> Result<GitTurn, Refusal> {
         let claim = self.store.read(move |tx| tx.turn_claim(session)).await??;
         Ok(GitTurn {

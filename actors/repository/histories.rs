@@ -2,6 +2,8 @@
 //! person may since have retracted some of it.
 
 use crate::config::LiveConfig;
+use crate::runner::ClosedSession;
+use std::collections::HashMap;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -64,21 +66,27 @@ impl Histories {
                 .profile_named(&history.profile)
                 .is_some_and(|profile| profile.provider == provider)
         };
-        let (sessions, provider_ids): (Vec<_>, Vec<_>) = histories
-            .iter()
-            .filter(is_providers)
-            .map(|history| (history.session, history.provider_id.clone()))
-            .unzip();
-        if sessions.is_empty() {
-            return Ok(());
+        let mut by_machine: HashMap<_, Vec<_>> = HashMap::new();
+        for history in histories.iter().filter(is_providers) {
+            let closed = ClosedSession {
+                id: history.session,
+                provider_id: history.provider_id.clone(),
+                remote: history.remote.clone(),
+            };
+            by_machine.entry(&history.remote).or_default().push(closed);
         }
-        for session in &sessions {
-            self.runner.delete_attachments(*session).await?;
+        // A worker that is out of reach must not keep the other histories on disk.
+        let delete = async |sessions: Vec<ClosedSession>| {
+            self.runner.delete_histories(provider, &sessions).await?;
+            for ClosedSession { id, .. } in sessions {
+                self.store.write(move |tx| tx.history_deleted(id)).await?;
+            }
+            anyhow::Ok(())
+        };
+        let mut outcome = Ok(());
+        for sessions in by_machine.into_values() {
+            outcome = outcome.and(delete(sessions).await);
         }
-        self.runner.delete_histories(provider, &provider_ids).await?;
-        for session in sessions {
-            self.store.write(move |tx| tx.history_deleted(session)).await?;
-        }
-        Ok(())
+        outcome
     }
 }

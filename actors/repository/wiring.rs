@@ -112,7 +112,8 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
     let workspaces = Workspaces {
         handle: WorkspacesHandle::default(),
         histories: histories.clone(),
-        runner,
+        store: store.clone(),
+        runner: runner.clone(),
     };
     let groups = Groups(Needs {
         config: config.clone(),
@@ -121,6 +122,7 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
         groups: handles.groups.clone(),
         producer: handles.producer.clone(),
         workspaces: workspaces.handle.clone(),
+        runner,
         histories,
         fingerprinter,
         attachments: attachments.clone(),

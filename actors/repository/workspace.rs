@@ -55,7 +55,7 @@ pub struct State {
 /// An open session, as its Group holds it. However the Group ends, dropping this has the session closed.
 pub struct SessionGuard {
     pub opened: OpenedSession,
-    place: Place,
+    pub place: Place,
     workspaces: super::workspaces::WorkspacesHandle,
 }
 

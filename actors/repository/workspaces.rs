@@ -1,8 +1,9 @@
 //! Workspaces supervises one Workspace for each worktree that is in use, and passes requests on to it.
 //!
-//! It keeps nothing that matters after a crash: the next request for a worktree starts a new Workspace. One task of
-//! its own deletes the histories of discarded sessions.
+//! It keeps nothing that matters after a crash: the next request for a worktree starts a new Workspace. Tasks of
+//! its own delete the histories of discarded sessions, and what an earlier Braid left on the runners.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,12 +11,14 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::histories::Histories;
 
+use super::store::StoreHandle;
 use super::workspace::{Cleaned, Request, SessionGuard, Workspace};
 use crate::actors::kit::address::{Address, Unreachable, tell};
 use crate::actors::kit::exit::{self, Exit};
 use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, child};
 use crate::agent_session::ProviderError;
+use crate::model::time::back_off;
 
 use crate::model::place::Place;
 use crate::runner::{self, CleaningRequest, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
@@ -33,12 +36,14 @@ pub struct WorkspacesHandle(Address<Message>);
 pub struct Workspaces {
     pub handle: WorkspacesHandle,
     pub histories: Histories,
+    pub store: StoreHandle,
     pub runner: Arc<dyn Runner>,
 }
 
 pub struct State {
     children: HashMap<Place, Child>,
     _history_sweeper: Task,
+    _runner_sweeper: Task,
 }
 
 struct Child {
@@ -107,6 +112,7 @@ impl Actor for Workspaces {
         Ok(State {
             children: HashMap::new(),
             _history_sweeper: Task::spawn(&myself, self.histories.clone().sweep()),
+            _runner_sweeper: Task::spawn(&myself, self.clone().sweep_runners()),
         })
     }
 
@@ -161,6 +167,39 @@ impl Actor for Workspaces {
 }
 
 impl Workspaces {
+    async fn sweep_runners(self) {
+        let first_wait = self.histories.config.get().runtime.retry_seconds.0;
+        for failures in 1.. {
+            let Err(error) = self.try_sweeping_runners().await else {
+                return;
+            };
+            tracing::warn!("cannot yet clear away what an earlier Braid left on a runner: {error:#}");
+            tokio::time::sleep(back_off(first_wait, failures)).await;
+        }
+    }
+
+    /// A volume that no group has goes like any worktree: only if it holds no unsaved work.
+    async fn try_sweeping_runners(&self) -> anyhow::Result<()> {
+        let in_use = self.store.read(|tx| tx.remote_worktrees()).await?;
+        let runners: BTreeSet<_> = in_use.into_iter().filter_map(|place| place.runner).collect();
+        for runner in runners {
+            let found = self.runner.sweep(&runner).await?;
+            // A worktree is on record before it has a volume, so this read knows of all that were just found.
+            let known = self.store.read(|tx| tx.remote_worktrees()).await?;
+            for place in found.into_iter().filter(|place| !known.contains(place)) {
+                let path = place.path.display().to_string();
+                if let Removal::Kept(unsaved) = self.handle.remove(place).await?? {
+                    tracing::warn!(
+                        runner,
+                        path,
+                        "kept a volume that no item uses, because it holds {unsaved}"
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn start(&self, myself: &ActorRef<Message>, place: Place) -> Result<Child, ActorProcessingErr> {
         let workspace = Workspace {
             place,

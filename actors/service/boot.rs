@@ -16,6 +16,7 @@ use tokio::sync::{oneshot, watch};
 use super::control::{About, ActivityLog, Control};
 use super::credentials::CredentialsHandle;
 use super::directory::{Directory, Entry, OwnersList, Phase, Roster};
+use super::gateway::GatewayHandle;
 use super::gateway::GitGateway;
 use super::ingress::Ingress;
 use super::providers::{Providers, ProvidersHandle};
@@ -146,6 +147,7 @@ impl Starting {
             instance_store: self.store.clone(),
             credentials: self.credentials.clone(),
             slots: SlotsHandle::default(),
+            gateway: GatewayHandle::default(),
             providers: providers.handle.clone(),
             host,
             keys: Arc::new(Keys::new(home::operator_key(&config)?)),
@@ -242,6 +244,7 @@ impl Starting {
             directory: directory.clone(),
         };
         let gateway = GitGateway {
+            handle: shared.gateway,
             config: config.clone(),
             keys: shared.keys.clone(),
             directory: directory.clone(),
@@ -330,7 +333,7 @@ impl Drop for Tree {
 }
 
 async fn start_agents(config: &Config, providers: &ProvidersHandle) -> Result<()> {
-    let keys: BTreeSet<_> = config.default_profiles().map(ConnectionKey::of).collect();
+    let keys: BTreeSet<_> = config.local_default_profiles().map(ConnectionKey::of).collect();
     try_join_all(keys.iter().map(|key| providers.connection(key))).await?;
     Ok(())
 }

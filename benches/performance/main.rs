@@ -2,6 +2,9 @@
 //! Run it with `benches/run`. It reads `/proc`, so it needs Linux.
 #![allow(clippy::unwrap_used, clippy::disallowed_types)]
 
+#[allow(dead_code)]
+#[path = "../../tests/braid/cluster.rs"]
+mod cluster;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/braid/costs.rs"]
 mod costs;
@@ -11,6 +14,7 @@ mod latency;
 mod operator;
 mod repositories;
 mod retractions;
+mod runners;
 mod scale;
 mod webhooks;
 #[allow(dead_code)]
@@ -49,6 +53,13 @@ async fn main() {
             repositories::a_hundred(world::Mode::App)
         );
     }
+    if wanted("workers") {
+        runners::fifty_sessions().await;
+    }
+    // It needs the cluster, so it runs only when it is named.
+    if named.iter().any(|argument| argument == "pods") {
+        runners::pods().await;
+    }
     if wanted("scale") {
         scale::a_thousand_items().await;
     }
@@ -81,4 +92,16 @@ fn megabytes(pid: u32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// Of the process's living threads, to the nanosecond.
+fn cpu_time(pid: u32) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let stats =
+        threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
+    Duration::from_nanos(
+        stats
+            .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum(),
+    )
 }

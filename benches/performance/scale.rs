@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{interval, sleep};
 
 use crate::costs::{add_idle_issues, units_per_round};
+use crate::cpu_time;
 use crate::world::{Mode, Turn, World, seconds};
 use crate::{against, median, megabytes, millis, report};
 
@@ -148,16 +149,4 @@ async fn busy_hour(world: &mut World, busy: &[ItemNumber]) {
         "  Mention to model in real time, median and slowest",
         format!("{} and {slowest}", millis(median(waits))),
     );
-}
-
-/// Of the process's living threads, to the nanosecond.
-fn cpu_time(pid: u32) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let stats =
-        threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
-    Duration::from_nanos(
-        stats
-            .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
-            .sum(),
-    )
 }

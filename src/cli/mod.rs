@@ -30,6 +30,7 @@ mod status;
 mod stop;
 mod strict_advice;
 mod watchdog;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -111,6 +112,8 @@ enum Command {
     #[command(subcommand)]
     Migrate(migrate::Args),
 
+    /// Run an agent for a Braid on another machine, over standard input and output
+    Worker(worker::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 
@@ -165,6 +168,7 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Profile(args) => profile::run(locator, args),
         Command::Instance(args) => instance::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::Worker(args) => block_on(worker::run(args)),
         Command::Watchdog(args) => watchdog::run(args),
         Command::Sandbox(args) => sandbox::run(args),
         #[cfg(feature = "demo")]

@@ -172,7 +172,15 @@ fn one_item(report: &Item) -> String {
             .as_ref()
             .map(|why| format!(" (kept, because {why})"))
             .unwrap_or_default();
-        lines.push(fact("Worktree", &format!("{}{kept}", worktree.path.display())));
+        let runner = worktree
+            .runner
+            .as_ref()
+            .map(|name| format!(" on {name}"))
+            .unwrap_or_default();
+        lines.push(fact(
+            "Worktree",
+            &format!("{}{runner}{kept}", worktree.path.display()),
+        ));
     }
     // An outcome has a line to itself, because the two together are too wide for most terminals.
     let events = report.events.iter().flat_map(|event| {

@@ -9,7 +9,8 @@ const GIVEN_FILE: &str = "strict-sandbox-recommended";
 /// `None` if it has been given, if every profile has made its choice, or on a system that has no such sandbox.
 pub async fn once(config: &Config) -> Option<String> {
     let mut profiles = config.profiles.iter();
-    let profile = profiles.find(|profile| profile.sandbox == Sandbox::Workspace)?;
+    let profile =
+        profiles.find(|profile| profile.sandbox == Sandbox::Workspace && profile.runner.is_none())?;
     let given = config.runtime.root.join(GIVEN_FILE);
     if !cfg!(target_os = "linux") || given.exists() {
         return None;

@@ -4,6 +4,7 @@ use super::Storage;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::RunnerKind;
 use super::{Config, Profile, ProviderKind, Sandbox, SigningKey};
 use crate::model::ids::Digest;
 
@@ -176,11 +177,17 @@ impl Config {
                 provider.command.push(provider.kind.to_string());
             }
         }
+        for runner in self.runners.values_mut() {
+            if runner.command.is_empty() && runner.kind == RunnerKind::Kubernetes {
+                runner.command.push("kubectl".into());
+            }
+        }
         // The set-up hook is left alone: it runs in a worktree, and may name a script of the repository.
         let commands = self
             .providers
             .values_mut()
             .map(|p| &mut p.command)
+            .chain(self.runners.values_mut().map(|runner| &mut runner.command))
             .chain(&mut self.tunnel.command);
         for program in commands
             .filter_map(|command| command.first_mut())
@@ -212,6 +219,11 @@ impl Config {
         app.flat_map(|app| [&mut app.private_key_file, &mut app.webhook_secret_file])
             .chain([&mut self.runtime.root])
             .chain(&mut self.runtime.worktrees)
+            .chain(
+                self.runners
+                    .values_mut()
+                    .filter_map(|runner| runner.pod_template.as_mut()),
+            )
             .chain(self.profiles.iter_mut().flat_map(Profile::paths))
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::Runner;
 use super::{AllowedHost, Network, SigningKey};
 use crate::model::ids::GroupRole;
 use crate::model::ids::ItemKind;
@@ -42,6 +43,8 @@ pub struct Config {
     #[serde(default)]
     pub telemetry: Telemetry,
     pub providers: BTreeMap<String, Provider>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub runners: BTreeMap<String, Runner>,
     pub profiles: Vec<Profile>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repositories: Vec<RepositoryEntry>,
@@ -209,6 +212,8 @@ pub struct Profile {
     /// The profile that serves in its place while its provider's usage limit lasts.
     pub fallback: Option<String>,
     pub provider: String,
+    /// Where its agents run, if not on Braid's own machine.
+    pub runner: Option<String>,
     pub display_name: Option<String>,
     pub model: Option<String>,
     pub reasoning: Option<String>,
@@ -350,6 +355,7 @@ impl Config {
                 provider: provider_name.to_owned(),
                 ..Profile::default()
             }],
+            runners: BTreeMap::new(),
             repositories: Vec::new(),
             storage: Storage::Top,
             folder: PathBuf::new(),
@@ -383,9 +389,10 @@ impl Config {
         }
     }
 
-    /// Those that serve the items for which nobody has chosen one.
-    pub fn default_profiles(&self) -> impl Iterator<Item = &Profile> {
-        Tag::ALL.into_iter().filter_map(|tag| self.profile_for(tag))
+    /// Those that run on this machine, and serve the items for which nobody has chosen a profile.
+    pub fn local_default_profiles(&self) -> impl Iterator<Item = &Profile> {
+        let defaults = Tag::ALL.into_iter().filter_map(|tag| self.profile_for(tag));
+        defaults.filter(|profile| profile.runner.is_none())
     }
 
     /// The profile, then its fallback, then that one's, each once.
@@ -544,6 +551,7 @@ impl Default for Profile {
             labels: Vec::new(),
             fallback: None,
             provider: String::new(),
+            runner: None,
             display_name: None,
             model: None,
             reasoning: None,

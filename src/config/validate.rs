@@ -10,6 +10,7 @@ use url::Url;
 
 use super::Tag;
 use super::{Config, GitHub, Profile, Provider, ProviderKind, SCHEMA_VERSION, Sandbox, Seconds, SigningKey};
+use super::{Runner, RunnerKind};
 use crate::http::is_loopback;
 use crate::model::snapshot::Role;
 
@@ -134,6 +135,9 @@ pub fn check(config: &Config) -> Checked {
         .providers
         .iter()
         .try_for_each(|(name, settings)| provider(name, settings))?;
+    for (name, settings) in &config.runners {
+        runner(name, settings)?;
+    }
     key("profiles").require(!config.profiles.is_empty(), "add a [[profiles]] table")?;
     let mut ids = HashSet::new();
     for (index, settings) in config.profiles.iter().enumerate() {
@@ -263,6 +267,60 @@ fn provider(name: &str, provider: &Provider) -> Checked {
     passed.try_for_each(|(index, variable)| at.name("pass_env").index(index).variable(variable))
 }
 
+fn runner(name: &str, runner: &Runner) -> Checked {
+    let at = key("runners").name(name);
+    at.folder_name(name)?;
+    at.name("command").command(&runner.command)?;
+    for (index, variable) in runner.pass_env.iter().enumerate() {
+        at.name("pass_env").index(index).variable(variable)?;
+    }
+    at.name("concurrent_turns")
+        .positive(runner.concurrent_turns.unwrap_or(1))?;
+    let heartbeat = runner.heartbeat_seconds.0.as_secs_f64();
+    at.name("heartbeat_seconds")
+        .require((1.0..=20.0).contains(&heartbeat), "expected from 1 to 20 seconds")?;
+    match runner.kind {
+        RunnerKind::Command => command_runner(&at, runner),
+        RunnerKind::Kubernetes => kubernetes_runner(&at, runner),
+    }
+}
+
+fn command_runner(at: &Key, runner: &Runner) -> Checked {
+    at.name("root").require(
+        runner.root.as_ref().is_some_and(|root| root.is_absolute()),
+        "expected the absolute path of a folder on that machine, such as \"/srv/braid\"",
+    )?;
+    for (name, is_set) in [
+        ("namespace", runner.namespace.is_some()),
+        ("image", runner.image.is_some()),
+        ("pod_template", runner.pod_template.is_some()),
+        ("storage_class", runner.storage_class.is_some()),
+        ("volume_size", runner.volume_size.is_some()),
+        ("allow_strangers", runner.allow_strangers),
+    ] {
+        at.name(name)
+            .require(!is_set, "this key is only for `kind = \"kubernetes\"`")?;
+    }
+    Ok(())
+}
+
+fn kubernetes_runner(at: &Key, runner: &Runner) -> Checked {
+    at.name("root").require(
+        runner.root.is_none(),
+        "a pod has its files on its volume; remove this key",
+    )?;
+    let namespace = runner.namespace.as_deref().unwrap_or_default();
+    at.name("namespace").require(
+        is_word(namespace, "-", 63) && namespace == namespace.to_lowercase(),
+        "expected a namespace: lower-case letters, digits and `-`",
+    )?;
+    let image = runner.image.as_deref().unwrap_or_default();
+    at.name("image").require(
+        !image.is_empty() && !image.contains(char::is_whitespace),
+        "expected the name of an image that holds `braid`, git and the agent program",
+    )
+}
+
 /// The agent's own git signs, so the key must be usable from wherever the agent's commands run.
 fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
     let is_codex = config.providers[&profile.provider].kind == ProviderKind::Codex;
@@ -307,6 +365,12 @@ fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
         return at
             .name("provider")
             .require(false, format_args!("expected a name from [providers]: `{known}`"));
+    }
+    if let Some(name) = &profile.runner {
+        at.name("runner").require(
+            config.runners.contains_key(name),
+            format_args!("there is no [runners.{name}] table"),
+        )?;
     }
     for (index, label) in profile.labels.iter().enumerate() {
         at.name("labels").index(index).label(label)?;

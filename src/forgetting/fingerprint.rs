@@ -1,5 +1,6 @@
 //! Keyed fingerprints. They tell whether two texts share a phrase, and without the key they tell nothing of it.
 
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
@@ -11,7 +12,7 @@ use crate::model::ids::Digest;
 /// The most pieces that a phrase can have.
 pub const LONGEST_PHRASE: usize = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(u64);
 
 /// A set of fingerprints.
@@ -25,7 +26,7 @@ pub type FingerprintMap<T> = HashMap<Fingerprint, T, BuildHasherDefault<Unchange
 pub struct Unchanged(u64);
 
 /// Holds the key.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Fingerprinter(SipHasher13);
 
 impl Fingerprinter {

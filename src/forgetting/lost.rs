@@ -1,5 +1,6 @@
 //! What was taken back and stands nowhere, and the lines that repeat it.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 use super::contents;
@@ -12,7 +13,7 @@ use crate::model::time::Time;
 /// It stands in place of one or more lines.
 pub const WITHHELD: &str = "[withheld by Braid: this repeated text that was taken back]";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lost {
     fingerprinter: Fingerprinter,
     phrases: FingerprintMap<Phrase>,
@@ -20,7 +21,7 @@ pub struct Lost {
     origins: Vec<Option<ItemNumber>>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Phrase {
     /// The retractions that lost it.
     losers: Vec<Loser>,
@@ -28,7 +29,7 @@ struct Phrase {
     is_quoted: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Loser {
     /// Its place among the retractions.
     index: usize,

@@ -36,13 +36,13 @@ pub enum RemnantKind {
 }
 
 /// A remnant in a worktree's history or files.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WorkRemnant {
     pub origin: ItemNumber,
     pub work: Work,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Work {
     Commit(CommitId),
     /// The head of the branch, and a path in it.

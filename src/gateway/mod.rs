@@ -96,9 +96,19 @@ impl Gateway {
         })
     }
 
-    /// Serves one connection from a session's git.
-    pub async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        http::serve_connection(stream, move |request| self.clone().answer(request)).await;
+    /// Serves one connection from a session's git. It takes only the tokens that `admits` passes.
+    pub async fn converse(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        admits: impl Fn(&str) -> bool + Send + 'static,
+    ) {
+        let answer = move |mut request: Request<Incoming>| {
+            if !admits(session_token(&request)) {
+                request.headers_mut().remove(AUTHORIZATION);
+            }
+            self.clone().answer(request)
+        };
+        http::serve_connection(stream, answer).await;
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> StreamedResponse {

@@ -229,7 +229,7 @@ impl Group {
                 self.brake = None;
             }
             Verdict::Braked(brake) => self.brake = Some(brake),
-            Verdict::NoSlot => self.brake = None,
+            Verdict::NoSlot | Verdict::RunnerFull => self.brake = None,
             // A brake stays on record through a quiet window, or each new wake would rewrite the status comment.
             Verdict::Until(_) => {}
         }
@@ -305,7 +305,7 @@ impl Group {
         self.failures += 1;
         let costs_a_turn = matches!(
             cause,
-            Cause::AgentFailing | Cause::AgentLoggedOut | Cause::ModelWindow
+            Cause::AgentFailing | Cause::AgentLoggedOut | Cause::ModelWindow | Cause::OutOfMemory
         );
         let wait = match self.failures {
             TRIES.. if costs_a_turn || cause == Cause::Crashing => at.retry * LONG_WAIT,

@@ -104,6 +104,10 @@ pub enum Cause {
     TooLarge(Size),
     Worktree(String),
     SetupHook(String),
+    /// The other machine cannot be used.
+    Runner(String),
+    /// The agent's pod went over its memory limit.
+    OutOfMemory,
     NoProfile,
     AgentMissing,
     NoSandbox,
@@ -136,6 +140,8 @@ pub enum Note {
     OtherInstance,
     /// `@braid start` found no open sub-issue.
     NothingToStart,
+    /// The worktree had gone from its runner, and was made anew.
+    WorktreeLost,
 }
 
 /// Something that is true of the item, and does not stop turns.

@@ -107,6 +107,9 @@ pub fn waiting_for(
             .unwrap_or_default()
             .replace("**", ""),
         (GroupState::Debouncing, _, Some(Verdict::NoSlot)) => "a free slot (limits.concurrent_turns)".into(),
+        (GroupState::Debouncing, _, Some(Verdict::RunnerFull)) => {
+            "a free slot on its runner (its concurrent_turns)".into()
+        }
         (GroupState::Debouncing, ..) if group.block.is_some() => "another try, after a failure".into(),
         (GroupState::Debouncing, ..) => "the quiet window to pass".into(),
         (GroupState::Idle, ..) if group.id.role == GroupRole::Reviewer => format!("@{handle} review"),
@@ -143,6 +146,8 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
         }
         Cause::Worktree(why) => format!("The worktree could not be prepared: {why}. {details}"),
         Cause::SetupHook(why) => format!("The set-up hook {why}. {details}"),
+        Cause::Runner(why) => format!("The agent's runner cannot be used: {why}. {details}"),
+        Cause::OutOfMemory => "The agent's pod ran out of memory. The operator can raise its limit.".into(),
         Cause::NoProfile => format!(
             "No profile is tagged `{}`. The operator can add one.",
             group.work()
@@ -236,7 +241,8 @@ fn warned(warning: &Warning, group: &Group, handle: &str) -> String {
 fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
     match note {
         Note::TurnLost => "The agent vanished during a turn, whose outcome is unknown. The request runs again.".into(),
-        Note::NothingPublished => {
+        Note::WorktreeLost => "The agent's worktree had gone from its runner, and was made anew. Work that it had not pushed is lost.".into(),
+Note::NothingPublished => {
             format!("The agent's turn ended with nothing published. Mention {handle} again to ask for an answer.")
         }
         Note::WriteFailed(why) => format!("One of the agent's writes was not published: {why}. Mention {handle} to try again."),

@@ -69,7 +69,10 @@ impl Group {
 
     fn complete(&mut self, answer: Answer) {
         self.failures = 0;
-        let is_still_news = matches!(self.note, Some(Note::WriteFailed(_) | Note::OtherInstance));
+        let is_still_news = matches!(
+            self.note,
+            Some(Note::WriteFailed(_) | Note::OtherInstance | Note::WorktreeLost)
+        );
         if !is_still_news {
             self.note = match answer {
                 Answer::Owed => Some(Note::NothingPublished),
@@ -93,6 +96,7 @@ impl Group {
             FailureKind::Refused => self.halt(Cause::Refused, detail),
             FailureKind::LoggedOut => self.fail(Cause::AgentLoggedOut, detail, at),
             FailureKind::ContextWindow => self.fail(Cause::ModelWindow, detail, at),
+            FailureKind::OutOfMemory => self.fail(Cause::OutOfMemory, detail, at),
             FailureKind::Other => self.fail(Cause::AgentFailing, detail, at),
         }
         None

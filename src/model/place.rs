@@ -1,10 +1,13 @@
 //! Where a worktree is.
 
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// The paths are on the machine where the group's agent runs, and only its runner may open them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
+    /// The name of a `[runners]` table, or `None` on Braid's own machine.
+    pub runner: Option<String>,
     /// The clone whose objects the worktree borrows.
     pub source: PathBuf,
     pub path: PathBuf,

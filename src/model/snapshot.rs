@@ -28,7 +28,7 @@ pub struct Repository {
     pub is_private: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Branch {
     pub name: String,
     pub commit: CommitId,

@@ -23,11 +23,13 @@ mod user_settings;
 
 use std::sync::Arc;
 
+pub use actor::start as start_actor;
 pub use codex::run_in_sandbox;
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
-pub use strict::{delete_kept_history, delete_private_history, has_private_history};
+pub use program::{keep_tail, send_if_open};
+pub use strict::{delete_kept_history, delete_private_history, has_private_history, remove_leftovers};
 pub use user_settings::holds_login_secret;
 
 use crate::agent_session::{Provider, ProviderError};

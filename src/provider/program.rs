@@ -273,7 +273,8 @@ async fn write(mut stdin: ChildStdin, mut messages: mpsc::UnboundedReceiver<impl
     }
 }
 
-async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) {
+/// Reads to the end, and keeps only the last of it.
+pub async fn keep_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) {
     let mut chunk = vec![0; 8192];
     while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
         tail.extend_from_slice(&chunk[..length]);

@@ -46,6 +46,7 @@ pub struct Waiting {
     /// If it has had its hour's turns: when the oldest of them began.
     pub hour_full_since: Option<Time>,
     pub provider_limited_until: Option<Time>,
+    pub runner: Option<String>,
 }
 
 /// What some repositories use of the limits that all share.
@@ -59,6 +60,8 @@ pub struct Load {
     pub day: Vec<Time>,
     /// When each provider's usage limit ends.
     pub usage_limits: BTreeMap<String, Time>,
+    /// The slots that each runner has taken.
+    pub runner_slots: BTreeMap<String, u32>,
 }
 
 /// What one repository's groups are planned within.
@@ -70,6 +73,8 @@ pub struct Room {
     /// This repository's part of the past day's turns.
     pub own_turns: u32,
     pub all: Load,
+    /// The `concurrent_turns` of the runners that have one.
+    pub runner_limits: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +93,8 @@ pub enum Verdict {
     Until(Time),
     Braked(Brake),
     NoSlot,
+    /// Its runner has all the turns that it may.
+    RunnerFull,
 }
 
 /// A verdict for each group. Slots go to mentions first, then to whoever has waited longest.
@@ -95,16 +102,26 @@ pub fn plan(waiting: &[Waiting], room: &Room, limits: &Limits, now: Time) -> Vec
     let mut order: Vec<_> = waiting.iter().collect();
     order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.id));
     let mut granted = 0;
+    let mut runner_slots = room.all.runner_slots.clone();
     let mut verdict = |group: &Waiting| {
         let due = group.due().max(group.not_before.unwrap_or_default());
         if due > now {
             Verdict::Until(due)
         } else if let Some(brake) = group.brake(room, granted, limits, now) {
             Verdict::Braked(brake)
+        } else if group
+            .runner
+            .as_ref()
+            .is_some_and(|runner| room.is_full(runner, &runner_slots))
+        {
+            Verdict::RunnerFull
         } else if granted >= room.slots || room.all.slots_taken + granted >= limits.concurrent_turns {
             Verdict::NoSlot
         } else {
             granted += 1;
+            if let Some(runner) = &group.runner {
+                *runner_slots.entry(runner.clone()).or_default() += 1;
+            }
             Verdict::Grant
         }
     };
@@ -122,6 +139,9 @@ impl Load {
             sum.slots_taken += load.slots_taken;
             sum.starting += load.starting;
             sum.day.extend(&load.day);
+            for (runner, slots) in &load.runner_slots {
+                *sum.runner_slots.entry(runner.clone()).or_default() += slots;
+            }
             for (provider, until) in &load.usage_limits {
                 let latest = sum.usage_limits.entry(provider.clone()).or_default();
                 *latest = (*latest).max(*until);
@@ -143,6 +163,13 @@ impl Load {
 }
 
 impl Room {
+    fn is_full(&self, runner: &str, taken: &BTreeMap<String, u32>) -> bool {
+        let taken = taken.get(runner).copied().unwrap_or(0);
+        self.runner_limits
+            .get(runner)
+            .is_some_and(|limit| taken >= *limit)
+    }
+
     /// The last fifth of the day's turns is kept for the repositories that have had less than an equal share.
     fn day_limit(&self, limits: &Limits) -> u32 {
         let all = limits.turns_per_day;

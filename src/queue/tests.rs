@@ -18,6 +18,7 @@ fn group(item: u32, batch: Batch) -> Waiting {
         automatic_turns: 0,
         hour_full_since: None,
         provider_limited_until: None,
+        runner: None,
     }
 }
 

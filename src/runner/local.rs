@@ -1,6 +1,8 @@
 //! Runs agents on this machine.
 
+use super::{ClosedSession, Site};
 use crate::config::LiveConfig;
+use crate::config::Network;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +17,7 @@ use super::hook::HookSandbox;
 use super::{
     CleaningRequest, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook,
 };
-use crate::agent_session::{Confinement, Provider, ProviderError, ProviderSessionId, SessionSpec};
+use crate::agent_session::{Confinement, Provider, ProviderError, SessionSpec};
 use crate::config::{Profile, ProviderKind, Sandbox};
 use crate::forgetting::WorkRemnant;
 use crate::gateway;
@@ -83,6 +85,17 @@ pub struct LocalRunner {
     guides: Cache<CommitId, Arc<str>>,
     /// The clones that are known to be there. Those who need one that is not wait for the first of them to make it.
     clones: Cache<PathBuf, ()>,
+    /// Set on a worker, where all git goes through Braid.
+    gateway_port: Option<u16>,
+}
+
+#[derive(Clone)]
+pub(super) struct LocalSite {
+    worktree: Worktree,
+    /// Folders of the worktree that the sandbox must be told are writable.
+    opened_folders: Vec<PathBuf>,
+    /// What a strict sandbox with this code in it may reach.
+    network: Network,
 }
 
 impl LocalRunner {
@@ -101,6 +114,14 @@ impl LocalRunner {
             git_token,
             guides: Cache::new(REMEMBERED_GUIDES),
             clones: Cache::new(REMEMBERED_CLONES),
+            gateway_port: None,
+        }
+    }
+
+    pub(super) fn through_gateway(self, port: u16) -> Self {
+        Self {
+            gateway_port: Some(port),
+            ..self
         }
     }
 
@@ -113,7 +134,7 @@ impl LocalRunner {
     }
 
     /// Makes a clone that is missing. One that is there is checked once, which follows a renamed repository.
-    async fn usable_source(&self, path: &Path) -> worktree::Result<Source> {
+    pub(super) async fn usable_source(&self, path: &Path) -> worktree::Result<Source> {
         let source = self.source(path);
         let is_missing = !path.exists();
         if is_missing && self.clones.contains_key(path) {
@@ -130,7 +151,9 @@ impl LocalRunner {
     }
 
     fn source(&self, path: &Path) -> Source {
-        Source::new(path, self.clone_url.clone()).marked(self.host.mark())
+        Source::new(path, self.clone_url.clone())
+            .marked(self.host.mark())
+            .through_gateway(self.gateway_port)
     }
 
     /// From the default branch, never from the worktree, whose own copy may be an outsider's.
@@ -174,31 +197,27 @@ impl LocalRunner {
         }
     }
 
-    fn session_spec(&self, request: &SessionRequest) -> worktree::Result<SessionSpec> {
-        let SessionRequest {
-            worktree: ready,
-            profile,
-            ..
-        } = request;
+    fn session_spec(&self, request: &SessionRequest, site: &LocalSite) -> worktree::Result<SessionSpec> {
+        let profile = &request.profile;
         let confinement = match profile.sandbox {
-            Sandbox::Strict => Some(ready.worktree.strict_confinement()?),
-            Sandbox::Workspace => Some(self.confinement(ready, profile)),
+            Sandbox::Strict => Some(site.worktree.strict_confinement()?),
+            Sandbox::Workspace => Some(self.confinement(site, profile)),
             Sandbox::None => None,
         };
         Ok(SessionSpec {
-            worktree: ready.worktree.path().to_owned(),
+            worktree: site.worktree.path().to_owned(),
             instructions: request.instructions.clone(),
             model: profile.model.clone(),
             reasoning: profile.reasoning.clone(),
-            env: self.agent_env(request),
+            env: self.agent_env(request, &site.worktree),
             bin: self.config.get().bin_dir(),
-            source: self.source(&ready.place.source).path().to_owned(),
+            source: self.source(&request.worktree.place.source).path().to_owned(),
             confinement,
-            network: ready.network,
+            network: site.network,
         })
     }
 
-    fn agent_env(&self, request: &SessionRequest) -> BTreeMap<String, SecretString> {
+    fn agent_env(&self, request: &SessionRequest, worktree: &Worktree) -> BTreeMap<String, SecretString> {
         let profile = &request.profile;
         let committer = Committer {
             name: profile.display_name.as_deref().unwrap_or("Braid").to_owned(),
@@ -209,19 +228,25 @@ impl LocalRunner {
                 .clone(),
             signing_key: profile.signing_key.clone(),
         };
-        let worktree = &request.worktree.worktree;
-        let variables = if profile.sandbox == Sandbox::Strict {
-            let mut variables = worktree.gateway_env(
-                &committer,
-                gateway::PORT,
-                request.token.expose_secret(),
-                self.config.get().repository_reads(),
-            );
-            variables.extend(cache_variables(&worktree.cache()));
-            variables
+        let config = self.config.get();
+        let is_strict = profile.sandbox == Sandbox::Strict;
+        let gateway_port = if is_strict {
+            Some(gateway::PORT)
         } else {
-            worktree.agent_env(&self.config.get().bin_dir().join("braid"), &committer)
+            self.gateway_port
         };
+        let mut variables = match gateway_port {
+            Some(port) => worktree.gateway_env(
+                &committer,
+                port,
+                request.token.expose_secret(),
+                config.repository_reads(),
+            ),
+            None => worktree.agent_env(&config.bin_dir().join("braid"), &committer),
+        };
+        if is_strict {
+            variables.extend(cache_variables(&worktree.cache()));
+        }
         let mut env = BTreeMap::new();
         for (name, value) in variables {
             env.insert(name, value.into());
@@ -232,12 +257,12 @@ impl LocalRunner {
         env
     }
 
-    fn confinement(&self, ready: &ReadyWorktree, profile: &Profile) -> Confinement {
-        let mut confinement = ready.worktree.confinement();
+    fn confinement(&self, site: &LocalSite, profile: &Profile) -> Confinement {
+        let mut confinement = site.worktree.confinement();
         confinement
             .writable
             .extend(self.config.get().writable_by(profile));
-        confinement.writable.extend(ready.opened_folders.clone());
+        confinement.writable.extend(site.opened_folders.clone());
         confinement.denied.extend(self.config.get().hidden_from_agents());
         confinement
     }
@@ -245,6 +270,14 @@ impl LocalRunner {
 
 #[async_trait]
 impl Runner for LocalRunner {
+    fn place(&self, profile: &Profile, name: &Path) -> Place {
+        Place {
+            runner: None,
+            source: profile.workspace.clone(),
+            path: self.config.get().worktrees_dir().join(name),
+        }
+    }
+
     async fn prepare(&self, request: &WorktreeRequest) -> Result<ReadyWorktree, Error> {
         let WorktreeRequest {
             place,
@@ -252,6 +285,7 @@ impl Runner for LocalRunner {
             previous_turn_end,
             ..
         } = request;
+        let is_new = !place.path.exists();
         let source = self.usable_source(&place.source).await?;
         let worktree = source
             .provision(&place.path, target, *previous_turn_end, &*self.git_token)
@@ -285,19 +319,25 @@ impl Runner for LocalRunner {
             guides,
             report: worktree.position().describe(),
             revision: Digest::of_all(rules),
-            worktree,
-            opened_folders,
-            network,
+            is_new,
+            site: Site::Local(Box::new(LocalSite {
+                worktree,
+                opened_folders,
+                network,
+            })),
         })
     }
 
     async fn open(&self, request: &SessionRequest) -> Result<OpenedSession, ProviderError> {
+        let Site::Local(site) = &request.worktree.site else {
+            return Err(ProviderError::Failed("the worktree is on another machine".into()));
+        };
         let provider = self
             .connections
             .connection(&ConnectionKey::of(&request.profile))
             .await?;
         let mut spec = self
-            .session_spec(request)
+            .session_spec(request, site)
             .map_err(|error| ProviderError::Failed(error.to_string()))?;
         let attachments = Folder::of(&self.config.get(), request.id);
         attachments.create().await.map_err(|error| {
@@ -342,17 +382,18 @@ impl Runner for LocalRunner {
             .await
     }
 
-    async fn delete_attachments(&self, session: SessionId) -> io::Result<()> {
-        Folder::of(&self.config.get(), session).delete().await
-    }
-
     async fn delete_histories(
         &self,
         provider: &str,
-        sessions: &[ProviderSessionId],
+        sessions: &[ClosedSession],
     ) -> Result<(), ProviderError> {
+        for session in sessions {
+            let deleted = Folder::of(&self.config.get(), session.id).delete().await;
+            deleted.map_err(|error| ProviderError::Failed(format!("cannot delete attachments: {error}")))?;
+        }
         // A session's own id says how it ran, whatever its profile says now.
-        let (private, shared): (Vec<_>, Vec<_>) = sessions.iter().cloned().partition(has_private_history);
+        let ids = sessions.iter().map(|session| session.provider_id.clone());
+        let (private, shared): (Vec<_>, Vec<_>) = ids.partition(has_private_history);
         for session in &private {
             delete_private_history(&self.host, session).await?;
         }
@@ -370,9 +411,14 @@ impl Runner for LocalRunner {
             .await
     }
 
-    async fn holds_login_secret(&self, text: &str) -> bool {
+    async fn holds_login_secret(&self, _: SessionId, text: &str) -> bool {
         let config = self.config.get();
         let mut providers = config.providers.values();
         providers.any(|settings| provider::holds_login_secret(settings, text))
+    }
+
+    /// The host has ended an earlier Braid's processes already.
+    async fn sweep(&self, _: &str) -> Result<Vec<Place>, Error> {
+        Ok(Vec::new())
     }
 }

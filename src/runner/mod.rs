@@ -5,7 +5,13 @@
 mod attachments;
 mod hook;
 mod local;
+mod protocol;
+mod remote;
+mod runners;
+mod streams;
+pub mod worker;
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,18 +21,23 @@ use async_trait::async_trait;
 use secrecy::SecretString;
 
 pub use self::local::{ConnectionKey, Connections, LocalRunner};
+pub use self::remote::{Employer, GitConnection, GitConnections, RemoteRunner};
+pub use self::runners::Runners;
 use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
-use crate::config::{Network, Profile};
+use crate::config::Profile;
 use crate::forgetting::{CleaningScope, Lost, WorkRemnant};
 use crate::model::ids::{CommitId, Digest, SessionId};
 use crate::model::place::Place;
 use crate::model::time::Time;
-use crate::worktree::{self, Worktree};
+use crate::worktree::{self};
 pub use crate::worktree::{Binding, Removal, Target, path as worktree_path};
 
 /// Calls for one worktree must not overlap, except for [`Runner::made`]. The Workspace actor sees to that.
 #[async_trait]
 pub trait Runner: Send + Sync {
+    /// Where a new worktree of the profile goes. `name` is its path among the worktrees.
+    fn place(&self, profile: &Profile, name: &Path) -> Place;
+
     /// Makes the worktree or brings it up to date, and runs the set-up hook in a new one.
     async fn prepare(&self, request: &WorktreeRequest) -> Result<ReadyWorktree, Error>;
 
@@ -46,20 +57,26 @@ pub trait Runner: Send + Sync {
     async fn save_attachment(&self, session: SessionId, relative: &Path, bytes: &[u8])
     -> io::Result<PathBuf>;
 
-    /// Deletes a closed session's folder of attachments.
-    async fn delete_attachments(&self, session: SessionId) -> io::Result<()>;
+    /// Deletes these closed sessions' attachments, and what the provider's program has kept of them.
+    async fn delete_histories(&self, provider: &str, sessions: &[ClosedSession])
+    -> Result<(), ProviderError>;
 
-    /// Deletes what the provider's program has kept of these closed sessions.
-    async fn delete_histories(
-        &self,
-        provider: &str,
-        sessions: &[ProviderSessionId],
-    ) -> Result<(), ProviderError>;
+    /// Whether `text` holds a key or token with which the session's program, or another, reaches its model.
+    async fn holds_login_secret(&self, session: SessionId, text: &str) -> bool;
 
-    /// Whether `text` holds a key or token with which an agent program reaches its model.
-    async fn holds_login_secret(&self, text: &str) -> bool;
+    /// Ends what an earlier Braid left on the named runner, and lists the worktrees that have volumes there.
+    async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error>;
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ClosedSession {
+    pub id: SessionId,
+    pub provider_id: ProviderSessionId,
+    /// Set if it ran on another machine.
+    pub remote: Option<Place>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct WorktreeRequest {
     pub place: Place,
     pub target: Target,
@@ -70,6 +87,7 @@ pub struct WorktreeRequest {
     pub is_strangers_code: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct CleaningRequest {
     pub scope: CleaningScope,
     pub lost: Arc<Lost>,
@@ -85,11 +103,16 @@ pub struct ReadyWorktree {
     pub report: String,
     /// Of the sandbox's rules for it. Those last as long as a session, so a change calls for a new one.
     pub revision: Digest,
-    worktree: Worktree,
-    /// Folders of the worktree that the sandbox must be told are writable.
-    opened_folders: Vec<PathBuf>,
-    /// What a strict sandbox with this code in it may reach.
-    network: Network,
+    /// It did not exist until now.
+    pub is_new: bool,
+    site: Site,
+}
+
+/// What the runner that prepared a worktree needs in order to open a session there.
+#[derive(Clone)]
+enum Site {
+    Local(Box<local::LocalSite>),
+    Remote(Box<remote::RemoteSite>),
 }
 
 pub struct SessionRequest {
@@ -111,15 +134,42 @@ pub struct OpenedSession {
     pub capabilities: Capabilities,
 }
 
-#[derive(Debug, thiserror::Error)]
+/// `public` and `how` are fit to publish. The rest is for the operator.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
-    Worktree(#[from] worktree::Error),
-    /// `how` is fit to publish. The command and its output are for the operator.
+    #[error("{detail}")]
+    Worktree { public: String, detail: String },
     #[error("the set-up hook `{command}` {how}: {output}")]
     Hook {
         command: String,
         how: String,
         output: String,
     },
+    /// The other machine cannot be used.
+    #[error("{public}: {detail}")]
+    Runner { public: String, detail: String },
+}
+
+impl Error {
+    fn runner(public: &str, detail: impl std::fmt::Display) -> Self {
+        Self::Runner {
+            public: public.to_owned(),
+            detail: format!("{detail:#}"),
+        }
+    }
+}
+
+impl From<worktree::Error> for Error {
+    fn from(error: worktree::Error) -> Self {
+        Self::Worktree {
+            public: error.public(),
+            detail: error.to_string(),
+        }
+    }
+}
+
+impl From<Error> for ProviderError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.to_string())
+    }
 }

@@ -42,6 +42,8 @@ fn a_groups_columns_keep_their_form() {
         "crashing",
         "damaged",
         "locked",
+        r#"{"runner":"why"}"#,
+        "out_of_memory",
     ]);
     pin::<group::Blocker>(r#"{"cause":"crashing","detail":"why","retry_at":"TIME"}"#);
     pin::<group::Blocker>(r#"{"cause":"stalled","detail":null,"retry_at":null}"#);
@@ -54,6 +56,7 @@ fn a_groups_columns_keep_their_form() {
         "mention_in_resolved_thread",
         "other_instance",
         "nothing_to_start",
+        "worktree_lost",
     ]);
     pin_enum::<group::Warning>(&[
         r#"{"near_limit":{"limit":8}}"#,

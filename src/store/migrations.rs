@@ -36,6 +36,11 @@ const MIGRATIONS: &[Migration] = &[
         name: "team",
         sql: include_str!("../../migrations/0005_team.sql"),
     },
+    Migration {
+        version: 6,
+        name: "runners",
+        sql: include_str!("../../migrations/0006_runners.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 

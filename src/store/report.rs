@@ -108,7 +108,8 @@ impl Tx<'_> {
                 .find_map(|group| group.block?.detail),
         };
         let recent = |sql: &str| format!("SELECT * FROM ({sql} ORDER BY 1 DESC LIMIT {RECENT}) ORDER BY 1");
-        let worktrees = "SELECT path, kept FROM worktrees JOIN groups USING (group_id) WHERE item = ?";
+        let worktrees =
+            "SELECT path, kept, runner FROM worktrees JOIN groups USING (group_id) WHERE item = ?";
         let events = recent("SELECT events.* FROM events JOIN groups USING (group_id) WHERE item = ?");
         let turns = recent(
             "SELECT turns.*, sessions.profile
@@ -238,6 +239,7 @@ fn turn_line(row: &Row) -> rusqlite::Result<TurnLine> {
 
 fn worktree_line(row: &Row) -> rusqlite::Result<WorktreeLine> {
     Ok(WorktreeLine {
+        runner: row.get("runner")?,
         path: coded(row, "path")?,
         kept: row.get("kept")?,
     })

@@ -110,11 +110,15 @@ impl Tx<'_> {
             .iter()
             .map(|group| self.waiting(group, &limits))
             .collect::<Result<Vec<_>>>()?;
+        let runners = self.config.runners.iter();
         let room = Room {
             paused: self.is_paused()?,
             slots,
             own_turns: own.turns_today(self.now),
             all,
+            runner_limits: runners
+                .filter_map(|(name, runner)| Some((name.clone(), runner.concurrent_turns?)))
+                .collect(),
         };
         let mut plan = queue::plan(&waiting, &room, &self.config.limits, self.now);
         plan.sort_by_key(|(id, _)| *id);
@@ -129,7 +133,7 @@ impl Tx<'_> {
         let profile = group.profile_in(self.config);
         Ok(Waiting {
             id: group.id,
-            batch: self.batch(group.id)?,
+            batch: self.batch(group.id)?,runner: self.runner_of(group)?,
             scheduler: self.config.scheduler_for(profile),
             quiet_from: group.quiet_from,
             not_before: group.block.as_ref().and_then(|block| block.retry_at),
@@ -152,6 +156,7 @@ impl Tx<'_> {
         Ok(Load {
             repositories: 1,
             usage_limits: self.usage_limits()?,
+            runner_slots: self.runner_slots()?,
             slots_taken,
             starting: slots_taken.saturating_sub(running),
             day: self.values(
@@ -159,6 +164,19 @@ impl Tx<'_> {
                 [self.now - DAY],
             )?,
         })
+    }
+
+    fn runner_slots(&self) -> Result<BTreeMap<String, u32>> {
+        let mut slots = BTreeMap::new();
+        if self.config.runners.is_empty() {
+            return Ok(slots);
+        }
+        for group in self.groups_where("granted", [])? {
+            if let Some(runner) = self.runner_of(&group)? {
+                *slots.entry(runner).or_default() += 1;
+            }
+        }
+        Ok(slots)
     }
 
     /// The providers whose usage limits have yet to end, and when they do.

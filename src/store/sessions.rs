@@ -9,6 +9,7 @@ use crate::context::blocks::Held;
 use crate::group::{Group, Reset};
 use crate::model::ids::{Digest, GroupId, SessionId};
 use crate::model::part::Key;
+use crate::model::place::Place;
 
 pub struct NextSession {
     pub id: SessionId,
@@ -21,6 +22,8 @@ pub struct DiscardedHistory {
     pub session: SessionId,
     pub profile: String,
     pub provider_id: ProviderSessionId,
+    /// Set if it ran on another machine.
+    pub remote: Option<Place>,
 }
 
 impl Tx<'_> {
@@ -63,10 +66,11 @@ impl Tx<'_> {
         })
     }
 
-    pub fn session_opened(&self, session: SessionId, id: &ProviderSessionId) -> Result<()> {
+    pub fn session_opened(&self, session: SessionId, id: &ProviderSessionId, place: &Place) -> Result<()> {
+        let remote = place.runner.as_ref().map(|_| Coded(place));
         self.run(
-            "UPDATE provider_sessions SET provider_id = ? WHERE id = ?",
-            params![Coded(id), session],
+            "UPDATE provider_sessions SET provider_id = ?, remote = ? WHERE id = ?",
+            params![Coded(id), remote, session],
         )?;
         Ok(())
     }
@@ -74,7 +78,7 @@ impl Tx<'_> {
     /// The sessions that no turn will use again, and whose histories their programs may still have.
     pub fn discarded_histories(&self) -> Result<Vec<DiscardedHistory>> {
         self.rows(
-            "SELECT id, profile, provider_id, group_id FROM provider_sessions
+            "SELECT id, profile, provider_id, group_id, remote FROM provider_sessions
              WHERE NOT reusable AND provider_id IS NOT NULL
                AND id NOT IN (SELECT session FROM turns WHERE state = 'running')",
             [],
@@ -84,6 +88,7 @@ impl Tx<'_> {
                     profile: row.get(1)?,
                     provider_id: coded(row, 2)?,
                     group: row.get(3)?,
+                    remote: coded(row, 4)?,
                 })
             },
         )

@@ -4,6 +4,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Result, Tx};
+use crate::group::{Group, Note};
 use crate::model::ids::{Generation, GroupId};
 use crate::model::place::Place;
 
@@ -18,12 +19,51 @@ impl Tx<'_> {
     /// The generation's worktree, which stays where it was first put even if the configuration moves.
     pub fn place_worktree(&self, group: GroupId, generation: Generation, planned: Place) -> Result<Place> {
         let placed = self.row(
-            "INSERT INTO worktrees (group_id, generation, source, path) VALUES (?, ?, ?, ?)
+            "INSERT INTO worktrees (group_id, generation, source, path, runner) VALUES (?, ?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET kept = NULL RETURNING *",
-            params![group, generation, Coded(&planned.source), Coded(&planned.path)],
+            params![
+                group,
+                generation,
+                Coded(&planned.source),
+                Coded(&planned.path),
+                planned.runner
+            ],
             place,
         )?;
         Ok(placed.unwrap_or(planned))
+    }
+
+    /// A worktree on a runner is ready. If it had to be made a second time, people are told that work may be lost.
+    pub fn remote_worktree_is_ready(
+        &self,
+        group: GroupId,
+        generation: Generation,
+        is_new: bool,
+    ) -> Result<()> {
+        let sql = "UPDATE worktrees SET was_made = 1 WHERE group_id = ? AND generation = ? AND NOT was_made";
+        let was_made_before = self.run(sql, params![group, generation])? == 0;
+        if !(was_made_before && is_new) {
+            return Ok(());
+        }
+        self.update_group(group, |group| {
+            group.note = Some(Note::WorktreeLost);
+            Ok(())
+        })
+    }
+
+    pub fn remote_worktrees(&self) -> Result<Vec<Place>> {
+        self.rows("SELECT * FROM worktrees WHERE runner NOTNULL", [], place)
+    }
+
+    /// The runner of the group's next turn.
+    pub(super) fn runner_of(&self, group: &Group) -> Result<Option<String>> {
+        let sql = "SELECT * FROM worktrees WHERE group_id = ? AND generation = ?";
+        Ok(match self.row(sql, params![group.id, group.generation], place)? {
+            Some(place) => place.runner,
+            None => group
+                .profile_in(self.config)
+                .and_then(|profile| profile.runner.clone()),
+        })
     }
 
     pub fn worktrees_of(&self, group: GroupId) -> Result<Vec<Place>> {
@@ -79,6 +119,7 @@ const STALE: &str = "SELECT worktrees.* FROM worktrees JOIN groups USING (group_
 
 fn place(row: &Row) -> rusqlite::Result<Place> {
     Ok(Place {
+        runner: row.get("runner")?,
         source: coded(row, "source")?,
         path: coded(row, "path")?,
     })

@@ -5,9 +5,10 @@ use super::git::quote;
 use super::refs::{self, Refs};
 use crate::model::ids::{CommitId, ItemNumber};
 use crate::model::snapshot::Branch;
+use serde::{Deserialize, Serialize};
 
 /// The branches that a turn depends on, as GitHub has them now.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub binding: Binding,
     pub default_branch: Branch,
@@ -15,7 +16,7 @@ pub struct Target {
     pub base: Option<Branch>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Binding {
     /// The Issue's sole Development branch, or else the default branch. A bare push is refused.
     Issue { branch: Branch },

@@ -114,6 +114,13 @@ impl Git {
         self
     }
 
+    /// Sends git to the gateway at this loopback port in place of `url`.
+    pub fn through_gateway(mut self, url: &str, port: u16, token: &SecretString) -> Self {
+        self.settings
+            .extend(super::gateway_settings(url, port, token.expose_secret()));
+        self
+    }
+
     /// Lets git write its progress, and its errors, to Braid's own standard error.
     pub fn aloud(mut self) -> Self {
         self.command.stderr(Stdio::inherit());

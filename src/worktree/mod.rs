@@ -93,17 +93,12 @@ impl Worktree {
     }
 }
 
-pub fn path(
-    worktrees: &Path,
-    kind: ItemKind,
-    group: GroupId,
-    profile: &str,
-    generation: Generation,
-) -> PathBuf {
+/// A worktree's path among the worktrees.
+pub fn path(kind: ItemKind, group: GroupId, profile: &str, generation: Generation) -> PathBuf {
     let name = match group.role {
         GroupRole::Main => format!("{profile}-g{generation}"),
         // No profile's id has a dot.
         GroupRole::Reviewer => format!("reviewer.g{generation}"),
     };
-    worktrees.join(format!("{kind}-{}", group.item)).join(name)
+    PathBuf::from(format!("{kind}-{}", group.item)).join(name)
 }

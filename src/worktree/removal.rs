@@ -1,5 +1,6 @@
 //! Removes a worktree only if GitHub has all the work in it. Ignored files, `.braid/` among them, are not work.
 
+use serde::{Deserialize, Serialize};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -11,7 +12,7 @@ use super::work::{self, Changes};
 use super::{Source, files};
 use crate::model::ids::random_hex;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Removal {
     /// It is gone, or was never there.
     Removed,
@@ -19,7 +20,7 @@ pub enum Removal {
 }
 
 /// The first reason found for keeping a worktree. It reads well after "it holds".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize)]
 pub enum Unsaved {
     #[strum(to_string = "uncommitted changes")]
     Changes,

@@ -31,6 +31,8 @@ pub struct Source {
     /// Set once the clone is known to be of this repository.
     git_dir: Arc<OnceCell<PathBuf>>,
     mark: Option<(&'static str, String)>,
+    /// Set on a worker, whose tokens are for the gateway and not for GitHub.
+    gateway_port: Option<u16>,
 }
 
 impl Source {
@@ -43,6 +45,7 @@ impl Source {
             clone_url: clone_url.into(),
             git_dir: Arc::default(),
             mark: None,
+            gateway_port: None,
         }
     }
 
@@ -52,6 +55,10 @@ impl Source {
             mark: Some(mark),
             ..self
         }
+    }
+
+    pub fn through_gateway(self, gateway_port: Option<u16>) -> Self {
+        Self { gateway_port, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -170,7 +177,11 @@ impl Source {
             .mark
             .iter()
             .fold(git, |git, (name, value)| git.env(name, value));
-        match git.authenticated(url, token).run(arguments).await {
+        let git = match self.gateway_port {
+            Some(port) => git.through_gateway(url, port, token),
+            None => git.authenticated(url, token),
+        };
+        match git.run(arguments).await {
             Err(Error::Git { message, .. }) => Err(Error::Fetch {
                 url: url.to_owned(),
                 message,

@@ -68,7 +68,7 @@ impl Spread {
 }
 
 /// Waits until no file of the instance, the home or the agent program has `text`.
-async fn until_nowhere_on_disk(world: &World, text: &str) {
+pub async fn until_nowhere_on_disk(world: &World, text: &str) {
     let mut last_seen = Vec::new();
     eventually(&format!("{text} to leave the disk"), async || {
         let holders = files_with(&world.operator.folder, text);
@@ -82,7 +82,7 @@ async fn until_nowhere_on_disk(world: &World, text: &str) {
 }
 
 /// A file that goes while it is being looked at has nothing.
-fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
+pub fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };

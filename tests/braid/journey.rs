@@ -31,6 +31,22 @@ async fn real_codex_takes_an_issue_to_a_merged_pull_request_in_token_mode() {
     journey(Mode::Token, Agent::Codex).await;
 }
 
+#[tokio::test]
+async fn an_issue_becomes_a_merged_pull_request_on_a_worker() {
+    crate::world::ON_A_WORKER
+        .scope((), journey(Mode::App, Agent::Scripted))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Codex"]
+async fn real_codex_does_the_same_in_a_workers_strict_sandbox() {
+    let mut world = World::new(Mode::App, Agent::Codex, StandIn::start().await).await;
+    world.config.profiles[0].sandbox = braid::config::Sandbox::Strict;
+    world.use_command_runner(&[crate::operator::BRAID]);
+    play(&mut world).await;
+}
+
 crate::agents::in_the_strict_sandbox!(in_token_mode);
 
 /// Here the operator's own token is what the sandbox keeps from the agent.
@@ -38,21 +54,24 @@ async fn in_token_mode(agent: Agent) {
     journey(Mode::Token, agent).await;
 }
 
-/// Each stage ends in quiet, so an agent that was woken by its own write or push fails the stage that did it.
 async fn journey(mode: Mode, agent: Agent) {
-    let mut world = World::new(mode, agent, StandIn::start().await).await;
-    if mode == Mode::Token {
+    play(&mut World::new(mode, agent, StandIn::start().await).await).await;
+}
+
+/// Each stage ends in quiet, so an agent that was woken by its own write or push fails the stage that did it.
+pub async fn play(world: &mut World) {
+    if world.mode == Mode::Token {
         // No poll shows a check, so only reconciliation finds one.
         world.config.github.reconcile_seconds = seconds(1.0);
     }
     world.serve().await;
 
-    let issue = discuss(&world).await;
-    let pull = implement(&world, issue).await;
-    fix_a_failing_check(&world, pull).await;
-    answer_a_review(&world, pull).await;
-    follow_the_issue(&world, issue, pull).await;
-    merge(&world, issue, pull).await;
+    let issue = discuss(world).await;
+    let pull = implement(world, issue).await;
+    fix_a_failing_check(world, pull).await;
+    answer_a_review(world, pull).await;
+    follow_the_issue(world, issue, pull).await;
+    merge(world, issue, pull).await;
 
     assert_eq!(
         (

@@ -35,6 +35,8 @@ const SUMMARY: Operation = Operation::Summary(status::Listing {
 tokio::task_local! {
     /// `SANDBOX.scope(sandbox, story)` gives every world of that story this sandbox.
     pub static SANDBOX: config::Sandbox;
+    /// `ON_A_WORKER.scope((), story)` has every agent of that story run through a worker, in a child process.
+    pub static ON_A_WORKER: ();
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,6 +124,9 @@ impl World {
             serve: None,
         };
         world.switch_to(mode);
+        if ON_A_WORKER.try_get().is_ok() {
+            world.use_command_runner(&[BRAID]);
+        }
         world
     }
 
@@ -149,6 +154,23 @@ impl World {
                 });
             }
         }
+    }
+
+    /// Has the default profile run on the runner `far`.
+    pub fn use_runner(&mut self, runner: config::Runner) -> &mut config::Runner {
+        self.config.profiles[0].runner = Some("far".into());
+        self.config
+            .runners
+            .entry("far".into())
+            .insert_entry(runner)
+            .into_mut()
+    }
+
+    pub fn use_command_runner(&mut self, command: &[&str]) -> &mut config::Runner {
+        let words = command.iter().map(|word| word.to_string()).collect();
+        let mut runner = config::Runner::new(config::RunnerKind::Command, words);
+        runner.root = Some(self.operator.folder.join("far"));
+        self.use_runner(runner)
     }
 
     /// Makes another repository on the same GitHub, and names it in the configuration.

@@ -11,6 +11,7 @@ mod session;
 mod turn;
 
 use crate::config::LiveConfig;
+use crate::runner::Runner;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,6 +73,8 @@ pub struct Needs {
     pub groups: GroupsHandle,
     pub producer: ProducerHandle,
     pub workspaces: WorkspacesHandle,
+    /// Only to plan a place. All else goes through a Workspace.
+    pub runner: Arc<dyn Runner>,
     pub histories: Histories,
     pub fingerprinter: Fingerprinter,
     pub attachments: Attachments,

@@ -74,6 +74,13 @@ pub async fn prepare(
         is_strangers_code: head.map_or(from_fork, |head| head.untrusted),
     };
     let worktree = needs.workspaces.prepare(request, session).await??;
+    if worktree.place.runner.is_some() {
+        let (generation, is_new) = (group.generation, worktree.is_new);
+        needs
+            .store
+            .write(move |tx| tx.remote_worktree_is_ready(id, generation, is_new))
+            .await?;
+    }
 
     let assignment = Assignment {
         item: id.item,
@@ -111,16 +118,9 @@ async fn place(
     let Group {
         id, kind, generation, ..
     } = *group;
-    let planned = Place {
-        source: profile.workspace.clone(),
-        path: runner::worktree_path(
-            &needs.config.get().worktrees_dir(),
-            kind,
-            id,
-            &profile.id,
-            generation,
-        ),
-    };
+    let planned = needs
+        .runner
+        .place(profile, &runner::worktree_path(kind, id, &profile.id, generation));
     let observed = observed.clone();
     let placed = needs.store.write(move |tx| {
         if tx.refuse_if_too_large(id, &observed)? {
@@ -176,7 +176,8 @@ impl From<ReadError> for NotPrepared {
 impl From<runner::Error> for NotPrepared {
     fn from(error: runner::Error) -> Self {
         let cause = match &error {
-            runner::Error::Worktree(error) => Cause::Worktree(error.public()),
+            runner::Error::Worktree { public, .. } => Cause::Worktree(public.clone()),
+            runner::Error::Runner { public, .. } => Cause::Runner(public.clone()),
             runner::Error::Hook { how, .. } => Cause::SetupHook(how.clone()),
         };
         Self::Failed(cause, error.to_string())

@@ -161,6 +161,7 @@ impl State {
             return Ok(());
         };
         let agent = guard.opened.session.clone();
+        let place = guard.place.clone();
         let (id, provider_id) = (session.open.id, agent.id().clone());
         session.guard = Some(guard);
         session.watch = session.reporter.when(async move {
@@ -170,7 +171,7 @@ impl State {
         Ok(self
             .needs
             .store
-            .write(move |tx| tx.session_opened(id, &provider_id))
+            .write(move |tx| tx.session_opened(id, &provider_id, &place))
             .await?)
     }
 

@@ -44,7 +44,9 @@ pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> R
         ..request
     };
     let text = serde_json::json!(request.action).to_string();
-    if author.claim().is_some() && outbox.runner.holds_login_secret(&text).await {
+    if let Some(claim) = author.claim()
+        && outbox.runner.holds_login_secret(claim.session(), &text).await
+    {
         return Err(Fault::Failed(
             "refused: the text holds the secret of an agent program's login. Leave it out, in any form"
                 .into(),

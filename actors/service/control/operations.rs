@@ -43,7 +43,7 @@ pub async fn perform(control: &Control, request: Result<Request, Fault>) -> Resu
                 .await
                 .map(Answer::Value)
         }
-        None => Err(Fault::Failed(
+        Some(Caller::Worker { .. }) | None => Err(Fault::Failed(
             "refused: the request has neither a session's token nor the operator's key".into(),
         )),
     }

@@ -20,6 +20,7 @@ use super::ServiceHandle;
 use super::control::ActivityLog;
 use super::credentials::{AccountKey, CredentialsHandle};
 use super::directory::{Account, Directory, Entry, MemberId, OwnersList};
+use super::gateway::GatewayHandle;
 use super::providers::ProvidersHandle;
 use super::slots::SlotsHandle;
 use crate::actors::kit::address::{Address, Reply, answer, tell};
@@ -71,6 +72,7 @@ pub struct Shared {
     pub instance_store: StoreHandle,
     pub credentials: CredentialsHandle,
     pub slots: SlotsHandle,
+    pub gateway: GatewayHandle,
     pub providers: ProvidersHandle,
     pub host: Host,
     pub keys: Arc<Keys>,

@@ -14,6 +14,7 @@ use crate::config::{Config, LiveConfig, Storage};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::model::time::back_off;
 use crate::runner::LocalRunner;
+use crate::runner::{Employer, RemoteRunner, Runners};
 use crate::store::{self, Catalog, Database, Label, Lease, Neighbours, Origin};
 use crate::{home, worktree};
 
@@ -71,6 +72,17 @@ pub async fn open(member: &Member, wanted: &Wanted) -> Result<Opened> {
     if instance.sole_repository().is_some() {
         ensure_clones(&config, &github, &runner).await?;
     }
+    let remote = RemoteRunner::new(
+        live.clone(),
+        Employer {
+            host: shared.host.clone(),
+            label: shared.keys.owner_label(identity.repository_id),
+            clone_url: identity.clone_url.clone(),
+            fetch_token: shared.keys.worker_token(identity.repository_id).into(),
+            git: Some(Arc::new(shared.gateway.clone())),
+            socket: config.socket_path(),
+        },
+    );
     let (actor, handle) = repository::connect(Services {
         config: live,
         lease,
@@ -80,7 +92,10 @@ pub async fn open(member: &Member, wanted: &Wanted) -> Result<Opened> {
         parsed: shared.scratch.parsed.clone(),
         identity: Arc::new(identity),
         credentials,
-        runner: Arc::new(runner),
+        runner: Arc::new(Runners {
+            local: runner,
+            remote,
+        }),
         keys: shared.keys.clone(),
         fingerprinter: home::fingerprinter(&config)?,
         activity: shared.activity.clone(),
@@ -165,7 +180,7 @@ fn next_origin(member: &Member, config: &Config, origin: Option<Origin>, identit
 
 async fn ensure_clones(config: &Config, github: &Client, runner: &LocalRunner) -> Result<()> {
     let sources: BTreeSet<_> = config
-        .default_profiles()
+        .local_default_profiles()
         .map(|profile| &profile.workspace)
         .collect();
     for source in sources {

@@ -11,10 +11,13 @@ use tokio::process::Command;
 
 use super::{Finding, Report};
 use crate::agent_session::{Confinement, Provider, ProviderError, ProviderInfo, SessionSpec};
+use crate::config::LiveConfig;
 use crate::config::{Config, Network, Profile, Sandbox};
 use crate::model::ids::CommitId;
+use crate::model::ids::random_hex;
 use crate::model::snapshot::Branch;
 use crate::provider::{self, Host};
+use crate::runner::{Employer, RemoteRunner};
 use crate::sandbox::{Bubblewrap, Enclosure, Rules, Unavailable};
 use crate::worktree::{Binding, Committer, Source, Target, Worktree};
 
@@ -58,6 +61,12 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
             .collect();
         if profiles.is_empty() {
             report.add(format!("provider {name}"), Finding::skipped("no profile uses it"))?;
+        }
+        let (remote, profiles): (Vec<_>, Vec<_>) =
+            profiles.into_iter().partition(|profile| profile.runner.is_some());
+        for profile in remote {
+            let label = format!("runner {}", profile.runner.as_deref().unwrap_or_default());
+            report.add(label, try_runner(config, &host, profile).await)?;
         }
         let trials = Trials {
             config,
@@ -243,6 +252,33 @@ impl Trials<'_> {
 
     fn new_folder(&self) -> Result<PathBuf> {
         Ok(tempfile::tempdir_in(self.folder)?.keep())
+    }
+}
+
+async fn try_runner(config: &Config, host: &Host, profile: &Profile) -> Finding {
+    let employer = Employer {
+        host: host.clone(),
+        label: "doctor".into(),
+        clone_url: String::new(),
+        fetch_token: random_hex().into(),
+        git: None,
+        socket: config.socket_path(),
+    };
+    match RemoteRunner::new(LiveConfig::new(config.clone()), employer)
+        .try_out(profile)
+        .await
+    {
+        Ok(info) => {
+            let version = info.version.as_deref().unwrap_or("of unknown version");
+            Finding::ok(format!(
+                "a worker started there, and the program of profile `{}` ({version}) is ready",
+                profile.id
+            ))
+        }
+        Err(error) => Finding::failed(
+            error,
+            "check the runner's table, and that its machine has `braid`, git and the agent program with a login",
+        ),
     }
 }
 

@@ -29,7 +29,8 @@ pub struct ModelError {
 impl Model {
     pub fn new(root: &Url) -> anyhow::Result<Self> {
         Ok(Self {
-            client: http::client(root).build()?,
+            // It speaks plain HTTP, and a pod may have no certificates to load.
+            client: http::client(root).tls_certs_only([]).build()?,
             url: root.join("/v1/responses")?,
         })
     }

@@ -116,6 +116,11 @@ impl Host {
             .tempdir()
     }
 
+    /// Kills all that it has started, and returns once that is gone.
+    pub async fn end_all(&self) {
+        self.0.run.end().await;
+    }
+
     pub fn exe(&self) -> &Path {
         &self.0.exe
     }

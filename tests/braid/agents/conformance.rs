@@ -13,6 +13,14 @@ macro_rules! conformance {
     ($($story:ident),* $(,)?) => {
         for_every_agent!($($story),*);
         in_the_strict_sandbox!($($story),*);
+
+        mod on_a_worker {$(
+            #[tokio::test]
+            async fn $story() {
+                let story = super::$story(super::Agent::Scripted);
+                crate::world::ON_A_WORKER.scope((), story).await;
+            }
+        )*}
     };
 }
 

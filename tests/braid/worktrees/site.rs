@@ -93,13 +93,12 @@ impl Site {
     }
 
     pub fn path(&self, number: u32) -> PathBuf {
-        worktree::path(
-            &self.root.join("worktrees"),
+        self.root.join("worktrees").join(worktree::path(
             ItemKind::Pr,
             braid::model::ids::GroupId::main(ItemNumber(number)),
             "default",
             Generation(1),
-        )
+        ))
     }
 
     pub async fn try_provision(&self, number: u32, binding: &Binding) -> worktree::Result<Worktree> {
