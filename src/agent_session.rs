@@ -145,7 +145,7 @@ pub enum TurnEvent {
     Activity(Activity),
     SteerRead(u64),
     /// Tokens spent since the last `Usage`.
-    Usage(Usage),
+    Usage(Spending),
     /// The strict sandbox kept the session from this host.
     HostRefused(AllowedHost),
     /// The provider shortened the history, so the model no longer holds all of Context.
@@ -158,19 +158,58 @@ pub enum Activity {
     /// A whole message of the agent's.
     Message(String),
     Command(String),
+    CommandEnded(CommandEnd),
     /// Streamed output, reasoning or a retry: nothing worth showing.
     Progress,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommandEnd {
+    pub command: String,
+    /// `None` for a tool that is no shell command, and where the program does not say.
+    pub exit_code: Option<i32>,
+    /// It may be only the end.
+    pub output: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spending {
+    pub tokens: Usage,
+    pub model: Option<String>,
+    pub cost: Option<Cost>,
+}
+
+/// A program's own estimate, in US dollars.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cost {
+    OfTheseTokens(f64),
+    OfTheSession(f64),
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
+    /// Fresh and cached together.
     pub input_tokens: u64,
+    #[serde(default)]
+    pub cached_tokens: u64,
     pub output_tokens: u64,
+}
+
+impl Usage {
+    /// Input that was not read from the provider's cache.
+    pub fn fresh_tokens(self) -> u64 {
+        self.input_tokens.saturating_sub(self.cached_tokens)
+    }
+
+    pub fn total(self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
 }
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }

@@ -149,6 +149,15 @@ pub fn comment(text: &str, bare: fn(u64) -> CommentId) -> Result<CommentId, BadC
         .map_err(|_| BadCommentId(text.to_owned()))
 }
 
+impl From<ItemNumber> for ItemReference {
+    fn from(number: ItemNumber) -> Self {
+        Self {
+            repository: None,
+            number,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

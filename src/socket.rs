@@ -42,6 +42,8 @@ pub enum Operation {
     GitToken,
     /// Answers with the fingerprint of the configuration that is in effect.
     Settings,
+    /// Answers with the dashboard's link that has its buttons.
+    Dashboard,
     /// Answers with [`Reloaded`].
     Reload,
     /// Answers once Braid has begun to stop. The connection ends with the process.
@@ -171,6 +173,10 @@ impl Fault {
         }
     }
 
+    pub fn only_for_the_operator() -> Self {
+        Self::Failed("refused: only the operator may use this command".into())
+    }
+
     pub fn too_large() -> Self {
         Self::Usage(
             "the request is over 1 MiB, and GitHub takes 65,536 characters: shorten or split the text".into(),
@@ -222,8 +228,17 @@ impl Keys {
         self.derive("dashboard")
     }
 
+    /// It opens the dashboard with its buttons.
+    pub fn control_key(&self) -> String {
+        self.derive("dashboard control")
+    }
+
     pub fn opens_dashboard(&self, key: &str) -> bool {
-        is_same_secret(key, &self.dashboard_key())
+        is_same_secret(key, &self.dashboard_key()) || self.controls_dashboard(key)
+    }
+
+    pub fn controls_dashboard(&self, key: &str) -> bool {
+        is_same_secret(key, &self.control_key())
     }
 
     pub fn identify(&self, key: &str) -> Option<Caller> {

@@ -1,6 +1,8 @@
 //! What `braid status`, `braid logs` and the dashboard show. These shapes are the commands' JSON: add, never rename.
 
+mod log;
 mod merge;
+pub mod usage;
 pub mod wording;
 
 use std::collections::BTreeMap;
@@ -8,6 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::log::{LogKind, LogLine, holds_token};
 use crate::agent_session::Usage;
 use crate::group::{GroupState, TurnState};
 use crate::model::health::{Health, TunnelStatus};
@@ -26,6 +29,9 @@ pub struct Instance {
     pub paused: bool,
     pub turns_today: u32,
     pub tokens_today: Usage,
+    /// Of the turns that have a price.
+    #[serde(default)]
+    pub dollars_today: Option<f64>,
     /// Items that wait to be read from GitHub.
     pub unread: u32,
     /// Set while writes wait because `github.writes_per_hour` is spent.
@@ -111,6 +117,8 @@ pub struct GroupLine {
     /// Counted over the turns that retention has kept.
     pub turns: u32,
     pub tokens: Usage,
+    #[serde(default)]
+    pub dollars: Option<f64>,
     /// The hosts that the sandbox refused its latest turn.
     #[serde(default)]
     pub refused_hosts: Vec<String>,
@@ -131,6 +139,10 @@ pub struct Item {
     pub events: Vec<EventLine>,
     pub recent_turns: Vec<TurnLine>,
     pub writes: Vec<WriteLine>,
+    #[serde(default)]
+    pub totals: Totals,
+    #[serde(default)]
+    pub related: Vec<Related>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,6 +152,9 @@ pub struct EventLine {
     pub reference: String,
     /// What became of it, and why.
     pub outcome: String,
+    /// Of the comment that it is about.
+    #[serde(default)]
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,6 +168,15 @@ pub struct TurnLine {
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub tokens: Usage,
+    #[serde(default)]
+    pub model: Option<String>,
+    #[serde(default)]
+    pub dollars: Option<f64>,
+    #[serde(default)]
+    pub commands: u32,
+    /// Its log went with text that was taken back.
+    #[serde(default)]
+    pub log_dropped: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,6 +184,9 @@ pub struct WriteLine {
     pub repository: String,
     pub item: ItemNumber,
     pub verb: String,
+    /// The verb in people's words.
+    #[serde(default)]
+    pub action: String,
     pub state: WriteState,
     pub attempts: u32,
     pub error: Option<String>,
@@ -175,23 +202,47 @@ pub struct WorktreeLine {
     pub kept: Option<String>,
 }
 
-/// One line of an agent's activity. It is kept in memory only.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LogLine {
-    pub at: Time,
-    pub repository: String,
-    pub item: ItemNumber,
-    pub kind: LogKind,
-    pub text: String,
+/// Which page of each of an item's lists a report has. The first, 0, has the newest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pages {
+    pub events: u32,
+    pub turns: u32,
+    pub writes: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum LogKind {
-    Turn,
-    Command,
-    Message,
+/// How long an item's lists are.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub events: u32,
+    pub turns: u32,
+    pub writes: u32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Related {
+    pub item: ItemNumber,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Relation {
+    Issue,
+    PullRequest,
+    Parent,
+    SubIssue,
+}
+
+/// A mention that started nothing.
+#[derive(Clone, Debug)]
+pub struct IdleMention {
+    pub repository: String,
+    pub item: ItemNumber,
+    pub event: EventLine,
+}
+
+impl Pages {
+    pub const LENGTH: u32 = 20;
 }
 
 impl Listing {

@@ -2,6 +2,7 @@
 //! and `reads.rs`.
 
 use super::Sighting;
+use super::titles::Titles;
 use crate::actors::service::CredentialsHandle;
 use crate::config::LiveConfig;
 use crate::model::health::Health;
@@ -33,6 +34,7 @@ pub struct RepositoryHandle {
     pub(super) outbox: OutboxHandle,
     pub(super) poller: PollerHandle,
     pub(super) producer: ProducerHandle,
+    pub(super) titles: Titles,
 }
 
 impl RepositoryHandle {

@@ -18,11 +18,14 @@ mod reads;
 mod requests;
 mod snapshots;
 mod store;
+mod titles;
 mod wiring;
 mod workspace;
 mod workspaces;
 
 use crate::config::LiveConfig;
+use crate::runner::Runner;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -62,6 +65,7 @@ pub struct Repository {
     config: LiveConfig,
     store: StoreHandle,
     groups: GroupsHandle,
+    runner: Arc<dyn Runner>,
     slots: SlotsNudge,
     /// In the order of starting.
     children: Vec<Recipe>,
@@ -172,6 +176,9 @@ impl Repository {
             tracing::warn!("some turns did not end in time, and will run again at the next start");
         }
         children.stop(&["groups", "workspaces"]).await;
+        if timeout(GRACE, self.runner.end_workers()).await.is_err() {
+            tracing::warn!("some workers did not end in time, and the next start deletes their pods");
+        }
     }
 
     async fn send_due_writes(&self) {

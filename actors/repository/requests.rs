@@ -1,5 +1,6 @@
 //! What `braid` commands, and the dashboard, ask of a repository.
 
+use crate::model::ids::TurnId;
 use crate::status::Listing;
 use std::time::Duration;
 
@@ -47,10 +48,52 @@ impl RepositoryHandle {
         Ok(report)
     }
 
-    pub async fn item_report(&self, item: ItemNumber) -> store::Result<status::Item> {
-        let mut report = self.store.read(move |tx| tx.item_report(item)).await?;
+    pub async fn item_report(&self, item: ItemNumber, pages: status::Pages) -> store::Result<status::Item> {
+        let mut report = self.store.read(move |tx| tx.item_report(item, pages)).await?;
         report.group.repository = self.name();
         Ok(report)
+    }
+
+    /// `None` if the item has no such turn.
+    pub async fn turn_report(
+        &self,
+        item: ItemNumber,
+        turn: TurnId,
+    ) -> store::Result<Option<(status::TurnLine, Vec<status::LogLine>)>> {
+        self.store
+            .read(move |tx| {
+                let found = tx.turn_lines(item)?.into_iter().find(|line| line.id == turn);
+                found.map(|line| Ok((line, tx.turn_log(turn)?))).transpose()
+            })
+            .await
+    }
+
+    pub async fn idle_mentions(&self, count: u32) -> store::Result<Vec<status::IdleMention>> {
+        let mut mentions = self.store.read(move |tx| tx.idle_mentions(count)).await?;
+        mentions
+            .iter_mut()
+            .for_each(|mention| mention.repository = self.name());
+        Ok(mentions)
+    }
+
+    /// The items with all of these words in their titles: the newest `count`, and how many there are.
+    pub async fn search(&self, text: &str, count: usize) -> store::Result<(Vec<status::GroupLine>, usize)> {
+        let mut found = Vec::new();
+        let (text, followed) = (
+            text.to_lowercase(),
+            self.store.read(|tx| tx.followed_items()).await?,
+        );
+        for (item, title) in self.titles(&followed).await?.into_iter().rev() {
+            let title = title.to_lowercase();
+            if text.split_whitespace().all(|word| title.contains(word)) {
+                found.push(item);
+            }
+        }
+        let total = found.len();
+        found.truncate(count);
+        let mut lines = self.store.read(move |tx| tx.item_lines(&found)).await?;
+        lines.iter_mut().for_each(|line| line.repository = self.name());
+        Ok((lines, total))
     }
 
     /// Holds one item, or all.

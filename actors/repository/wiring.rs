@@ -4,6 +4,7 @@ use super::StoreHandle;
 use super::groups::GroupsHandle;
 use super::outbox::OutboxHandle;
 use super::producer::ProducerHandle;
+use super::titles::Titles;
 use crate::actors::kit::address::Address;
 use crate::actors::service::SlotsNudge;
 use crate::config::LiveConfig;
@@ -73,7 +74,8 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
     let handles = Handles::default();
     let deliver = {
         let (handles, slots) = (handles.clone(), slots.clone());
-        move |nudge| handles.deliver(nudge, &slots)
+        let (config, activity) = (config.clone(), activity.clone());
+        move |nudge| handles.deliver(nudge, &slots, &activity, &config)
     };
     let store = StoreHandle::new(config.clone(), lease, neighbours, deliver);
     let snapshots = TurnSnapshots::new(config.get().limits.concurrent_turns);
@@ -82,7 +84,9 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
         runner: runner.clone(),
     };
 
+    let titles = Titles::default();
     let producer = Producer {
+        titles: titles.clone(),
         handle: handles.producer.clone(),
         config: config.clone(),
         identity: identity.clone(),
@@ -122,7 +126,7 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
         groups: handles.groups.clone(),
         producer: handles.producer.clone(),
         workspaces: workspaces.handle.clone(),
-        runner,
+        runner: runner.clone(),
         histories,
         fingerprinter,
         attachments: attachments.clone(),
@@ -139,6 +143,7 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
         credentials: credentials.clone(),
     };
     let handle = RepositoryHandle {
+        titles,
         config: config.clone(),
         identity,
         attachments,
@@ -160,6 +165,7 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
     let repository = Repository {
         address: Address::default(),
         groups: handles.groups,
+        runner,
         config,
         store,
         slots,
@@ -169,7 +175,7 @@ pub fn connect(services: Services) -> (Repository, RepositoryHandle) {
 }
 
 impl Handles {
-    fn deliver(&self, nudge: Nudge, slots: &SlotsNudge) {
+    fn deliver(&self, nudge: Nudge, slots: &SlotsNudge, activity: &ActivityLog, config: &LiveConfig) {
         match nudge {
             Nudge::Group(id) => self.groups.nudge(id),
             Nudge::BusyGroup(id) => {
@@ -179,6 +185,7 @@ impl Handles {
             Nudge::Slots => slots.nudge(),
             Nudge::Producer => self.producer.nudge(),
             Nudge::Outbox => self.outbox.nudge(),
+            Nudge::LogsDropped(item) => activity.forget(config.get().github.repository.clone(), item),
         }
     }
 }

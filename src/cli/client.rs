@@ -81,6 +81,7 @@ impl Client {
                 | Operation::Pause { .. }
                 | Operation::Stop { .. }
                 | Operation::Settings
+                | Operation::Dashboard
         ) {
             self.stream.set_read_timeout(Some(STALL))?;
         }
@@ -122,4 +123,17 @@ impl From<Fault> for Failure {
             Fault::Unconfirmed(why) => Self::new(Exit::Unconfirmed, why).next("do not repeat it"),
         }
     }
+}
+
+/// Whether this command is one of an agent's.
+pub fn is_in_session() -> bool {
+    std::env::var_os(SOCKET_VARIABLE).is_some()
+}
+
+/// For a command that reads the instance's files itself.
+pub fn refuse_agents() -> Result<()> {
+    if is_in_session() {
+        return Err(Failure::from(Fault::only_for_the_operator()).into());
+    }
+    Ok(())
 }

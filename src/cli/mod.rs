@@ -1,9 +1,11 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
+mod browser;
 mod client;
 mod completions;
 mod config;
 mod context;
+mod dashboard;
 #[cfg(feature = "demo")]
 mod demo;
 mod doctor;
@@ -29,6 +31,7 @@ mod shutdown;
 mod status;
 mod stop;
 mod strict_advice;
+mod usage;
 mod watchdog;
 mod worker;
 
@@ -72,8 +75,12 @@ enum Command {
     /// Show what the instance, or one Issue or pull request, is doing and why
     Status(status::Args),
 
-    /// Show the agents' recent activity
+    /// Show what the agents have said and run
     Logs(logs::Args),
+    /// Show the tokens and money that the agents have used
+    Usage(usage::Args),
+    /// Open the dashboard, with its buttons to stop, pause and resume
+    Dashboard(dashboard::Args),
 
     /// Print the Context that an agent would be given now
     Context(context::Args),
@@ -154,6 +161,8 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Repo(args) => repo::run(locator, args),
         Command::Status(args) => status::run(locator, args),
         Command::Logs(args) => logs::run(locator, args),
+        Command::Usage(args) => usage::run(locator, args),
+        Command::Dashboard(args) => dashboard::run(locator, args),
         Command::Context(args) => block_on(context::run(locator, args)),
         Command::Stop(args) => stop::run(locator, args),
         Command::Pause(args) => pause::pause(locator, args),

@@ -7,6 +7,9 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+/// A long table stops at this many rows.
+pub const ROWS: usize = 30;
+
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -89,4 +92,18 @@ fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
         written => written.context("cannot write the output"),
     }
+}
+
+/// The first rows of `total`, and how many are left out. `None` if there are none.
+pub fn part_of_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    total: usize,
+) -> Option<String> {
+    let more = match total {
+        0 => return None,
+        1..=ROWS => String::new(),
+        count => format!("\n{FAINT}and {} more, which --json lists{FAINT:#}", count - ROWS),
+    };
+    Some(format!("\n{}{more}", table(heading, rows.take(ROWS))))
 }

@@ -1,6 +1,8 @@
 //! `braid status`. It asks the service, or reads the database if Braid is not serving.
 
+use super::output::{ROWS, part_of_table};
 use crate::config::Config;
+use crate::status::Pages;
 use crate::status::{Listing, RepositoryState};
 use crate::store::Catalog;
 use std::sync::Arc;
@@ -13,14 +15,12 @@ use super::{Failure, Locator};
 use crate::group::GroupState;
 use crate::model::health::TunnelStatus;
 use crate::model::time::Time;
+use crate::model::words::counted;
 use crate::reference::ItemReference;
 use crate::socket::Operation;
-use crate::status::wording::{NO_EVENTS, NO_GROUPS, counted, relative, tokens};
+use crate::status::wording::{NO_EVENTS, NO_GROUPS, relative, tokens};
 use crate::status::{Instance, Item, Service, WriteLine};
 use crate::store::Database;
-
-/// A table stops at this many rows.
-const ROWS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,10 @@ pub fn run(locator: &Locator, Args { item, format }: Args) -> Result<()> {
             output::note(format_args!(
                 "{WARNING}Braid is not serving.{WARNING:#} This is where it left off."
             ));
-            format.print(&database.read(|tx| tx.item_report(item.number()))?, one_item)
+            format.print(
+                &database.read(|tx| tx.item_report(item.number(), Pages::default()))?,
+                one_item,
+            )
         }
     }
 }
@@ -208,7 +211,7 @@ fn one_item(report: &Item) -> String {
             id,
             session,
             turn.length(now),
-            tokens(turn.tokens),
+            turn.spending(),
             turn.outcome(),
         ]
     });
@@ -245,18 +248,4 @@ fn table<const N: usize>(
 ) -> Option<String> {
     let total = rows.len();
     part_of_table(heading, rows, total)
-}
-
-/// The same for the first rows of `total`.
-fn part_of_table<const N: usize>(
-    heading: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-    total: usize,
-) -> Option<String> {
-    let more = match total {
-        0 => return None,
-        1..=ROWS => String::new(),
-        count => format!("\n{FAINT}and {} more, which --json lists{FAINT:#}", count - ROWS),
-    };
-    Some(format!("\n{}{more}", output::table(heading, rows.take(ROWS))))
 }

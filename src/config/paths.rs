@@ -64,6 +64,11 @@ impl Config {
         self.database_dir().join("braid.sqlite")
     }
 
+    /// It is in the database's folder, which no sandbox shows.
+    pub fn turn_logs_dir(&self) -> PathBuf {
+        self.database_dir().join("logs")
+    }
+
     pub fn private_folders(&self) -> [PathBuf; 3] {
         [self.secrets_dir(), self.top_database_dir(), self.databases_dir()]
     }

@@ -1,5 +1,6 @@
 //! The configuration's types and defaults. The starter `braid.toml` explains each key.
 
+use super::Prices;
 use super::{RepositoryEntry, Storage};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -78,6 +79,8 @@ pub struct GitHub {
     pub write_interval_seconds: Seconds,
     pub writes_per_hour: u32,
     pub list_lag_seconds: Seconds,
+    /// How long a turn runs before its status comment says so.
+    pub progress_seconds: Seconds,
     pub timeout_seconds: Seconds,
     pub app: Option<App>,
 }
@@ -148,6 +151,8 @@ pub struct Limits {
     pub concurrent_turns: u32,
     pub turns_per_item_per_hour: u32,
     pub turns_per_day: u32,
+    pub tokens_per_item: Option<u64>,
+    pub tokens_per_day: Option<u64>,
     pub stall_seconds: Seconds,
     pub turn_seconds: Seconds,
     pub automatic_wakes: u32,
@@ -217,6 +222,7 @@ pub struct Profile {
     pub display_name: Option<String>,
     pub model: Option<String>,
     pub reasoning: Option<String>,
+    pub prices: Option<Prices>,
     pub instructions: Option<String>,
     pub actor: Option<String>,
     pub commit_email: Option<String>,
@@ -458,6 +464,7 @@ impl Default for GitHub {
             write_interval_seconds: seconds(1),
             writes_per_hour: 500,
             list_lag_seconds: seconds(20),
+            progress_seconds: seconds(120),
             timeout_seconds: seconds(40),
             app: None,
         }
@@ -513,6 +520,8 @@ impl Default for Limits {
             concurrent_turns: 4,
             turns_per_item_per_hour: 20,
             turns_per_day: 200,
+            tokens_per_item: None,
+            tokens_per_day: None,
             stall_seconds: seconds(900),
             turn_seconds: seconds(7200),
             automatic_wakes: 3,
@@ -555,6 +564,7 @@ impl Default for Profile {
             display_name: None,
             model: None,
             reasoning: None,
+            prices: None,
             instructions: None,
             actor: None,
             commit_email: None,

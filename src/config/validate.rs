@@ -103,6 +103,12 @@ pub fn check(config: &Config) -> Checked {
     key("limits.concurrent_turns").positive(limits.concurrent_turns)?;
     key("limits.turns_per_item_per_hour").positive(limits.turns_per_item_per_hour)?;
     key("limits.turns_per_day").positive(limits.turns_per_day)?;
+    for (name, limit) in [
+        ("limits.tokens_per_item", limits.tokens_per_item),
+        ("limits.tokens_per_day", limits.tokens_per_day),
+    ] {
+        key(name).require(limit != Some(0), "must be at least 1; leave it out for no limit")?;
+    }
     key("limits.stall_seconds").duration(limits.stall_seconds)?;
     key("limits.turn_seconds").duration(limits.turn_seconds)?;
     key("limits.write_wait_seconds").duration(limits.write_wait_seconds)?;
@@ -236,6 +242,7 @@ fn check_trust(at: &Key, trust: &Trust) -> Checked {
 }
 
 fn github(github: &GitHub) -> Checked {
+    key("github.progress_seconds").duration(github.progress_seconds)?;
     key("github.api_url").passes(check_api_url(&github.api_url))?;
     key("github.handle").passes(check_login(&github.handle))?;
     key("github.label").label(&github.label)?;
@@ -354,6 +361,10 @@ fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
 }
 
 fn profile(config: &Config, at: &Key, profile: &Profile) -> Checked {
+    at.name("prices").require(
+        profile.prices.is_none_or(|prices| prices.are_valid()),
+        "each must be from 0 to 1000000 dollars for a million tokens",
+    )?;
     at.name("id").folder_name(&profile.id)?;
     if !config.providers.contains_key(&profile.provider) {
         let known = config

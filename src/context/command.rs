@@ -6,6 +6,7 @@ pub enum Command {
     Stop,
     Forget,
     Start,
+    Status,
     /// With a word that is a command only if it is a profile's id.
     Use(String),
     Review,
@@ -27,6 +28,7 @@ impl Command {
             ("stop", []) => Some(Self::Stop),
             ("forget", []) => Some(Self::Forget),
             ("start", []) => Some(Self::Start),
+            ("status", []) => Some(Self::Status),
             ("use", [id]) => Some(Self::Use(id.trim_matches('`').to_owned())),
             _ if verb.trim_end_matches([':', ',', '.', '!']) == "review" => Some(Self::Review),
             _ => None,

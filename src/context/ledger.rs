@@ -98,6 +98,7 @@ pub enum Called {
     Start,
     Use,
     Review,
+    Status,
 }
 
 /// When a label was added, and who stands behind it.

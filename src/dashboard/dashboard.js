@@ -2,35 +2,97 @@
 
 const EVERY_MS = 1000;
 const PATIENCE_MS = 10_000;
+let latestRequest = 0;
+
+/**
+ * Whether the node has the focus, or a part of the selection. Moving or removing it would lose that.
+ * @param {Node} node
+ * @returns {boolean}
+ */
+function isInUse(node) {
+  return isSelected(node) || node.contains(document.activeElement);
+}
+
+/**
+ * @param {Node} node
+ * @returns {boolean}
+ */
+function isSelected(node) {
+  const selection = getSelection();
+  return selection !== null && !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(node);
+}
+
+/**
+ * Two nodes with one key are versions of the same thing. Among several, the first stands for the first.
+ * @param {Node} node
+ * @returns {string}
+ */
+function keyOf(node) {
+  return node instanceof Element ? `${node.tagName}#${node.id}` : node.nodeName;
+}
 
 /**
  * Makes `old` look like `fresh`, whose nodes it may take.
- * @param {ChildNode} old
- * @param {ChildNode} fresh
+ * @param {Node} old
+ * @param {Node} fresh
  * @returns {void}
  */
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (!(old instanceof Element && fresh instanceof Element) || old.tagName !== fresh.tagName || old.id !== fresh.id) {
-    old.replaceWith(fresh);
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (!isSelected(old)) old.nodeValue = fresh.nodeValue;
     return;
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
-  for (const [index, child] of before.entries()) {
-    const twin = after[index];
-    if (twin) patch(child, twin);
-    else child.remove();
+  keepingScroll(old, () => patchChildren(old, fresh));
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ * @returns {void}
+ */
+function patchChildren(old, fresh) {
+  const unmatched = Map.groupBy([...old.childNodes], keyOf);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const twin = unmatched.get(keyOf(child))?.shift();
+    if (twin) patch(twin, child);
+    return twin ?? child;
+  });
+  for (const gone of [...unmatched.values()].flat()) {
+    // A line that newer ones have pushed off the list stays while it is being read.
+    if (!(gone instanceof HTMLLIElement && isSelected(gone))) gone.remove();
   }
-  old.append(...after.slice(before.length));
+  let next = old.firstChild;
+  for (const child of wanted) {
+    if (child === next || (child.parentNode === old && isInUse(child))) next = child.nextSibling;
+    else old.insertBefore(child, next);
+  }
+}
+
+/**
+ * Keeps the rows of a list that is scrolled, or has a selection, where they are on the screen.
+ * @param {Element} list
+ * @param {() => void} change
+ * @returns {void}
+ */
+function keepingScroll(list, change) {
+  const isBeingRead = list.matches(".feed") && (list.scrollTop > 0 || isSelected(list));
+  const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
+  const anchor = isBeingRead ? [...list.children].find((row) => top(row) >= top(list)) : undefined;
+  const before = anchor ? top(anchor) - top(list) : 0;
+  change();
+  if (anchor?.isConnected) list.scrollTop += top(anchor) - top(list) - before;
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
+  const request = ++latestRequest;
   const text = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) })
     .then((response) => (response.ok ? response.text() : null))
     .catch(() => null);
+  if (request !== latestRequest) return;
   document.getElementById("offline")?.toggleAttribute("hidden", text !== null);
   if (text === null) return;
   const page = new DOMParser().parseFromString(text, "text/html");
@@ -39,6 +101,28 @@ async function refresh() {
     if (fresh) patch(old, fresh);
   }
 }
+
+/**
+ * @param {string} address
+ * @returns {Promise<void>}
+ */
+async function press(address) {
+  const refusal = await fetch(address, { method: "POST" })
+    .then((response) => (response.ok ? "" : response.text()))
+    .catch(() => "Braid did not answer, so that may not have been done.");
+  const line = document.getElementById("refusal");
+  line?.replaceChildren(refusal);
+  line?.toggleAttribute("hidden", refusal === "");
+  await refresh();
+}
+
+document.addEventListener("click", async ({ target }) => {
+  if (target instanceof HTMLButtonElement && target.dataset.address) await press(target.dataset.address);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement) target.form?.submit();
+});
 
 (async () => {
   for (;;) {

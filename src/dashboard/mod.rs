@@ -1,38 +1,83 @@
-//! The read-only dashboard, as a function from what `braid status` knows to a page. Pure.
+//! The dashboard, as a function from what `braid status` knows to a page. Pure.
 //!
-//! Filtering and paging are done here, so the page's size does not grow with the instance. Its script only asks
-//! for the same address again.
+//! Filtering and paging are done here, so the page's size does not grow with the instance. Its script asks for
+//! the same address again, and knows each row by its `id`.
 
 mod item;
 mod overview;
 mod parts;
 mod query;
+mod turn;
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use maud::{DOCTYPE, Markup, html};
 use url::{Host, Url};
 
 use self::parts::prose;
-pub use self::query::Query;
+pub use self::query::{Action, List, Query};
 use crate::config::Config;
+use crate::group::GroupState;
+use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
-use crate::status::{Instance, Item, LogLine};
+use crate::model::words::counted;
+use crate::status::{GroupLine, IdleMention, Instance, Item, LogLine, TurnLine};
 
 pub const STYLE: &str = include_str!("dashboard.css");
 pub const SCRIPT: &str = include_str!("dashboard.js");
 pub const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
     img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+pub const ITEMS_PER_PAGE: u32 = 50;
+
 pub struct Scene<'a> {
     pub query: &'a Query,
     pub config: &'a Config,
     pub instance: Instance,
-    /// The item that the query names, which is shown in place of the overview.
-    pub item: Option<Item>,
-    /// Oldest first.
-    pub activity: Vec<LogLine>,
+    pub view: View,
+    /// By repository and number.
+    pub titles: HashMap<(String, ItemNumber), String>,
+    /// Whether the key is the one that may press buttons.
+    pub may_control: bool,
     pub now: Time,
+}
+
+/// What a page is about. In each log, the oldest line comes first.
+pub enum View {
+    Overview {
+        /// Of the chosen repository, or of all. It has only this page's groups.
+        listed: Box<Instance>,
+        activity: Vec<LogLine>,
+        /// Newest first, up to this page and one more.
+        mentions: Vec<IdleMention>,
+    },
+    /// One page of the results, and how many there are.
+    Search(Vec<GroupLine>, usize),
+    /// With the log of its latest turn.
+    Item(Box<Item>, Vec<LogLine>),
+    Turn(Box<GroupLine>, TurnLine, Vec<LogLine>),
+    /// Says what was not found.
+    Missing(String),
+}
+
+impl View {
+    /// The items whose titles it shows, each with its repository.
+    pub fn items(&self) -> Vec<(&String, ItemNumber)> {
+        fn of(group: &GroupLine) -> (&String, ItemNumber) {
+            (&group.repository, group.item)
+        }
+        match self {
+            Self::Overview { listed, .. } => listed.groups.iter().map(of).collect(),
+            Self::Search(groups, _) => groups.iter().map(of).collect(),
+            Self::Item(item, _) => {
+                let related = item.related.iter().map(|it| (&item.group.repository, it.item));
+                related.chain([of(&item.group)]).collect()
+            }
+            Self::Turn(group, ..) => vec![of(group)],
+            Self::Missing(_) => Vec::new(),
+        }
+    }
 }
 
 /// Whether a `Host` header names the listener itself. Any other name could be another site's, pointed here by DNS.
@@ -49,19 +94,20 @@ pub fn answers_to(host: &str, listening: IpAddr) -> bool {
 impl Scene<'_> {
     pub fn page(&self) -> Markup {
         let Self {
-            query,
-            instance,
-            item,
-            now,
-            ..
+            query, instance, now, ..
         } = self;
+        let subject = match &self.view {
+            View::Item(item, _) => instance.name_of(&item.group),
+            View::Turn(group, turn, _) => format!("Turn {} of {}", turn.id, instance.name_of(group)),
+            _ => instance.title(),
+        };
         html! {
             (DOCTYPE)
             html lang="en" {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { @if let Some(item) = item { (item.group.name()) " · " } (instance.repository) " · Braid" }
+                    title { (subject) " · Braid" }
                     link rel="icon" href="data:,";
                     link rel="stylesheet" href="/dashboard.css";
                     script type="module" src="/dashboard.js" {}
@@ -69,25 +115,77 @@ impl Scene<'_> {
                 body {
                     p #offline role="alert" hidden { "Braid is not answering. This is the last that it said." }
                     header {
-                        a .home href=(query.home()) { (logo()) span { "Braid" } " " (instance.repository) }
+                        a .home href=(query.home()) { (logo()) span { "Braid" } " " (instance.title()) }
                         span #service data-live {
                             @if let Some(service) = &instance.service { "Serving " (service.summary(*now)) }
                         }
-                        form role="search" {
-                            input type="hidden" name="key" value=(query.key);
-                            input name="item" placeholder="Go to #12" aria-label="Issue or pull request number"
-                                inputmode="numeric" pattern=r"\s*#?[1-9][0-9]*\s*" title="A number, such as 12";
+                        (self.search_form())
+                    }
+                    p #refusal .alert role="alert" hidden {}
+                    main #main data-live {
+                        (self.condition())
+                        @match &self.view {
+                            View::Overview { listed, activity, mentions } => (self.overview(listed, activity, mentions)),
+                            View::Search(groups, total) => (self.results(groups, *total)),
+                            View::Item(item, log) => (self.item(item, log)),
+                            View::Turn(group, turn, log) => (self.turn(group, turn, log)),
+                            View::Missing(why) => section #missing { p .empty { (prose(why)) } },
                         }
                     }
-                    main #main data-live {
-                        div #alerts {
-                            @for (heading, text) in instance.alerts(*now) {
-                                p .alert { strong { (heading) } ": " (prose(&text)) }
-                            }
+                }
+            }
+        }
+    }
+
+    fn search_form(&self) -> Markup {
+        let query = self.query;
+        html! {
+            form role="search" {
+                input type="hidden" name="key" value=(query.key);
+                @if self.instance.has_several() {
+                    select name="repository" aria-label="Repository" {
+                        option value="" { "All repositories" }
+                        @for line in &self.instance.repositories {
+                            option selected[query.item.is_none() && query.repository.as_ref() == Some(&line.name)] { (line.name) }
                         }
-                        @match item {
-                            Some(item) => (self.item(item)),
-                            None => (self.overview()),
+                    }
+                }
+                input name="search" type="search" value=[&query.search] placeholder="Number or title"
+                    aria-label="Find an Issue or pull request";
+            }
+        }
+    }
+
+    /// Says that all is well, or what is not.
+    fn condition(&self) -> Markup {
+        let instance = &self.instance;
+        let alerts = instance.alerts(self.now);
+        let blocked = instance.count_of(Some(GroupState::Blocked)) as u64;
+        let paused = instance.count_of(Some(GroupState::Paused)) as u64;
+        let troubled = instance
+            .outbox
+            .iter()
+            .filter(|write| write.error.is_some())
+            .count() as u64;
+        html! {
+            div #condition {
+                @for (heading, text) in &alerts {
+                    p .alert { strong { (heading) } ": " (prose(text)) }
+                }
+                @if blocked > 0 {
+                    p .alert {
+                        strong { "Blocked" } ": " (counted(blocked, "agent")) " cannot go on. "
+                        a href=(self.query.blank().of_state(Some(GroupState::Blocked))) { "See why" }
+                    }
+                }
+                @if troubled > 0 {
+                    p .alert { strong { "Not yet on GitHub" } ": " (counted(troubled, "write")) " failed, and Braid keeps trying." }
+                }
+                @if alerts.is_empty() && blocked == 0 && troubled == 0 {
+                    p .well {
+                        strong { "All is well." }
+                        @if paused > 0 {
+                            " " a href=(self.query.blank().of_state(Some(GroupState::Paused))) { (counted(paused, "agent")) " paused" }
                         }
                     }
                 }

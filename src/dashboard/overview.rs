@@ -1,35 +1,56 @@
-//! The whole instance: its figures, its groups, what the agents are doing, and the outbox.
-
-use std::collections::BTreeMap;
+//! The whole instance: its figures, its items, what the agents are doing, and what has come to nothing so far.
 
 use maud::{Markup, html};
 
-use super::Scene;
-use super::parts::{badge, prose};
+use super::parts::{FEED_LINES, badge, on_page};
+use super::{Action, ITEMS_PER_PAGE, List, Scene};
 use crate::group::GroupState;
-use crate::status::GroupLine;
-use crate::status::wording::{NO_GROUPS, compact, counted, tokens};
-
-const PAGE: usize = 50;
+use crate::model::words::{compact, counted, money};
+use crate::status::wording::{NO_GROUPS, tokens};
+use crate::status::{GroupLine, IdleMention, Instance, LogLine, Pages};
 
 impl Scene<'_> {
-    pub(super) fn overview(&self) -> Markup {
-        let outbox = &self.instance.outbox;
+    pub(super) fn overview(
+        &self,
+        listed: &Instance,
+        activity: &[LogLine],
+        mentions: &[IdleMention],
+    ) -> Markup {
         html! {
             (self.figures())
-            div .columns {
-                (self.groups())
+            div #columns .columns {
+                div { (self.groups(listed)) }
                 div {
-                    (self.activity(None))
-                    section #outbox {
-                        h2 { "Outbox" }
-                        @if outbox.is_empty() {
-                            p .empty { "No write is waiting for GitHub." }
+                    section #activity {
+                        h2 { "Activity" }
+                        @if activity.is_empty() {
+                            p .empty { "Nothing since Braid started. Each item has its earlier turns." }
                         } @else {
-                            (self.writes(outbox.iter()))
+                            (self.feed(activity, true))
+                        }
+                        @if activity.len() > FEED_LINES {
+                            footer { "The latest " (FEED_LINES) " lines. A number opens its whole turn." }
                         }
                     }
+                    (self.idle_mentions(mentions))
+                    section #outbox {
+                        h2 { "On the way to GitHub" }
+                        @if listed.outbox.is_empty() { p .empty { "No write is waiting." } }
+                        (self.writes(on_page(&listed.outbox, self.query.page(List::Writes), Pages::LENGTH).iter()))
+                        (self.pager(List::Writes, listed.outbox.len(), Pages::LENGTH))
+                    }
                 }
+            }
+        }
+    }
+
+    pub(super) fn results(&self, groups: &[GroupLine], total: usize) -> Markup {
+        html! {
+            section #groups {
+                h2 { (counted(total as u64, "result")) }
+                @if total == 0 { p .empty { "No item that an agent has been given has those words in its title." } }
+                ol .groups { @for group in groups { (self.group(group)) } }
+                (self.pager(List::Main, total, ITEMS_PER_PAGE))
             }
         }
     }
@@ -46,7 +67,7 @@ impl Scene<'_> {
         html! {
             div #figures {
                 section #running {
-                    h2 { "Running" }
+                    h2 { "Working" }
                     p { b { (running) } " of " (counted(limits.concurrent_turns, "slot")) }
                     progress value=(running) max=(limits.concurrent_turns) aria-label="Slots taken" {}
                 }
@@ -57,7 +78,7 @@ impl Scene<'_> {
                 }
                 section #tokens {
                     h2 { "Tokens in 24 h" }
-                    p { b { (compact(spent.input_tokens.saturating_add(spent.output_tokens))) } }
+                    p { b { (compact(spent.total())) } @if let Some(dollars) = instance.dollars_today { " " (money(dollars)) } }
                     small { (tokens(spent)) }
                 }
                 section #budget {
@@ -74,66 +95,72 @@ impl Scene<'_> {
         }
     }
 
-    fn groups(&self) -> Markup {
-        let (query, all) = (self.query, &self.instance.groups);
-        let chosen = |state: GroupState| query.state.as_ref().map(|wanted| *wanted == state.to_string());
-        let mut counts = BTreeMap::<_, usize>::new();
-        all.iter()
-            .for_each(|group| *counts.entry(group.state).or_default() += 1);
-        let listed: Vec<_> = all
-            .iter()
-            .filter(|group| chosen(group.state).unwrap_or(true))
-            .collect();
-        let pages = listed.len().div_ceil(PAGE).max(1);
-        let page = query.page.clamp(1, pages);
+    fn groups(&self, listed: &Instance) -> Markup {
+        let query = self.query;
         html! {
             section #groups {
                 h2 {
-                    "Groups"
-                    @if self.instance.unread > 0 { small { (counted(self.instance.unread, "item")) " to be read" } }
+                    "Issues and pull requests"
+                    @if listed.unread > 0 { small { (counted(listed.unread, "item")) " to be read" } }
+                    @if self.instance.paused {
+                        (self.button(Action::Resume, None, "Resume all"))
+                    } @else {
+                        (self.button(Action::Pause, None, "Pause all"))
+                    }
                 }
-                @if all.is_empty() {
+                @if listed.group_count() == 0 {
                     p .empty { (NO_GROUPS) " Mention " code { "@" (self.config.github.handle) } " on one." }
                 } @else {
                     nav aria-label="States" {
-                        a href=(query.home()) aria-current=(query.state.is_none()) { "all " b { (all.len()) } }
-                        @for (state, count) in counts {
-                            a href=(query.of_state(state)) aria-current=(chosen(state) == Some(true)) {
-                                (state.to_string().replace('_', " ")) " " b { (count) }
+                        a #state-all href=(query.of_state(None)) aria-current=(query.state.is_none()) {
+                            "all " b { (listed.group_count()) }
+                        }
+                        @for (state, count) in &listed.counts {
+                            a #{ "state-" (state) } href=(query.of_state(Some(*state))) aria-current=(query.state == Some(*state)) {
+                                (state.in_words()) " " b { (count) }
                             }
                         }
                     }
-                    ol .groups { @for group in listed.iter().skip((page - 1) * PAGE).take(PAGE) { (self.group(group)) } }
-                    @if listed.is_empty() { p .empty { "No group is in that state now." } }
+                    ol .groups { @for group in &listed.groups { (self.group(group)) } }
+                    @if listed.groups.is_empty() { p .empty { "None is here now." } }
                 }
-                @if pages > 1 {
-                    footer {
-                        @if page > 1 { a rel="prev" href=(query.of_page(page - 1)) { "← Previous" } }
-                        span { "Page " (page) " of " (pages) }
-                        @if page < pages { a rel="next" href=(query.of_page(page + 1)) { "Next →" } }
-                    }
-                }
+                (self.pager(List::Main, listed.count_of(query.state), ITEMS_PER_PAGE))
             }
         }
     }
 
     fn group(&self, group: &GroupLine) -> Markup {
-        let spent = group
-            .tokens
-            .input_tokens
-            .saturating_add(group.tokens.output_tokens);
+        let name = self.instance.name_of(group);
         html! {
-            li #{ "item-" (group.item) } {
-                a href=(self.query.of_item(group.item)) { (group.name()) }
+            li #{ "item-" (group.repository) "-" (group.item) "-" (group.role as u8) } {
+                a href=(self.query.of_item(&group.repository, group.item)) {
+                    span .name { (name) } " " (self.title(&group.repository, group.item))
+                }
                 (badge(group.state))
-                small title=(tokens(group.tokens)) { (counted(group.turns, "turn")) " · " (compact(spent)) " tokens" }
                 p { (self.waiting(group)) }
+                small title=(tokens(group.tokens)) {
+                    (counted(group.turns, "turn")) " · " (compact(group.tokens.total()))
+                    @if let Some(dollars) = group.dollars { " · " (money(dollars)) } @else { " tokens" }
+                }
             }
         }
     }
 
-    /// A group that is held up has whole sentences to say.
-    pub(super) fn waiting(&self, group: &GroupLine) -> Markup {
-        html! { @if !group.is_blocked_or_paused() { "Waiting for " } (prose(&group.waiting(self.now))) }
+    fn idle_mentions(&self, mentions: &[IdleMention]) -> Markup {
+        let page = self.query.page(List::Mentions);
+        let has_next = mentions.len() > (page * Pages::LENGTH) as usize;
+        html! {
+            section #mentions hidden[mentions.is_empty()] {
+                h2 { "Mentions that started nothing" }
+                ol .entries {
+                    @for IdleMention { repository, item, event } in on_page(mentions, page, Pages::LENGTH) {
+                        (self.event(event, html! {
+                            a .name href=(self.query.of_item(repository, *item)) { (self.short_name(repository, *item)) } " "
+                        }))
+                    }
+                }
+                (self.page_links(List::Mentions, has_next, html! { "Page " (page) }))
+            }
+        }
     }
 }

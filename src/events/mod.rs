@@ -51,6 +51,8 @@ pub enum EventKind {
     Forget,
     /// `@braid start`.
     Start,
+    /// `@braid status`.
+    Status,
     /// `@braid use`.
     Use,
     /// `@braid review`, which is a mention to the reviewer.

@@ -41,6 +41,7 @@ pub fn called(policy: &Policy, call: &Call, item: &Item, part: Part) -> Called {
         _ if !matches!(part, Part::Comment(_)) => Called::Mention,
         Command::Stop => Called::Stop,
         Command::Forget => Called::Forget,
+        Command::Status => Called::Status,
         Command::Start if !is_pull => Called::Start,
         Command::Use(name) if policy.profile_called(name).is_some() => Called::Use,
         Command::Start | Command::Use(_) | Command::Review => Called::Mention,

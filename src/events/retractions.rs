@@ -81,7 +81,7 @@ fn text<'a>(evidence: &Evidence, judged: &'a Judged, item: &'a Item, prose: &'a 
     // Neither is anything that an agent is asked to go by.
     let is_command = matches!(
         entry.called,
-        Some(Called::Stop | Called::Forget | Called::Start | Called::Use)
+        Some(Called::Stop | Called::Forget | Called::Start | Called::Use | Called::Status)
     );
     if prose.part == Part::Head || (is_command && !evidence.memory.versions.contains_key(&key)) {
         return None;

@@ -83,7 +83,10 @@ impl<'a> Comparison<'a> {
             return;
         };
         // On a linked Issue, this is for Braid, and no news for the pull request's agent.
-        let is_for_braid = matches!(entry.called, Some(Called::Forget | Called::Start | Called::Use));
+        let is_for_braid = matches!(
+            entry.called,
+            Some(Called::Forget | Called::Start | Called::Use | Called::Status)
+        );
         if is_for_braid && writer.level == TrustLevel::Maintainer {
             return;
         }
@@ -289,6 +292,7 @@ fn event_for(call: Called) -> EventKind {
         Called::Forget => EventKind::Forget,
         Called::Start => EventKind::Start,
         Called::Use => EventKind::Use,
+        Called::Status => EventKind::Status,
         Called::Review => EventKind::Review,
     }
 }

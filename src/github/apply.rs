@@ -48,9 +48,11 @@ impl Client {
             Write::Review(review) => return self.create_review(item, review).await.map(posted),
             Write::CreateIssue(issue) => return self.create_issue(issue).await.map(Some),
             Write::Block { issue } => self.add_blocker(*issue, item).await?,
-            Write::Status { body, .. } => match to.status_comment {
-                Some(id) => self.edit_comment(id, body).await?,
-                None => return self.create_comment(item, body).await.map(posted),
+            Write::Status { body, needed } => match (to.status_comment, needed) {
+                (Some(id), true) => self.edit_comment(id, body).await?,
+                (Some(id), false) => self.delete_comment(id).await?,
+                (None, true) => return self.create_comment(item, body).await.map(posted),
+                (None, false) => {}
             },
             Write::EnsurePull {
                 issue,

@@ -32,6 +32,7 @@ mod reviews;
 mod roles;
 pub mod rules;
 mod search;
+mod titles;
 mod transport;
 pub mod webhook;
 mod wire;

@@ -43,10 +43,11 @@ impl Client {
             .map(|item| item.number);
 
         let mut rehearsal = Rehearsal::default();
+        let mut nodes = Vec::new();
         for number in issue.into_iter().chain(pull) {
-            rehearsal
-                .unavailable
-                .extend(self.read(number).await?.item.unavailable);
+            let item = self.read(number).await?.item;
+            nodes.push(item.node);
+            rehearsal.unavailable.extend(item.unavailable);
             rehearsal.read.push(number);
         }
         let reading = self.reading();
@@ -64,6 +65,7 @@ impl Client {
         self.rehearse_lists().await?;
         self.updates_by_query(std::slice::from_ref(&identity.node_id))
             .await?;
+        self.titles(&nodes).await?;
         if let Some(pull) = pull {
             reading.pulls("Pulls", &[pull]).await?;
         }

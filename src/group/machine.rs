@@ -109,6 +109,7 @@ impl Group {
                 outcome(EventOutcome::Done("Braid hands over the open sub-issues"))
             }
             EventKind::Use => outcome(EventOutcome::Done("that profile serves the next turn")),
+            EventKind::Status => outcome(EventOutcome::Done("Braid answers in the status comment")),
             EventKind::Review => outcome(EventOutcome::Done("it is for the reviewer")),
             EventKind::Lifecycle { grants_turn } => outcome(self.follow_state(grants_turn, at)),
             EventKind::Invalidate(Timing::Now) if held && self.phase != Phase::Active => resetting(

@@ -5,6 +5,7 @@
 pub mod attachments;
 mod machine;
 pub mod notice;
+pub mod progress;
 pub mod prompts;
 pub mod step;
 #[cfg(test)]
@@ -183,6 +184,24 @@ pub enum EventState {
     Served,
     /// It needed no turn, or needs one no longer.
     Done,
+}
+
+impl GroupState {
+    /// For people who have not read the manual.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Running => "working",
+            Self::ResetPending => "being interrupted",
+            Self::Materializing => "getting ready",
+            Self::Blocked => "blocked",
+            Self::Paused => "paused",
+            Self::Debouncing => "waiting",
+            Self::Idle => "idle",
+            Self::Sleeping => "asleep",
+            Self::Retired => "finished",
+            Self::Dormant => "not started",
+        }
+    }
 }
 
 impl Group {

@@ -11,8 +11,6 @@ use crate::model::part::{Key, Part};
 use crate::model::snapshot::State;
 use crate::queue::{Brake, Urgency, Verdict};
 
-pub const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
-
 /// One paragraph for each thing to be said; none if all is well.
 pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
     // The code span keeps GitHub from notifying whoever owns the login.
@@ -36,7 +34,7 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
                 .map(|block| blocked(group, block, &handle)),
         );
         said.extend(handed_over(group, config));
-        said.extend(group.brake.map(|brake| braked(brake, config)));
+        said.extend(group.brake.map(|brake| braked(brake, group.item(), config)));
         said.extend(
             group
                 .warnings
@@ -198,7 +196,7 @@ fn handed_over(group: &Group, config: &Config) -> Option<String> {
     ))
 }
 
-fn braked(brake: Brake, config: &Config) -> String {
+fn braked(brake: Brake, item: ItemNumber, config: &Config) -> String {
     let limits = &config.limits;
     let why = match brake {
         Brake::Paused => "The operator has paused Braid. The request runs after `braid resume`.".into(),
@@ -210,6 +208,12 @@ fn braked(brake: Brake, config: &Config) -> String {
             "Braid has run {} turns in a day (`limits.turns_per_day`). The request runs at {until}.",
             limits.turns_per_day
         ),
+        Brake::ItemTokens => format!(
+            "This item has used its tokens (`limits.tokens_per_item`). The operator can allow as many again with `braid resume {item}`."
+        ),
+        Brake::DayTokens { until } => {
+            format!("Braid has used the day's tokens (`limits.tokens_per_day`). The request runs at {until}.")
+        }
         Brake::UsageLimit { until } => {
             format!("The agent's usage limit is reached. The request runs at {until}.")
         }

@@ -13,4 +13,5 @@ pub mod part;
 pub mod place;
 pub mod snapshot;
 pub mod time;
+pub mod words;
 pub mod write;

@@ -77,7 +77,7 @@ pub enum Write {
     Block {
         issue: ItemNumber,
     },
-    /// `needed` is false for the text that says all is well, which is no reason to create the comment.
+    /// With `needed` false there is nothing to say, and the comment is deleted.
     Status {
         body: String,
         needed: bool,
@@ -233,7 +233,7 @@ impl Write {
             self,
             Self::Comment { .. }
                 | Self::Reply { .. }
-                | Self::Status { .. }
+                | Self::Status { needed: true, .. }
                 | Self::Review(_)
                 | Self::CreateIssue(_)
         )

@@ -1,5 +1,15 @@
 //! The pure part of an adapter: it translates between one program's messages and turn events.
 
+/// For a program that counts each kind of input apart. What it writes to the cache is fresh.
+pub fn tokens(input: u64, cache_written: u64, cached_tokens: u64, output_tokens: u64) -> Usage {
+    let input_tokens = input.saturating_add(cache_written).saturating_add(cached_tokens);
+    Usage {
+        input_tokens,
+        cached_tokens,
+        output_tokens,
+    }
+}
+
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +17,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::agent_session::{Activity, FailureKind, TurnEnd, TurnEvent, TurnFailure, TurnInput, Usage};
+use crate::agent_session::{CommandEnd, Spending};
+
+/// How much of the end of a command's output is passed on.
+const OUTPUT_BYTES: usize = 16 << 10;
 
 /// One session's side of a protocol, with no I/O and no clock. It emits at most one `Ended` for each `start`,
 /// and no event while no turn runs.
@@ -48,13 +62,18 @@ impl<M> Output<M> {
         Self::Emit(TurnEvent::Activity(Activity::Command(text)))
     }
 
-    /// `input` has several counts for a program that counts cached input apart.
-    pub fn usage(input: &[u64], output: u64) -> Self {
-        let input_tokens = input.iter().copied().fold(0, u64::saturating_add);
-        Self::Emit(TurnEvent::Usage(Usage {
-            input_tokens,
-            output_tokens: output,
-        }))
+    pub fn command_ended(command: String, exit_code: Option<i32>, output: &str) -> Self {
+        let start = output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_BYTES));
+        let output = output[start..].to_owned();
+        Self::Emit(TurnEvent::Activity(Activity::CommandEnded(CommandEnd {
+            command,
+            exit_code,
+            output,
+        })))
+    }
+
+    pub fn usage(spending: Spending) -> Self {
+        Self::Emit(TurnEvent::Usage(spending))
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Waiting {
     pub hour_full_since: Option<Time>,
     pub provider_limited_until: Option<Time>,
     pub runner: Option<String>,
+    /// What its item has used of `limits.tokens_per_item`.
+    pub item_tokens: u64,
 }
 
 /// What some repositories use of the limits that all share.
@@ -58,6 +60,8 @@ pub struct Load {
     pub starting: u32,
     /// The starts of the past day's turns, newest first.
     pub day: Vec<Time>,
+    /// The tokens of those turns, in the same order. It is empty without `limits.tokens_per_day`.
+    pub day_tokens: Vec<(Time, u64)>,
     /// When each provider's usage limit ends.
     pub usage_limits: BTreeMap<String, Time>,
     /// The slots that each runner has taken.
@@ -85,6 +89,8 @@ pub enum Brake {
     Day { until: Time },
     UsageLimit { until: Time },
     AutomaticWakes,
+    ItemTokens,
+    DayTokens { until: Time },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +106,7 @@ pub enum Verdict {
 /// A verdict for each group. Slots go to mentions first, then to whoever has waited longest.
 pub fn plan(waiting: &[Waiting], room: &Room, limits: &Limits, now: Time) -> Vec<(GroupId, Verdict)> {
     let mut order: Vec<_> = waiting.iter().collect();
-    order.sort_by_key(|group| (group.batch.urgent == 0, group.batch.oldest, group.id));
+    order.sort_by_key(|group| (group.batch.rank(), group.id));
     let mut granted = 0;
     let mut runner_slots = room.all.runner_slots.clone();
     let mut verdict = |group: &Waiting| {
@@ -139,6 +145,7 @@ impl Load {
             sum.slots_taken += load.slots_taken;
             sum.starting += load.starting;
             sum.day.extend(&load.day);
+            sum.day_tokens.extend(&load.day_tokens);
             for (runner, slots) in &load.runner_slots {
                 *sum.runner_slots.entry(runner.clone()).or_default() += slots;
             }
@@ -148,11 +155,24 @@ impl Load {
             }
         }
         sum.day.sort_unstable_by(|a, b| b.cmp(a));
+        sum.day_tokens.sort_unstable_by(|a, b| b.cmp(a));
         sum
     }
 
     pub fn turns_today(&self, now: Time) -> u32 {
         self.starting + self.day.iter().filter(|at| **at + DAY > now).count() as u32
+    }
+
+    /// If the day's turns have used `limit` tokens: when enough of those turns will be a day old.
+    fn tokens_spent_until(&self, limit: u64) -> Option<Time> {
+        let mut spent = 0_u64;
+        for (started_at, tokens) in &self.day_tokens {
+            spent = spent.saturating_add(*tokens);
+            if spent >= limit {
+                return Some(*started_at + DAY);
+            }
+        }
+        None
     }
 
     /// A free slot goes to the repository for which this is least: the one with the fewest slots, and then the one
@@ -208,8 +228,18 @@ impl Waiting {
             None => Some(now),
         };
         let out_of_wakes = self.batch.is_automatic() && self.automatic_turns >= limits.automatic_wakes;
+        let day_spent_until = limits
+            .tokens_per_day
+            .and_then(|limit| room.all.tokens_spent_until(limit));
         if room.paused {
             Some(Brake::Paused)
+        } else if limits
+            .tokens_per_item
+            .is_some_and(|limit| self.item_tokens >= limit)
+        {
+            Some(Brake::ItemTokens)
+        } else if let Some(until) = ahead(day_spent_until) {
+            Some(Brake::DayTokens { until })
         } else if out_of_wakes {
             Some(Brake::AutomaticWakes)
         } else if let Some(until) = ahead(self.provider_limited_until) {
@@ -227,6 +257,11 @@ impl Batch {
         self.urgent + self.batched + self.automatic + self.resumed == 0
     }
 
+    /// The batch for which this is least is served first.
+    pub fn rank(&self) -> (bool, Time) {
+        (self.urgent == 0, self.oldest)
+    }
+
     /// No person is behind any of it.
     pub fn is_automatic(&self) -> bool {
         self.automatic > 0 && self.urgent + self.batched + self.resumed == 0
@@ -238,9 +273,12 @@ impl Verdict {
     pub fn deadline(self) -> Option<Time> {
         match self {
             Self::Until(until)
-            | Self::Braked(Brake::ItemHour { until } | Brake::Day { until } | Brake::UsageLimit { until }) => {
-                Some(until)
-            }
+            | Self::Braked(
+                Brake::ItemHour { until }
+                | Brake::Day { until }
+                | Brake::DayTokens { until }
+                | Brake::UsageLimit { until },
+            ) => Some(until),
             _ => None,
         }
     }

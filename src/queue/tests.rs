@@ -19,6 +19,7 @@ fn group(item: u32, batch: Batch) -> Waiting {
         hour_full_since: None,
         provider_limited_until: None,
         runner: None,
+        item_tokens: 0,
     }
 }
 

@@ -418,6 +418,8 @@ impl Runner for LocalRunner {
     }
 
     /// The host has ended an earlier Braid's processes already.
+    async fn end_workers(&self) {}
+
     async fn sweep(&self, _: &str) -> Result<Vec<Place>, Error> {
         Ok(Vec::new())
     }

@@ -64,6 +64,9 @@ pub trait Runner: Send + Sync {
     /// Whether `text` holds a key or token with which the session's program, or another, reaches its model.
     async fn holds_login_secret(&self, session: SessionId, text: &str) -> bool;
 
+    /// Returns once every worker has ended, and its pod has been deleted.
+    async fn end_workers(&self);
+
     /// Ends what an earlier Braid left on the named runner, and lists the worktrees that have volumes there.
     async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error>;
 }

@@ -93,6 +93,10 @@ impl Runner for Runners {
             || self.remote.holds_login_secret(session, text).await
     }
 
+    async fn end_workers(&self) {
+        self.remote.end_workers().await;
+    }
+
     async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error> {
         self.remote.sweep(runner).await
     }

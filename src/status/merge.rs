@@ -44,6 +44,9 @@ impl Instance {
             all.paused |= report.paused;
             all.turns_today += report.turns_today;
             all.tokens_today += report.tokens_today;
+            if let Some(dollars) = report.dollars_today {
+                *all.dollars_today.get_or_insert_default() += dollars;
+            }
             all.unread += report.unread;
             all.writes_stalled_until = all.writes_stalled_until.max(report.writes_stalled_until);
             all.outbox.extend(report.outbox);

@@ -1,7 +1,7 @@
 //! The words that `braid status` and the dashboard share. Pure.
 
 use super::{RepositoryLine, RepositoryState};
-use std::time::Duration;
+use crate::model::words::{compact, money, span};
 
 use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
 use crate::agent_session::Usage;
@@ -15,6 +15,8 @@ use crate::model::time::Time;
 pub const NO_GROUPS: &str = "No agent has been given an Issue or pull request yet.";
 pub const NO_EVENTS: &str =
     "Braid has seen no mention, label or other event here. It ignores what happened before its first start.";
+
+pub const LOG_DROPPED: &str = "Its log was deleted, because it may have held text that was taken back.";
 
 impl Instance {
     /// Its repository's name, or how many it has.
@@ -173,6 +175,14 @@ impl TurnLine {
         explained(self.state, self.fence.as_deref())
     }
 
+    /// Its tokens, and its cost if that is known.
+    pub fn spending(&self) -> String {
+        match self.dollars {
+            Some(dollars) => format!("{}; {}", tokens(self.tokens), money(dollars)),
+            None => tokens(self.tokens),
+        }
+    }
+
     pub fn length(&self, now: Time) -> String {
         span(self.ended_at.unwrap_or(now).since(self.started_at))
     }
@@ -180,7 +190,7 @@ impl TurnLine {
 
 impl WriteLine {
     pub fn what(&self) -> String {
-        format!("{} on #{}", self.verb.replace('_', " "), self.item)
+        format!("{} on #{}", self.action, self.item)
     }
 
     pub fn outcome(&self) -> String {
@@ -188,29 +198,25 @@ impl WriteLine {
     }
 }
 
-/// As in `1 turn` and `2 turns`.
-pub fn counted(count: impl Into<u64>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
+/// A write's verb in people's words. `makes_ready` tells `pr ready` from its undoing, which has the same verb.
+pub fn action(verb: &str, makes_ready: bool) -> String {
+    match verb {
+        "draft" if makes_ready => "ready for review".into(),
+        "draft" => "back to draft".into(),
+        "ensure_pull" => "open a pull request".into(),
+        "react" => "reaction".into(),
+        "status" => "status comment".into(),
+        verb => verb.replace('_', " "),
     }
 }
 
 pub fn tokens(usage: Usage) -> String {
     format!(
-        "{} in, {} out",
-        compact(usage.input_tokens),
+        "{} fresh, {} cached, {} out",
+        compact(usage.fresh_tokens()),
+        compact(usage.cached_tokens),
         compact(usage.output_tokens)
     )
-}
-
-/// As in `950`, `12.3k` and `4.5M`.
-pub fn compact(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
-        _ => format!("{:.1}M", number as f64 / 1e6),
-    }
 }
 
 /// As in `5 min ago` and `in 20 s`.
@@ -219,15 +225,6 @@ pub fn relative(at: Time, now: Time) -> String {
         format!("in {}", span(at.since(now)))
     } else {
         format!("{} ago", span(now.since(at)))
-    }
-}
-
-fn span(length: Duration) -> String {
-    match length.as_secs() {
-        seconds @ 0..120 => format!("{seconds} s"),
-        seconds @ 120..7200 => format!("{} min", seconds / 60),
-        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
     }
 }
 

@@ -31,6 +31,8 @@ const TIMES: &[(&str, &[&str])] = &[
     ("retractions", &["seen_at"]),
     ("fresh_starts", &["at"]),
     ("cleanings", &["retry_at"]),
+    ("progress", &["at"]),
+    ("progress_edits", &["at"]),
 ];
 
 /// The latest time at which anything is recorded to have happened.

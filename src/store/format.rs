@@ -71,6 +71,8 @@ fn a_groups_columns_keep_their_form() {
             r#"{"brake":"day","until":"TIME"}"#,
             r#"{"brake":"usage_limit","until":"TIME"}"#,
             r#"{"brake":"automatic_wakes"}"#,
+            r#"{"brake":"item_tokens"}"#,
+            r#"{"brake":"day_tokens","until":"TIME"}"#,
         ],
     );
 }
@@ -87,6 +89,7 @@ fn sessions_turns_and_events_keep_their_form() {
     pin_words::<queue::Urgency>("urgent batched automatic resumed passive");
     pin_words::<events::Timing>("now debounced next_turn");
     pin_words::<group::EventState>("pending steered claimed served done");
+    pin_enum::<group::progress::Topic>(&[r#"{"turn":1}"#, "line", "rest"]);
     pin_enum::<events::EventKind>(&[
         "assign",
         "unassign",
@@ -99,6 +102,7 @@ fn sessions_turns_and_events_keep_their_form() {
         "start",
         "use",
         "review",
+        "status",
         "noop",
     ]);
 }
@@ -127,7 +131,7 @@ fn a_ledger_keeps_its_form() {
         "checks",
     ]);
     pin_words::<context::ledger::Visibility>("shown withheld hidden resolved deleted ignored forgotten");
-    pin_words::<context::ledger::Called>("mention stop forget start use review");
+    pin_words::<context::ledger::Called>("mention stop forget start use review status");
     pin_words::<context::ledger::Backer>("maintainer nobody agent");
     pin::<context::ledger::Entry>(r#"{"source":"DIGEST","labelling":{"at":"TIME","backer":"agent"}}"#);
     pin_words::<model::snapshot::Field>(

@@ -11,6 +11,7 @@ use crate::forgetting::{CleaningScope, FreshStart};
 use crate::group::{Fence, Reset};
 use crate::model::choices::Reaction;
 use crate::model::ids::ItemNumber;
+use crate::model::ids::TurnId;
 use crate::model::part::{Key, Part};
 use crate::model::time::Time;
 use crate::model::write::Effect;
@@ -33,6 +34,7 @@ impl Tx<'_> {
                 self.want_cleaning(group.id, CleaningScope::Everything)?;
             }
             for id in own.iter().map(|group| group.id).chain(readers) {
+                self.drop_turn_logs(id, TurnId::default())?;
                 self.update_group(id, |_| self.reset(id, Reset::RunningTurn(Fence::Forgotten)))?;
             }
         }

@@ -84,6 +84,7 @@ impl Tx<'_> {
 
     /// Releases the item's groups, even from a stop. Returns false if no agent has been given the item.
     pub fn resume(&self, item: ItemNumber) -> Result<bool> {
+        self.renew_item_tokens(item)?;
         let has_plan = self.release_plan(item, &[])?;
         Ok(self.update_started_groups(item, Group::resume_from_stop)? || has_plan)
     }
@@ -243,15 +244,11 @@ impl Tx<'_> {
         if self.groups_of(item)?.iter().any(Group::awaits_unlock) {
             return Ok(());
         }
-        let paragraphs = self.notices(item)?;
+        let mut paragraphs = self.notices(item)?;
+        paragraphs.extend(self.shown_progress(item)?.map(|shown| shown.text));
         let needed = !paragraphs.is_empty();
-        let (text, digest) = if needed {
-            let text = paragraphs.join("\n\n");
-            let digest = Digest::of(&text);
-            (text, Some(digest))
-        } else {
-            (notice::ALL_CLEAR.to_owned(), None)
-        };
+        let text = paragraphs.join("\n\n");
+        let digest = if needed { Some(Digest::of(&text)) } else { None };
         let sql = "UPDATE items SET notice = ?2 WHERE item = ?1 AND notice IS NOT ?2";
         if self.run(sql, params![item, Coded(digest)])? == 0 {
             return Ok(());

@@ -41,6 +41,11 @@ const MIGRATIONS: &[Migration] = &[
         name: "runners",
         sql: include_str!("../../migrations/0006_runners.sql"),
     },
+    Migration {
+        version: 7,
+        name: "usage",
+        sql: include_str!("../../migrations/0007_usage.sql"),
+    },
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 

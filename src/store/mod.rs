@@ -16,6 +16,7 @@ pub mod format;
 mod fresh_starts;
 mod groups;
 mod hints;
+mod item_report;
 mod lease;
 mod links;
 pub mod migrations;
@@ -23,6 +24,7 @@ mod neighbours;
 mod observations;
 mod outbox;
 mod plans;
+mod progress;
 mod remnants;
 mod report;
 mod retention;
@@ -32,6 +34,8 @@ mod scheduling;
 mod screening;
 mod sessions;
 mod settings;
+mod spending;
+mod turn_logs;
 mod turns;
 mod versions;
 mod worktrees;
@@ -62,6 +66,7 @@ pub use self::worktrees::StaleWorktree;
 pub use self::writes::{Author, Outcome, Proposal, Recorded, Stale, TurnClaim};
 use crate::config::Config;
 use crate::model::ids::GroupId;
+use crate::model::ids::ItemNumber;
 use crate::model::time::Time;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -98,6 +103,8 @@ pub enum Nudge {
     Slots,
     Producer,
     Outbox,
+    /// What the item's agents have said and run must no longer be shown.
+    LogsDropped(ItemNumber),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -21,7 +21,14 @@ pub struct Neighbours {
 
 /// The past hour's writes of all repositories that use one installation or token.
 #[derive(Clone, Default)]
-pub struct Sendings(watch::Sender<BTreeMap<Storage, Vec<Time>>>);
+pub struct Sendings {
+    pub(super) all: Tally,
+    /// Those that only tell of progress.
+    pub(super) progress: Tally,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tally(watch::Sender<BTreeMap<Storage, Vec<Time>>>);
 
 impl Neighbours {
     pub fn new(sendings: Sendings) -> Self {
@@ -40,7 +47,7 @@ impl Neighbours {
     }
 }
 
-impl Sendings {
+impl Tally {
     /// Replaces one repository's sendings with `own`, and shows everyone's to `decide`, newest first. That may add a
     /// sending to its second argument. No other repository decides meanwhile, so two cannot take the same place.
     pub(super) fn decide<T: Default>(

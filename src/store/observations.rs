@@ -161,6 +161,13 @@ impl Tx<'_> {
         self.obey_forget(item.number, &observation.changes, trace)?;
         self.follow_plans(observed, trace)?;
         self.follow_rounds(observed, trace)?;
+        if observation
+            .changes
+            .iter()
+            .any(|change| change.kind == EventKind::Status)
+        {
+            self.answer_status(item.number)?;
+        }
 
         self.read_done(item.number, hinted, |expected| {
             expected.is_met(snapshot, observation.ledger.assigned_at)
@@ -220,7 +227,7 @@ impl Tx<'_> {
             if self.has_woken_for(group.id, &change)? {
                 continue;
             }
-            if let (EventKind::Use, Some(comment)) = (change.kind, &change.subject) {
+            if let (EventKind::Use | EventKind::Status, Some(comment)) = (change.kind, &change.subject) {
                 self.want_reaction(item.number, comment, Reaction::ThumbsUp, true, trace)?;
             }
             let concerns = |held: &Held| {

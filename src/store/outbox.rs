@@ -123,6 +123,10 @@ impl Tx<'_> {
         self.paced(|pacing| pacing.spent_until())
     }
 
+    pub(super) fn has_room_for_progress(&self) -> Result<bool> {
+        self.paced(|pacing| pacing.has_room_for_progress())
+    }
+
     /// The second check of a write's claim.
     pub fn begin_sending(&self, id: WriteId) -> Result<Clearance> {
         let Some(intent) = self.intent_in(id, WriteState::Pending)? else {
@@ -347,7 +351,11 @@ impl Tx<'_> {
                 own,
             )
         };
-        Ok(self.neighbours.sendings.decide(&self.config.storage, own, decide))
+        Ok(self
+            .neighbours
+            .sendings
+            .all
+            .decide(&self.config.storage, own, decide))
     }
 
     fn apply(&self, intent: &Intent, receipt: Option<Receipt>) -> Result<()> {
@@ -361,6 +369,12 @@ impl Tx<'_> {
         let Receipt { url, comment, number } = receipt.unwrap_or_default();
         let mut echo = Hint::about(Target::Item(intent.item));
         match (&intent.progress.write, comment, number) {
+            (Write::Status { needed: false, .. }, ..) => {
+                self.run(
+                    "UPDATE items SET status_comment = NULL WHERE item = ?",
+                    [intent.item],
+                )?;
+            }
             (Write::Status { .. }, Some(id), _) => {
                 self.run(
                     "UPDATE items SET status_comment = ? WHERE item = ?",

@@ -1,7 +1,14 @@
 //! The Store's account of itself, for `braid status` and the dashboard.
 
+use super::columns::Coded;
+use super::spending::{SPENT, spent};
 use crate::group::GroupState;
+use crate::model::ids::NodeId;
+use crate::model::part::{Part, source_digest};
+use crate::model::write::Effect;
 use crate::status::Listing;
+use crate::status::usage::Spent;
+use crate::status::wording;
 use std::collections::BTreeMap;
 use std::collections::HashMap;
 
@@ -10,16 +17,11 @@ use rusqlite::Row;
 use super::columns::coded;
 
 use super::{Result, Tx};
-use crate::agent_session::Usage;
-use crate::events::EventKind;
-use crate::group::{Fence, Group, notice};
-use crate::model::ids::{GroupId, ItemKind, ItemNumber, TurnId};
+use crate::group::{Group, notice};
+use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::time::DAY;
 use crate::queue::Verdict;
-use crate::status::{EventLine, GroupLine, Instance, Item, TurnLine, WorktreeLine, WriteLine};
-
-const RECENT: u32 = 20;
-const SPENT: &str = "count(*), coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0)";
+use crate::status::{GroupLine, Instance, WriteLine};
 
 /// The groups of which there is more to say than their phase. The rest are only counted, unless they are asked for.
 const EVENTFUL: &str = "(granted OR stopped OR paused OR block IS NOT NULL OR brake IS NOT NULL OR warnings != '[]'
@@ -70,15 +72,16 @@ impl Tx<'_> {
             [self.now - DAY],
             spent,
         )?;
-        let (turns_today, tokens_today) = today.unwrap_or_default();
+        let today = today.unwrap_or_default();
         Ok(Instance {
             repository: self.config.github.repository.clone(),
             repositories: Vec::new(),
             counts,
             service: None,
             paused: self.is_paused()?,
-            turns_today,
-            tokens_today,
+            turns_today: today.turns,
+            tokens_today: today.tokens,
+            dollars_today: today.dollars,
             unread: self.unread()?,
             writes_stalled_until: self.writes_stalled_until()?,
             outbox: self.rows(
@@ -90,55 +93,43 @@ impl Tx<'_> {
         })
     }
 
-    pub fn item_report(&self, item: ItemNumber) -> Result<Item> {
-        let id = GroupId::main(item);
-        let known = self.group(id)?;
-        let kind = known.as_ref().map(|group| group.kind);
-        let group = known.unwrap_or_else(|| Group::dormant(id, ItemKind::Issue));
+    /// The main group of each item that has one.
+    pub fn item_lines(&self, items: &[ItemNumber]) -> Result<Vec<GroupLine>> {
         let verdicts = self.verdicts_by_group()?;
-        let line = self.group_line(&group, &verdicts)?;
-        let reviewer = self.group(GroupId::reviewer(item))?;
-
-        let read_error: Option<String> = self.value("SELECT error FROM hints WHERE item = ?", [item])?;
-        let detail = match read_error {
-            Some(why) => Some(format!("the last read from GitHub failed: {why}")),
-            None => self
-                .groups_of(item)?
-                .into_iter()
-                .find_map(|group| group.block?.detail),
-        };
-        let recent = |sql: &str| format!("SELECT * FROM ({sql} ORDER BY 1 DESC LIMIT {RECENT}) ORDER BY 1");
-        let worktrees =
-            "SELECT path, kept, runner FROM worktrees JOIN groups USING (group_id) WHERE item = ?";
-        let events = recent("SELECT events.* FROM events JOIN groups USING (group_id) WHERE item = ?");
-        let turns = recent(
-            "SELECT turns.*, sessions.profile
-             FROM turns JOIN groups USING (group_id) JOIN provider_sessions AS sessions ON sessions.id = session
-             WHERE item = ?",
-        );
-        let writes = recent(
-            "SELECT * FROM write_intents
-             WHERE (item = ?1 OR author IN (SELECT group_id FROM groups WHERE item = ?1)) AND class != 'reaction'",
-        );
-        Ok(Item {
-            group: GroupLine { kind, ..line },
-            reviewer: reviewer
-                .map(|group| self.group_line(&group, &verdicts))
-                .transpose()?,
-            notices: self.notices(item)?,
-            detail,
-            worktrees: self.rows(worktrees, [item], worktree_line)?,
-            events: self.with_unread_mentions(item, self.rows(&events, [item], event_line)?)?,
-            recent_turns: self.rows(&turns, [item], turn_line)?,
-            writes: self.rows(&writes, [item], |row| self.write_line(row))?,
-        })
+        let groups = self.groups_where(
+            "role = 'main' AND item IN (SELECT value FROM json_each(?))",
+            [Coded(items)],
+        )?;
+        groups
+            .iter()
+            .rev()
+            .map(|group| self.group_line(group, &verdicts))
+            .collect()
     }
 
-    fn write_line(&self, row: &Row) -> rusqlite::Result<WriteLine> {
+    /// Every item that an agent has been given.
+    pub fn followed_items(&self) -> Result<Vec<ItemNumber>> {
+        self.values(
+            "SELECT DISTINCT item FROM groups WHERE phase != 'dormant' ORDER BY item DESC",
+            [],
+        )
+    }
+
+    /// The items' ids in GraphQL.
+    pub fn nodes(&self, items: &[ItemNumber]) -> Result<Vec<NodeId>> {
+        let sql = "SELECT node FROM items WHERE node NOTNULL AND item IN (SELECT value FROM json_each(?))";
+        self.rows(sql, [Coded(items)], |row| coded(row, 0))
+    }
+
+    pub(super) fn write_line(&self, row: &Row) -> rusqlite::Result<WriteLine> {
+        let verb: String = row.get("verb")?;
+        let effects: Vec<Effect> = coded(row, "effects")?;
+        let makes_ready = effects.contains(&Effect::Wrote(Part::Draft, source_digest("false")));
         Ok(WriteLine {
             repository: self.config.github.repository.clone(),
             item: row.get("item")?,
-            verb: row.get("verb")?,
+            action: wording::action(&verb, makes_ready),
+            verb,
             state: coded(row, "state")?,
             attempts: row.get("attempts")?,
             error: row.get("error")?,
@@ -146,7 +137,7 @@ impl Tx<'_> {
         })
     }
 
-    fn verdicts_by_group(&self) -> Result<HashMap<GroupId, Verdict>> {
+    pub(super) fn verdicts_by_group(&self) -> Result<HashMap<GroupId, Verdict>> {
         Ok(self
             .verdicts(u32::MAX)?
             .into_iter()
@@ -154,7 +145,11 @@ impl Tx<'_> {
             .collect())
     }
 
-    fn group_line(&self, group: &Group, verdicts: &HashMap<GroupId, Verdict>) -> Result<GroupLine> {
+    pub(super) fn group_line(
+        &self,
+        group: &Group,
+        verdicts: &HashMap<GroupId, Verdict>,
+    ) -> Result<GroupLine> {
         let (id, item) = (group.id, group.item());
         let turn = self.live_turn(id)?;
         let pending =
@@ -167,7 +162,12 @@ impl Tx<'_> {
             [id],
             spent,
         )?;
-        let (turns, tokens) = total.unwrap_or_default();
+        let Spent {
+            turns,
+            tokens,
+            dollars,
+            ..
+        } = total.unwrap_or_default();
         Ok(GroupLine {
             repository: self.config.github.repository.clone(),
             item,
@@ -190,57 +190,8 @@ impl Tx<'_> {
             pending_events,
             turns,
             tokens,
+            dollars,
             refused_hosts: group.refused_hosts(),
         })
     }
-}
-
-fn tokens(
-    row: &Row,
-    input: impl rusqlite::RowIndex,
-    output: impl rusqlite::RowIndex,
-) -> rusqlite::Result<Usage> {
-    let (input, output): (i64, i64) = (row.get(input)?, row.get(output)?);
-    Ok(Usage {
-        input_tokens: input.unsigned_abs(),
-        output_tokens: output.unsigned_abs(),
-    })
-}
-
-fn spent(row: &Row) -> rusqlite::Result<(u32, Usage)> {
-    Ok((row.get(0)?, tokens(row, 1, 2)?))
-}
-
-fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
-    let turn = row.get::<_, Option<TurnId>>("turn")?.unwrap_or_default();
-    let reason = row.get_ref("reason")?.as_str_or_null()?;
-    let outcome = notice::event_outcome(coded(row, "state")?, coded(row, "demand")?, turn, reason);
-    let kind = coded::<EventKind>(row, "kind")?.to_string();
-    Ok(EventLine {
-        at: row.get("at")?,
-        kind,
-        reference: row.get("reference")?,
-        outcome,
-    })
-}
-
-fn turn_line(row: &Row) -> rusqlite::Result<TurnLine> {
-    Ok(TurnLine {
-        id: row.get("id")?,
-        session: row.get("session")?,
-        profile: row.get("profile")?,
-        state: coded(row, "state")?,
-        fence: coded::<Option<Fence>>(row, "fence")?.map(|fence| fence.to_string()),
-        started_at: row.get("started_at")?,
-        ended_at: row.get("ended_at")?,
-        tokens: tokens(row, "input_tokens", "output_tokens")?,
-    })
-}
-
-fn worktree_line(row: &Row) -> rusqlite::Result<WorktreeLine> {
-    Ok(WorktreeLine {
-        runner: row.get("runner")?,
-        path: coded(row, "path")?,
-        kept: row.get("kept")?,
-    })
 }

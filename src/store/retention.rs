@@ -53,6 +53,8 @@ impl Tx<'_> {
                  HAVING min(phase IN ('dormant', 'retired')) AND max(max(read_at, changed_at)) < ?)",
             [horizon],
         )?;
+        self.run("DELETE FROM progress_edits WHERE at <= ?", [self.now - HOUR])?;
+        self.prune_turn_logs()?;
         self.prune_fingerprints()
     }
 }

@@ -111,7 +111,8 @@ impl Tx<'_> {
         }
         reach.extend(holders.keys().map(|group| group.item));
         self.record_retraction(retraction, &holders, &reach)?;
-        for group in holders.into_keys() {
+        for (group, first_turn) in holders {
+            self.drop_turn_logs(group, first_turn)?;
             self.want_cleaning(group, CleaningScope::Repetitions)?;
             self.end_sessions(group, retraction)?;
         }

@@ -33,12 +33,13 @@ impl Tx<'_> {
                 self.save_group(&mut group)?;
             }
         }
+        let progress_due = self.show_progress(&verdicts)?;
         let verdicts = || verdicts.iter().map(|(_, verdict)| *verdict);
         Ok(Standing {
             load: self.load()?,
             is_waiting: verdicts().any(|verdict| verdict != Verdict::Grant),
             wants_slot: verdicts().any(|verdict| verdict == Verdict::NoSlot),
-            deadline: verdicts().filter_map(Verdict::deadline).min(),
+            deadline: verdicts().filter_map(Verdict::deadline).chain(progress_due).min(),
         })
     }
 
@@ -133,7 +134,7 @@ impl Tx<'_> {
         let profile = group.profile_in(self.config);
         Ok(Waiting {
             id: group.id,
-            batch: self.batch(group.id)?,runner: self.runner_of(group)?,
+            batch: self.batch(group.id)?,runner: self.runner_of(group)?, item_tokens: self.item_tokens(group.item())?,
             scheduler: self.config.scheduler_for(profile),
             quiet_from: group.quiet_from,
             not_before: group.block.as_ref().and_then(|block| block.retry_at),
@@ -157,6 +158,7 @@ impl Tx<'_> {
             repositories: 1,
             usage_limits: self.usage_limits()?,
             runner_slots: self.runner_slots()?,
+            day_tokens: self.day_tokens()?,
             slots_taken,
             starting: slots_taken.saturating_sub(running),
             day: self.values(

@@ -6,6 +6,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Coded, coded};
+use super::item_report::text_url;
 use super::{Nudge, Result, Tx};
 use crate::events::triage::Sender;
 use crate::events::{self, EventKind, IgnoreReason, Insiders};
@@ -15,12 +16,11 @@ use crate::model::part::Part;
 use crate::model::snapshot::{Account, Role};
 use crate::model::time::Time;
 use crate::status::EventLine;
+use crate::status::IdleMention;
 
 const LISTING: &str = "collaborators listed";
 /// A flood can bring strangers' hints faster than they are checked. Only this many of the latest are kept.
 const MAX_STRANGERS_HINTS: i64 = 10_000;
-/// How many of an item's unread mentions `braid status` shows.
-const MENTIONS_SHOWN: u32 = 10;
 
 /// A stranger whose role is to be looked up.
 #[derive(Clone, Debug)]
@@ -176,36 +176,30 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// `events`, and among them the strangers' latest mentions, of which no read has made an event.
-    pub(super) fn with_unread_mentions(
-        &self,
-        item: ItemNumber,
-        mut events: Vec<EventLine>,
-    ) -> Result<Vec<EventLine>> {
-        let mentions = self.rows(
-            "SELECT at, mention, sender, dismissed FROM strangers_hints
-             WHERE item = ? AND mention IS NOT NULL ORDER BY id DESC LIMIT ?",
-            params![item, MENTIONS_SHOWN],
-            |row| {
-                let outcome = if row.get("dismissed")? {
-                    format!("no turn: {}", IgnoreReason::Outsider)
-                } else {
-                    "no turn yet: they are not a known collaborator, and their role is being looked up"
-                        .to_owned()
-                };
-                let sender: String = row.get("sender")?;
-                let reference = mention_reference(item, coded(row, "mention")?, &sender);
-                Ok(EventLine {
-                    at: row.get("at")?,
-                    kind: EventKind::Noop.to_string(),
-                    reference,
-                    outcome,
-                })
-            },
-        )?;
-        events.extend(mentions.into_iter().rev());
-        events.sort_by_key(|event| event.at);
-        Ok(events)
+    /// The strangers' latest mentions, of which no read has made an event, on one item or on any. Newest first.
+    pub(super) fn unread_mentions(&self, only: Option<ItemNumber>, count: u32) -> Result<Vec<IdleMention>> {
+        self.rows(
+        "SELECT item, at, mention, sender, dismissed, url FROM strangers_hints LEFT JOIN items USING (item)
+             WHERE item = coalesce(?, item) AND mention IS NOT NULL ORDER BY id DESC LIMIT ?",
+        params![only, count],
+        |row| {
+            let outcome = if row.get("dismissed")? {
+                format!("no turn: {}", IgnoreReason::Outsider)
+            } else {
+                "no turn yet: they are not a known collaborator, and their role is being looked up".to_owned()
+            };
+            let (item, part) = (row.get("item")?, coded(row, "mention")?);
+            let sender: String = row.get("sender")?;
+            let event = EventLine {
+                at: row.get("at")?,
+                kind: EventKind::Noop.to_string(),
+                reference: mention_reference(item, part, &sender),
+                outcome,
+                url: text_url(row.get("url")?, part),
+            };
+            Ok(IdleMention { repository: self.config.github.repository.clone(), item, event })
+        },
+    )
     }
 
     /// Braid's own accounts, and those that the configuration trusts whatever their role.

@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::columns::{Coded, coded};
 use super::events::Pending;
 use super::{Nudge, Observed, Result, Tx};
-use crate::agent_session::{TurnEnd, TurnInput, Usage};
+use crate::agent_session::{TurnEnd, TurnInput};
 use crate::config::Reach;
 use crate::context::blocks::Fit;
 use crate::events::EventKind;
@@ -100,12 +100,14 @@ impl Tx<'_> {
         )?);
         let (input, attachments) = self.hand_over(&group, offer, &events, Supply::Changes)?;
         self.take_into_turn(id, turn)?;
+        // A database that was restored from a backup gives out its numbers again.
+        self.remove_turn_log(turn);
 
         // A request that runs again may have been joined by a newer one, which takes over the rocket.
         let trace = mention.unwrap_or(last).trace.clone();
         for event in &events {
             if event.tried_by.is_some() && event.subject.as_ref() != subject {
-                self.show_progress(
+                self.react_to_mention(
                     id.item,
                     event.subject.as_ref(),
                     TurnState::Interrupted,
@@ -113,7 +115,7 @@ impl Tx<'_> {
                 )?;
             }
         }
-        self.show_progress(id.item, subject, TurnState::Running, trace.as_ref())?;
+        self.react_to_mention(id.item, subject, TurnState::Running, trace.as_ref())?;
 
         let fit = self.fit(&group, observation);
         group.begin_turn(&batch, notice::warnings(id.item, &fit, &observation.ledger));
@@ -199,15 +201,6 @@ impl Tx<'_> {
         self.confirm_steered(id, turn, through)
     }
 
-    pub fn spend(&self, turn: TurnId, usage: Usage) -> Result<()> {
-        let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-        self.run(
-            "UPDATE turns SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ? WHERE id = ?",
-            params![count(usage.input_tokens), count(usage.output_tokens), turn],
-        )?;
-        Ok(())
-    }
-
     /// Discards the group's session. With a fence, no write of that session is accepted or sent once this commits.
     pub fn reset(&self, id: GroupId, reset: Reset) -> Result<()> {
         let discard = "UPDATE provider_sessions SET reusable = 0 WHERE group_id = ? AND reusable";
@@ -274,7 +267,7 @@ impl Tx<'_> {
         self.look_at_rounds_again(id.item)?;
         let subject = self.value("SELECT subject FROM turns WHERE id = ?", [turn.id])?;
         let subject: Option<NodeId> = subject.map(|Coded(subject)| subject);
-        self.show_progress(
+        self.react_to_mention(
             id.item,
             subject.as_ref(),
             ending.state,
@@ -355,7 +348,7 @@ impl Tx<'_> {
     }
 
     /// The reactions on the mention that started a turn.
-    fn show_progress(
+    fn react_to_mention(
         &self,
         item: ItemNumber,
         subject: Option<&NodeId>,

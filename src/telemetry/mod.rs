@@ -8,6 +8,7 @@
 
 mod console;
 mod export;
+pub mod gen_ai;
 mod label;
 mod parent;
 

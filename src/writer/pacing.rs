@@ -43,6 +43,11 @@ pub fn share_of_a_turn(github: &config::GitHub) -> u32 {
     github.writes_per_hour.div_ceil(5)
 }
 
+/// The most writes in an hour that only tell of progress.
+pub fn share_of_progress(github: &config::GitHub) -> usize {
+    github.writes_per_hour as usize / 10
+}
+
 impl Pacing<'_> {
     pub fn next(&self, candidates: &[Candidate]) -> Option<Next> {
         let is_outdated = |candidate: &&Candidate| {
@@ -66,6 +71,11 @@ impl Pacing<'_> {
             Class::Agent | Class::Status => self.with_budget(all),
             Class::Reaction => self.with_budget(all - all / 5),
         }
+    }
+
+    /// News of progress is the first to be left out: sooner even than a new reaction.
+    pub fn has_room_for_progress(&self) -> bool {
+        self.sent.len() * 5 < self.github.writes_per_hour as usize * 2
     }
 
     /// If the hour's writes are spent, when there is room for one more.

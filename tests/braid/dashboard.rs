@@ -99,9 +99,12 @@ async fn it_shows_groups_activity_tokens_the_outbox_and_the_budget_and_all_text_
     let overview = page(&link, "").await;
     for words in [
         "Issue #1",
-        ">running<",
+        ">working<",
         "the agent to finish its turn",
-        "200 in, 20 out",
+        "80 fresh, 120 cached, 20 out",
+        "A widget wobbles",
+        "All is well",
+        "braid pause",
         "GraphQL",
         "sending",
     ] {
@@ -136,9 +139,15 @@ async fn a_thousand_groups_are_paged_and_filtered_with_the_busy_one_first() {
         first.contains("idle <b>999</b>") && first.contains("Page 1 of 20"),
         "{first}"
     );
-    assert!(first.split_once("<li id=\"item-").unwrap().1.starts_with("1\""));
     assert!(
-        rows(&first) == 50 && first.len() < 32 << 10,
+        first
+            .split_once("<li id=\"item-")
+            .unwrap()
+            .1
+            .starts_with("acme/widgets-1-")
+    );
+    assert!(
+        rows(&first) == 50 && first.len() < 40 << 10,
         "{} bytes",
         first.len()
     );
@@ -163,4 +172,82 @@ fn multiply(world: &World, copies: u32) {
     let models = "CREATE TEMP TABLE an_item AS SELECT * FROM items; CREATE TEMP TABLE a_group AS SELECT * FROM groups;";
     let script = format!("BEGIN; {models} {copies} COMMIT;");
     database.execute_batch(&script).unwrap();
+}
+
+#[tokio::test]
+async fn only_the_link_of_braid_dashboard_presses_buttons_and_only_from_its_own_page() {
+    let world = World::start(Mode::App).await;
+    let (issue, turn) = world.mention_new_issue("It wobbles.").await;
+    let printed = world.operator.run("dashboard --no-open").await.succeeded().stdout;
+    let (control, read_only): (Url, _) = (printed.trim().parse().unwrap(), link(&world).await);
+    let own = control.origin().ascii_serialization();
+    let press = async |method, link: &Url, origin: Option<&str>| {
+        let address = format!("/control?{}&item={issue}&action=stop", link.query().unwrap());
+        let mut request = request(method, &link.join(&address).unwrap());
+        if let Some(origin) = origin {
+            request = request.header("origin", origin);
+        }
+        request.send().await.unwrap().status()
+    };
+
+    assert_eq!(
+        press(Method::POST, &read_only, Some(&own)).await,
+        StatusCode::FORBIDDEN
+    );
+    assert_eq!(
+        press(Method::GET, &control, Some(&own)).await,
+        StatusCode::NOT_FOUND
+    );
+    for origin in [
+        None,
+        Some("null"),
+        Some("https://example.com"),
+        Some("http://127.0.0.1:1"),
+    ] {
+        assert_eq!(press(Method::POST, &control, origin).await, StatusCode::FORBIDDEN);
+    }
+    let plain = page(&read_only, &format!("&item={issue}")).await;
+    assert!(
+        plain.contains("braid stop 1")
+            && !plain.contains("<button")
+            && !plain.contains(control.query().unwrap())
+    );
+    assert_eq!(world.item(issue).await.group.state, GroupState::Running);
+
+    assert_eq!(press(Method::POST, &control, Some(&own)).await, StatusCode::OK);
+    turn.interrupted().await;
+}
+
+#[tokio::test]
+async fn titles_are_searched_after_a_restart_and_are_never_stored() {
+    let mut world = World::start(Mode::App).await;
+    let issue = world
+        .maintainer
+        .open_issue("The Zeppelin <b>leaks</b>", "@braid why?");
+    world.next_turn().await.reply("A seam.").await;
+    world.assert_quiet().await;
+    world.stop().await;
+    world.serve().await;
+
+    let link = link(&world).await;
+    let found = page(&link, "&search=LEAKS+zeppelin").await;
+    assert!(
+        found.contains("1 result") && found.contains("The Zeppelin &lt;b&gt;"),
+        "{found}"
+    );
+    assert!(page(&link, "&search=balloon").await.contains("0 results"));
+    assert!(
+        page(&link, "&search=%2399")
+            .await
+            .contains("knows no Issue or pull request #99")
+    );
+    assert!(
+        page(&link, &format!("&item={issue}&turn=1"))
+            .await
+            .contains("A seam.")
+    );
+    for file in world.config.database_dir().read_dir().unwrap() {
+        let bytes = std::fs::read(file.unwrap().path()).unwrap_or_default();
+        assert!(!String::from_utf8_lossy(&bytes).contains("Zeppelin"));
+    }
 }

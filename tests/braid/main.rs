@@ -29,6 +29,7 @@ mod locks;
 mod memory;
 mod one_command;
 mod operator;
+mod oversight;
 mod proxy;
 mod pulls;
 mod queries;

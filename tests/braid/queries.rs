@@ -69,7 +69,7 @@ async fn status_says_who_did_what_and_why_it_did_or_did_not_start_a_turn() {
             "→ no turn: the handle is only in code, a quote or hidden text",
             "by maintainer",
             "→ served by turn 1",
-            "200 in, 20 out  completed",
+            "80 fresh, 120 cached, 20 out  completed",
             "comment on #1",
             "applied",
         ],
@@ -199,8 +199,11 @@ async fn logs_give_the_past_and_then_follow_one_item_until_braid_stops() {
         .unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut next = async || patiently("a line", lines.next_line()).await.unwrap();
+    assert!(next().await.unwrap().starts_with("Turn 1, running"));
     assert!(next().await.unwrap().ends_with("#1 turn started"));
     assert!(next().await.unwrap().ends_with("#1 $ echo before"));
+    assert!(next().await.unwrap().ends_with("#1 → exit 0"));
+    assert_eq!(next().await.unwrap().trim(), "before");
     world.idle_issue("Another matter.").await;
     turn.0.finish("All \x1b[2Jwell.\nBye.");
     assert!(next().await.unwrap().ends_with("#1 All  [2Jwell."));

@@ -197,3 +197,20 @@ async fn spans_that_overflow_the_queue_are_dropped_and_not_waited_for() {
             .is_ok()
     );
 }
+
+#[tokio::test]
+async fn a_turns_span_says_which_agent_used_how_many_tokens() {
+    let (_, received, _) = observed_turn(Mode::App, 1.0, false).await;
+    let turn = received.spans.iter().find(|span| span.name == "turn").unwrap();
+    for (name, value) in [
+        ("gen_ai.operation.name", "invoke_agent"),
+        ("gen_ai.usage.input_tokens", "200"),
+        ("gen_ai.usage.cache_read.input_tokens", "120"),
+    ] {
+        let attribute = turn.attributes.iter().find(|attribute| attribute.key == name);
+        assert!(
+            format!("{attribute:?}").contains(value),
+            "{name} is {attribute:?}"
+        );
+    }
+}

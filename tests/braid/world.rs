@@ -368,6 +368,17 @@ impl World {
         .await
     }
 
+    /// Waits until the item's status comment has been removed.
+    pub async fn until_no_notice(&self, item: ItemNumber) {
+        self.until_github("the status comment to go", |state| {
+            let mut comments = state.item(item)?.comments.iter();
+            comments
+                .all(|comment| purpose(comment) != Some(Purpose::Status))
+                .then_some(())
+        })
+        .await
+    }
+
     /// What agents have said in the item's conversation, without the attributions.
     pub fn replies(&self, item: ItemNumber) -> Vec<String> {
         self.signed(item, Purpose::Write)

@@ -5,6 +5,7 @@
 
 mod cleaning;
 mod input;
+mod log;
 mod prepare;
 mod reminder;
 mod session;
@@ -73,7 +74,7 @@ pub struct Needs {
     pub groups: GroupsHandle,
     pub producer: ProducerHandle,
     pub workspaces: WorkspacesHandle,
-    /// Only to plan a place. All else goes through a Workspace.
+    /// Only for what touches no worktree. All else goes through a Workspace.
     pub runner: Arc<dyn Runner>,
     pub histories: Histories,
     pub fingerprinter: Fingerprinter,

@@ -7,7 +7,6 @@ use crate::actors::repository::producer::Freshness;
 use crate::agent_session::{TurnEnd, TurnInput};
 use crate::group::prompts::REMINDER;
 use crate::model::ids::ItemKind;
-use crate::status::LogKind;
 use crate::store;
 
 impl State {
@@ -46,8 +45,7 @@ impl State {
             request,
             ..TurnInput::default()
         }));
-        self.log(LogKind::Turn, "reminded to answer".into());
-        Ok(())
+        self.log_turn("reminded to answer").await
     }
 
     async fn deserves_reminder(&self) -> store::Result<bool> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ractor::{ActorId, ActorRef};
 
+use super::log::Censor;
 use super::prepare::Prepared;
 use super::{Message, State};
 use crate::actors::kit::Handled;
@@ -39,6 +40,7 @@ pub struct Session {
     watch: Task,
     /// Passes on the current turn's events.
     relay: Option<Task>,
+    censor: Censor,
 }
 
 /// Sends reports to the Group. One stored session can be opened many times, so each opening has its own number.
@@ -78,10 +80,10 @@ impl Session {
     pub fn start_turn(&mut self, input: TurnInput) {
         let Some(agent) = self.agent() else { return };
         let mut events = agent.start_turn(input);
-        let reporter = self.reporter.clone();
+        let (reporter, censor) = (self.reporter.clone(), self.censor.clone());
         self.relay = Some(Task::spawn(&self.reporter.group, async move {
             while let Some(event) = events.recv().await {
-                reporter.send(Report::Turn(event));
+                reporter.send(Report::Turn(censor.pass(event).await));
             }
         }));
     }
@@ -128,6 +130,11 @@ impl State {
                 .into(),
             resume: next.provider_id,
         };
+        let censor = Censor {
+            runner: self.needs.runner.clone(),
+            session: request.id,
+            token: request.token.clone(),
+        };
         self.openings += 1;
         let reporter = Reporter {
             group: self.myself.clone(),
@@ -153,6 +160,7 @@ impl State {
             guard: None,
             watch,
             relay: None,
+            censor,
         });
     }
 

@@ -6,12 +6,14 @@ use std::time::Duration;
 use tracing::Instrument;
 
 use super::input::Outgoing;
+use super::log::{Entry, TurnLog};
 use super::prepare::{self, NotPrepared, Prepared};
 use super::session::Session;
 use super::{Message, State};
 use crate::actors::kit::Handled;
 use crate::actors::repository::producer::Freshness;
-use crate::agent_session::{Activity, TurnEnd, TurnEvent};
+use crate::agent_session::Usage;
+use crate::agent_session::{TurnEnd, TurnEvent};
 use crate::group::prompts::Supply;
 use crate::group::step::Following;
 use crate::group::{Cause, Group, Reset};
@@ -19,6 +21,7 @@ use crate::model::ids::{EventId, ItemKind, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::status::LogKind;
 use crate::store::{Handover, Input, Observed, Offer};
+use crate::telemetry::gen_ai;
 use crate::telemetry::{METRIC, PAYLOAD};
 
 /// Only a turn's first refused hosts are recorded, since the agent can name any number.
@@ -38,7 +41,10 @@ pub struct Turn {
     /// Context is given again at most once a turn.
     was_compacted: bool,
     refused_hosts: BTreeSet<String>,
-    span: tracing::Span,
+    pub span: tracing::Span,
+    pub log: TurnLog,
+    tokens: Usage,
+    model: Option<String>,
 }
 
 impl State {
@@ -117,9 +123,11 @@ impl State {
         input.request.push_str(&prepared.worktree.report);
 
         let span = tracing::info_span!(parent: None, "turn", item = %id.item, %turn);
+
         if let Some(trace) = trace {
             trace.adopt(&span);
         }
+        gen_ai::describe_turn(&span, &prepared.profile, session);
         span.in_scope(|| {
             tracing::info!(item = %id.item, "turn started");
             tracing::info!(target: PAYLOAD, context = input.context, request = input.request, "turn input");
@@ -141,12 +149,14 @@ impl State {
             was_compacted: false,
             refused_hosts: BTreeSet::new(),
             span,
+            log: TurnLog::new(turn),
+            tokens: Usage::default(),
+            model: None,
         });
         self.rereads = 0;
         self.needs.snapshots.turn_started(id, snapshot.clone());
         self.attach_and_send(Outgoing::Start(input), attachments, snapshot);
-        self.log(LogKind::Turn, "started".into());
-        Ok(())
+        self.log_turn("started").await
     }
 
     pub(super) async fn heard(&mut self, event: TurnEvent) -> Handled {
@@ -159,18 +169,21 @@ impl State {
         let store = &self.needs.store;
         let (id, turn_id) = (self.id, turn.id);
         match event {
-            TurnEvent::Started | TurnEvent::Activity(Activity::Progress) => {}
-            TurnEvent::Activity(Activity::Message(text)) => self.log(LogKind::Message, text),
-            TurnEvent::Activity(Activity::Command(text)) => self.log(LogKind::Command, text),
+            TurnEvent::Started => {}
+            TurnEvent::Activity(activity) => self.log_activity(activity).await?,
             TurnEvent::SteerRead(through) => {
                 let through = EventId(through.cast_signed());
                 store.write(move |tx| tx.steer_read(id, turn_id, through)).await?;
             }
-            TurnEvent::Usage(usage) => {
+            TurnEvent::Usage(spending) => {
+                let usage = spending.tokens;
+                turn.tokens += usage;
+                turn.model = spending.model.clone().or(turn.model.take());
                 tracing::event!(target: METRIC, tracing::Level::INFO,
                     monotonic_counter.braid.tokens.input = usage.input_tokens,
+                    monotonic_counter.braid.tokens.cached = usage.cached_tokens,
                     monotonic_counter.braid.tokens.output = usage.output_tokens);
-                store.write(move |tx| tx.spend(turn_id, usage)).await?;
+                store.write(move |tx| tx.spend(turn_id, &spending)).await?;
             }
             TurnEvent::HostRefused(host) => {
                 let host = host.to_string();
@@ -228,7 +241,7 @@ impl State {
                 turn.following.owes_context = false;
                 self.rereads = 0;
                 self.attach_and_send(Outgoing::Steer(input, through), attachments, snapshot);
-                self.log(LogKind::Turn, "steered".into());
+                self.log_turn("steered").await?;
             }
             Handover::Outdated => self.rereads += 1,
             Handover::Declined => self.stop_steering(),
@@ -263,11 +276,22 @@ impl State {
             session.open.surplus = false;
         });
         if let Some(state) = state {
-            let seconds = turn.map(|turn| (now - turn.following.started_at).as_secs_f64());
+            let seconds = turn
+                .as_ref()
+                .map(|turn| (now - turn.following.started_at).as_secs_f64());
             span.in_scope(|| tracing::info!(item = %id.item, "turn {state}"));
             tracing::event!(target: METRIC, tracing::Level::INFO,
                 monotonic_counter.braid.turns = 1_u64, histogram.braid.turn.seconds = seconds, %state);
-            self.log(LogKind::Turn, format!("{state}{detail}"));
+            if let Some(mut turn) = turn {
+                gen_ai::describe_usage(&span, turn.tokens, turn.model);
+                turn.log
+                    .add(
+                        &self.needs,
+                        id,
+                        Entry::new(LogKind::Turn, &format!("{state}{detail}")),
+                    )
+                    .await?;
+            }
         }
         Ok(())
     }
@@ -297,16 +321,5 @@ impl State {
             observed,
             insist: self.rereads >= REREADS,
         }
-    }
-
-    pub(super) fn log(&self, kind: LogKind, text: String) {
-        if kind != LogKind::Turn
-            && let Some(turn) = &self.turn
-        {
-            turn.span
-                .in_scope(|| tracing::info!(target: PAYLOAD, %kind, text, "agent activity"));
-        }
-        let repository = self.needs.config.get().github.repository.clone();
-        self.needs.activity.log(repository, self.id.item, kind, text);
     }
 }

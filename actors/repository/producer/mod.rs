@@ -7,6 +7,7 @@
 pub mod reading;
 mod screening;
 
+use super::titles::Titles;
 use crate::config::LiveConfig;
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -67,6 +68,7 @@ pub struct Producer {
     pub fingerprinter: Fingerprinter,
     pub parsed: Arc<visible::Cache>,
     pub snapshots: TurnSnapshots,
+    pub titles: Titles,
 }
 
 #[derive(Default)]

@@ -166,6 +166,7 @@ async fn observe(
         });
         if let Some(revision) = commit.await? {
             producer.snapshots.item_read(item, &observed.snapshot);
+            producer.titles.item_read(&observed.snapshot.item);
             return Ok(Observed { revision, ..observed });
         }
     }

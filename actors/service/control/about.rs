@@ -33,6 +33,10 @@ impl About {
         Health::of_all(join_all(repositories.iter().map(RepositoryHandle::health)).await)
     }
 
+    pub fn dashboard_link(&self, key: &str) -> String {
+        format!("http://{}/?key={key}", http::reachable(self.health))
+    }
+
     pub async fn service(&self) -> status::Service {
         let tunnel = self.tunnel.borrow().clone();
         let mode = match self.ingress {
@@ -52,11 +56,7 @@ impl About {
                 .unwrap_or_default(),
             ingress: self.ingress.map(|address| format!("http://{address}/webhook")),
             health: format!("http://{}/healthz", self.health),
-            dashboard: format!(
-                "http://{}/?key={}",
-                http::reachable(self.health),
-                self.keys.dashboard_key()
-            ),
+            dashboard: self.dashboard_link(&self.keys.dashboard_key()),
             github: self.github().await,
             tunnel,
         }

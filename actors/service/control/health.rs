@@ -1,15 +1,13 @@
 //! The health port: `/healthz` for anyone, and the dashboard for those who have its key.
 
-use crate::status::Listing;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use serde_json::json;
 
-use super::Control;
-use crate::dashboard::{self, Query, Scene};
+use super::{Control, pages};
+use crate::dashboard::{self, Query};
 use crate::http;
-use crate::model::time::Time;
 
 pub async fn serve(control: &Control) {
     let listener = control.health.clone();
@@ -28,24 +26,39 @@ async fn route(control: &Control, request: Request<Incoming>) -> http::Response 
         .get(header::HOST)
         .and_then(|host| host.to_str().ok())
         .unwrap_or_default();
+    let query = Query::parse(request.uri().query().unwrap_or_default());
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    let is_press = request.method() == Method::POST && request.uri().path() == "/control";
     match request.uri().path() {
-        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => not_found(),
+        _ if !is_read && !is_press => not_found(),
         "/healthz" => health(control).await,
         _ if !dashboard::answers_to(host, control.about.health.ip()) => http::text(
             StatusCode::FORBIDDEN,
             "Open the dashboard by its IP address, or as localhost.\n",
         ),
+        _ if is_press => {
+            // Another site lacks the key. Should it ever learn it, its browser still names it here.
+            let origin = request.headers().get(header::ORIGIN);
+            let is_own_page = origin.is_some_and(|origin| *origin == format!("http://{host}"));
+            if is_own_page && control.keys.controls_dashboard(&query.key) {
+                pages::press(control, &query).await
+            } else {
+                http::text(
+                    StatusCode::FORBIDDEN,
+                    "Only the page that `braid dashboard` opens can do that.\n",
+                )
+            }
+        }
         "/dashboard.css" => asset("text/css; charset=utf-8", dashboard::STYLE),
         "/dashboard.js" => asset("text/javascript; charset=utf-8", dashboard::SCRIPT),
-        "/" => match Query::parse(request.uri().query().unwrap_or_default()) {
-            query if control.keys.opens_dashboard(&query.key) => page(control, &query)
-                .await
-                .unwrap_or_else(|error| http::text(StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n"))),
-            _ => http::text(
-                StatusCode::UNAUTHORIZED,
-                "The dashboard needs the key in the link that `braid status` prints.\n",
-            ),
+        "/" if control.keys.opens_dashboard(&query.key) => match pages::page(control, query).await {
+            Ok(page) => http::html(StatusCode::OK, page),
+            Err(error) => http::text(StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
         },
+        "/" => http::text(
+            StatusCode::UNAUTHORIZED,
+            "The dashboard needs the key in the link that `braid status` prints.\n",
+        ),
         _ => not_found(),
     }
 }
@@ -58,31 +71,6 @@ async fn health(control: &Control) -> http::Response {
             &json!({ "status": "degraded", "problem": problem }),
         ),
     }
-}
-
-async fn page(control: &Control, query: &Query) -> anyhow::Result<http::Response> {
-    let item = match query.item {
-        Some(item) => Some(
-            control
-                .directory
-                .choose(query.repository.as_deref())
-                .await?
-                .item_report(item)
-                .await?,
-        ),
-        None => None,
-    };
-    let instance = control.report(Listing::ALL).await;
-    let (activity, _) = control.activity.follow().await?;
-    let scene = Scene {
-        query,
-        config: &control.config.get(),
-        instance,
-        item,
-        activity,
-        now: Time::now(),
-    };
-    Ok(http::html(StatusCode::OK, scene.page()))
 }
 
 /// The key is in the page's address, so no cache may keep the page and no link may pass the address on.

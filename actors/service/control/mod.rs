@@ -1,12 +1,13 @@
 //! Control owns the Unix socket, the health port, and the agents' recent activity.
 //!
-//! Each connection is a task that asks the repository. Activity is kept in memory only, so a successor
-//! starts with none.
+//! Each connection is a task that asks the repository. A successor starts with no recent activity;
+//! the lasting record is each turn's log, which its Store keeps.
 
 mod about;
 mod connection;
 mod health;
 mod operations;
+mod pages;
 
 use super::directory::{Directory, Phase};
 use super::repositories::RepositoriesHandle;
@@ -29,7 +30,6 @@ use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
 use crate::actors::kit::tasks::Task;
 use crate::actors::repository::RepositoryHandle;
 use crate::model::ids::ItemNumber;
-use crate::model::time::Time;
 use crate::socket::Keys;
 use crate::status::{self, LogKind, LogLine};
 use std::path::PathBuf;
@@ -37,10 +37,11 @@ use std::path::PathBuf;
 /// The name under which the instance's Store keeps what `braid pause` or `braid resume` last said.
 pub const PAUSE_SETTING: &str = "all paused";
 const KEPT_LINES: usize = 1000;
-const LINE_BYTES: usize = 2000;
 
 pub enum Message {
     Log(LogLine),
+    /// With the repository's name.
+    Forget(String, ItemNumber),
     Follow(Reply<(Vec<LogLine>, broadcast::Receiver<LogLine>)>),
 }
 
@@ -75,15 +76,13 @@ pub struct State {
 }
 
 impl ActivityLog {
-    pub fn log(&self, repository: String, item: ItemNumber, kind: LogKind, text: String) {
-        let text = text[..text.floor_char_boundary(LINE_BYTES)].to_owned();
-        self.0.cast(Message::Log(LogLine {
-            at: Time::now(),
-            repository,
-            item,
-            kind,
-            text,
-        }));
+    pub fn log(&self, line: LogLine) {
+        self.0.cast(Message::Log(line));
+    }
+
+    /// Drops what the item's agents have said and run.
+    pub fn forget(&self, repository: String, item: ItemNumber) {
+        self.0.cast(Message::Forget(repository, item));
     }
 
     /// The recent activity, and all that follows it.
@@ -172,6 +171,9 @@ impl Actor for Control {
                 // Sending fails only when nobody is following.
                 state.live.send(line).ok();
             }
+            Message::Forget(repository, item) => state.lines.retain(|line| {
+                line.kind == LogKind::Turn || line.item != item || line.repository != repository
+            }),
             Message::Follow(reply) => answer(
                 reply,
                 (state.lines.iter().cloned().collect(), state.live.subscribe()),

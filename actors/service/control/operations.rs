@@ -9,6 +9,7 @@ use crate::model::ids::ItemNumber;
 use crate::reference::ItemReference;
 use crate::socket::{Caller, Fault, Operation, Request};
 use crate::status::Listing;
+use crate::status::Pages;
 use crate::store::Author;
 
 pub enum Answer {
@@ -71,13 +72,15 @@ async fn for_agent(
             own.name()
         ))),
         (Operation::Write(request), ..) => Ok(json!(own.write(author, request).await?)),
-        _ => Err(Fault::Failed(
-            "refused: only the operator may use this command".into(),
-        )),
+        _ => Err(Fault::only_for_the_operator()),
     }
 }
 
-async fn for_operator(control: &Control, named: Option<&str>, operation: Operation) -> Result<Answer, Fault> {
+pub(super) async fn for_operator(
+    control: &Control,
+    named: Option<&str>,
+    operation: Operation,
+) -> Result<Answer, Fault> {
     let repository = || control.directory.choose(named);
     let value = match operation {
         Operation::Write(request) => json!(repository().await?.write(Author::Operator, request).await?),
@@ -93,6 +96,7 @@ async fn for_operator(control: &Control, named: Option<&str>, operation: Operati
             let fingerprint = control.config.get().fingerprint();
             json!(fingerprint.map_err(|error| Fault::Failed(error.to_string()))?)
         }
+        Operation::Dashboard => json!(control.about.dashboard_link(&control.keys.control_key())),
         Operation::Reload => json!(control.repositories.reload().await?),
         Operation::Shutdown { drain } => {
             control.shut_down(drain).await;
@@ -101,7 +105,12 @@ async fn for_operator(control: &Control, named: Option<&str>, operation: Operati
         Operation::Summary(listing) => json!(control.report(listing).await),
         Operation::Status { item: None } => json!(control.report(Listing::ALL).await),
         Operation::Status { item: Some(item) } => {
-            json!(repository().await?.item_report(item.number()).await?)
+            json!(
+                repository()
+                    .await?
+                    .item_report(item.number(), Pages::default())
+                    .await?
+            )
         }
         Operation::Pause { item: None, paused } => json!(control.pause_all(paused).await?),
         Operation::Pause {

@@ -1,18 +1,18 @@
 //! The demo in a browser: it serves the page, and shows the agents at work in the terminal.
 
 use std::net::Ipv4Addr;
-use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use futures::{Stream, StreamExt};
 use tokio::net::TcpListener;
-use tokio::process::Command;
 
 use crate::cli::Failure;
+use crate::cli::browser;
 use crate::cli::output::{self, FAINT, GOOD, STRONG, WARNING, printable};
 use crate::demo::agents::Agent;
 use crate::demo::stage::Stage;
 use crate::demo::{page, shop};
+use crate::status::LogKind;
 use crate::status::LogLine;
 
 const TIPS: &str = "\
@@ -72,7 +72,7 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
         shlex::try_quote(&program.to_string_lossy())?,
         shlex::try_quote(&config.to_string_lossy())?,
     ))?;
-    if open && open_browser(&url).is_err() {
+    if open && browser::open(&url).is_err() {
         output::note("No browser could be opened. Open the Issue's address yourself.");
     }
 
@@ -89,25 +89,13 @@ pub async fn run(stage: &mut Stage, agent: Agent, open: bool) -> Result<()> {
     }
 }
 
-/// In a group of its own, so that the Ctrl-C that ends the demo spares the browser.
-fn open_browser(url: &str) -> std::io::Result<()> {
-    let mut opener = Command::new(if cfg!(target_os = "macos") {
-        "open"
-    } else {
-        "xdg-open"
-    });
-    opener
-        .arg(url)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    opener.process_group(0).spawn().map(drop)
-}
-
 async fn show(activity: impl Stream<Item = Result<LogLine>>) -> Result<()> {
     let mut activity = std::pin::pin!(activity);
     // The stream breaks when Braid ends, and that is reported with its cause elsewhere.
     while let Some(Ok(LogLine { item, kind, text, .. })) = activity.next().await {
+        if kind == LogKind::Result {
+            continue;
+        }
         let more = if text.chars().count() > LONGEST_ACTIVITY {
             "…"
         } else {

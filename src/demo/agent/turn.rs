@@ -148,7 +148,7 @@ impl<'a> Turn<'a> {
                 let (code, text) = self.attend(self.thread.shell.clone().run(command)).await??;
                 self.item(
                     "item/completed",
-                    json!({"type": "commandExecution", "command": command, "exitCode": code}),
+                    json!({"type": "commandExecution", "command": command, "exitCode": code, "aggregatedOutput": text}),
                 );
                 return Ok((code, text));
             }
@@ -189,7 +189,11 @@ impl<'a> Turn<'a> {
 
     fn report_usage(&mut self, usage: &Value) {
         self.thread.total_tokens += usage["total_tokens"].as_u64().unwrap_or(0);
-        let last = json!({"inputTokens": usage["input_tokens"], "outputTokens": usage["output_tokens"]});
+        let last = json!({
+            "inputTokens": usage["input_tokens"],
+            "cachedInputTokens": usage["input_tokens_details"]["cached_tokens"],
+            "outputTokens": usage["output_tokens"],
+        });
         let usage = json!({"total": {"totalTokens": self.thread.total_tokens}, "last": last});
         self.notify("thread/tokenUsage/updated", json!({"tokenUsage": usage}));
     }

@@ -10,6 +10,8 @@ use crate::model::time::Time;
 
 /// Every answer claims to have cost this much.
 const INPUT_TOKENS: u64 = 100;
+/// A part of the input.
+const CACHED_TOKENS: u64 = 60;
 const OUTPUT_TOKENS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -167,6 +169,7 @@ fn responses(id: &str, output: Vec<Value>) -> Vec<Value> {
     let id = format!("resp_{id}");
     let usage = json!({
         "input_tokens": INPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
         "output_tokens": OUTPUT_TOKENS,
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     });
@@ -211,7 +214,7 @@ fn messages(id: &str, block: Value, delta: Value, stop_reason: &str) -> Vec<Valu
         "role": "assistant",
         "model": "scripted-model",
         "content": [],
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 0},
+        "usage": {"input_tokens": INPUT_TOKENS - CACHED_TOKENS, "cache_read_input_tokens": CACHED_TOKENS, "output_tokens": 0},
     });
     vec![
         json!({"type": "message_start", "message": message}),

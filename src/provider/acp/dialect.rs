@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::calls::Calls;
 use super::messages::{
     Answer, Block, Choice, PermissionKind, PermissionRequest, PromptCapabilities, PromptResult,
-    REQUEST_PERMISSION, Request, SessionUpdate, Status, SteerResult, ToolCall, ToolInput, Update,
+    REQUEST_PERMISSION, Request, SessionUpdate, Status, SteerResult, Update,
 };
 use super::outcome::{self, Evidence};
+use crate::agent_session::{Cost, Spending};
 use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::rpc::{self, Message, Outcome};
@@ -41,8 +43,9 @@ struct Turn {
     queued_steers: Vec<u64>,
     /// The message that is being streamed.
     message: String,
-    /// The titles of tool calls whose arguments are still being streamed, by id.
-    unreported_calls: HashMap<String, String>,
+    calls: Calls,
+    /// The tokens come only with the turn's end.
+    spending: Spending,
     evidence: Evidence,
 }
 
@@ -233,11 +236,9 @@ impl Turn {
                 self.evidence.has_output = true;
                 outputs.extend(self.take_message());
                 outputs.extend(self.take_receipts());
-                self.unreported_calls
-                    .insert(call.tool_call_id.clone(), String::new());
-                outputs.extend(self.report_call(call));
+                outputs.extend(self.calls.begin(call));
             }
-            Update::ToolCallChanged(call) => outputs.extend(self.report_call(call)),
+            Update::ToolCallChanged(call) => outputs.extend(self.calls.update(call)),
             Update::Compaction {
                 status: Status::InProgress,
             } => {
@@ -247,29 +248,20 @@ impl Turn {
             Update::Compaction {
                 status: Status::Completed,
             } => outputs.push(Output::Emit(TurnEvent::Compacted)),
-            Update::Usage {
-                extensions: Some(extensions),
-            } if extensions.plan_limit.is_some() => {
-                self.evidence.plan_limit = extensions.plan_limit;
+            Update::Usage { extensions, cost } => {
+                if let Some(cost) = cost
+                    && cost.currency == "USD"
+                {
+                    self.spending.cost = Some(Cost::OfTheSession(cost.amount));
+                }
+                if let Some(extensions) = extensions {
+                    self.evidence.plan_limit = extensions.plan_limit.or(self.evidence.plan_limit.take());
+                    self.spending.model = extensions.model.or(self.spending.model.take());
+                }
             }
             _ => {}
         }
         outputs
-    }
-
-    /// Reports a tool call once: by its command as soon as that is known, or else by its title when it runs.
-    fn report_call(&mut self, call: ToolCall) -> Option<Output> {
-        let earlier_title = self.unreported_calls.remove(&call.tool_call_id)?;
-        if let Some(ToolInput::Shell { command }) = call.raw_input {
-            return Some(Output::command(command));
-        }
-        let title = call.title.unwrap_or(earlier_title);
-        let has_started = call.status.is_some_and(|status| status != Status::Pending);
-        if has_started {
-            return Some(Output::command(title));
-        }
-        self.unreported_calls.insert(call.tool_call_id, title);
-        None
     }
 
     fn take_message(&mut self) -> Option<Output> {
@@ -307,13 +299,15 @@ impl Turn {
             outputs.extend(self.take_receipts());
         }
         if let Some(usage) = usage {
-            let input = [
-                usage.input_tokens,
-                usage.cached_read_tokens,
-                usage.cached_write_tokens,
-            ];
-            let output = usage.output_tokens.unwrap_or_default();
-            outputs.push(Output::usage(&input.map(Option::unwrap_or_default), output));
+            self.spending.tokens = dialect::tokens(
+                usage.input_tokens.unwrap_or_default(),
+                usage.cached_write_tokens.unwrap_or_default(),
+                usage.cached_read_tokens.unwrap_or_default(),
+                usage.output_tokens.unwrap_or_default(),
+            );
+        }
+        if self.spending != Spending::default() {
+            outputs.push(Output::usage(self.spending));
         }
         outputs.push(Output::Emit(TurnEvent::Ended(end)));
         outputs

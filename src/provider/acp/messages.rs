@@ -291,6 +291,7 @@ pub enum Update {
     Usage {
         #[serde(rename = "_meta")]
         extensions: Option<UsageExtensions>,
+        cost: Option<SessionCost>,
     },
     #[serde(other)]
     Other,
@@ -303,6 +304,17 @@ pub struct ToolCall {
     pub title: Option<String>,
     pub status: Option<Status>,
     pub raw_input: Option<ToolInput>,
+    /// Each agent has a shape of its own.
+    #[serde(default)]
+    pub raw_output: Value,
+    #[serde(default)]
+    pub content: Value,
+}
+
+#[derive(Deserialize)]
+pub struct SessionCost {
+    pub amount: f64,
+    pub currency: String,
 }
 
 #[derive(Deserialize)]
@@ -318,6 +330,7 @@ pub enum Status {
     Pending,
     InProgress,
     Completed,
+    Failed,
     #[serde(other)]
     Other,
 }
@@ -326,6 +339,8 @@ pub enum Status {
 pub struct UsageExtensions {
     #[serde(rename = "_claude/rateLimit")]
     pub plan_limit: Option<PlanLimit>,
+    #[serde(rename = "_claude/model")]
+    pub model: Option<String>,
 }
 
 #[derive(Deserialize)]

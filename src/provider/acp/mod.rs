@@ -1,6 +1,7 @@
 //! The Agent Client Protocol: one process for each session, since agents hand their own environment to commands.
 
 mod agent;
+mod calls;
 mod claude;
 mod dialect;
 mod messages;

@@ -10,6 +10,7 @@ use super::messages::{
 };
 use super::outcome::{Limits, turn_end};
 use crate::agent_session::{FailureKind, Image, TurnEnd, TurnEvent, TurnInput};
+use crate::agent_session::{Spending, Usage};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::rpc::{self, Message, Outcome};
 
@@ -25,6 +26,7 @@ pub struct CodexDialect {
     ended_turns: HashSet<String>,
     /// The thread's token count, by which a repeated report is known.
     total_tokens: Option<Tokens>,
+    model: Option<String>,
     limits: Limits,
 }
 
@@ -150,8 +152,13 @@ impl CodexDialect {
             turn: None,
             ended_turns: HashSet::new(),
             total_tokens: None,
+            model: None,
             limits: Limits::default(),
         }
+    }
+
+    pub(super) fn with_model(self, model: Option<String>) -> Self {
+        Self { model, ..self }
     }
 
     fn on_response(&mut self, id: &Value, outcome: Outcome) -> Vec<Output> {
@@ -222,7 +229,20 @@ impl CodexDialect {
                 self.ended_turns.extend(turn_id);
                 self.end(turn_end(turn, &self.limits))
             }
-            Notification::ItemStarted(Item::CommandExecution { command }) => vec![Output::command(command)],
+            Notification::ItemStarted(Item::CommandExecution { command, .. }) => {
+                vec![Output::command(command)]
+            }
+            Notification::ItemCompleted(Item::CommandExecution {
+                command,
+                exit_code,
+                aggregated_output,
+            }) => {
+                vec![Output::command_ended(
+                    command,
+                    exit_code,
+                    &aggregated_output.unwrap_or_default(),
+                )]
+            }
             Notification::ItemCompleted(Item::AgentMessage { text }) => vec![Output::message(text)],
             Notification::ItemStarted(Item::ContextCompaction) => {
                 vec![Output::progress(), Output::CompactionStarted]
@@ -261,10 +281,16 @@ impl CodexDialect {
         if is_repeat || !is_running {
             return Vec::new();
         }
-        vec![Output::usage(
-            &[usage.last.input_tokens],
-            usage.last.output_tokens,
-        )]
+        let tokens = Usage {
+            input_tokens: usage.last.input_tokens,
+            cached_tokens: usage.last.cached_input_tokens,
+            output_tokens: usage.last.output_tokens,
+        };
+        vec![Output::usage(Spending {
+            tokens,
+            model: self.model.clone(),
+            cost: None,
+        })]
     }
 
     fn on_user_message(&mut self, client_id: &str) -> Output {

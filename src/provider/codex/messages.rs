@@ -212,6 +212,7 @@ pub struct CommandResult {
 #[derive(Deserialize)]
 pub struct ThreadOpened {
     pub thread: Id,
+    pub model: Option<String>,
 }
 
 /// The result of [`Request::StartTurn`].
@@ -332,6 +333,7 @@ pub struct Tokens {
     pub total_tokens: u64,
     /// Cached input included.
     pub input_tokens: u64,
+    pub cached_input_tokens: u64,
     pub output_tokens: u64,
 }
 
@@ -401,6 +403,8 @@ pub enum Item {
     },
     CommandExecution {
         command: String,
+        exit_code: Option<i32>,
+        aggregated_output: Option<String>,
     },
     ContextCompaction,
     #[serde(other)]

@@ -115,7 +115,7 @@ impl Provider for Codex {
             Some(ProviderSessionId(id)) => self.resume_thread(&mut link, id, &settings).await?,
         };
         let id = opened.thread.id;
-        let dialect = CodexDialect::new(&id);
+        let dialect = CodexDialect::new(&id).with_model(opened.model);
         let thread_id = id.clone();
         let ends_with_session = self.launcher.is_in_sandbox();
         let clean_up = move |mut link: Link| async move {

@@ -1,10 +1,13 @@
 //! Pi's commands and events, to and from turn events.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 
 use super::messages::{
     Arguments, Command, Content, Disposition, Event, ImageContent, Message, Response, StopReason,
 };
+use crate::agent_session::{Cost, Spending};
 use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::failure::classify;
@@ -24,6 +27,8 @@ struct Turn {
     is_interrupted: bool,
     /// Each receipt with its steer's text, which is all that Pi gives back when it reads one.
     unread_steers: Vec<(u64, String)>,
+    /// What each tool call was reported as, by its id.
+    running_calls: HashMap<String, String>,
     /// As of the latest message from the model. A retry may yet change it.
     outcome: TurnEnd,
 }
@@ -40,6 +45,7 @@ impl Dialect for PiDialect {
             has_begun: false,
             is_interrupted: false,
             unread_steers: Vec::new(),
+            running_calls: HashMap::new(),
             outcome: TurnEnd::Completed,
         });
         vec![Output::Send(Command::Prompt {
@@ -94,13 +100,26 @@ impl Dialect for PiDialect {
                 self.end(end)
             }
             Event::MessageEnd { message } => turn.on_message(message),
-            Event::ToolExecutionStart { tool_name, args } => {
+            Event::ToolExecutionStart {
+                tool_call_id,
+                tool_name,
+                args,
+            } => {
                 let summary = match args {
                     Arguments::Shell { command } => command,
                     Arguments::File { path } => format!("{tool_name} {path}"),
                     Arguments::Other(_) => tool_name,
                 };
+                turn.running_calls.insert(tool_call_id, summary.clone());
                 vec![Output::command(summary)]
+            }
+            Event::ToolExecutionEnd { tool_call_id, result } => {
+                let Some(command) = turn.running_calls.remove(&tool_call_id) else {
+                    return vec![Output::progress()];
+                };
+                let exit_code = i32::deserialize(&result.structured_content["exit_code"]).ok();
+                let output = result.content.map(Content::into_text).unwrap_or_default();
+                vec![Output::command_ended(command, exit_code, &output)]
             }
             Event::CompactionStart => vec![Output::progress(), Output::CompactionStarted],
             Event::CompactionEnd { result: Some(_) } => vec![Output::Emit(TurnEvent::Compacted)],
@@ -175,6 +194,7 @@ impl Turn {
                 stop_reason,
                 error_message,
                 usage,
+                model,
             } => {
                 self.outcome = match stop_reason {
                     Some(StopReason::Error) => {
@@ -185,8 +205,13 @@ impl Turn {
                     Some(StopReason::Other) | None => TurnEnd::Completed,
                 };
                 let usage = usage.unwrap_or_default();
-                let input = [usage.input, usage.cache_read, usage.cache_write];
-                let mut outputs = vec![Output::usage(&input, usage.output)];
+                let tokens = dialect::tokens(usage.input, usage.cache_write, usage.cache_read, usage.output);
+                let cost = if usage.cost.total > 0.0 {
+                    Some(Cost::OfTheseTokens(usage.cost.total))
+                } else {
+                    None
+                };
+                let mut outputs = vec![Output::usage(Spending { tokens, model, cost })];
                 let text = content.map(Content::into_text).unwrap_or_default();
                 if !text.is_empty() {
                     outputs.push(Output::message(text));

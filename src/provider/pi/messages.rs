@@ -51,8 +51,16 @@ pub enum Event {
         message: Message,
     },
     ToolExecutionStart {
+        #[serde(default)]
+        tool_call_id: String,
         tool_name: String,
         args: Arguments,
+    },
+    ToolExecutionEnd {
+        #[serde(default)]
+        tool_call_id: String,
+        #[serde(default)]
+        result: ToolResult,
     },
     CompactionStart,
     CompactionEnd {
@@ -111,6 +119,7 @@ pub enum Message {
         stop_reason: Option<StopReason>,
         error_message: Option<String>,
         usage: Option<Usage>,
+        model: Option<String>,
     },
     #[serde(other)]
     Other,
@@ -153,6 +162,22 @@ pub struct Usage {
     pub cache_read: u64,
     pub cache_write: u64,
     pub output: u64,
+    pub cost: Cost,
+}
+
+/// In US dollars. It is zero for a model whose prices Pi does not know.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Cost {
+    pub total: f64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolResult {
+    pub content: Option<Content>,
+    /// Each tool has a shape of its own. The shell's has `exit_code`.
+    pub structured_content: Value,
 }
 
 /// A tool's arguments. The model writes them, so they can be anything.

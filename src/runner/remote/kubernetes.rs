@@ -85,10 +85,8 @@ impl Cluster {
     }
 
     pub async fn has_volume(&self, place: &Place) -> Result<bool, Error> {
-        Ok(self
-            .get("persistentvolumeclaim", &manifests::name(place))
-            .await?
-            .is_some())
+        let volume = self.get("persistentvolumeclaim", &manifests::name(place)).await?;
+        Ok(volume.is_some_and(|volume| volume["metadata"]["deletionTimestamp"].is_null()))
     }
 
     pub async fn was_out_of_memory(&self, place: &Place) -> bool {

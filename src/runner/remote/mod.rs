@@ -364,6 +364,16 @@ impl Runner for RemoteRunner {
         !matches!(answer, Ok(Ok(false)))
     }
 
+    async fn end_workers(&self) {
+        let sequels: Vec<_> = self
+            .workers
+            .borrow()
+            .values()
+            .map(|(_, sequel)| sequel.clone())
+            .collect();
+        futures::future::join_all(sequels.iter().map(Sequel::end)).await;
+    }
+
     async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error> {
         match self.cluster(Some(runner))? {
             Some(cluster) => cluster.sweep(runner).await,

@@ -57,7 +57,7 @@ async fn an_agent_that_wakes_itself_through_plain_gh_is_braked_and_it_is_said_on
     let turn = world.next_turn().await;
     assert!(turn.input().contains("number 2.") && turn.input().contains("does not lift it"));
     finish(&world, issue, turn, "Sorry.").await;
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

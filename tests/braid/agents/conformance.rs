@@ -61,6 +61,7 @@ async fn a_mention_is_answered_and_a_follow_up_gets_only_what_is_new(agent: Agen
     // The scripted model charges the same for each of its answers.
     let answers = |count: u64| Usage {
         input_tokens: 100 * count,
+        cached_tokens: 60 * count,
         output_tokens: 10 * count,
     };
     let spent: Vec<_> = world
@@ -80,10 +81,20 @@ async fn a_mention_is_answered_and_a_follow_up_gets_only_what_is_new(agent: Agen
         .await
         .succeeded()
         .stdout;
-    assert!(status.contains("300 in, 30 out"), "{status}");
+    assert!(status.contains("120 fresh, 180 cached, 30 out"), "{status}");
+    let kept = crate::oversight::log(&world, &format!("{issue} --turn 1")).await;
+    let failed = kept.iter().find(|line| line.exit_code == Some(3));
+    assert!(
+        failed.is_some_and(|line| line.text.contains("issue-1"))
+            && kept.iter().any(|line| line.exit_code == Some(0)),
+        "{kept:#?}"
+    );
+    let first = world.item(issue).await.recent_turns.remove(0);
+    assert!(first.model.is_some() || agent == Agent::Scripted, "{first:?}");
+    assert_eq!(first.dollars.is_some(), agent == Agent::Claude, "{first:?}");
     let logs = world.operator.run("logs").await.succeeded().stdout;
     assert_eq!(
-        (logs.matches("exit 3").count(), logs.matches("Done.").count()),
+        (logs.matches("pwd; exit 3").count(), logs.matches("Done.").count()),
         (1, 2),
         "{logs}"
     );
@@ -189,7 +200,7 @@ async fn a_model_error_is_tried_again_and_each_kind_is_explained(agent: Agent) {
         turn_states(&world, issue).await,
         [Failed, Failed, Failed, Failed, Completed]
     );
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 async fn a_killed_program_leaves_no_command_and_its_request_runs_again(agent: Agent) {

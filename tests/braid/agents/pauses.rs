@@ -102,7 +102,7 @@ async fn pausing_one_item_lets_its_turn_finish_and_holds_only_its_next() {
     let turn = world.next_turn().await;
     assert!(turn.input().contains("and the axle?"));
     finish(&world, issue, turn, "The second answer.").await;
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
     world
         .operator
         .run("pause 99")

@@ -260,7 +260,7 @@ async fn status_names_a_refused_host_and_the_item_does_not() {
         "It needs no network.",
     )
     .await;
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

@@ -287,18 +287,12 @@ fn published(item: &Item) -> Vec<&str> {
 
 /// One if the item's status comment has ever said that a write went unanswered too often.
 fn given_up(github: &State, item: &Item) -> usize {
-    let Some(notice) = item.comments.iter().find(|comment| comment.body.contains(STATUS)) else {
-        return 0;
-    };
-    let id = notice.id.to_string();
-    let calls = [
-        format!("issues/{}/comments", item.number),
-        id.replace("issuecomment-", "issues/comments/"),
-    ];
+    // The comment may be gone by now, and an edit's address does not name its item.
+    let created = format!("issues/{}/comments", item.number);
     let mut writes = github
         .writes
         .iter()
-        .filter(|write| calls.iter().any(|call| write.call.ends_with(call)));
+        .filter(|write| write.call.ends_with(&created) || write.call.contains("issues/comments/"));
     writes
         .any(|write| {
             write.input["body"]

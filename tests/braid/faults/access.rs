@@ -134,7 +134,7 @@ async fn partial_data_starts_no_turn_and_deletes_nothing() {
     let turn = world.next_turn().await;
     assert!(turn.input().contains("and now?") && !turn.transcript().contains("(deleted)"));
     turn.reply("Whole again.").await;
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 /// A write and a request both wait for GitHub's return, which nothing but a poll or a webhook announces.

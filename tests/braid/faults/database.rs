@@ -13,7 +13,15 @@ use crate::world::{Mode, World, eventually};
 async fn plan_changes_nothing_and_apply_leaves_nothing_to_plan() {
     let mut world = unstarted(Mode::App).await;
     world.write_config();
-    let names = ["initial", "groups", "forgetting", "bases", "team", "runners"];
+    let names = [
+        "initial",
+        "groups",
+        "forgetting",
+        "bases",
+        "team",
+        "runners",
+        "usage",
+    ];
     let all: Vec<_> = (1..)
         .zip(names)
         .map(|(version, name)| json!({ "version": version, "name": name }))

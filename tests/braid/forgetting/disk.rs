@@ -53,9 +53,9 @@ async fn a_settled_write_leaves_no_copy_in_the_database_or_its_log() {
         let repeats = 1 << rng.usize(..11);
         turn.comment(&format!("{number}{}", " canary".repeat(repeats)))
             .await;
-        assert_eq!(
-            files_with(&world.config.database_dir(), "canary"),
-            Vec::<PathBuf>::new()
-        );
+        // The turn's own log has the command.
+        let mut copies = files_with(&world.config.database_dir(), "canary");
+        copies.retain(|file| !file.starts_with(world.config.turn_logs_dir()));
+        assert_eq!(copies, Vec::<PathBuf>::new());
     }
 }

@@ -61,7 +61,7 @@ async fn a_deleted_key_leaves_every_context_and_the_disk_and_the_description_is_
             world.maintainer.delete_comment(reply);
         }
         for item in [issue, pull] {
-            world.until_notice(item, "Nothing is holding").await;
+            world.until_no_notice(item).await;
         }
     })
     .await;
@@ -163,7 +163,7 @@ async fn people_are_told_of_quotes_commits_files_and_unpushed_work_until_they_ar
     turn.ok("rm draft && git reset -q --hard HEAD~ && git push -qf")
         .await;
     turn.reply("Rewritten.").await;
-    world.until_notice(pull, "Nothing is holding").await;
+    world.until_no_notice(pull).await;
 }
 
 #[tokio::test]
@@ -186,7 +186,7 @@ async fn unhiding_gives_the_lines_back() {
         &[&format!("Using {KEY}.")],
         &[WITHHELD],
     );
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

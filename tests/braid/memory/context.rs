@@ -236,7 +236,7 @@ async fn a_long_thread_is_given_whole_or_not_at_all() {
     world.github.clear_faults();
     let turn = world.next_turn().await;
     assert_holds(turn.input(), &["and now?"], &["(deleted)", WHOLE]);
-    world.until_notice(pull, "Nothing is holding").await;
+    world.until_no_notice(pull).await;
 }
 
 #[tokio::test]
@@ -282,8 +282,7 @@ async fn near_its_budget_the_turn_runs_and_people_are_warned_until_there_is_room
     turn.reply("Seen.").await;
 
     world.maintainer.delete_comment(log);
-    world.until_notice(issue, "Nothing is holding").await;
-    assert_eq!(world.notices(issue).len(), 1);
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]
@@ -308,7 +307,7 @@ async fn over_its_budget_no_turn_runs_until_it_fits() {
     );
     turn.comment("Seen.").await;
     finish(&world, turn).await;
-    assert_eq!(world.notices(issue), ["Nothing is holding the agent up now."]);
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

@@ -197,7 +197,7 @@ async fn closing_grants_one_last_turn_and_reopening_one_more() {
         );
         turn.end();
         assert_rests(&world, issue, Idle, 1).await;
-        assert_eq!(world.notices(issue), ["Nothing is holding the agent up now."]);
+        world.until_no_notice(issue).await;
     })
     .await;
 }

@@ -7,8 +7,6 @@ use braid::group::GroupState;
 use super::{a_moment_passes, assert_holds, finish, summon};
 use crate::world::{Mode, World};
 
-const ALL_CLEAR: &str = "Nothing is holding the agent up now.";
-
 #[tokio::test]
 async fn one_comment_is_edited_in_place_for_each_thing_that_needs_saying() {
     let world = World::start_with(Mode::Token, |config| config.limits.turns_per_item_per_hour = 5).await;
@@ -33,7 +31,7 @@ async fn one_comment_is_edited_in_place_for_each_thing_that_needs_saying() {
     let turn = world.next_turn().await;
     assert_holds(turn.transcript(), &[], &["· status", "was not published"]);
     turn.reply("Done.").await;
-    world.until_notice(issue, ALL_CLEAR).await;
+    world.until_no_notice(issue).await;
 
     summon(&world, issue).await.reply("Again.").await;
     world.until_state(issue, GroupState::Idle).await;
@@ -75,7 +73,7 @@ async fn a_block_is_explained_without_local_paths_or_output_and_lifts_by_itself(
 
     world.operator.write("instance/ready", "");
     world.next_turn().await.reply("Done.").await;
-    world.until_notice(issue, ALL_CLEAR).await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]
@@ -94,7 +92,7 @@ async fn a_withheld_description_is_explained_when_a_trusted_person_next_wants_a_
     world.until_notice(issue, "The description is withheld").await;
     a_moment_passes(&world);
     summon(&world, issue).await.reply("Seen.").await;
-    world.until_notice(issue, ALL_CLEAR).await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

@@ -390,7 +390,10 @@ async fn nothing_that_braid_stores_or_logs_holds_peoples_prose() {
 
         let files = std::fs::read_dir(world.config.database_dir()).unwrap();
         let stored: Vec<u8> = files
-            .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap())
+            .chain(world.config.turn_logs_dir().read_dir().unwrap())
+            .map(|file| file.unwrap().path())
+            .filter(|path| path.is_file())
+            .flat_map(|path| std::fs::read(path).unwrap())
             .collect();
         let stored = String::from_utf8_lossy(&stored);
         assert!(stored.contains(&comment.to_string()) && !stored.contains("canary"));

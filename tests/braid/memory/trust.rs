@@ -287,7 +287,7 @@ async fn what_braid_said_under_one_identity_stays_its_own_under_the_next() {
         world.switch_to(next);
         world.serve().await;
         let mut turn = summon(&world, issue).await;
-        world.until_notice(issue, "Nothing is holding").await;
+        world.until_no_notice(issue).await;
         turn.comment("Still here.").await;
         finish(&world, turn).await;
         assert_holds(
@@ -297,7 +297,7 @@ async fn what_braid_said_under_one_identity_stays_its_own_under_the_next() {
         );
         assert_eq!(
             (world.notices(issue).len(), world.item(issue).await.group.turns),
-            (1, 3)
+            (0, 3)
         );
     }
 }

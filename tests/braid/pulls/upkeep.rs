@@ -72,7 +72,7 @@ async fn a_failing_hook_blocks_the_request_until_it_passes() {
 
     std::fs::write(world.worktree(issue).await.join(".braid/mended"), "").unwrap();
     world.next_turn().await.reply("Seen.").await;
-    world.until_notice(issue, "Nothing is holding").await;
+    world.until_no_notice(issue).await;
 }
 
 #[tokio::test]

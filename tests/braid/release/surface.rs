@@ -65,6 +65,8 @@ async fn the_json_of_every_query_is_pinned() {
     );
     for line in [
         "logs",
+        "logs 2",
+        "usage",
         "context 2",
         "doctor",
         "config check",
