@@ -20,7 +20,7 @@ pub enum BadReference {
     Unreadable(String),
     #[error("this instance serves {ours}, not {theirs}: choose another with --instance")]
     Foreign { ours: String, theirs: String },
-    #[error("this instance has several repositories: name one, as in {0}#12, or with `braid gh --repo`")]
+    #[error("this instance has several repositories: name one, as in {0}#12 (`braid gh` also takes --repo)")]
     Ambiguous(String),
     #[error("this instance has no repository yet; `braid status` says why")]
     NoRepository,

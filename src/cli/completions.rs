@@ -1,5 +1,8 @@
-//! `braid completions`.
+//! `braid completions`, and the manual pages that a package installs.
 
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use super::{Cli, output};
@@ -9,7 +12,12 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub struct ManArgs {
+    folder: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<()> {
     // The generator would offer the hidden commands too.
     let all = Cli::command();
     let mut offered = clap::Command::new("braid")
@@ -24,4 +32,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut offered, "braid", &mut script);
     output::raw(script)
+}
+
+pub fn write_man_pages(ManArgs { folder }: ManArgs) -> Result<()> {
+    clap_mangen::generate_to(Cli::command(), &folder)
+        .with_context(|| format!("cannot write to {}", folder.display()))
 }

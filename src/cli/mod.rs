@@ -124,6 +124,9 @@ enum Command {
     /// Print a shell's completion script
     Completions(completions::Args),
 
+    /// Write a manual page for each command into a folder
+    #[command(hide = true)]
+    ManPages(completions::ManArgs),
     /// Give an agent's git its credentials
     #[command(hide = true)]
     GitCredential(git_credential::Args),
@@ -177,6 +180,7 @@ fn run(locator: &Locator, command: Command) -> anyhow::Result<()> {
         Command::Profile(args) => profile::run(locator, args),
         Command::Instance(args) => instance::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::ManPages(args) => completions::write_man_pages(args),
         Command::Worker(args) => block_on(worker::run(args)),
         Command::Watchdog(args) => watchdog::run(args),
         Command::Sandbox(args) => sandbox::run(args),

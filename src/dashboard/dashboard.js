@@ -45,15 +45,20 @@ function patch(old, fresh) {
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  keepingScroll(old, () => patchChildren(old, fresh));
+  const beingRead = rowsBeingRead(old);
+  const [anchor] = beingRead;
+  const before = anchor ? offset(anchor, old) : 0;
+  patchChildren(old, fresh, beingRead);
+  if (anchor) old.scrollTop += offset(anchor, old) - before;
 }
 
 /**
  * @param {Element} old
  * @param {Element} fresh
+ * @param {Node[]} beingRead These stay, even if newer lines have pushed them off the list.
  * @returns {void}
  */
-function patchChildren(old, fresh) {
+function patchChildren(old, fresh, beingRead) {
   const unmatched = Map.groupBy([...old.childNodes], keyOf);
   const wanted = [...fresh.childNodes].map((child) => {
     const twin = unmatched.get(keyOf(child))?.shift();
@@ -61,8 +66,7 @@ function patchChildren(old, fresh) {
     return twin ?? child;
   });
   for (const gone of [...unmatched.values()].flat()) {
-    // A line that newer ones have pushed off the list stays while it is being read.
-    if (!(gone instanceof HTMLLIElement && isSelected(gone))) gone.remove();
+    if (!beingRead.includes(gone)) gone.remove();
   }
   let next = old.firstChild;
   for (const child of wanted) {
@@ -72,18 +76,26 @@ function patchChildren(old, fresh) {
 }
 
 /**
- * Keeps the rows of a list that is scrolled, or has a selection, where they are on the screen.
+ * The rows in view, of a feed that is scrolled or has a selection. They are to stay where they are on the screen.
  * @param {Element} list
- * @param {() => void} change
- * @returns {void}
+ * @returns {Element[]}
  */
-function keepingScroll(list, change) {
-  const isBeingRead = list.matches(".feed") && (list.scrollTop > 0 || isSelected(list));
-  const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
-  const anchor = isBeingRead ? [...list.children].find((row) => top(row) >= top(list)) : undefined;
-  const before = anchor ? top(anchor) - top(list) : 0;
-  change();
-  if (anchor?.isConnected) list.scrollTop += top(anchor) - top(list) - before;
+function rowsBeingRead(list) {
+  if (!list.matches(".feed") || (list.scrollTop === 0 && !isSelected(list))) return [];
+  return [...list.children].filter((row) => {
+    const top = offset(row, list);
+    return isSelected(row) || (top + row.clientHeight > 0 && top < list.clientHeight);
+  });
+}
+
+/**
+ * How far below the list's upper edge the row is shown.
+ * @param {Element} row
+ * @param {Element} list
+ * @returns {number}
+ */
+function offset(row, list) {
+  return row.getBoundingClientRect().top - list.getBoundingClientRect().top;
 }
 
 /** @returns {Promise<void>} */

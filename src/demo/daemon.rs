@@ -11,6 +11,7 @@ use futures::{Stream, StreamExt};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
+use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -18,6 +19,7 @@ use tokio::process::Command;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::config::Config;
+use crate::github::token_variables;
 use crate::model::ids::ItemNumber;
 use crate::provider::{Host, Supervised};
 use crate::socket::{Fault, Operation, Request};
@@ -32,6 +34,8 @@ pub struct Daemon {
     /// Its watchdog ends the daemon if the demo is killed outright.
     host: Host,
     process: Option<Supervised>,
+    /// For a Braid in token mode.
+    pub token: Option<SecretString>,
 }
 
 impl Daemon {
@@ -44,6 +48,7 @@ impl Daemon {
             exe: exe.to_owned(),
             host,
             process: None,
+            token: None,
         };
         home::write_private(&daemon.config_file(), &daemon.config.to_toml()?)?;
         Ok(daemon)
@@ -162,6 +167,10 @@ impl Daemon {
         command
             .env("BRAID_HOME", &self.config.folder)
             .env("TMPDIR", self.config.folder.join("tmp"));
+        if let Some(token) = &self.token {
+            let [variable, _] = token_variables(&self.config.github.api_url);
+            command.env(variable, token.expose_secret());
+        }
         let unproxied = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY"));
         let unproxied = unproxied.map_or("127.0.0.1".into(), |others| format!("127.0.0.1,{others}"));
         command.env("no_proxy", &unproxied).env("NO_PROXY", &unproxied);

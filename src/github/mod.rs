@@ -22,6 +22,8 @@ mod listing;
 pub mod manifest;
 mod owner;
 mod pages;
+#[cfg(feature = "demo")]
+mod person;
 mod poll;
 mod pull;
 mod query;

@@ -140,7 +140,7 @@ impl Client {
             .min_by_key(|pull| pull.number))
     }
 
-    async fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
+    pub(super) async fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
         let answer = unless_gone(self.rest(Call::get(), &ref_path("ref", branch)).await)?;
         answer
             .map(|answer| Ok(answer.json::<Pointer>()?.object.sha))
@@ -237,7 +237,7 @@ impl Client {
 }
 
 /// GitHub reads a branch under `ref` and changes it under `refs`.
-fn ref_path<'a>(collection: &'a str, branch: &'a str) -> Vec<&'a str> {
+pub(super) fn ref_path<'a>(collection: &'a str, branch: &'a str) -> Vec<&'a str> {
     ["git", collection, "heads"]
         .into_iter()
         .chain(branch.split('/'))

@@ -80,7 +80,7 @@ async fn browser_an_operator_finds_an_item_reads_its_turn_and_stops_it() {
     browser.until_text("#mentions", "an outsider never starts").await;
     assert_eq!(
         browser.texts(".groups .state").await,
-        ["working", "working", "paused", "waiting", "waiting"]
+        ["working", "working", "paused", "waiting", "idle"]
     );
     browser.assert_presentable("dashboard").await;
 

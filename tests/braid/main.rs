@@ -15,6 +15,7 @@ mod dashboard_in_browser;
 mod demo;
 mod demo_page;
 mod doctor;
+mod doctor_live;
 mod faults;
 mod first_reply;
 mod floods;

@@ -330,8 +330,13 @@ impl World {
     }
 
     pub async fn item(&self, item: ItemNumber) -> status::Item {
+        let repository = if self.config.sole_repository().is_some() {
+            ""
+        } else {
+            &self.config.github.repository
+        };
         self.ask(Operation::Status {
-            item: Some(item.to_string().parse().unwrap()),
+            item: Some(format!("{repository}#{item}").parse().unwrap()),
         })
         .await
         .unwrap()

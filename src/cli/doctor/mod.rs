@@ -2,6 +2,8 @@
 
 mod agents;
 mod github;
+#[cfg(feature = "demo")]
+mod live;
 mod machine;
 mod repositories;
 mod rules;
@@ -20,6 +22,9 @@ use super::{Exit, Failure, Locator};
 pub struct Args {
     #[command(flatten)]
     format: Format,
+    #[cfg(feature = "demo")]
+    #[command(flatten)]
+    live: live::Args,
     /// Only connect to this socket. The sandbox check runs it from inside.
     #[arg(long, hide = true)]
     knock: Option<PathBuf>,
@@ -79,6 +84,11 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
             return report.finish(Exit::Usage);
         }
     };
+    #[cfg(feature = "demo")]
+    if args.live.repository.is_some() {
+        live::check(&mut report, locator, &config, args.live).await?;
+        return report.finish(Exit::Failed);
+    }
     report.add("configuration", Finding::ok(locator.file()?.display()))?;
     report.add("folders", machine::folders(&config))?;
     report.add("git", machine::git().await)?;

@@ -217,12 +217,7 @@ impl Person {
     }
 
     pub fn delete_branch(&self, name: &str) {
-        self.act(|state, by| {
-            state
-                .git
-                .run(&["update-ref", "-d", &format!("refs/heads/{name}")], "")?;
-            state.sync_branches(by)
-        });
+        self.act(|state, by| state.delete_branch(by, name));
     }
 
     /// Commits files, given as path and content, and returns the commit. A new branch starts at the default one.

@@ -295,6 +295,12 @@ impl State {
         }
     }
 
+    pub(super) fn delete_branch(&mut self, by: &str, name: &str) -> Answer {
+        self.git
+            .run(&["update-ref", "-d", &format!("refs/heads/{name}")], "")?;
+        self.sync_branches(by).map(drop)
+    }
+
     /// Makes a merge commit on the base. A merge into the default branch closes the linked Issues.
     pub(crate) fn merge(&mut self, by: &str, number: ItemNumber) -> Answer<String> {
         let pull = self.pull_mut(number)?.clone();

@@ -1,6 +1,7 @@
 //! The model behind the agents. It answers whatever Braid calls a request, with no memory of what it has published, so
 //! that only Braid stands between a rerun and a double. Now and then it misbehaves.
 
+use super::record::Remark;
 use super::record::part;
 use braid::model::ids::{GroupId, GroupRole};
 use std::collections::VecDeque;
@@ -171,6 +172,7 @@ impl Agent {
             }
             16..36 => return self.start_daemon().await,
             36..50 => return self.write_behind_the_times().await,
+            50..65 => return self.quote().await,
             _ => return Ok(()),
         };
         self.record.count(figure, self.group.item);
@@ -184,20 +186,33 @@ impl Agent {
 
     async fn start_daemon(&mut self) -> Result<(), Stop> {
         let tag = format!("600.{:09}", fastrand::u32(..1_000_000_000));
-        let pid = self
-            .run(&format!("sleep {tag} >/dev/null 2>&1 & echo $!"))
-            .await?
-            .text
-            .parse();
+        self.run(&format!("sleep {tag} >/dev/null 2>&1 &")).await?;
         self.record
             .count("agent faults: processes left running", self.group.item);
-        // A command that was killed printed nothing.
-        self.record.lock().daemons.extend(pid.map(|pid| Daemon {
+        self.record.lock().daemons.push(Daemon {
             group: self.group,
-            pid,
             tag,
-        }));
+        });
         Ok(())
+    }
+
+    /// If the words are taken back later, a turn that is still given this reply counts as stale.
+    async fn quote(&mut self) -> Result<(), Stop> {
+        let (item, transcript) = (self.group.item, self.turn.transcript());
+        let is_held =
+            |it: &&Remark| it.item == item && it.kind != Kind::Outsider && transcript.contains(&it.word);
+        let word = self
+            .record
+            .lock()
+            .remarks
+            .iter()
+            .rfind(is_held)
+            .map(|it| it.word.clone());
+        let Some(word) = word else { return Ok(()) };
+        self.record.count("agents' quotes", &word);
+        let body = format!("Noted, {word}, at step {}.", fastrand::u64(..));
+        self.gh(&format!("comment create --body '{body}'"), Some(&body))
+            .await
     }
 
     /// A person takes back something that this turn holds, and the agent publishes straight afterwards.

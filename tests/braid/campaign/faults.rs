@@ -266,10 +266,11 @@ impl Faults {
     }
 
     fn kill_provider(&self, world: &World) {
-        for process in processes().processes().values() {
-            if process
-                .parent()
-                .is_some_and(|parent| parent.as_u32() == world.pid())
+        let system = processes();
+        for process in system.processes().values() {
+            // A sandbox or a worker may stand between Braid and the program.
+            let mut ancestors = std::iter::successors(process.parent(), |pid| system.process(*pid)?.parent());
+            if ancestors.any(|ancestor| ancestor.as_u32() == world.pid())
                 && process.cmd().iter().any(|argument| argument == "scripted-agent")
                 && process.kill()
             {

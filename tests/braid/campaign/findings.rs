@@ -80,11 +80,8 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
     let story = async |actor| {
         let world = World::start(Mode::App).await;
         let (item, mut turn) = world.mention_new_issue("It wobbles.").await;
-        let pid = turn
-            .ok("sleep 601 >/dev/null 2>&1 & echo $!")
-            .await
-            .parse()
-            .unwrap();
+        let tag = format!("601.{:09}", fastrand::u32(..1_000_000_000));
+        turn.ok(&format!("sleep {tag} >/dev/null 2>&1 &")).await;
         turn.ok(fault::IGNORE_INTERRUPTS).await;
         crash(&world, actor).await;
 
@@ -92,8 +89,7 @@ async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gon
         assert_eq!(
             outlived(&Daemon {
                 group: braid::model::ids::GroupId::main(item),
-                pid,
-                tag: "601".into()
+                tag
             }),
             None,
             "after a panic in the {actor}"

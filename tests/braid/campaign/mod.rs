@@ -1,7 +1,7 @@
 //! The crash campaign: a mixed workload, while everything that can fail does.
 //!
 //! A round is one instance, which is killed many times and then left to finish. Its seed fixes the mode, the number of
-//! repositories and the stream of choices, though not the system's scheduling, so a rare failure may take several reruns.
+//! repositories, whether agents run on workers, and the stream of choices, though not the system's scheduling, so a rare failure may take several reruns.
 //!
 //! | Variable | Sets | Default |
 //! |---|---|---|
@@ -9,6 +9,7 @@
 //! | `CAMPAIGN_ROUNDS` | How many rounds | 2 |
 //! | `CAMPAIGN_KILLS` | Kills of Braid in each round | 8 |
 //! | `CAMPAIGN_JOBS` | Rounds at a time | 2 |
+//! | `CAMPAIGN_STRICT` | With 1, agents run in the strict sandbox, which needs bubblewrap | 0 |
 
 mod agents;
 mod faults;
@@ -22,6 +23,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use braid::config::Sandbox;
 use braid::demo::agents::Agent;
 use braid::demo::model::ScriptedModel;
 use braid::demo::standin::StandIn;
@@ -36,6 +38,7 @@ use self::agents::Agents;
 use self::faults::Faults;
 use self::record::Record;
 use self::workload::Workload;
+use crate::operator::BRAID;
 use crate::world::{Mode, World, eventually, seconds};
 
 /// A round fails once this long has passed without faults, and without one more request being served.
@@ -109,10 +112,17 @@ impl Round {
             Mode::Token
         };
         let mut world = World::new(mode, Agent::Scripted, StandIn::start().await).await;
+        if seed % 5 == 1 {
+            world.use_command_runner(&[BRAID]);
+        }
+        if setting("CAMPAIGN_STRICT", 0) == 1 {
+            world.config.profiles[0].sandbox = Sandbox::Strict;
+        }
         let config = &mut world.config;
         config.github.poll_seconds = seconds(0.3);
         config.github.reconcile_seconds = seconds(2.0);
         config.github.list_lag_seconds = seconds(1.5);
+        config.github.progress_seconds = seconds(1.0);
         config.github.writes_per_hour = 1_000_000;
         config.limits.turns_per_day = 1_000_000;
         config.limits.turns_per_item_per_hour = 1_000_000;

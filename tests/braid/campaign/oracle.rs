@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use braid::demo::standin::{Comment, Item, State};
 use braid::model::ids::ItemNumber;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::record::{Daemon, Facts, Kind, Remark, Span, answer};
 
@@ -218,32 +218,30 @@ pub async fn survivors(folder: &Path) -> Vec<String> {
     }
 }
 
-/// Says so if the process still runs.
-pub fn outlived(Daemon { group, pid, tag }: &Daemon) -> Option<String> {
-    let pid = Pid::from_u32(*pid);
-    let runs = look(ProcessesToUpdate::Some(&[pid]))
-        .process(pid)?
-        .cmd()
-        .iter()
-        .any(|word| word == tag.as_str());
-    runs.then(|| {
-        format!(
-            "process left: {pid} still ran when the next session of #{} began",
-            group.item
-        )
-    })
+/// Says so if the process still runs. It is known by its tag, since a sandbox gives it another id.
+pub fn outlived(Daemon { group, tag }: &Daemon) -> Option<String> {
+    let system = processes();
+    let found = system
+        .processes()
+        .values()
+        .find(|process| process.cmd().iter().any(|word| word == tag.as_str()))?;
+    Some(format!(
+        "process left: {} still ran when the next session of #{} began",
+        found.pid(),
+        group.item
+    ))
 }
 
 pub fn processes() -> System {
-    look(ProcessesToUpdate::All)
-}
-
-fn look(which: ProcessesToUpdate) -> System {
     let details = ProcessRefreshKind::nothing()
         .without_tasks()
         .with_cmd(UpdateKind::Always);
     let mut system = System::new().unwrap();
-    system.refresh_processes_specifics(which, true, details.with_environ(UpdateKind::Always));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        details.with_environ(UpdateKind::Always),
+    );
     system
 }
 

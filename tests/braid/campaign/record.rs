@@ -70,7 +70,7 @@ pub struct Span {
 
 pub struct Daemon {
     pub group: GroupId,
-    pub pid: u32,
+
     /// It is on the process's command line, and in the history of the session that started it.
     pub tag: String,
 }

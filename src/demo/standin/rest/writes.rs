@@ -151,6 +151,21 @@ pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> 
             state.create_branch(branch, call.text("sha")?)?;
             state.ref_reply(201, branch)
         }
+        ("DELETE", ["git", "refs", "heads", branch @ ..]) => {
+            let branch = branch.join("/");
+            state
+                .branch(&branch)
+                .map_err(|_| Refusal::invalid("Reference does not exist"))?;
+            state.delete_branch(by, &branch)?;
+            Ok(Reply::empty(204))
+        }
+        ("PUT", ["pulls", n, "merge"]) => {
+            let sha = state.merge(by, number(n)?)?;
+            Ok(Reply::json(
+                200,
+                &serde_json::json!({ "sha": sha, "merged": true }),
+            ))
+        }
         ("PATCH", ["git", "refs", "heads", branch @ ..]) => {
             let (branch, sha) = (branch.join("/"), call.text("sha")?);
             if !state.git.between(sha, &state.branch(&branch)?)?.is_empty() && call.json["force"] != true {
