@@ -59,7 +59,10 @@ impl Actor for GitGateway {
         let (socket, actor) = (self.socket.clone(), myself.clone());
         let mut tasks = Tasks::default();
         tasks.keep(Task::spawn(&myself, async move {
-            let pass_on = |stream| std::future::ready(tell(&actor, Message::FromSandbox(stream)));
+            let pass_on = |stream| {
+                tell(&actor, Message::FromSandbox(stream));
+                std::future::ready(())
+            };
             match http::each_connection(|| socket.accept(), pass_on).await {}
         }));
         Ok(State { gateway: None, tasks })

@@ -139,8 +139,11 @@ impl Scene<'_> {
                 (badge(group.state))
                 p { (self.waiting(group)) }
                 small title=(tokens(group.tokens)) {
-                    (counted(group.turns, "turn")) " · " (compact(group.tokens.total()))
-                    @if let Some(dollars) = group.dollars { " · " (money(dollars)) } @else { " tokens" }
+                    (counted(group.turns, "turn")) " · "
+                    @match group.dollars {
+                        Some(dollars) => (money(dollars)),
+                        None => { (compact(group.tokens.total())) " tokens" }
+                    }
                 }
             }
         }

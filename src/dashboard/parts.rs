@@ -17,7 +17,7 @@ impl Scene<'_> {
     pub(super) fn feed(&self, lines: &[LogLine], is_overview: bool) -> Markup {
         html! {
             ol #feed .feed .brief[is_overview] tabindex="0" aria-label="Latest activity" {
-                @for line in lines.iter().rev().take(FEED_LINES) {
+                @for line in newest_first(&lines[lines.len().saturating_sub(FEED_LINES)..]) {
                     (self.log_line(line, is_overview))
                 }
             }
@@ -166,6 +166,23 @@ pub(super) fn on_page<T>(all: &[T], page: u32, per_page: u32) -> &[T] {
     all.chunks(per_page as usize)
         .nth(page as usize - 1)
         .unwrap_or_default()
+}
+
+/// A command's result stays below the command, where a reader looks for it.
+fn newest_first(lines: &[LogLine]) -> Vec<&LogLine> {
+    let mut feed: Vec<&LogLine> = Vec::new();
+    for line in lines {
+        let is_before = |earlier: &&LogLine| {
+            (&earlier.repository, earlier.turn, earlier.number + 1)
+                == (&line.repository, line.turn, line.number)
+        };
+        let follows_its_command = line.kind == LogKind::Result && line.command.is_none();
+        match feed.iter().position(is_before) {
+            Some(command) if follows_its_command => feed.insert(command + 1, line),
+            _ => feed.insert(0, line),
+        }
+    }
+    feed
 }
 
 /// For a row that has no number of its own.

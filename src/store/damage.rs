@@ -16,6 +16,7 @@ use crate::context::ledger::Ledger;
 use crate::context::trust::Admission;
 use crate::events::EventKind;
 use crate::forgetting::{CleaningScope, Holder, RemnantKind, Weight, Writer};
+use crate::group::progress::Topic;
 use crate::group::{Blocker, EventState, Fence, Note, Phase, Reset, TurnState, Warning};
 use crate::model::hint::Expected;
 use crate::model::ids::Digest;
@@ -107,6 +108,7 @@ const TABLES: &[(&str, &str, &[Column])] = &[
         &[
             coded::<TurnState>("state", "state = 'unknown'"),
             coded::<Option<Fence>>("fence", "fence = 'damaged'"),
+            count("commands", "commands = 0"),
         ],
     ),
     (
@@ -168,6 +170,7 @@ const TABLES: &[(&str, &str, &[Column])] = &[
             count("serial", "serial = 1"),
         ],
     ),
+    ("progress", "item", &[coded::<Topic>("topic", "topic = 'line'")]),
     ("plan_steps", "item", &[coded::<Step>("step", "step = 'unread'")]),
     (
         "remnants",

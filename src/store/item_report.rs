@@ -13,8 +13,10 @@ use crate::status::{
     EventLine, GroupLine, IdleMention, Item, Pages, Related, Totals, TurnLine, WorktreeLine,
 };
 
-const EVENTS: &str =
-    "SELECT events.*, item, url FROM events JOIN groups USING (group_id) JOIN items USING (item)";
+/// `url` is of the item that has the event's text, which may be a linked Issue.
+const EVENTS: &str = "SELECT events.*, item,
+    (SELECT url FROM items WHERE item = iif(json_valid(part), part ->> 0, NULL)) AS url
+    FROM events JOIN groups USING (group_id)";
 const TURNS: &str = "SELECT turns.*, sessions.profile FROM turns JOIN groups USING (group_id)
     JOIN provider_sessions AS sessions ON sessions.id = session WHERE item = ?";
 const WRITES: &str = "SELECT * FROM write_intents
@@ -141,8 +143,8 @@ fn event_line(row: &Row) -> rusqlite::Result<EventLine> {
     let turn = row.get::<_, Option<TurnId>>("turn")?.unwrap_or_default();
     let reason = row.get_ref("reason")?.as_str_or_null()?;
     let url = match coded(row, "part")? {
-        Some(Key(item, part)) if item == row.get("item")? => text_url(row.get("url")?, part),
-        _ => None,
+        Some(Key(_, part)) => text_url(row.get("url")?, part),
+        None => None,
     };
     Ok(EventLine {
         at: row.get("at")?,

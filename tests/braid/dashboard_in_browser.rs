@@ -18,8 +18,11 @@ const ENTER: char = '\u{e007}';
 /// Two repositories, with a pull request and an Issue being worked on, others at rest, and an outsider's mention.
 async fn busy() -> (World, Browser, [Turn; 2]) {
     let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
-    let gadgets = world.add_repository("acme/gadgets").by("maintainer");
-    world.github.configure(|settings| settings.rate_limit = 5000);
+    let gadgets = world.add_repository("acme/gadgets");
+    for github in [&world.github, &gadgets] {
+        github.configure(|settings| settings.rate_limit = 5000);
+    }
+    let gadgets = gadgets.by("maintainer");
     world.config.scheduler.quiet_seconds = seconds(600.0);
     world.config.profiles[0].prices = Some(Prices {
         fresh: 300.0,
