@@ -93,6 +93,13 @@ fn copy_the_first_repositorys_items(world: &World) {
             let copy = format!("INSERT OR REPLACE INTO {table} SELECT * FROM first.{table}");
             database.execute(&copy, []).unwrap();
         }
+        // So many turns in one day would be over `limits.turns_per_day`.
+        database
+            .execute(
+                "UPDATE turns SET started_at = started_at - ?1, ended_at = ended_at - ?1",
+                [2 * 86_400_000],
+            )
+            .unwrap();
     }
 }
 

@@ -7,12 +7,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Error, Result};
 
+const PAGE_CACHE_KIB: i32 = 128;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn read_write(file: &Path) -> Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(128);
+    // Each repository has a connection, and the system caches the file anyway.
+    connection.pragma_update(None, "cache_size", -PAGE_CACHE_KIB)?;
     use_wal(&connection)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;

@@ -184,6 +184,10 @@ impl Database {
                 if is_checked { Ok(()) } else { tx.contain_damage() }
             })?;
         }
+        if !is_checked {
+            // The check's many statements are seldom needed again, and each repository would keep them.
+            self.connection.flush_prepared_statement_cache();
+        }
         self.checked_version = Some(version);
         self.clock = clock;
         Ok(nudges)
