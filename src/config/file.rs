@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
-use super::validate::{self, Key, Step};
+use super::key::{Key, Step};
+use super::validate;
 use super::{Config, SCHEMA_VERSION};
 
 const MAX_BYTES: usize = 1 << 20;

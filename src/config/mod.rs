@@ -1,7 +1,9 @@
 //! `braid.toml`. [`Config`] is the one source of its schema.
 
+mod defaults;
 mod file;
 mod fingerprint;
+mod key;
 mod live;
 pub mod logins;
 mod network;
@@ -10,6 +12,7 @@ mod prices;
 mod repositories;
 mod runners;
 mod schema;
+mod seconds;
 mod signing;
 mod validate;
 
@@ -21,6 +24,7 @@ pub use prices::Prices;
 pub use repositories::{RepositoryEntry, SchedulerOverride, Storage, TrustOverride};
 pub use runners::{POD_ROOT, Runner, RunnerKind};
 pub use schema::*;
+pub use seconds::Seconds;
 pub use signing::SigningKey;
 pub use validate::{check_api_url, check_login, check_pattern, check_repository, check_web_url};
 

@@ -1,17 +1,13 @@
-//! The configuration's types and defaults. The starter `braid.toml` explains each key.
+//! The configuration's types. The starter `braid.toml` explains each key.
 
-use super::Prices;
-use super::{RepositoryEntry, Storage};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Runner;
-use super::{AllowedHost, Network, SigningKey};
+use super::{AllowedHost, Network, Prices, RepositoryEntry, Runner, Seconds, SigningKey, Storage};
 use crate::model::ids::GroupRole;
 use crate::model::ids::ItemKind;
 use crate::model::snapshot::Role;
@@ -300,77 +296,13 @@ pub enum Wake {
     Mention,
 }
 
-/// A length of time, written as a number of seconds that may be fractional.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Seconds(pub Duration);
-
-impl TryFrom<f64> for Seconds {
-    type Error = &'static str;
-
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        const TEN_YEARS: f64 = 315_360_000.0;
-        if (0.0..=TEN_YEARS).contains(&seconds) {
-            Ok(Self(Duration::from_secs_f64(seconds)))
-        } else {
-            Err("expected a number of seconds from 0 to 315360000")
-        }
-    }
-}
-
-/// Whole seconds are written as people write them, without a fraction.
-impl Serialize for Seconds {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.subsec_nanos() {
-            0 => serializer.serialize_u64(self.0.as_secs()),
-            _ => serializer.serialize_f64(self.0.as_secs_f64()),
-        }
-    }
-}
-
 /// Serde's own message would quote the value, which may be an API key.
 fn variables<'de, D: serde::Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
     BTreeMap::deserialize(input)
         .map_err(|_| serde::de::Error::custom("expected a table of strings, such as { NAME = \"value\" }"))
 }
 
-const fn seconds(whole: u64) -> Seconds {
-    Seconds(Duration::from_secs(whole))
-}
-
 impl Config {
-    /// The defaults, with one provider and one profile that serves everything. `folder` must be absolute.
-    pub fn new(repository: &str, provider_name: &str, provider: Provider, folder: &Path) -> Self {
-        let config = Self {
-            schema_version: SCHEMA_VERSION,
-            github: GitHub {
-                repository: repository.to_owned(),
-                ..GitHub::default()
-            },
-            server: Server::default(),
-            runtime: Runtime::default(),
-            trust: Trust::default(),
-            scheduler: Scheduler::default(),
-            limits: Limits::default(),
-            review: Review::default(),
-            hooks: Hooks::default(),
-            tunnel: Tunnel::default(),
-            telemetry: Telemetry::default(),
-            providers: BTreeMap::from([(provider_name.to_owned(), provider)]),
-            profiles: vec![Profile {
-                provider: provider_name.to_owned(),
-                ..Profile::default()
-            }],
-            runners: BTreeMap::new(),
-            repositories: Vec::new(),
-            storage: Storage::Top,
-            folder: PathBuf::new(),
-            file: None,
-            named_file: None,
-        };
-        config.resolved(folder)
-    }
-
     /// A copy that is safe to show: the values of the providers' `env` are often API keys.
     pub fn redacted(&self) -> Self {
         let mut shown = self.clone();
@@ -450,137 +382,11 @@ impl Provider {
     }
 }
 
-impl Default for GitHub {
-    fn default() -> Self {
-        Self {
-            repository: String::new(),
-            api_url: Url::parse("https://api.github.com").expect("the literal is a URL"),
-            handle: "braid".into(),
-            label: "braid".into(),
-            assignee: None,
-            base: None,
-            poll_seconds: seconds(5),
-            reconcile_seconds: seconds(60),
-            write_interval_seconds: seconds(1),
-            writes_per_hour: 500,
-            list_lag_seconds: seconds(20),
-            progress_seconds: seconds(120),
-            timeout_seconds: seconds(40),
-            app: None,
-        }
-    }
-}
-
-impl Default for Server {
-    fn default() -> Self {
-        Self {
-            ingress: ([127, 0, 0, 1], 8080).into(),
-            health: ([127, 0, 0, 1], 8081).into(),
-        }
-    }
-}
-
-impl Default for Runtime {
-    fn default() -> Self {
-        Self {
-            root: "state".into(),
-            worktrees: None,
-            lease_seconds: seconds(60),
-            retry_seconds: seconds(2),
-            retention_seconds: seconds(14 * 24 * 3600),
-        }
-    }
-}
-
-impl Default for Trust {
-    fn default() -> Self {
-        Self {
-            mention: Role::Maintain,
-            content: Role::Write,
-            outsiders: Outsiders::AdmitOnMention,
-            allow: Vec::new(),
-            ignore: Vec::new(),
-            start: Vec::new(),
-        }
-    }
-}
-
-impl Default for Scheduler {
-    fn default() -> Self {
-        Self {
-            quiet_seconds: seconds(30),
-            event_threshold: 8,
-        }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            concurrent_turns: 4,
-            turns_per_item_per_hour: 20,
-            turns_per_day: 200,
-            tokens_per_item: None,
-            tokens_per_day: None,
-            stall_seconds: seconds(900),
-            turn_seconds: seconds(7200),
-            automatic_wakes: 3,
-            idle_session_seconds: seconds(900),
-            idle_sessions: 4,
-            interrupt_seconds: seconds(10),
-            write_wait_seconds: seconds(30),
-        }
-    }
-}
-
-impl Default for Telemetry {
-    fn default() -> Self {
-        Self {
-            endpoint: None,
-            sample_ratio: 0.1,
-            payloads: false,
-        }
-    }
-}
-
 impl Profile {
     /// The name at the top of its agents' comments.
     pub fn shown_name(&self) -> &str {
         self.display_name
             .as_deref()
             .unwrap_or(if self.id == "default" { "Braid" } else { &self.id })
-    }
-}
-
-impl Default for Profile {
-    fn default() -> Self {
-        Self {
-            id: "default".into(),
-            tags: vec![Tag::Issue, Tag::Pr],
-            labels: Vec::new(),
-            fallback: None,
-            provider: String::new(),
-            runner: None,
-            display_name: None,
-            model: None,
-            reasoning: None,
-            prices: None,
-            instructions: None,
-            actor: None,
-            commit_email: None,
-            signing_key: None,
-            workspace: "source".into(),
-            reach: Reach::Linked,
-            wake: Wake::Comment,
-            sandbox: Sandbox::Workspace,
-            readable: Vec::new(),
-            writable: Vec::new(),
-            network: Network::Public,
-            allow_hosts: Vec::new(),
-            context_bytes: 512 << 10,
-            context_soft_ratio: 0.8,
-            quiet_seconds: None,
-            event_threshold: None,
-        }
     }
 }

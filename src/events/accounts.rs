@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::judgement;
+use super::assignment::new_assignment;
+use super::prose::prose;
 use crate::context::ledger::Ledger;
 use crate::context::trust::Policy;
 use crate::context::visible;
@@ -27,7 +28,7 @@ pub fn accounts(snapshot: &Snapshot, insiders: &Insiders) -> BTreeSet<Account> {
     let mut others = BTreeSet::new();
     for item in snapshot.items() {
         needed.extend(item.description.author.clone());
-        others.extend(judgement::prose(item).filter_map(|prose| prose.text.writer().cloned()));
+        others.extend(prose(item).filter_map(|prose| prose.text.writer().cloned()));
         others.extend(
             item.references
                 .iter()
@@ -66,7 +67,7 @@ impl Insiders {
 pub fn requesters(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<Account> {
     let item = &snapshot.item;
     let mut requesters = Vec::new();
-    for prose in judgement::prose(item) {
+    for prose in prose(item) {
         let text = &prose.text;
         if text.written_at() < ledger.since || !visible::names(&text.body, &policy.handle) {
             continue;
@@ -77,7 +78,7 @@ pub fn requesters(policy: &Policy, snapshot: &Snapshot, ledger: &Ledger) -> Vec<
         }
     }
     for fact in &item.facts {
-        let assignment = judgement::new_assignment(policy, ledger, item, fact);
+        let assignment = new_assignment(policy, ledger, item, fact);
         requesters.extend(assignment.and_then(|event| event.by.clone()));
     }
     requesters

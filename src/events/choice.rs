@@ -1,7 +1,8 @@
 //! Which profile people have chosen for an item, by a label or with `@braid use`.
 
 use super::Evidence;
-use super::judgement::{Judged, prose};
+use super::judgement::Judged;
+use super::prose::prose;
 use crate::context::command::Command;
 use crate::context::ledger::{Backer, Called, Labelling, Ledger};
 use crate::context::trust::TrustLevel;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Evidence;
+use super::assignment::{activation, assignment};
 use super::bodies::BodyReader;
+use super::prose::{Prose, prose};
 use super::{choice, orders};
-use crate::context::email;
 use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
 use crate::context::marker::{self, Marker, Purpose};
 use crate::context::render::{Texts, longest_backticks, render, thread_digest};
@@ -15,9 +16,7 @@ use crate::context::trust::{Admission, Policy, TrustLevel};
 use crate::context::visible::{self, Visible};
 use crate::model::ids::{CommentId, CommitId, Digest};
 use crate::model::part::{Key, Part, source_digest};
-use crate::model::snapshot::{
-    Account, Comment, Edit, Fact, Field, Item, Mergeable, State, Text, Thread, TimelineEvent,
-};
+use crate::model::snapshot::{Account, Comment, Fact, Field, Item, Mergeable, State};
 use crate::model::write::{Effect, Receipt};
 
 /// The most that showing a comment adds to Context beside its text and its fences' backticks: the notes in its
@@ -32,14 +31,6 @@ pub struct Judged {
     /// Texts of the item itself in which the handle has just appeared.
     pub calls: HashMap<Key, Called>,
     pub markers: BTreeMap<String, Receipt>,
-}
-
-/// A part that somebody wrote.
-pub struct Prose<'a> {
-    pub part: Part,
-    pub text: Cow<'a, Text>,
-    pub comment: Option<&'a Comment>,
-    pub thread: Option<&'a Thread>,
 }
 
 /// A text, and who answers for it.
@@ -202,93 +193,6 @@ fn shown_author(policy: &Policy, comment: &Comment) -> Option<Account> {
         return Some(Account::new(format!("{}[agent]", policy.handle)));
     }
     Some(author.clone())
-}
-
-impl Prose<'_> {
-    /// The body, without an email's history.
-    fn own_words(&self) -> &str {
-        self.comment.map_or(self.text.body.as_str(), email::own_words)
-    }
-
-    fn is_bots_comment(&self) -> bool {
-        self.comment.is_some() && self.text.writer().is_some_and(|writer| writer.is_bot())
-    }
-}
-
-pub fn prose(item: &Item) -> impl Iterator<Item = Prose<'_>> {
-    let own = |part, text| Prose {
-        part,
-        text,
-        comment: None,
-        thread: None,
-    };
-    fn said<'a>(comment: &'a Comment, thread: Option<&'a Thread>) -> Prose<'a> {
-        Prose {
-            part: Part::Comment(comment.id),
-            text: Cow::Borrowed(&comment.text),
-            comment: Some(comment),
-            thread,
-        }
-    }
-    let pull = item.pull.iter().flat_map(move |pull| {
-        let head = Text {
-            body: pull.head.name.clone(),
-            author: item.description.author.clone(),
-            created_at: item.description.created_at,
-            edit: None::<Edit>,
-        };
-        let reviews = pull.spoken_reviews().map(|review| said(&review.comment, None));
-        let threads = pull
-            .threads
-            .iter()
-            .flat_map(|t| t.comments.iter().map(move |c| said(c, Some(t))));
-        std::iter::once(own(Part::Head, Cow::Owned(head)))
-            .chain(reviews)
-            .chain(threads)
-    });
-    [
-        own(Part::Title, Cow::Borrowed(&item.title)),
-        own(Part::Description, Cow::Borrowed(&item.description)),
-    ]
-    .into_iter()
-    .chain(item.comments.iter().map(|comment| said(comment, None)))
-    .chain(pull)
-}
-
-/// Whether this is the label or assignee that hands an item to Braid.
-pub fn activates(policy: &Policy, fact: &Fact) -> bool {
-    let named = |name: &String| name.to_lowercase() == fact.value.to_lowercase();
-    match fact.field {
-        Field::Label => named(&policy.label),
-        Field::Assignee => policy.assignee.as_ref().is_some_and(named),
-        _ => false,
-    }
-}
-
-/// The latest act that applied `fact`, if that is Braid's label or assignee.
-fn assignment<'a>(policy: &Policy, item: &'a Item, fact: &Fact) -> Option<&'a TimelineEvent> {
-    activates(policy, fact).then(|| item.addition(fact))?
-}
-
-/// The same, if no earlier read has seen it.
-pub fn new_assignment<'a>(
-    policy: &Policy,
-    ledger: &Ledger,
-    item: &'a Item,
-    fact: &Fact,
-) -> Option<&'a TimelineEvent> {
-    let event = assignment(policy, item, fact)?;
-    let is_new = !ledger.entries.contains_key(&Key(item.number, Part::of(fact)))
-        || Some(event.at) > ledger.assigned_at;
-    (is_new && event.at >= ledger.since).then_some(event)
-}
-
-/// The act that has just handed the item to Braid with `fact`, whoever did it, unless that was Braid.
-pub fn activation<'a>(evidence: &'a Evidence, fact: &Fact) -> Option<&'a TimelineEvent> {
-    let item = &evidence.snapshot.item;
-    let event = new_assignment(evidence.policy, evidence.ledger, item, fact)?;
-    let echo = evidence.echo(item.number, Effect::Wrote(Part::of(fact), Digest::default()));
-    (echo.is_none() || !evidence.policy.is_me(event.by.as_ref())).then_some(event)
 }
 
 fn level(evidence: &Evidence, item: &Item, prose: &Prose, source: Digest) -> TrustLevel {

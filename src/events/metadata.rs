@@ -1,7 +1,7 @@
 //! Changes to labels, relationships, links and the other metadata.
 
+use super::assignment::{activates, activation};
 use super::comparison::{ChangeType, Changer, Comparison};
-use super::judgement::{activates, activation};
 use super::{EventKind, IgnoreReason, Timing};
 use crate::context::ledger::Entry;
 use crate::context::render::{field_name, login};

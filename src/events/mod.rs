@@ -4,6 +4,7 @@
 //! ledgers are then *compared*. Neither timestamps nor the order of arrival decide whether something changed.
 
 mod accounts;
+mod assignment;
 mod bodies;
 mod choice;
 mod comparison;
@@ -12,6 +13,7 @@ mod metadata;
 mod orders;
 mod other_instance;
 mod past_write;
+mod prose;
 mod retractions;
 pub mod schedule;
 mod texts;

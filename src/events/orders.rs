@@ -1,6 +1,7 @@
 //! What a read asks of Braid itself, and not of one agent.
 
-use super::judgement::{Judged, prose};
+use super::judgement::Judged;
+use super::prose::prose;
 use super::{Evidence, choice};
 use crate::context::command::Command;
 use crate::context::ledger::Called;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::judgement::{Judged, Prose, prose};
+use super::judgement::Judged;
+use super::prose::{Prose, prose};
 use super::{Change, EventKind, Evidence};
 use crate::context::ledger::{Called, Visibility};
 use crate::context::marker::Marker;

@@ -1,7 +1,7 @@
 //! Changes to titles, descriptions, comments and reviews.
 
 use super::comparison::{ChangeType, Changer, Comparison};
-use super::judgement::{Prose, prose};
+use super::prose::{Prose, prose};
 use super::{EventKind, IgnoreReason, Timing, other_instance, waking};
 use crate::context::ledger::{Called, Entry, Visibility};
 use crate::context::render::{login, thread_digest};

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
+/// How far GitHub's clock and this machine's may differ.
+pub const CLOCK_SKEW: Duration = HOUR;
 
 /// Milliseconds since the Unix epoch. It serialises as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -158,9 +158,9 @@ impl Tx<'_> {
     pub fn sweep(&self) -> Result<()> {
         let running = "SELECT item FROM turns JOIN groups USING (group_id) WHERE state = 'running'";
         let mut items: Vec<ItemNumber> = self.values(running, [])?;
-        // A step that waits for a blocker is the only kind that is stored as an object.
         let idle = "SELECT DISTINCT item FROM groups JOIN items USING (item)
-                    WHERE (phase = 'active' AND NOT granted) OR item IN (SELECT item FROM plan_steps WHERE step LIKE '{%')
+                    WHERE (phase = 'active' AND NOT granted)
+                       OR item IN (SELECT item FROM plan_steps WHERE step LIKE '{\"blocked\":%')
                     ORDER BY read_at LIMIT ?";
         items.extend(self.values::<ItemNumber>(idle, [IDLE_READS])?);
         for item in items {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rusqlite::params;
 
@@ -23,12 +22,9 @@ use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::part::Part;
 use crate::model::place::Place;
 use crate::model::snapshot::{Account, Item, Snapshot};
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_SKEW, Time};
 use crate::model::write::{Receipt, WriteState};
 use crate::telemetry::TraceParent;
-
-/// Room for the difference between this machine's clock and GitHub's.
-const SKEW: Duration = Duration::from_secs(3600);
 
 /// What the Store knows that bears on a snapshot.
 #[derive(Debug, Default)]
@@ -85,7 +81,7 @@ impl Tx<'_> {
             Some(stored) => stored,
             None => {
                 // Retention drops the ledgers of items long left alone. Their past was read then, and stays past.
-                let forgotten = read_at + (self.config.runtime.retention_seconds.0 / 2).min(SKEW);
+                let forgotten = read_at + (self.config.runtime.retention_seconds.0 / 2).min(CLOCK_SKEW);
                 (Ledger::starting(since.max(forgotten)), 0)
             }
         };

@@ -10,7 +10,7 @@ use crate::actors::repository::producer::{Freshness, ReadError};
 use crate::context::marker::Marker;
 use crate::github::Destination;
 use crate::model::hint::{Hint, Target};
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_SKEW, Time};
 use crate::model::write::{Class, WriteState};
 use crate::model::write::{Receipt, Write};
 use crate::store::{Clearance, Intent, Result, Tx};
@@ -21,9 +21,6 @@ use crate::writer::lifecycle::Sent;
 const JUST_READ: Duration = Duration::from_millis(250);
 /// How long a write that is ready may wait for the spacing between writes. After that its read is too old.
 const READY_FOR: Duration = Duration::from_secs(2);
-
-/// How far GitHub's clock may be behind this machine's.
-const CLOCK_ERROR: Duration = Duration::from_secs(3600);
 
 pub async fn attend(outbox: &Outbox, intent: Intent) -> Result<()> {
     let verb = intent.progress.write.verb();
@@ -64,7 +61,7 @@ async fn find(outbox: &Outbox, intent: &Intent) -> Result<Option<Receipt>, ReadE
     if let Write::CreateIssue(issue) = &intent.progress.write
         && let Some(marker) = Marker::find(&issue.body)
     {
-        let since = intent.sent_at - CLOCK_ERROR;
+        let since = intent.sent_at - CLOCK_SKEW;
         return Ok(outbox
             .github
             .find_issue(&marker, &outbox.identity.me, since)
