@@ -103,6 +103,9 @@ impl Reader<'_> {
                 ]
             });
             output::line(output::table(["STATE", "CHECK", "URL"], rows))?;
+            if args.log_failed && report.checks.iter().all(|check| check.log.is_none()) {
+                output::note("No check has failed, so there is no log to show.");
+            }
             for check in &report.checks {
                 if let Some(log) = &check.log {
                     output::text(&format!(

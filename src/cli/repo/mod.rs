@@ -3,16 +3,25 @@
 mod adopt;
 mod edit;
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use serde::Serialize;
 
 use super::client::Client;
-use super::output::{self, Format};
+use super::output::{self, Format, WARNING};
 use super::{Failure, Locator, reload};
 use crate::config::{self, Config};
 use crate::home::Home;
-use crate::socket::Operation;
-use crate::status::{Instance, Listing};
+use crate::socket::{Operation, Reloaded};
+use crate::status::{Instance, Listing, RepositoryLine, RepositoryState};
+
+const START_WAIT: Duration = Duration::from_secs(10);
+/// The shortest list of groups that a report can have.
+const BUSY_GROUPS: Listing = Listing {
+    state: None,
+    quiet: 0,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -46,14 +55,58 @@ struct Listed {
 pub fn run(locator: &Locator, args: Args) -> Result<()> {
     let config = locator.load()?;
     match args {
-        Args::Add { name, from } => add(&config, &name, from.as_deref())?,
-        Args::Remove { name } => remove(&config, &name)?,
-        Args::List(format) => return list(locator, &config, format),
+        Args::Add { name, from } => {
+            add(&config, &name, from.as_deref())?;
+            if apply(locator)? && !name.ends_with("/*") {
+                report_start(locator, &name)?;
+            }
+        }
+        Args::Remove { name } => {
+            remove(&config, &name)?;
+            apply(locator)?;
+        }
+        Args::List(format) => list(locator, &config, format)?,
     }
-    match Client::try_connect(locator)? {
-        Some(client) => output::line(reload::describe(&client.ask(Operation::Reload)?)),
-        None => output::line("It takes effect when `braid serve` starts."),
+    Ok(())
+}
+
+/// Has a serving Braid read the file again. Returns whether there is one.
+fn apply(locator: &Locator) -> Result<bool> {
+    let Some(client) = Client::try_connect(locator)? else {
+        output::line("It takes effect when `braid serve` starts.")?;
+        return Ok(false);
+    };
+    let mut reloaded: Reloaded = client.ask(Operation::Reload)?;
+    // The file may hold other changes, which have now been applied too.
+    reloaded.applied.retain(|key| !key.starts_with("repositories"));
+    if !reloaded.applied.is_empty() || !reloaded.needs_restart.is_empty() {
+        output::line(reload::describe(&reloaded))?;
     }
+    Ok(true)
+}
+
+/// Waits for Braid's first look at the repository, so that a mistyped name or a missing installation shows at once.
+fn report_start(locator: &Locator, name: &str) -> Result<()> {
+    let began = Instant::now();
+    while began.elapsed() < START_WAIT {
+        let report: Instance = Client::connect(locator)?.ask(Operation::Summary(BUSY_GROUPS))?;
+        let is_it = |line: &&RepositoryLine| line.name.eq_ignore_ascii_case(name);
+        match report.repositories.iter().find(is_it) {
+            Some(RepositoryLine {
+                problem: Some(problem),
+                ..
+            }) => {
+                return output::line(format_args!(
+                    "{WARNING}Braid cannot serve it yet{WARNING:#}, and will keep trying: {problem}"
+                ));
+            }
+            Some(line) if line.state == RepositoryState::Serving => {
+                return output::line("Braid is serving it.");
+            }
+            _ => std::thread::sleep(Duration::from_millis(100)),
+        }
+    }
+    output::line("It is still starting. See `braid repo list`.")
 }
 
 fn add(config: &Config, name: &str, from: Option<&str>) -> Result<()> {
@@ -94,13 +147,9 @@ fn remove(config: &Config, name: &str) -> Result<()> {
 }
 
 fn list(locator: &Locator, config: &Config, format: Format) -> Result<()> {
-    let listing = Listing {
-        state: None,
-        quiet: 0,
-    };
     let report: Instance = match Client::try_connect(locator)? {
-        Some(client) => client.ask(Operation::Summary(listing))?,
-        None => super::status::stored_report(config, listing)?,
+        Some(client) => client.ask(Operation::Summary(BUSY_GROUPS))?,
+        None => super::status::stored_report(config, BUSY_GROUPS)?,
     };
     let mut all = Vec::new();
     for line in report.repositories {

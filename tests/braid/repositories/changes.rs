@@ -6,8 +6,7 @@ use braid::demo::standin::StandIn;
 use braid::status::RepositoryState;
 
 use super::{GADGETS, mention_in, two_repositories};
-use crate::memory::in_both_modes;
-use crate::world::{Mode, World, eventually, patiently, seconds};
+use crate::world::{Mode, World, eventually, in_both_modes, patiently, seconds};
 
 async fn problem_of(world: &World, name: &str) -> String {
     eventually("the repository's problem", async || {
@@ -181,9 +180,8 @@ async fn repo_add_and_remove_edit_the_file_and_a_removed_repositorys_work_is_kep
     std::fs::write(&file, &before).unwrap();
     let run = async |line: &str| world.operator.run(line).await.succeeded().stdout;
 
-    run("repo add acme/gadgets").await;
-    run("reload").await;
-    world.until_serving(2).await;
+    let added = run("repo add acme/gadgets").await;
+    assert_eq!(added, "Added acme/gadgets.\nBraid is serving it.\n");
     assert!(run("repo list").await.contains(GADGETS));
     let (issue, mut turn) = mention_in(&world, &gadgets, "begin").await;
     turn.ok("echo unfinished > draft").await;
@@ -219,6 +217,11 @@ async fn repo_add_and_remove_edit_the_file_and_a_removed_repositorys_work_is_kep
         .run("repo add not-a-name")
         .await
         .failed(2, "OWNER/NAME");
+    assert!(
+        run("repo add acme/mistyped")
+            .await
+            .contains("cannot serve it yet")
+    );
 }
 
 #[tokio::test]

@@ -187,6 +187,11 @@ async fn a_failed_log_centres_on_its_errors_and_a_whole_one_can_be_had() {
         &["not a job of GitHub Actions"],
         &[],
     );
+    let passing = world
+        .operator
+        .run("gh pr checks 1 --job coverage --log-failed")
+        .await;
+    assert_holds(&passing.succeeded().stderr, &["No check has failed"], &[]);
     world
         .operator
         .run("gh pr checks 1 --job tests --log")
