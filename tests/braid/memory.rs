@@ -15,15 +15,10 @@ use std::time::Duration;
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
-use crate::world::{Mode, Turn, World, eventually};
+use crate::world::{Turn, World, eventually};
 
 /// How a new session's first input opens.
 const WHOLE: &str = "Context, as GitHub has it now:";
-
-/// Plays a story through webhooks and through polling.
-pub async fn in_both_modes(story: impl AsyncFn(Mode)) {
-    tokio::join!(story(Mode::App), story(Mode::Token));
-}
 
 /// What `braid context` prints.
 pub async fn context(world: &World, item: ItemNumber) -> String {

@@ -7,8 +7,7 @@ mod walls;
 use braid::demo::standin::StandIn;
 use braid::model::ids::ItemNumber;
 
-use crate::memory::in_both_modes;
-use crate::world::{Mode, Turn, World};
+use crate::world::{Mode, Turn, World, in_both_modes};
 
 const GADGETS: &str = "acme/gadgets";
 

@@ -18,26 +18,6 @@ const IMPLEMENTER: &str = "You are the agent for GitHub pull request";
 const ISSUE_AGENT: &str = "You are the agent for GitHub Issue";
 const REVIEWER: &str = "You are the reviewer of GitHub pull request";
 
-/// Makes two tests of each story, one for each mode.
-macro_rules! in_both_modes {
-    ($($story:ident),* $(,)?) => {$(
-        mod $story {
-            use crate::world::Mode;
-
-            #[tokio::test]
-            async fn app() {
-                super::$story(Mode::App).await;
-            }
-
-            #[tokio::test]
-            async fn token() {
-                super::$story(Mode::Token).await;
-            }
-        }
-    )*};
-}
-pub(crate) use in_both_modes;
-
 /// Adds a profile whose model has its id for a name, so that a turn shows which profile serves it.
 fn add_profile<'a>(config: &'a mut Config, id: &str, tags: &[Tag]) -> &'a mut Profile {
     config.profiles.push(Profile {

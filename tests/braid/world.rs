@@ -556,3 +556,8 @@ async fn ask_every<T>(pause: Duration, what: &str, mut ask: impl AsyncFnMut() ->
 fn purpose(comment: &Comment) -> Option<Purpose> {
     Marker::find(&comment.body).map(|marker| marker.purpose)
 }
+
+/// Plays a story through webhooks and through polling.
+pub async fn in_both_modes(story: impl AsyncFn(Mode)) {
+    tokio::join!(story(Mode::App), story(Mode::Token));
+}

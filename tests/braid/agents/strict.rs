@@ -10,6 +10,7 @@ use std::path::Path;
 use braid::config::Sandbox;
 
 use super::*;
+use crate::forgetting::files_with;
 
 in_the_strict_sandbox!(a_command_finds_and_reaches_only_what_is_its_own, doctor_tries_it);
 
@@ -25,13 +26,6 @@ async fn assert_fails(turn: &mut Turn, command: &str) {
     let output = turn.ok(&format!("({command}); echo \"exit $?\"")).await;
     let has_failed = !output.ends_with("exit 0") && !output.ends_with("exit 127");
     assert!(has_failed, "`{command}` gave {output:?}");
-}
-
-/// The files under `folder` that hold `text`.
-fn files_with(folder: &Path, text: &str) -> String {
-    let mut grep = std::process::Command::new("grep");
-    let found = grep.args(["-rlaF", "--devices=skip", text]).arg(folder).output();
-    String::from_utf8(found.unwrap().stdout).unwrap()
 }
 
 /// A command that prints what holds `text`: files in the operator's folder or the home, and any process's variables
@@ -199,7 +193,7 @@ async fn a_discarded_sessions_folder_goes_whole_even_if_the_profile_is_strict_no
         .await;
     finish(&world, issue, turn, "Seen.").await;
     let sandboxes = world.config.providers_dir().join("sandboxes");
-    assert_ne!(files_with(&sandboxes, "swordfish"), "");
+    assert!(!files_with(&sandboxes, "swordfish").is_empty());
 
     world.config.profiles[0].sandbox = Sandbox::None;
     restart(&mut world).await;

@@ -1,8 +1,8 @@
 //! What agents repeated is withheld, what they wrote meanwhile is marked, and people are told.
 
 use super::{KEY, MARK, Spread, WITHHELD, until_nowhere_on_disk};
-use crate::memory::{a_moment_passes, assert_holds, context, finish, in_both_modes, summon, turn_if_any};
-use crate::world::{Mode, World};
+use crate::memory::{a_moment_passes, assert_holds, context, finish, summon, turn_if_any};
+use crate::world::{Mode, World, in_both_modes};
 
 #[tokio::test]
 async fn a_deleted_key_leaves_every_context_and_the_disk_and_the_description_is_mended() {

@@ -3,8 +3,8 @@
 use braid::group::GroupState;
 
 use super::{Spread, until_nowhere_on_disk};
-use crate::memory::{assert_holds, context, finish, in_both_modes, summon};
-use crate::world::{Mode, World};
+use crate::memory::{assert_holds, context, finish, summon};
+use crate::world::{Mode, World, in_both_modes};
 
 #[tokio::test]
 async fn forget_leaves_out_the_agents_comments_and_empties_the_notes_of_the_issue_and_its_pull_request() {

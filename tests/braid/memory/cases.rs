@@ -2,8 +2,8 @@
 
 use braid::group::GroupState;
 
-use super::{assert_holds, finish, in_both_modes, summon};
-use crate::world::{Mode, World};
+use super::{assert_holds, finish, summon};
+use crate::world::{Mode, World, in_both_modes};
 
 #[tokio::test]
 async fn the_handle_is_a_mention_only_as_a_word_of_visible_prose() {

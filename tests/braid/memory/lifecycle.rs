@@ -7,8 +7,8 @@ use braid::demo::standin::{StandIn, Verdict};
 use braid::group::GroupState::{self, Dormant, Idle, Paused, Retired, Sleeping};
 use braid::model::ids::ItemNumber;
 
-use super::{WHOLE, assert_holds, finish, in_both_modes, summon};
-use crate::world::{Mode, World, seconds};
+use super::{WHOLE, assert_holds, finish, summon};
+use crate::world::{Mode, World, in_both_modes, seconds};
 
 /// Fails unless the group comes to rest in this state and generation.
 async fn assert_rests(world: &World, item: ItemNumber, state: GroupState, generation: u32) {

@@ -5,8 +5,8 @@ use braid::demo::standin::{On, Webhooks};
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
-use super::{WHOLE, assert_holds, finish, in_both_modes, summon};
-use crate::world::{Mode, Turn, World, seconds};
+use super::{WHOLE, assert_holds, finish, summon};
+use crate::world::{Mode, Turn, World, in_both_modes, seconds};
 
 async fn with_a_quiet_window_that_never_ends() -> World {
     World::start_with(Mode::App, |config| {

@@ -5,8 +5,8 @@ use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 use braid::model::snapshot::Role;
 
-use super::{a_moment_passes, assert_holds, context, finish, in_both_modes, summon};
-use crate::world::{Mode, World};
+use super::{a_moment_passes, assert_holds, context, finish, summon};
+use crate::world::{Mode, World, in_both_modes};
 
 async fn assert_dormant(world: &World, item: ItemNumber) {
     world.assert_quiet().await;

@@ -36,6 +36,11 @@ async fn a_database_of_version_1_opens_whole() {
     opens_whole(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/databases/v1.sqlite")).await;
 }
 
+#[tokio::test]
+async fn a_database_of_version_7_opens_whole() {
+    opens_whole(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/databases/v7.sqlite")).await;
+}
+
 /// Every group is in the state it was left in, and then goes on: the unsent write goes out, and each answers a mention.
 async fn opens_whole(file: &Path) {
     let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;

@@ -4,8 +4,7 @@ use braid::model::ids::ItemNumber;
 
 use super::{mention_in, two_repositories};
 use crate::costs::{self, Fleet};
-use crate::memory::in_both_modes;
-use crate::world::{Mode, World, eventually};
+use crate::world::{Mode, World, eventually, in_both_modes};
 
 async fn until_waiting(world: &World, count: usize, words: &str) {
     eventually("the requests to wait", async || {

@@ -1,8 +1,7 @@
 //! Nothing crosses between repositories, except what `repository_reads` lets through.
 
 use super::{GADGETS, mention_in, two_repositories};
-use crate::memory::in_both_modes;
-use crate::world::{Mode, World};
+use crate::world::{Mode, World, in_both_modes};
 
 fn reads_gadgets(world: &mut World) {
     let mut entry = braid::config::RepositoryEntry::named("acme/widgets");

@@ -7,15 +7,9 @@ use braid::demo::model::ModelFailure;
 use braid::model::ids::ItemNumber;
 use braid::model::time::Time;
 
-use super::{IMPLEMENTER, add_profile, in_both_modes, open_pull, turn_of};
+use super::{IMPLEMENTER, add_profile, open_pull, turn_of};
 use crate::pulls::gh;
-use crate::world::{Mode, Turn, World};
-
-in_both_modes!(
-    a_label_or_a_name_chooses_the_next_turns_profile_in_the_same_worktree,
-    a_label_chooses_only_once_a_maintainer_stands_behind_it,
-    an_agents_own_label_or_comment_chooses_nothing,
-);
+use crate::world::{Mode, Turn, World, in_both_modes};
 
 fn with_choices(config: &mut Config) {
     config.profiles[0].model = Some("usual".into());
@@ -28,67 +22,79 @@ async fn ask(world: &World, item: ItemNumber) -> Turn {
     world.next_turn().await
 }
 
-async fn a_label_or_a_name_chooses_the_next_turns_profile_in_the_same_worktree(mode: Mode) {
-    let world = World::start_with(mode, with_choices).await;
-    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
-    assert_eq!(turn.model(), "usual");
-    let folder = turn.ok("echo axle > .braid/note; pwd").await;
-    turn.reply("First.").await;
-    world.assert_quiet().await;
-
-    world.maintainer.label(issue, "bug");
-    let mut turn = ask(&world, issue).await;
-    assert_eq!(turn.model(), "strong");
-    assert_eq!(turn.ok("cat .braid/note; pwd").await, format!("axle\n{folder}"));
-    turn.reply("Second.").await;
-    world.assert_quiet().await;
-
-    world.github.advance_clock(Duration::from_secs(2));
-    let order = world.maintainer.comment(issue, "@braid use quick");
-    world.assert_quiet().await;
-    assert_eq!(world.reactions(order), ["+1"]);
-    let turn = ask(&world, issue).await;
-    assert_eq!(turn.model(), "quick");
-
-    let pull = open_pull(turn).await;
-    assert_eq!(turn_of(&world, IMPLEMENTER, pull).await.model(), "quick");
-}
-
-async fn a_label_chooses_only_once_a_maintainer_stands_behind_it(mode: Mode) {
-    let world = World::start_with(mode, with_choices).await;
-    let issue = world.idle_issue("It wobbles.").await;
-    let writer = world.github.by("writer");
-    world.github.advance_clock(Duration::from_secs(2));
-    writer.label(issue, "bug");
-    writer.comment(issue, "It is worse today.");
-    let turn = world.next_turn().await;
-    assert_eq!(turn.model(), "usual");
-    turn.end();
-
-    writer.comment(issue, "@braid use quick");
-    world.settle().await;
-    while let Some(turn) = world.model.try_next_turn() {
+#[tokio::test]
+async fn a_label_or_a_name_chooses_the_next_turns_profile_in_the_same_worktree() {
+    in_both_modes(async |mode| {
+        let world = World::start_with(mode, with_choices).await;
+        let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
         assert_eq!(turn.model(), "usual");
-        turn.finish("Done.");
-    }
-    world.maintainer.comment(issue, "@braid and now?");
-    let mut turn = world.next_turn().await;
-    while turn.model() == "usual" {
-        assert!(!turn.input().contains("(a request for you)"), "{}", turn.input());
-        turn.end();
-        turn = world.next_turn().await;
-    }
-    assert_eq!(turn.model(), "strong");
+        let folder = turn.ok("echo axle > .braid/note; pwd").await;
+        turn.reply("First.").await;
+        world.assert_quiet().await;
+
+        world.maintainer.label(issue, "bug");
+        let mut turn = ask(&world, issue).await;
+        assert_eq!(turn.model(), "strong");
+        assert_eq!(turn.ok("cat .braid/note; pwd").await, format!("axle\n{folder}"));
+        turn.reply("Second.").await;
+        world.assert_quiet().await;
+
+        world.github.advance_clock(Duration::from_secs(2));
+        let order = world.maintainer.comment(issue, "@braid use quick");
+        world.assert_quiet().await;
+        assert_eq!(world.reactions(order), ["+1"]);
+        let turn = ask(&world, issue).await;
+        assert_eq!(turn.model(), "quick");
+
+        let pull = open_pull(turn).await;
+        assert_eq!(turn_of(&world, IMPLEMENTER, pull).await.model(), "quick");
+    })
+    .await;
 }
 
-async fn an_agents_own_label_or_comment_chooses_nothing(mode: Mode) {
-    let world = World::start_with(mode, with_choices).await;
-    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
-    turn.ok("braid gh issue edit --add-label bug").await;
-    turn.reply("@braid use quick").await;
-    world.assert_quiet().await;
-    world.github.advance_clock(Duration::from_secs(2));
-    assert_eq!(ask(&world, issue).await.model(), "usual");
+#[tokio::test]
+async fn a_label_chooses_only_once_a_maintainer_stands_behind_it() {
+    in_both_modes(async |mode| {
+        let world = World::start_with(mode, with_choices).await;
+        let issue = world.idle_issue("It wobbles.").await;
+        let writer = world.github.by("writer");
+        world.github.advance_clock(Duration::from_secs(2));
+        writer.label(issue, "bug");
+        writer.comment(issue, "It is worse today.");
+        let turn = world.next_turn().await;
+        assert_eq!(turn.model(), "usual");
+        turn.end();
+
+        writer.comment(issue, "@braid use quick");
+        world.settle().await;
+        while let Some(turn) = world.model.try_next_turn() {
+            assert_eq!(turn.model(), "usual");
+            turn.finish("Done.");
+        }
+        world.maintainer.comment(issue, "@braid and now?");
+        let mut turn = world.next_turn().await;
+        while turn.model() == "usual" {
+            assert!(!turn.input().contains("(a request for you)"), "{}", turn.input());
+            turn.end();
+            turn = world.next_turn().await;
+        }
+        assert_eq!(turn.model(), "strong");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_agents_own_label_or_comment_chooses_nothing() {
+    in_both_modes(async |mode| {
+        let world = World::start_with(mode, with_choices).await;
+        let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+        turn.ok("braid gh issue edit --add-label bug").await;
+        turn.reply("@braid use quick").await;
+        world.assert_quiet().await;
+        world.github.advance_clock(Duration::from_secs(2));
+        assert_eq!(ask(&world, issue).await.model(), "usual");
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -6,16 +6,10 @@ use braid::demo::standin::On;
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
-use super::{IMPLEMENTER, ISSUE_AGENT, in_both_modes, number_in, open_pull, turn_of};
+use super::{IMPLEMENTER, ISSUE_AGENT, number_in, open_pull, turn_of};
 use crate::memory::assert_holds;
 use crate::pulls::fails;
-use crate::world::{Mode, World, patiently};
-
-in_both_modes!(
-    an_issue_is_created_once_across_a_crash_and_starts_nothing,
-    steps_start_as_their_blockers_close_and_the_parent_gets_one_turn,
-    an_agents_own_start_starts_nothing,
-);
+use crate::world::{Mode, World, in_both_modes, patiently};
 
 /// A parent with this many sub-issues.
 fn plan<const N: usize>(world: &World) -> (ItemNumber, [ItemNumber; N]) {
@@ -33,7 +27,9 @@ async fn acknowledge(world: &World, issue: ItemNumber) {
     world.assert_quiet().await;
 }
 
-async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) {
+#[tokio::test]
+async fn an_issue_is_created_once_across_a_crash_and_starts_nothing() {
+    in_both_modes(async |mode| {
     let mut world = World::start(mode).await;
     let first = world.maintainer.open_issue("Buy the wood", "");
     // That makes the label, and a writer's starts nothing.
@@ -68,37 +64,43 @@ async fn an_issue_is_created_once_across_a_crash_and_starts_nothing(mode: Mode) 
     assert_eq!(child.parent, Some(parent));
     assert_eq!(child.blocked_by, [first].into());
     assert_eq!(child.labels, ["bug", "braid"]);
+    })
+    .await;
 }
 
-async fn steps_start_as_their_blockers_close_and_the_parent_gets_one_turn(mode: Mode) {
-    let world = World::start(mode).await;
-    let (parent, [first, second]) = plan(&world);
-    let outside = world.maintainer.open_issue("Buy the wood", "");
-    world.maintainer.add_blocker(first, outside);
-    world.maintainer.add_blocker(second, first);
-    world.github.by("writer").comment(parent, "@braid start");
-    world.assert_quiet().await;
+#[tokio::test]
+async fn steps_start_as_their_blockers_close_and_the_parent_gets_one_turn() {
+    in_both_modes(async |mode| {
+        let world = World::start(mode).await;
+        let (parent, [first, second]) = plan(&world);
+        let outside = world.maintainer.open_issue("Buy the wood", "");
+        world.maintainer.add_blocker(first, outside);
+        world.maintainer.add_blocker(second, first);
+        world.github.by("writer").comment(parent, "@braid start");
+        world.assert_quiet().await;
 
-    let start = world.maintainer.comment(parent, "@braid start");
-    world
-        .until_notice(parent, &format!("#{second}: waits for #{first}"))
-        .await;
-    world.assert_quiet().await;
-    assert_eq!(world.reactions(start), ["+1"]);
+        let start = world.maintainer.comment(parent, "@braid start");
+        world
+            .until_notice(parent, &format!("#{second}: waits for #{first}"))
+            .await;
+        world.assert_quiet().await;
+        assert_eq!(world.reactions(start), ["+1"]);
 
-    world.maintainer.close(outside);
-    let turn = turn_of(&world, ISSUE_AGENT, first).await;
-    assert_holds(turn.input(), &["Use oak throughout.", "for implementation"], &[]);
-    turn.reply("On it.").await;
-    world.assert_quiet().await;
+        world.maintainer.close(outside);
+        let turn = turn_of(&world, ISSUE_AGENT, first).await;
+        assert_holds(turn.input(), &["Use oak throughout.", "for implementation"], &[]);
+        turn.reply("On it.").await;
+        world.assert_quiet().await;
 
-    world.maintainer.close(first);
-    end_turns_of(&world, [first, second]).await;
-    world.until_notice(parent, "1 of 2 sub-issues closed").await;
+        world.maintainer.close(first);
+        end_turns_of(&world, [first, second]).await;
+        world.until_notice(parent, "1 of 2 sub-issues closed").await;
 
-    world.maintainer.close(second);
-    end_turns_of(&world, [parent, second]).await;
-    world.until_notice(parent, "2 of 2 sub-issues closed").await;
+        world.maintainer.close(second);
+        end_turns_of(&world, [parent, second]).await;
+        world.until_notice(parent, "2 of 2 sub-issues closed").await;
+    })
+    .await;
 }
 
 /// Exactly these Issues' agents get a turn, in any order.
@@ -114,15 +116,19 @@ async fn end_turns_of<const N: usize>(world: &World, issues: [ItemNumber; N]) {
     world.assert_quiet().await;
 }
 
-async fn an_agents_own_start_starts_nothing(mode: Mode) {
-    let world = World::start(mode).await;
-    let (parent, [_]) = plan(&world);
-    world.maintainer.comment(parent, "@braid what do you think?");
-    turn_of(&world, ISSUE_AGENT, parent)
-        .await
-        .reply("@braid start")
-        .await;
-    world.assert_quiet().await;
+#[tokio::test]
+async fn an_agents_own_start_starts_nothing() {
+    in_both_modes(async |mode| {
+        let world = World::start(mode).await;
+        let (parent, [_]) = plan(&world);
+        world.maintainer.comment(parent, "@braid what do you think?");
+        turn_of(&world, ISSUE_AGENT, parent)
+            .await
+            .reply("@braid start")
+            .await;
+        world.assert_quiet().await;
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -4,14 +4,9 @@ use braid::demo::standin::{On, Verdict};
 use braid::model::ids::ItemNumber;
 use serde_json::json;
 
-use super::{finding, in_both_modes, open_pull};
+use super::{finding, open_pull};
 use crate::pulls::{fails, handed_over};
-use crate::world::{Mode, World, patiently};
-
-in_both_modes!(
-    a_verdict_on_braids_own_pull_request_goes_as_a_comment,
-    a_review_is_published_once_across_a_crash,
-);
+use crate::world::{Mode, World, in_both_modes, patiently};
 
 fn verdicts(world: &World, pull: ItemNumber) -> Vec<Verdict> {
     let reviews = world.github.pull(pull).reviews;
@@ -93,31 +88,39 @@ async fn a_file_of_comments_may_have_a_bom_and_crlf() {
     assert_eq!(world.github.pull(pull).threads.len(), 1);
 }
 
-async fn a_verdict_on_braids_own_pull_request_goes_as_a_comment(mode: Mode) {
-    let world = World::start(mode).await;
-    let pull = open_pull(world.mention_new_issue("It wobbles.").await.1).await;
-    let mut turn = world.next_turn().await;
-    turn.ok("braid gh pr review --request-changes -b 'Not yet.'")
-        .await;
-    turn.end();
-    world.assert_quiet().await;
-    assert_eq!(verdicts(&world, pull), [Verdict::Commented]);
+#[tokio::test]
+async fn a_verdict_on_braids_own_pull_request_goes_as_a_comment() {
+    in_both_modes(async |mode| {
+        let world = World::start(mode).await;
+        let pull = open_pull(world.mention_new_issue("It wobbles.").await.1).await;
+        let mut turn = world.next_turn().await;
+        turn.ok("braid gh pr review --request-changes -b 'Not yet.'")
+            .await;
+        turn.end();
+        world.assert_quiet().await;
+        assert_eq!(verdicts(&world, pull), [Verdict::Commented]);
+    })
+    .await;
 }
 
-async fn a_review_is_published_once_across_a_crash(mode: Mode) {
-    let mut world = World::start(mode).await;
-    let (pull, mut turn) = handed_over(&world, "axle").await;
-    let gate = world.github.hold_after(On::rest("POST", "/reviews").once());
-    turn.start(&finding("CHANGE.md", "Why?"));
-    patiently("the review to reach GitHub", gate.arrived()).await;
-    world.kill().await;
-    gate.release();
+#[tokio::test]
+async fn a_review_is_published_once_across_a_crash() {
+    in_both_modes(async |mode| {
+        let mut world = World::start(mode).await;
+        let (pull, mut turn) = handed_over(&world, "axle").await;
+        let gate = world.github.hold_after(On::rest("POST", "/reviews").once());
+        turn.start(&finding("CHANGE.md", "Why?"));
+        patiently("the review to reach GitHub", gate.arrived()).await;
+        world.kill().await;
+        gate.release();
 
-    world.serve().await;
-    let mut rerun = world.next_turn().await;
-    rerun.ok(&finding("CHANGE.md", "Why?")).await;
-    rerun.end();
-    world.assert_quiet().await;
-    assert_eq!(verdicts(&world, pull), [Verdict::ChangesRequested]);
-    assert_eq!(world.github.pull(pull).threads.len(), 1);
+        world.serve().await;
+        let mut rerun = world.next_turn().await;
+        rerun.ok(&finding("CHANGE.md", "Why?")).await;
+        rerun.end();
+        world.assert_quiet().await;
+        assert_eq!(verdicts(&world, pull), [Verdict::ChangesRequested]);
+        assert_eq!(world.github.pull(pull).threads.len(), 1);
+    })
+    .await;
 }

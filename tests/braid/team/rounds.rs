@@ -2,15 +2,9 @@
 
 use braid::model::ids::ItemNumber;
 
-use super::{IMPLEMENTER, NO_FINDINGS, REVIEWER, finding, in_both_modes, open_pull, push, turn_of};
+use super::{IMPLEMENTER, NO_FINDINGS, REVIEWER, finding, open_pull, push, turn_of};
 use crate::memory::assert_holds;
-use crate::world::{Mode, World};
-
-in_both_modes!(
-    two_agents_that_always_disagree_stop_after_the_last_round,
-    a_round_with_no_findings_ends_the_loop,
-    an_answer_with_no_push_ends_the_loop,
-);
+use crate::world::{Mode, World, in_both_modes};
 
 /// Braid's own pull request, which its agent has just marked ready.
 async fn ready_pull(mode: Mode, rounds: u32) -> (World, ItemNumber) {
@@ -29,54 +23,66 @@ async fn review(world: &World, pull: ItemNumber, command: &str) {
     turn.end();
 }
 
-async fn two_agents_that_always_disagree_stop_after_the_last_round(mode: Mode) {
-    let (world, pull) = ready_pull(mode, 3).await;
-    for round in 1..=3 {
-        let objection = format!("Objection {round}.");
-        review(&world, pull, &finding(&format!("try-{round}"), &objection)).await;
-        if round < 3 {
-            let mut turn = turn_of(&world, IMPLEMENTER, pull).await;
-            assert_holds(turn.input(), &[&objection], &[]);
-            push(&mut turn, &format!("try-{}", round + 1)).await;
-            // Going back to a draft must not buy more rounds.
-            turn.ok("braid gh pr ready --undo && braid gh pr ready").await;
-            turn.end();
+#[tokio::test]
+async fn two_agents_that_always_disagree_stop_after_the_last_round() {
+    in_both_modes(async |mode| {
+        let (world, pull) = ready_pull(mode, 3).await;
+        for round in 1..=3 {
+            let objection = format!("Objection {round}.");
+            review(&world, pull, &finding(&format!("try-{round}"), &objection)).await;
+            if round < 3 {
+                let mut turn = turn_of(&world, IMPLEMENTER, pull).await;
+                assert_holds(turn.input(), &[&objection], &[]);
+                push(&mut turn, &format!("try-{}", round + 1)).await;
+                // Going back to a draft must not buy more rounds.
+                turn.ok("braid gh pr ready --undo && braid gh pr ready").await;
+                turn.end();
+            }
         }
-    }
-    let notice = world.until_notice(pull, "This needs a person now").await;
-    assert_holds(&notice, &["round 3 was the last"], &[]);
-    world.assert_quiet().await;
-    assert_eq!(world.github.pull(pull).reviews.len(), 3);
+        let notice = world.until_notice(pull, "This needs a person now").await;
+        assert_holds(&notice, &["round 3 was the last"], &[]);
+        world.assert_quiet().await;
+        assert_eq!(world.github.pull(pull).reviews.len(), 3);
 
-    world.maintainer.comment(pull, "The reviewer is right.");
-    let mut turn = turn_of(&world, IMPLEMENTER, pull).await;
-    push(&mut turn, "try-4").await;
-    turn.end();
-    world.assert_quiet().await;
-    assert_holds(&world.notices(pull).concat(), &[], &["needs a person"]);
-}
-
-async fn a_round_with_no_findings_ends_the_loop(mode: Mode) {
-    let (world, pull) = ready_pull(mode, 2).await;
-    review(&world, pull, NO_FINDINGS).await;
-    world.until_notice(pull, "round 1 had no findings").await;
-    world.assert_quiet().await;
-}
-
-async fn an_answer_with_no_push_ends_the_loop(mode: Mode) {
-    let (world, pull) = ready_pull(mode, 2).await;
-    review(
-        &world,
-        pull,
-        "braid gh pr review --request-changes -b 'Start again.'",
-    )
+        world.maintainer.comment(pull, "The reviewer is right.");
+        let mut turn = turn_of(&world, IMPLEMENTER, pull).await;
+        push(&mut turn, "try-4").await;
+        turn.end();
+        world.assert_quiet().await;
+        assert_holds(&world.notices(pull).concat(), &[], &["needs a person"]);
+    })
     .await;
-    turn_of(&world, IMPLEMENTER, pull)
-        .await
-        .reply("It is right as it is.")
+}
+
+#[tokio::test]
+async fn a_round_with_no_findings_ends_the_loop() {
+    in_both_modes(async |mode| {
+        let (world, pull) = ready_pull(mode, 2).await;
+        review(&world, pull, NO_FINDINGS).await;
+        world.until_notice(pull, "round 1 had no findings").await;
+        world.assert_quiet().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_answer_with_no_push_ends_the_loop() {
+    in_both_modes(async |mode| {
+        let (world, pull) = ready_pull(mode, 2).await;
+        review(
+            &world,
+            pull,
+            "braid gh pr review --request-changes -b 'Start again.'",
+        )
         .await;
-    world.until_notice(pull, "without a change").await;
-    world.assert_quiet().await;
+        turn_of(&world, IMPLEMENTER, pull)
+            .await
+            .reply("It is right as it is.")
+            .await;
+        world.until_notice(pull, "without a change").await;
+        world.assert_quiet().await;
+    })
+    .await;
 }
 
 #[tokio::test]

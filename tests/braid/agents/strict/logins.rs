@@ -110,7 +110,7 @@ async fn the_users_login_is_renewed_outside_and_no_session_can_spoil_it(agent: A
     ))
     .await;
     let users_folder = world.operator.folder.join("agent");
-    assert_eq!(files_with(&users_folder, "planted-by-a-session"), "");
+    assert!(files_with(&users_folder, "planted-by-a-session").is_empty());
     let refusal = turn
         .ok(&format!("! braid gh comment create --body-file {login}"))
         .await;
@@ -121,7 +121,7 @@ async fn the_users_login_is_renewed_outside_and_no_session_can_spoil_it(agent: A
     let latest = format!("access-{}", 2 * renewed);
     turn.ok(&format!("until grep -q {latest} {login}; do sleep 0.2; done"))
         .await;
-    assert_ne!(files_with(&users_folder, &refresh_token(2 * renewed)), "");
+    assert!(!files_with(&users_folder, &refresh_token(2 * renewed)).is_empty());
     turn.end();
     world.assert_quiet().await;
 
