@@ -122,8 +122,13 @@ async fn world_for(agent: Agent) -> World {
 
 /// Keeps the turn going until a mention with these words has reached the model. Some programs cut the open request
 /// short and ask again, and the others wait for the next step.
-pub async fn until_heard(world: &World, mut turn: Turn, words: &str) -> Turn {
-    while !turn.transcript().contains(words) {
+pub async fn until_heard(world: &World, turn: Turn, words: &str) -> Turn {
+    step_until(world, turn, |turn| turn.transcript().contains(words)).await
+}
+
+/// The same, for anything else that a request may hold.
+pub async fn step_until(world: &World, mut turn: Turn, has_arrived: impl Fn(&Turn) -> bool) -> Turn {
+    while !has_arrived(&turn) {
         let step = async {
             tokio::select! {
                 next = world.next_turn() => Some(next),

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use braid::demo::agents::Agent;
 use braid::demo::standin::{Fault, On, StandIn, TokenKind};
 
-use crate::agents::{for_every_agent, until_heard};
+use crate::agents::{for_every_agent, step_until};
 use crate::memory::assert_holds;
 use crate::world::{Mode, World, eventually};
 
@@ -64,7 +64,9 @@ async fn an_image_reaches_the_model_and_a_log_its_commands(agent: Agent) {
         issue,
         &format!("@braid and now $this: ![]({})", screenshot(&world)),
     );
-    let turn = until_heard(&world, turn, "and now $this").await;
+    // Codex is given text with a `$` separately, and may take a step before the image follows.
+    let turn = step_until(&world, turn, |turn| turn.images().len() > 1).await;
+    assert!(turn.transcript().contains("and now $this"));
     assert_eq!(turn.images().len(), 2);
     turn.reply("It is red.").await;
     world.assert_quiet().await;
