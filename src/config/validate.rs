@@ -153,6 +153,8 @@ fn repositories(config: &Config) -> Checked {
     if config.repositories.is_empty() || !top.is_empty() {
         key("github.repository").passes(check_repository(top))?;
     }
+    let mut shared = config.clone();
+    shared.repositories.clear();
     let mut names = HashSet::new();
     for (index, entry) in config.repositories.iter().enumerate() {
         let at = key("repositories").index(index);
@@ -161,12 +163,13 @@ fn repositories(config: &Config) -> Checked {
             names.insert(entry.name.to_ascii_lowercase()),
             format_args!("an earlier entry is also `{}`; keep one of them", entry.name),
         )?;
-        repository(config, &at, entry)?;
+        references(config, &at, entry)?;
+        overrides(&shared, &at, entry)?;
     }
     Ok(())
 }
 
-fn repository(config: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
+fn references(config: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
     for (index, id) in entry.profiles.iter().flatten().enumerate() {
         let at = at.name("profiles").index(index);
         at.require(config.profile_named(id).is_some(), "expected the id of a profile")?;
@@ -181,7 +184,12 @@ fn repository(config: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
             ),
         )?;
     }
-    let mut applied = config.clone();
+    Ok(())
+}
+
+/// `shared` is what the entry overrides.
+fn overrides(shared: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
+    let mut applied = shared.clone();
     applied.apply(entry);
     at.name("label").label(&applied.github.label)?;
     at.name("base").branch(applied.github.base.as_deref())?;

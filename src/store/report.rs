@@ -12,12 +12,12 @@ use crate::status::wording;
 use std::collections::BTreeMap;
 use std::collections::HashMap;
 
-use rusqlite::Row;
+use rusqlite::{Row, params};
 
 use super::columns::coded;
 
 use super::{Result, Tx};
-use crate::group::{Group, notice};
+use crate::group::{Group, Phase, notice};
 use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::time::DAY;
 use crate::queue::Verdict;
@@ -29,10 +29,10 @@ const EVENTFUL: &str = "(granted OR stopped OR paused OR block IS NOT NULL OR br
     OR group_id IN (SELECT group_id FROM turns WHERE state = 'running'))";
 
 /// The state of a group that is not eventful, and the phases that give it.
-const QUIET_STATES: [(GroupState, &str); 3] = [
-    (GroupState::Idle, "'active'"),
-    (GroupState::Sleeping, "'sleeping', 'unassigned'"),
-    (GroupState::Retired, "'retired'"),
+const QUIET_STATES: [(GroupState, &[Phase]); 3] = [
+    (GroupState::Idle, &[Phase::Active]),
+    (GroupState::Sleeping, &[Phase::Sleeping, Phase::Unassigned]),
+    (GroupState::Retired, &[Phase::Retired]),
 ];
 
 impl Tx<'_> {
@@ -46,21 +46,26 @@ impl Tx<'_> {
             *counts.entry(group.state).or_default() += 1;
         }
         groups.retain(|group| listing.admits(group.state));
+        let by_phase: Vec<(Phase, u32)> =
+            self.rows("SELECT phase, count(*) FROM groups GROUP BY phase", [], |row| {
+                Ok((coded(row, 0)?, row.get(1)?))
+            })?;
         let mut room = listing.quiet;
         for (state, phases) in QUIET_STATES {
-            let quiet = format!("phase IN ({phases}) AND NOT {EVENTFUL}");
-            let count: u32 = self
-                .value(&format!("SELECT count(*) FROM groups WHERE {quiet}"), [])?
-                .unwrap_or(0);
+            let in_phases = by_phase.iter().filter(|(phase, _)| phases.contains(phase));
+            let total: u32 = in_phases.map(|(_, count)| count).sum();
+            let listed_above = eventful.iter().filter(|group| phases.contains(&group.phase));
+            let count = total as usize - listed_above.count();
             if count == 0 {
                 continue;
             }
-            *counts.entry(state).or_default() += count as usize;
+            *counts.entry(state).or_default() += count;
             if room > 0 && listing.admits(state) {
                 let newest = format!(
-                    "group_id IN (SELECT group_id FROM groups WHERE {quiet} ORDER BY item DESC LIMIT ?)"
+                    "group_id IN (SELECT group_id FROM groups
+                        WHERE phase IN (SELECT value FROM json_each(?)) AND NOT {EVENTFUL} ORDER BY item DESC LIMIT ?)"
                 );
-                for group in self.groups_where(&newest, [room])? {
+                for group in self.groups_where(&newest, params![Coded(phases), room])? {
                     groups.push(line(&group)?);
                     room -= 1;
                 }
