@@ -53,6 +53,23 @@ async fn a_label_or_a_name_chooses_the_next_turns_profile_in_the_same_worktree()
 }
 
 #[tokio::test]
+async fn a_pull_requests_own_choice_outranks_its_issues() {
+    let world = World::start_with(Mode::App, with_choices).await;
+    let issue = world.idle_issue("It wobbles.").await;
+    world.maintainer.label(issue, "bug");
+    let pull = open_pull(ask(&world, issue).await).await;
+    let turn = turn_of(&world, IMPLEMENTER, pull).await;
+    assert_eq!(turn.model(), "strong");
+    turn.reply("On it.").await;
+    world.assert_quiet().await;
+
+    world.maintainer.comment(pull, "@braid use quick");
+    world.assert_quiet().await;
+    assert_eq!(ask(&world, pull).await.model(), "quick");
+    assert_eq!(ask(&world, issue).await.model(), "strong");
+}
+
+#[tokio::test]
 async fn a_label_chooses_only_once_a_maintainer_stands_behind_it() {
     in_both_modes(async |mode| {
         let world = World::start_with(mode, with_choices).await;

@@ -30,42 +30,55 @@ async fn acknowledge(world: &World, issue: ItemNumber) {
 #[tokio::test]
 async fn an_issue_is_created_once_across_a_crash_and_starts_nothing() {
     in_both_modes(async |mode| {
-    let mut world = World::start(mode).await;
-    let first = world.maintainer.open_issue("Buy the wood", "");
-    // That makes the label, and a writer's starts nothing.
-    world.github.by("writer").label(first, "braid");
-    let (parent, mut turn) = world.mention_new_issue("Build a cart.").await;
-    let create = format!(
-        "braid gh issue create -t Wheels -b '@braid four of them.' --parent {parent} --blocked-by {first} --label bug"
-    );
-    let gate = world
-        .github
-        .hold_after(On::rest("POST", "/issues").containing("Wheels").once());
-    turn.start(&create);
-    patiently("the Issue to reach GitHub", gate.arrived()).await;
-    world.kill().await;
-    gate.release();
+        let mut world = World::start(mode).await;
+        let first = world.maintainer.open_issue("Buy the wood", "");
+        // That makes the label, and a writer's starts nothing.
+        world.github.by("writer").label(first, "braid");
+        let (parent, mut turn) = world.mention_new_issue("Build a cart.").await;
+        let create = format!(
+            "braid gh issue create -t Wheels -b '@braid four of them.' \
+             --parent {parent} --blocked-by {first} --label bug"
+        );
+        let gate = world
+            .github
+            .hold_after(On::rest("POST", "/issues").containing("Wheels").once());
+        turn.start(&create);
+        patiently("the Issue to reach GitHub", gate.arrived()).await;
+        world.kill().await;
+        gate.release();
 
-    world.serve().await;
-    let mut rerun = turn_of(&world, ISSUE_AGENT, parent).await;
-    let child = number_in(&rerun.ok(&create).await);
-    rerun
-        .ok(&format!(
-            "braid gh issue edit {child} --title 'Four wheels' --add-label braid"
-        ))
-        .await;
-    let elsewhere = format!("braid gh issue create -t Nails -b Some. --parent {first}");
-    fails(&mut rerun, &elsewhere, 1, "reach").await;
-    rerun.reply("Planned.").await;
-    world.assert_quiet().await;
+        world.serve().await;
+        let mut rerun = turn_of(&world, ISSUE_AGENT, parent).await;
+        let child = number_in(&rerun.ok(&create).await);
+        rerun
+            .ok(&format!(
+                "braid gh issue edit {child} --title 'Four wheels' --add-label braid"
+            ))
+            .await;
+        let elsewhere = format!("braid gh issue create -t Nails -b Some. --parent {first}");
+        fails(&mut rerun, &elsewhere, 1, "reach").await;
+        rerun.reply("Planned.").await;
+        world.assert_quiet().await;
 
-    assert_eq!(world.github.read(|state| state.items().count()), 3);
-    let child = world.github.item(child);
-    assert_eq!(child.parent, Some(parent));
-    assert_eq!(child.blocked_by, [first].into());
-    assert_eq!(child.labels, ["bug", "braid"]);
+        assert_eq!(world.github.read(|state| state.items().count()), 3);
+        let child = world.github.item(child);
+        assert_eq!(child.parent, Some(parent));
+        assert_eq!(child.blocked_by, [first].into());
+        assert_eq!(child.labels, ["bug", "braid"]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_issue_needs_no_parent() {
+    let world = World::start(Mode::App).await;
+    let (_, mut turn) = world.mention_new_issue("Build a cart.").await;
+    let created = number_in(&turn.ok("braid gh issue create -t Rust -b 'On the axle.'").await);
+    turn.reply("I filed what I noticed.").await;
+    world.assert_quiet().await;
+
+    let created = world.github.item(created);
+    assert_eq!((created.title.as_str(), created.parent), ("Rust", None));
 }
 
 #[tokio::test]
@@ -163,6 +176,21 @@ async fn the_status_comment_says_why_a_step_does_not_start() {
 }
 
 #[tokio::test]
+async fn a_blocker_that_is_closed_as_a_duplicate_releases_nothing() {
+    let world = World::start(Mode::App).await;
+    let (parent, [step]) = plan(&world);
+    let original = world.maintainer.open_issue("Buy the wood", "");
+    let duplicate = world.maintainer.open_issue("Buy wood", "");
+    world.maintainer.add_blocker(step, duplicate);
+    world.maintainer.comment(parent, "@braid start");
+    world.assert_quiet().await;
+
+    world.maintainer.close_as_duplicate(duplicate, original);
+    world.until_notice(parent, "closed without being done").await;
+    world.assert_quiet().await;
+}
+
+#[tokio::test]
 async fn a_later_sub_issue_needs_another_start() {
     let world = World::start(Mode::App).await;
     let (parent, [first]) = plan(&world);
@@ -225,6 +253,23 @@ async fn a_stop_on_the_parent_holds_the_whole_plan() {
             "{agent}"
         );
     }
+}
+
+#[tokio::test]
+async fn the_operator_resumes_a_held_plan() {
+    let world = World::start(Mode::App).await;
+    let (parent, [step]) = plan(&world);
+    let outside = world.maintainer.open_issue("Buy the wood", "");
+    world.maintainer.add_blocker(step, outside);
+    world.maintainer.comment(parent, "@braid start");
+    world.assert_quiet().await;
+    world.maintainer.comment(parent, "@braid stop");
+    world.until_notice(parent, "It is on hold").await;
+    world.maintainer.close(outside);
+    world.assert_quiet().await;
+
+    world.operator.run(&format!("resume {parent}")).await.succeeded();
+    acknowledge(&world, step).await;
 }
 
 #[tokio::test]

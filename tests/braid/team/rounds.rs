@@ -66,6 +66,19 @@ async fn a_round_with_no_findings_ends_the_loop() {
 }
 
 #[tokio::test]
+async fn a_person_restarts_the_loop_by_marking_the_pull_request_ready_again() {
+    let (world, pull) = ready_pull(Mode::App, 1).await;
+    review(&world, pull, NO_FINDINGS).await;
+    world.until_notice(pull, "round 1 had no findings").await;
+
+    world.maintainer.convert_to_draft(pull);
+    world.assert_quiet().await;
+    world.maintainer.ready(pull);
+    review(&world, pull, &finding("try-1", "On second thoughts, why?")).await;
+    world.until_notice(pull, "round 1 was the last").await;
+}
+
+#[tokio::test]
 async fn an_answer_with_no_push_ends_the_loop() {
     in_both_modes(async |mode| {
         let (world, pull) = ready_pull(mode, 2).await;
