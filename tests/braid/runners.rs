@@ -86,6 +86,20 @@ async fn a_braid_that_is_killed_during_a_partition_waits_for_its_old_worker() {
 }
 
 #[tokio::test]
+async fn what_an_agent_left_running_ends_when_braids_watchdog_kills_its_worker() {
+    // This worker's input stays open, so it gets no chance to clean up by itself.
+    let deaf = r#"(cat; sleep 600) | "$0" "$1""#;
+    let mut world = world_with(Mode::App, &["bash", "-c", deaf, BRAID]).await;
+    world.serve().await;
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    let daemon = Sleeper::new(&world.worktree(issue).await, "daemon");
+    turn.ok(&format!("{} >/dev/null 2>&1 &", daemon.command)).await;
+    daemon.started().await;
+    world.kill().await;
+    eventually("the daemon to end", async || (!daemon.is_running()).then_some(())).await;
+}
+
+#[tokio::test]
 async fn a_worker_pushes_with_no_github_credential_and_only_to_its_own_branch() {
     let (world, network) = serving_across_a_network(Mode::Token).await;
     let pull = world.maintainer.open_pr("mend", "Mend the axle", "It is loose.");

@@ -86,7 +86,10 @@ impl Host {
     /// Starts `command` in a process group of its own. Its environment and pipes are the caller's choice.
     pub fn spawn(&self, mut command: Command) -> io::Result<Supervised> {
         let tree = self.0.run.branch();
-        let mut child = command.env(MARK_VARIABLE, tree.mark()).process_group(0).spawn()?;
+        let mut child = command
+            .env(MARK_VARIABLE, tree.marks())
+            .process_group(0)
+            .spawn()?;
         let supervised = Supervised {
             stdin: child.stdin.take(),
             stdout: child.stdout.take(),
@@ -104,7 +107,7 @@ impl Host {
 
     /// The environment variable that has the watchdog end a process which was started by other means.
     pub fn mark(&self) -> (&'static str, String) {
-        (MARK_VARIABLE, self.0.run.mark().to_owned())
+        (MARK_VARIABLE, self.0.run.marks())
     }
 
     /// A private folder for temporary files, which the watchdog removes if Braid cannot.

@@ -4,8 +4,11 @@
 //! agent is killed. So every child carries a mark in its environment, which its descendants inherit. Marks nest
 //! (instance, run, child, session), and a tree is every process whose mark starts with the tree's. A reused pid
 //! cannot carry a mark, so no stranger is ever hit.
+//!
+//! A worker on Braid's own machine has trees of its own, and is also in one of Braid's. So its children carry both marks.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -50,6 +53,14 @@ impl Tree {
 
     pub fn mark(&self) -> &str {
         &self.mark
+    }
+
+    /// The value of [`MARK_VARIABLE`] for a new member: this tree's mark, and those that this process was given.
+    pub fn marks(&self) -> String {
+        match std::env::var(MARK_VARIABLE) {
+            Ok(inherited) => format!("{} {inherited}", self.mark),
+            Err(_) => self.mark.clone(),
+        }
     }
 
     pub fn records(&self) -> &Path {
@@ -111,7 +122,6 @@ impl Tree {
     }
 
     fn processes(&self, records: &[String]) -> io::Result<Vec<Process>> {
-        let marked = format!("{MARK_VARIABLE}={}", self.mark);
         let system = list_processes(ProcessesToUpdate::All, UpdateKind::Always)?;
         let own_group = getpgrp();
         let mut processes = Vec::new();
@@ -121,9 +131,7 @@ impl Tree {
             if process.status() == ProcessStatus::Zombie || group == Some(own_group) {
                 continue;
             }
-            let mut variables = process.environ().iter();
-            let has_mark =
-                variables.any(|variable| variable.as_encoded_bytes().starts_with(marked.as_bytes()));
+            let has_mark = marks_in(process.environ()).any(|mark| mark.starts_with(&self.mark));
             let identity = format!("_{pid}_{}", process.start_time());
             let is_recorded = records.iter().any(|record| record.ends_with(&identity));
             processes.push(Process {
@@ -135,6 +143,13 @@ impl Tree {
         }
         Ok(processes)
     }
+}
+
+fn marks_in(environment: &[OsString]) -> impl Iterator<Item = &str> {
+    environment
+        .iter()
+        .filter_map(|variable| variable.to_str()?.strip_prefix(MARK_VARIABLE)?.strip_prefix('='))
+        .flat_map(str::split_whitespace)
 }
 
 /// The known processes, and with them those that cleared their environment: their descendants, and the groups
