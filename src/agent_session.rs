@@ -12,8 +12,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::config::AllowedHost;
-use crate::config::Network;
+use crate::config::{AllowedHost, Network};
 use crate::model::time::Time;
 
 /// A connection to one agent program, which opens sessions. Dropping it ends its processes.

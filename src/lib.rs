@@ -13,11 +13,10 @@ mod runner;
 mod store;
 mod team;
 
-pub use self::cli::main;
-
 // The integration tests and benchmarks reach the rest.
 #[doc(hidden)]
 pub use self::actors::service::CredentialsHandle;
+pub use self::cli::main;
 #[doc(hidden)]
 pub mod agent_session;
 #[doc(hidden)]

@@ -2,7 +2,6 @@
 
 pub mod reads;
 
-use crate::status::Listing;
 use futures::StreamExt;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
@@ -16,6 +15,7 @@ use crate::github;
 use crate::group::Fence;
 use crate::model::ids::{ItemKind, SessionId};
 use crate::reference::ItemReference;
+use crate::status::Listing;
 use crate::writer::authority::Refusal;
 use crate::writer::request::{Action, BadRequest};
 

@@ -14,8 +14,7 @@ pub use self::log::{LogKind, LogLine, holds_token};
 use crate::agent_session::Usage;
 use crate::group::{GroupState, TurnState};
 use crate::model::health::{Health, TunnelStatus};
-use crate::model::ids::GroupRole;
-use crate::model::ids::{Generation, ItemKind, ItemNumber, SessionId, TurnId};
+use crate::model::ids::{Generation, GroupRole, ItemKind, ItemNumber, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::model::write::WriteState;
 

@@ -1,6 +1,5 @@
 //! Work that an actor does outside its handler. It ends when its handle, and so its actor, is dropped.
 
-use crate::telemetry::LogLabel;
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -9,6 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::address::tell;
 use crate::model::time::Time;
+use crate::telemetry::LogLabel;
 
 #[must_use = "dropping a task ends it"]
 pub struct Task(AbortOnDropHandle<()>);

@@ -1,25 +1,24 @@
 //! What the Service's actors may ask of a repository. The requests that come over the socket are in `requests.rs`
 //! and `reads.rs`.
 
-use super::Sighting;
-use super::titles::Titles;
-use crate::actors::service::CredentialsHandle;
-use crate::config::LiveConfig;
-use crate::model::health::Health;
-use crate::queue::Load;
-use crate::store::Standing;
 use std::sync::Arc;
 
+use super::Sighting;
 use super::attachments::Attachments;
 use super::outbox::OutboxHandle;
 use super::poller::PollerHandle;
 use super::producer::ProducerHandle;
 use super::store::StoreHandle;
-use crate::config::Config;
+use super::titles::Titles;
+use crate::actors::service::CredentialsHandle;
+use crate::config::{Config, LiveConfig};
 use crate::github::webhook::Delivery;
 use crate::github::{Client, Identity};
+use crate::model::health::Health;
 use crate::model::hint::Target;
+use crate::queue::Load;
 use crate::store;
+use crate::store::Standing;
 use crate::telemetry::TraceParent;
 
 /// It stays valid across the restarts of the actors behind it.

@@ -1,15 +1,13 @@
 //! Deletes the histories of sessions that will not be used again. Such a history holds Context as it was, and a
 //! person may since have retracted some of it.
 
-use crate::config::LiveConfig;
-use crate::runner::ClosedSession;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::store::StoreHandle;
+use crate::config::LiveConfig;
 use crate::model::ids::GroupId;
-use crate::runner::Runner;
+use crate::runner::{ClosedSession, Runner};
 use crate::store::{self, DiscardedHistory};
 
 /// The time between looks for discarded sessions, in multiples of `runtime.retry_seconds`.

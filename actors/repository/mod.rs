@@ -23,8 +23,6 @@ mod wiring;
 mod workspace;
 mod workspaces;
 
-use crate::config::LiveConfig;
-use crate::runner::Runner;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +40,9 @@ use super::kit::address::{Address, Reply, answer};
 use super::kit::children::{Children, Loss, Recipe};
 use super::kit::tasks::Task;
 use super::service::SlotsNudge;
+use crate::config::LiveConfig;
 use crate::model::time::Time;
+use crate::runner::Runner;
 
 /// The deadline of each stage of a shutdown.
 const GRACE: Duration = Duration::from_secs(5);

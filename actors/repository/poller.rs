@@ -5,19 +5,18 @@
 //! It calls the Store, which commits each poll's cursor together with its hints. So a successor, or the next Braid,
 //! picks up whatever happened in between.
 
-use crate::actors::kit::Handled;
-use crate::config::LiveConfig;
-use crate::events::schedule::{Extent, Scouted};
 use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 use super::store::StoreHandle;
+use crate::actors::kit::Handled;
 use crate::actors::kit::address::{Address, tell};
 use crate::actors::kit::tasks::Task;
 use crate::actors::service::CredentialsHandle;
-use crate::events::schedule::Cadence;
+use crate::config::LiveConfig;
+use crate::events::schedule::{Cadence, Extent, Scouted};
 use crate::github::Cursor;
 use crate::github::budget::Priority;
 use crate::model::ids::ItemNumber;

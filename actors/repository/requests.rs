@@ -1,7 +1,5 @@
 //! What `braid` commands, and the dashboard, ask of a repository.
 
-use crate::model::ids::TurnId;
-use crate::status::Listing;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -11,11 +9,12 @@ use super::producer::Freshness;
 use crate::actors::kit::address::Unreachable;
 use crate::config::Config;
 use crate::github::Client;
-use crate::model::ids::{ItemNumber, SessionId};
+use crate::model::ids::{ItemNumber, SessionId, TurnId};
 use crate::model::write::Receipt;
 use crate::reference::ItemReference;
 use crate::socket::{Fault, WriteRequest};
 use crate::status;
+use crate::status::Listing;
 use crate::store::{self, Author};
 
 /// How long `braid forget` waits for the turns to end and the files to go.

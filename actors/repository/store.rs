@@ -3,10 +3,6 @@
 //! It calls nobody. After a commit it nudges whoever has new work, so a nudge cannot be lost with a caller that died
 //! or stopped waiting. It holds nothing but the connection, which a successor opens again.
 
-use crate::actors::kit::children::Recipe;
-use crate::config::LiveConfig;
-use crate::store::Neighbours;
-use crate::telemetry::LogLabel;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -16,7 +12,10 @@ use tokio::sync::watch;
 use tracing::Span;
 
 use crate::actors::kit::address::{Address, answer};
-use crate::store::{Database, Error, Lease, Nudge, Result, Tx};
+use crate::actors::kit::children::Recipe;
+use crate::config::LiveConfig;
+use crate::store::{Database, Error, Lease, Neighbours, Nudge, Result, Tx};
+use crate::telemetry::LogLabel;
 
 #[derive(Clone)]
 pub struct StoreHandle(Arc<Shared>);

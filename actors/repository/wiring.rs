@@ -1,33 +1,28 @@
 //! Gives each of a repository's actors what it needs, and nothing else.
 
-use super::StoreHandle;
-use super::groups::GroupsHandle;
-use super::outbox::OutboxHandle;
-use super::producer::ProducerHandle;
-use super::titles::Titles;
-use crate::actors::kit::address::Address;
-use crate::actors::service::SlotsNudge;
-use crate::config::LiveConfig;
-use crate::store::{Lease, Neighbours, Nudge};
 use std::sync::Arc;
 
 use super::attachments::Attachments;
 use super::group::Needs;
-use super::groups::Groups;
+use super::groups::{Groups, GroupsHandle};
 use super::histories::Histories;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, OutboxHandle};
 use super::poller::{Poller, PollerHandle};
-use super::producer::Producer;
+use super::producer::{Producer, ProducerHandle};
 use super::snapshots::TurnSnapshots;
+use super::titles::Titles;
 use super::workspaces::{Workspaces, WorkspacesHandle};
-use super::{Repository, RepositoryHandle};
+use super::{Repository, RepositoryHandle, StoreHandle};
+use crate::actors::kit::address::Address;
 use crate::actors::kit::children::Recipe;
-use crate::actors::service::{ActivityLog, CredentialsHandle};
+use crate::actors::service::{ActivityLog, CredentialsHandle, SlotsNudge};
+use crate::config::LiveConfig;
 use crate::context::visible;
 use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::runner::Runner;
 use crate::socket::Keys;
+use crate::store::{Lease, Neighbours, Nudge};
 
 /// What the Service provides for a repository.
 pub struct Services {

@@ -3,14 +3,12 @@
 //! It keeps nothing that matters after a crash: the next request for a worktree starts a new Workspace. Tasks of
 //! its own delete the histories of discarded sessions, and what an earlier Braid left on the runners.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::histories::Histories;
-
 use super::store::StoreHandle;
 use super::workspace::{Cleaned, Request, SessionGuard, Workspace};
 use crate::actors::kit::address::{Address, Unreachable, tell};
@@ -18,9 +16,8 @@ use crate::actors::kit::exit::{self, Exit};
 use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, child};
 use crate::agent_session::ProviderError;
-use crate::model::time::back_off;
-
 use crate::model::place::Place;
+use crate::model::time::back_off;
 use crate::runner::{self, CleaningRequest, ReadyWorktree, Removal, Runner, SessionRequest, WorktreeRequest};
 
 pub enum Message {

@@ -14,14 +14,13 @@ mod slots;
 mod socket_file;
 mod tunnel;
 
-use self::directory::{Directory, Phase};
-use super::repository::StoreHandle;
 use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 pub use self::boot::{Options, Running, start};
 pub use self::control::ActivityLog;
 pub use self::credentials::CredentialsHandle;
+use self::directory::{Directory, Phase};
 pub use self::repositories::take_lease;
 pub use self::slots::SlotsNudge;
 use super::kit::Handled;
@@ -29,7 +28,7 @@ use super::kit::address::{Address, Reply, answer};
 use super::kit::children::{Children, Loss, Recipe};
 use super::kit::exit::Fatal;
 use super::kit::tasks::Task;
-use super::repository::Repository;
+use super::repository::{Repository, StoreHandle};
 
 enum Message {
     /// A start-up check has passed, so these children can run.

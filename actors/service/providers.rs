@@ -3,7 +3,6 @@
 //!
 //! Neither keeps anything: the next session that needs a connection starts a new one.
 
-use crate::config::LiveConfig;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::child;
 use crate::actors::kit::tasks::Task;
 use crate::agent_session::{Provider, ProviderError};
+use crate::config::LiveConfig;
 use crate::provider::Host;
 use crate::runner::{ConnectionKey, Connections};
 

@@ -4,30 +4,29 @@
 //! every life begins by putting it back, so a crash at any point loses nothing. While the tunnel is down no
 //! webhooks arrive, and the poller finds the changes instead.
 
-use super::directory::Directory;
-use super::scout::ScoutHandle;
-use crate::actors::repository::StoreHandle;
-use crate::store::{Database, Lease};
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
+use super::directory::Directory;
+use super::scout::ScoutHandle;
 use crate::actors::kit::address::tell;
 use crate::actors::kit::tasks::Task;
-use crate::actors::repository::RepositoryHandle;
+use crate::actors::repository::{RepositoryHandle, StoreHandle};
 use crate::config::Config;
 use crate::github::{Client, manifest};
 use crate::model::health::TunnelStatus;
 use crate::model::time::{Time, back_off};
 use crate::provider::Host;
+use crate::store::{Database, Lease};
 use crate::tunnel::Program;
-use std::sync::Arc;
-use tokio::sync::watch;
 
 /// The name under which the Store keeps the [`SavedWebhookUrl`].
 const SAVED_URL_SETTING: &str = "tunnel_loan";

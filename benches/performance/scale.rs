@@ -10,9 +10,8 @@ use tokio::task::JoinSet;
 use tokio::time::{interval, sleep};
 
 use crate::costs::{add_idle_issues, units_per_round};
-use crate::cpu_time;
 use crate::world::{Mode, Turn, World, seconds};
-use crate::{against, median, megabytes, millis, report};
+use crate::{against, cpu_time, median, megabytes, millis, report};
 
 /// The busy hour runs this many times faster than life, with Braid's intervals shortened alike. Its budget for a
 /// minute is not, so a much faster run would measure that.

@@ -9,13 +9,12 @@ use super::{Failure, Locator, setup};
 use crate::actors::repository::Case;
 use crate::context::ledger::Ledger;
 use crate::context::visible;
-use crate::events;
 use crate::forgetting::Fingerprinter;
-use crate::home;
 use crate::model::time::Time;
 use crate::reference::ItemReference;
 use crate::socket::reads::View;
 use crate::store::{Database, PriorState};
+use crate::{events, home};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,15 +1,14 @@
 //! Which configuration a command means.
 
-use crate::config::Storage;
-use crate::reference::{self, ItemReference};
-use crate::store::Catalog;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::Failure;
-use crate::config::Config;
+use crate::config::{Config, Storage};
 use crate::home::Home;
+use crate::reference::{self, ItemReference};
+use crate::store::Catalog;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Instance", about = None, long_about = None)]

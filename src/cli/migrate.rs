@@ -1,17 +1,16 @@
 //! `braid migrate`. `braid serve` migrates by itself, so this is for those who want to look first.
 
-use crate::config::{Config, Storage};
-use crate::store::Catalog;
-use serde_json::{Value, json};
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use super::Locator;
 use super::output::Format;
+use crate::config::{Config, Storage};
 use crate::home;
 use crate::store::migrations::Migration;
-use crate::store::{self, Database};
+use crate::store::{self, Catalog, Database};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

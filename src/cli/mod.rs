@@ -39,7 +39,6 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-
 pub use failure::{Exit, Failure};
 pub use locator::Locator;
 use output::Format;

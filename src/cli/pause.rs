@@ -1,13 +1,12 @@
 //! `braid pause` and `braid resume`.
 
-use crate::status::Listing;
 use anyhow::Result;
 
 use super::client::Client;
 use super::{Locator, output};
 use crate::reference::ItemReference;
 use crate::socket::Operation;
-use crate::status::Instance;
+use crate::status::{Instance, Listing};
 
 #[derive(clap::Args)]
 pub struct Args {

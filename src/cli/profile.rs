@@ -5,8 +5,7 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator};
-use crate::config::Tag;
-use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox};
+use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox, Tag};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

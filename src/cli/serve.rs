@@ -1,9 +1,9 @@
 //! `braid serve`.
 
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 

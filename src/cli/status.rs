@@ -1,17 +1,13 @@
 //! `braid status`. It asks the service, or reads the database if Braid is not serving.
 
-use super::output::{ROWS, part_of_table};
-use crate::config::Config;
-use crate::status::Pages;
-use crate::status::{Listing, RepositoryState};
-use crate::store::Catalog;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::client::Client;
-use super::output::{self, BAD, FAINT, Format, GOOD, STRONG, WARNING, printable};
+use super::output::{self, BAD, FAINT, Format, GOOD, ROWS, STRONG, WARNING, part_of_table, printable};
 use super::{Failure, Locator};
+use crate::config::Config;
 use crate::group::GroupState;
 use crate::model::health::TunnelStatus;
 use crate::model::time::Time;
@@ -19,8 +15,8 @@ use crate::model::words::counted;
 use crate::reference::ItemReference;
 use crate::socket::Operation;
 use crate::status::wording::{NO_EVENTS, NO_GROUPS, relative, tokens};
-use crate::status::{Instance, Item, Service, WriteLine};
-use crate::store::Database;
+use crate::status::{Instance, Item, Listing, Pages, RepositoryState, Service, WriteLine};
+use crate::store::{Catalog, Database};
 
 #[derive(clap::Args)]
 pub struct Args {

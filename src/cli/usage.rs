@@ -105,7 +105,9 @@ fn describe(report: &Report) -> String {
     ));
     if total.unpriced_turns > 0 {
         let turns = counted(total.unpriced_turns, "turn");
-        lines.push(format!("{FAINT}The cost leaves out {turns}, for lack of a price. A profile's `prices` gives one to later turns.{FAINT:#}"));
+        lines.push(format!(
+            "{FAINT}The cost leaves out {turns}, for lack of a price. A profile's `prices` gives one to later turns.{FAINT:#}"
+        ));
     }
     lines.join("\n")
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use toml::de::{DeTable, DeValue};
 
 use super::key::{Key, Step};
-use super::validate;
-use super::{Config, SCHEMA_VERSION};
+use super::{Config, SCHEMA_VERSION, validate};
 
 const MAX_BYTES: usize = 1 << 20;
 

@@ -1,11 +1,9 @@
 //! Where an instance keeps things.
 
-use super::Storage;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::RunnerKind;
-use super::{Config, Profile, ProviderKind, Sandbox, SigningKey};
+use super::{Config, Profile, ProviderKind, RunnerKind, Sandbox, SigningKey, Storage};
 use crate::model::ids::Digest;
 
 /// The longest path of a Unix socket on macOS, which allows less than Linux.

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{AllowedHost, Network, Prices, RepositoryEntry, Runner, Seconds, SigningKey, Storage};
-use crate::model::ids::GroupRole;
-use crate::model::ids::ItemKind;
+use crate::model::ids::{GroupRole, ItemKind};
 use crate::model::snapshot::Role;
 
 pub const SCHEMA_VERSION: u32 = 1;

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use url::Url;
 
 use super::key::{Checked, Key, is_word, key};
-use super::{Config, GitHub, Profile, Provider, ProviderKind, SCHEMA_VERSION, Sandbox, SigningKey};
-use super::{RepositoryEntry, Runner, RunnerKind, Tag, Trust};
+use super::{
+    Config, GitHub, Profile, Provider, ProviderKind, RepositoryEntry, Runner, RunnerKind, SCHEMA_VERSION,
+    Sandbox, SigningKey, Tag, Trust,
+};
 use crate::http::is_loopback;
 use crate::model::snapshot::Role;
 

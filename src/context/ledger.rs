@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::trust::Admission;
-use crate::model::ids::RetractionId;
-use crate::model::ids::{CommitId, Digest, ItemNumber};
+use crate::model::ids::{CommitId, Digest, ItemNumber, RetractionId};
 use crate::model::part::{Key, Part, source_digest};
 use crate::model::snapshot::{Account, State};
 use crate::model::time::Time;

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Outsiders, Profile, Trust, Wake};
 use crate::model::ids::{CommentId, GroupId};
-use crate::model::snapshot::{Account, Role, Roles, Text};
-use crate::model::snapshot::{Item, TimelineAction, TimelineEvent};
+use crate::model::snapshot::{Account, Item, Role, Roles, Text, TimelineAction, TimelineEvent};
 use crate::model::time::Time;
 
 /// The rules under which one item is read.

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Evidence;
 use super::assignment::{activation, assignment};
 use super::bodies::BodyReader;
 use super::prose::{Prose, prose};
-use super::{choice, orders};
+use super::{Evidence, choice, orders};
 use crate::context::ledger::{Called, Entry, Heading, Ledger, Visibility};
 use crate::context::marker::{self, Marker, Purpose};
 use crate::context::render::{Texts, longest_backticks, render, thread_digest};

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::model::ids::ItemNumber;
-use crate::model::time::Time;
-use crate::model::time::back_off;
+use crate::model::time::{Time, back_off};
 
 /// How many quiet repositories are looked at in each `reconcile_seconds`.
 const REPOSITORIES_PER_RECONCILIATION: usize = 10;

@@ -1,9 +1,9 @@
 //! Keyed fingerprints. They tell whether two texts share a phrase, and without the key they tell nothing of it.
 
-use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use super::words;

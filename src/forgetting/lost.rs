@@ -1,7 +1,8 @@
 //! What was taken back and stands nowhere, and the lines that repeat it.
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 
 use super::contents;
 use super::fingerprint::{Fingerprint, FingerprintMap, Fingerprinter};

@@ -1,11 +1,10 @@
+use Writer::{Agent, Bot, Outsider, TrustedPerson as Person};
 use proptest::prelude::*;
 
 use super::*;
 use crate::model::ids::{CommentId, GroupId, GroupRole, ItemNumber, RetractionId, TurnId};
 use crate::model::part::{Key, Part, source_digest};
 use crate::model::time::Time;
-
-use Writer::{Agent, Bot, Outsider, TrustedPerson as Person};
 
 const ITEM: ItemNumber = ItemNumber(1);
 const DESCRIPTION: Key = Key(ITEM, Part::Description);

@@ -2,8 +2,7 @@
 
 use super::{Client, Error, ErrorKind, Posted, PullRequestPlan, Result};
 use crate::model::ids::{CommentId, ItemNumber};
-use crate::model::write::{NewReview, Verdict};
-use crate::model::write::{Receipt, Write};
+use crate::model::write::{NewReview, Receipt, Verdict, Write};
 use crate::writer::lifecycle::Sent;
 
 /// Where a write goes.

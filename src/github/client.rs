@@ -1,10 +1,10 @@
 //! The handle through which Braid talks to GitHub, and the addresses that it talks to.
 
-use quick_cache::sync::Cache;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use quick_cache::sync::Cache;
 use url::Url;
 
 use super::budget::Priority;

@@ -1,12 +1,11 @@
 //! What a [`Client`] needs from whoever holds the state that all clients share.
 
-use super::Client;
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-use super::Result;
 use super::budget::{Demand, Usage};
 pub use super::document::Optional;
+use super::{Client, Result};
 use crate::model::health::Health;
 use crate::model::snapshot::{Account, Role};
 use crate::model::time::Time;

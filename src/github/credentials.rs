@@ -1,10 +1,9 @@
 //! Where Braid's authority on GitHub comes from: an App's key, or the operator's token.
 
-use std::fmt;
-use std::io;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
+use std::{fmt, io};
 
 use secrecy::SecretString;
 use tokio::io::AsyncReadExt;
@@ -100,13 +99,15 @@ impl Credentials {
 
     async fn load_app(app: &config::App) -> Result<Self> {
         let pem = read_secret(&app.private_key_file).await;
-        let key = pem.and_then(|pem| AppKey::from_pem(app.id, &pem)).map_err(|cause| {
-            unusable(format!(
-                "cannot use {} as the App's private key: {cause}. Generate a key in the App's settings on \
-                 GitHub and save it there, or correct github.app.private_key_file",
-                app.private_key_file.display()
-            ))
-        })?;
+        let key = pem
+            .and_then(|pem| AppKey::from_pem(app.id, &pem))
+            .map_err(|cause| {
+                unusable(format!(
+                    "cannot use {} as the App's private key: {cause}. Generate a key in the App's settings on \
+                     GitHub and save it there, or correct github.app.private_key_file",
+                    app.private_key_file.display()
+                ))
+            })?;
         let webhook_secret = read_secret(&app.webhook_secret_file).await.map_err(|cause| {
             unusable(format!(
                 "cannot use {} as the webhook secret: {cause}. Save the secret from the App's settings \

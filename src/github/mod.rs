@@ -45,10 +45,8 @@ pub use apply::Destination;
 pub use attachments::{MAX_ATTACHMENT_BYTES, Visibility};
 pub use checks::{Check, CheckState, Checks};
 pub use client::{Client, web_url};
-
 pub use credentials::{Credentials, token_variables};
 pub use error::{Error, ErrorKind, Result};
-
 pub use owner::{FeedCursor, ListedRepository, Updates};
 pub use poll::Cursor;
 pub use pull::{PullRequestPlan, Pulled};

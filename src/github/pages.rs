@@ -1,9 +1,8 @@
 //! Reads a REST list to its end.
 
-use super::transport::Answer;
 use serde::de::DeserializeOwned;
 
-use super::transport::Call;
+use super::transport::{Answer, Call};
 use super::{Client, Result};
 
 const PAGE_SIZE: usize = 100;

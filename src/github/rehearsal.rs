@@ -1,7 +1,5 @@
 //! Tries Braid's reads on the real repository, for `braid doctor`.
 
-use crate::model::ids::ItemKind;
-use crate::model::list::{Filter, StateFilter};
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
@@ -10,7 +8,8 @@ use serde_json::{Value, json};
 use super::document::{Optional, definition_names};
 use super::transport::Call;
 use super::{Client, Cursor, ErrorKind, Identity, Result};
-use crate::model::ids::ItemNumber;
+use crate::model::ids::{ItemKind, ItemNumber};
+use crate::model::list::{Filter, StateFilter};
 use crate::model::snapshot::{Account, Field};
 use crate::model::time::Time;
 

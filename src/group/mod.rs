@@ -16,8 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::machine::{Decision, EventOutcome, Moment, Reset};
 pub use self::turn_end::{Answer, Ending};
-use crate::config::Tag;
-use crate::config::{Config, Profile};
+use crate::config::{Config, Profile, Tag};
 use crate::context::blocks::Size;
 pub use crate::model::fence::Fence;
 use crate::model::ids::{Generation, GroupId, ItemKind, ItemNumber};

@@ -5,8 +5,7 @@ use super::{Blocker, Cause, EventState, Fence, Group, GroupState, Note, Phase, W
 use crate::config::Config;
 use crate::context::blocks::Fit;
 use crate::context::ledger::{Ledger, Visibility};
-use crate::model::ids::GroupRole;
-use crate::model::ids::{ItemNumber, TurnId};
+use crate::model::ids::{GroupRole, ItemNumber, TurnId};
 use crate::model::part::{Key, Part};
 use crate::model::snapshot::State;
 use crate::queue::{Brake, Urgency, Verdict};
@@ -246,7 +245,7 @@ fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
     match note {
         Note::TurnLost => "The agent vanished during a turn, whose outcome is unknown. The request runs again.".into(),
         Note::WorktreeLost => "The agent's worktree had gone from its runner, and was made anew. Work that it had not pushed is lost.".into(),
-Note::NothingPublished => {
+        Note::NothingPublished => {
             format!("The agent's turn ended with nothing published. Mention {handle} again to ask for an answer.")
         }
         Note::WriteFailed(why) => format!("One of the agent's writes was not published: {why}. Mention {handle} to try again."),

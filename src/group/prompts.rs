@@ -2,11 +2,9 @@
 
 use super::{Fence, TurnState};
 use crate::agent_session::TurnInput;
-use crate::config::Tag;
-use crate::config::{Config, Profile, Reach};
+use crate::config::{Config, Profile, Reach, Tag};
 use crate::context::blocks::{Context, Held};
-use crate::model::ids::{CommitId, GroupRole};
-use crate::model::ids::{Digest, ItemNumber};
+use crate::model::ids::{CommitId, Digest, GroupRole, ItemNumber};
 use crate::model::snapshot::State;
 use crate::model::write::WriteState;
 

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::part::{Key, Part, source_digest};
-
 use super::ids::{CommentId, CommitId, Digest, ItemNumber, NodeId};
+use super::part::{Key, Part, source_digest};
 use super::snapshot::{Account, Snapshot};
 use super::time::Time;
 

@@ -1,7 +1,8 @@
 //! Where a worktree is.
 
-use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 
 /// The paths are on the machine where the group's agent runs, and only its runner may open them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

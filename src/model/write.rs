@@ -3,11 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::choices::{CloseReason, HideReason, Reaction};
-use super::ids::CommitId;
-use super::ids::{CommentId, Digest, ItemKind, ItemNumber, NodeId};
+use super::ids::{CommentId, CommitId, Digest, ItemKind, ItemNumber, NodeId};
 use super::part::{Part, source_digest};
-use super::snapshot::Side;
-use super::snapshot::{Fact, Field, State};
+use super::snapshot::{Fact, Field, Side, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "write", rename_all = "snake_case")]

@@ -16,8 +16,9 @@ mod tests;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::agent_session::{Activity, FailureKind, TurnEnd, TurnEvent, TurnFailure, TurnInput, Usage};
-use crate::agent_session::{CommandEnd, Spending};
+use crate::agent_session::{
+    Activity, CommandEnd, FailureKind, Spending, TurnEnd, TurnEvent, TurnFailure, TurnInput, Usage,
+};
 
 /// How much of the end of a command's output is passed on.
 const OUTPUT_BYTES: usize = 16 << 10;

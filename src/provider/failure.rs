@@ -98,8 +98,9 @@ fn number_after(text: &str, prefix: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use FailureKind::{ContextWindow, LimitedFor, LoggedOut, Other};
+
+    use super::*;
 
     #[test]
     fn wording_decides_the_kind() {

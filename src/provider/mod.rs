@@ -28,6 +28,7 @@ pub use codex::run_in_sandbox;
 pub use environment::scrubbed_env;
 pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
+use launcher::Launcher;
 pub use program::{keep_tail, send_if_open};
 pub use strict::{delete_kept_history, delete_private_history, has_private_history, remove_leftovers};
 pub use user_settings::holds_login_secret;
@@ -35,7 +36,6 @@ pub use user_settings::holds_login_secret;
 use crate::agent_session::{Provider, ProviderError};
 use crate::config::{self, ProviderKind};
 use crate::sandbox::CurrentRules;
-use launcher::Launcher;
 
 /// Checks that the program of `[providers.<name>]` is present, speaks its protocol and is logged in.
 pub async fn connect(

@@ -1,7 +1,8 @@
 //! When a group's batch is due, which brake holds it, and who gets the free turn slots. Pure.
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Scheduler};
 use crate::model::ids::GroupId;

@@ -11,11 +11,9 @@ use tokio::process::Command;
 
 use super::Error;
 use crate::agent_session::Confinement;
-use crate::config::Network;
-use crate::config::how_to_allow;
+use crate::config::{Network, how_to_allow};
 use crate::provider::{Host, scrubbed_env};
-use crate::sandbox::Enclosed;
-use crate::sandbox::{Enclosure, Rules, cache_variables};
+use crate::sandbox::{Enclosed, Enclosure, Rules, cache_variables};
 
 /// How much of a failed hook's output the operator is shown.
 const TAIL_BYTES: u64 = 2000;

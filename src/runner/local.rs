@@ -1,8 +1,5 @@
 //! Runs agents on this machine.
 
-use super::{ClosedSession, Site};
-use crate::config::LiveConfig;
-use crate::config::Network;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,10 +12,11 @@ use secrecy::{ExposeSecret, SecretString};
 use super::attachments::Folder;
 use super::hook::HookSandbox;
 use super::{
-    CleaningRequest, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, WorktreeRequest, hook,
+    CleaningRequest, ClosedSession, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, Site,
+    WorktreeRequest, hook,
 };
 use crate::agent_session::{Confinement, Provider, ProviderError, SessionSpec};
-use crate::config::{Profile, ProviderKind, Sandbox};
+use crate::config::{LiveConfig, Network, Profile, ProviderKind, Sandbox};
 use crate::forgetting::WorkRemnant;
 use crate::gateway;
 use crate::model::ids::{CommitId, Digest, SessionId};

@@ -11,7 +11,6 @@ mod runners;
 mod streams;
 pub mod worker;
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,6 +18,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
 
 pub use self::local::{ConnectionKey, Connections, LocalRunner};
 pub use self::remote::{Employer, GitConnection, GitConnections, RemoteRunner};

@@ -10,8 +10,7 @@ use tokio::sync::broadcast;
 
 use super::{Bubblewrap, Connected, Rules, Sandbox, Variables};
 use crate::agent_session::Confinement;
-use crate::config::AllowedHost;
-use crate::config::Network;
+use crate::config::{AllowedHost, Network};
 
 pub struct Enclosure<'a> {
     pub rules: &'a Rules,

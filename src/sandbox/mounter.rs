@@ -7,12 +7,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+#[cfg(target_os = "linux")]
+pub use linux::run;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::mounts::Mount;
-
-#[cfg(target_os = "linux")]
-pub use linux::run;
 
 /// The sandbox's root, as the mounter sees it. `folder` is the mounter's own.
 pub(super) fn root(folder: &Path) -> PathBuf {

@@ -3,14 +3,13 @@
 //! The sandbox has a network of its own with nothing in it, so these ports are its only way out. The relay decides
 //! nothing: whoever serves a socket does.
 
-use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::str::FromStr;
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::Context;
 

@@ -1,16 +1,13 @@
 //! The words that `braid status` and the dashboard share. Pure.
 
-use super::{RepositoryLine, RepositoryState};
-use crate::model::words::{compact, money, span};
-
-use super::{GroupLine, Instance, Item, Mode, Service, TurnLine, WriteLine};
+use super::{GroupLine, Instance, Item, Mode, RepositoryLine, RepositoryState, Service, TurnLine, WriteLine};
 use crate::agent_session::Usage;
 use crate::config::how_to_allow;
 use crate::group::GroupState;
 use crate::model::health::{Quota, TunnelStatus};
-use crate::model::ids::GroupRole;
-use crate::model::ids::ItemKind;
+use crate::model::ids::{GroupRole, ItemKind};
 use crate::model::time::Time;
+use crate::model::words::{compact, money, span};
 
 pub const NO_GROUPS: &str = "No agent has been given an Issue or pull request yet.";
 pub const NO_EVENTS: &str =

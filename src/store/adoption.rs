@@ -1,11 +1,11 @@
 //! Copying a repository's database to another instance.
 
-use crate::model::ids::SessionId;
 use std::path::Path;
 
 use super::columns::coded;
 use super::{Database, Error, Result};
 use crate::agent_session::ProviderSessionId;
+use crate::model::ids::SessionId;
 
 impl Database {
     /// The sessions whose histories their programs may still have.

@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::forgetting::Fingerprints;
-use crate::model::ids::RetractionId;
-use crate::model::ids::{EventId, Generation, GroupId, GroupRole, ItemNumber, SessionId, TurnId, WriteId};
+use crate::model::ids::{
+    EventId, Generation, GroupId, GroupRole, ItemNumber, RetractionId, SessionId, TurnId, WriteId,
+};
 use crate::model::time::Time;
 
 /// A value in its serde form: a word such as `active` is stored bare, so that SQL can compare it, a structure as

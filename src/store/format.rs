@@ -11,9 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::columns::Coded;
-use crate::forgetting;
 use crate::model::{self, ids};
-use crate::{agent_session, context, events, github, group, queue, writer};
+use crate::{agent_session, context, events, forgetting, github, group, queue, writer};
 
 const DIGEST: &str = "000102030405060708090a0b0c0d0e0f";
 const TIME: &str = "2026-01-02T03:04:05.678Z";

@@ -142,7 +142,14 @@ impl Tx<'_> {
         reads.extend(self.rows(
             "SELECT item, due_at FROM spare_reads WHERE item NOT IN (SELECT item FROM hints) ORDER BY due_at LIMIT ?",
             [most],
-            |row| Ok(DueRead { item: row.get(0)?, priority: ReadPriority::Spare, may_hold_request: false, due_at: row.get(1)? }),
+            |row| {
+                Ok(DueRead {
+                    item: row.get(0)?,
+                    priority: ReadPriority::Spare,
+                    may_hold_request: false,
+                    due_at: row.get(1)?,
+                })
+            },
         )?);
         Ok(reads)
     }
@@ -206,7 +213,13 @@ impl Tx<'_> {
         self.run(
             "INSERT INTO hints (item, arrivals, urgent, arrived_at, due_at, attempts, error) VALUES (?1, 0, 0, ?2, ?3, ?4, ?5)
              ON CONFLICT DO UPDATE SET due_at = ?3, attempts = ?4, error = ?5",
-            params![item, self.now, self.now + back_off(self.config.runtime.retry_seconds.0, attempts), attempts, why],
+            params![
+                item,
+                self.now,
+                self.now + back_off(self.config.runtime.retry_seconds.0, attempts),
+                attempts,
+                why
+            ],
         )?;
         self.nudge(Nudge::Producer);
         self.update_groups_of(item, |group| {
@@ -397,7 +410,15 @@ impl Tx<'_> {
              ON CONFLICT DO UPDATE SET arrivals = arrivals + 1, urgent = urgent OR ?2, sender = coalesce(?3, sender),
                 trace = coalesce(?4, trace), arrived_at = ?5, due_at = iif(attempts = 0 OR ?2, min(due_at, ?5), due_at),
                 pressing = pressing OR ?6, expected = ?7",
-            params![item, may_hold_request, Coded(requester), Coded(trace), self.now, is_urgent, Coded(expected)],
+            params![
+                item,
+                may_hold_request,
+                Coded(requester),
+                Coded(trace),
+                self.now,
+                is_urgent,
+                Coded(expected)
+            ],
         )?;
         self.nudge(Nudge::Producer);
         Ok(())

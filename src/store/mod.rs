@@ -65,8 +65,7 @@ pub use self::turns::{Handover, Input, Offer};
 pub use self::worktrees::StaleWorktree;
 pub use self::writes::{Author, Outcome, Proposal, Recorded, Stale, TurnClaim};
 use crate::config::Config;
-use crate::model::ids::GroupId;
-use crate::model::ids::ItemNumber;
+use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::time::Time;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

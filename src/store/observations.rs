@@ -1,7 +1,6 @@
 //! The two ends of a read: what is recalled to judge it, and the one transaction that commits what it found.
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 
 use rusqlite::params;
@@ -12,13 +11,11 @@ use crate::config::Config;
 use crate::context::blocks::{Fit, Held};
 use crate::context::ledger::Ledger;
 use crate::context::trust::{Admission, Policy};
-use crate::events::EventKind;
-use crate::events::{Insiders, Observation, PastWrite};
+use crate::events::{EventKind, Insiders, Observation, PastWrite};
 use crate::forgetting::Memory;
 use crate::group::{Fence, Group, Reset, notice};
 use crate::model::choices::Reaction;
-use crate::model::ids::GroupRole;
-use crate::model::ids::{GroupId, ItemNumber};
+use crate::model::ids::{GroupId, GroupRole, ItemNumber};
 use crate::model::part::Part;
 use crate::model::place::Place;
 use crate::model::snapshot::{Account, Item, Snapshot};

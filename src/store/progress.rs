@@ -82,7 +82,15 @@ impl Tx<'_> {
             [],
             |row| {
                 let (item, turn, since, commands, tokens): (_, _, _, _, i64) = row.try_into()?;
-                Ok((item, Situation::Working { turn, since, commands, tokens: tokens.unsigned_abs() }))
+                Ok((
+                    item,
+                    Situation::Working {
+                        turn,
+                        since,
+                        commands,
+                        tokens: tokens.unsigned_abs(),
+                    },
+                ))
             },
         )?;
         situations.extend(working);

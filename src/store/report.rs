@@ -1,27 +1,20 @@
 //! The Store's account of itself, for `braid status` and the dashboard.
 
-use super::columns::Coded;
-use super::spending::{SPENT, spent};
-use crate::group::GroupState;
-use crate::model::ids::NodeId;
-use crate::model::part::{Part, source_digest};
-use crate::model::write::Effect;
-use crate::status::Listing;
-use crate::status::usage::Spent;
-use crate::status::wording;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{Row, params};
 
-use super::columns::coded;
-
+use super::columns::{Coded, coded};
+use super::spending::{SPENT, spent};
 use super::{Result, Tx};
-use crate::group::{Group, Phase, notice};
-use crate::model::ids::{GroupId, ItemNumber};
+use crate::group::{Group, GroupState, Phase, notice};
+use crate::model::ids::{GroupId, ItemNumber, NodeId};
+use crate::model::part::{Part, source_digest};
 use crate::model::time::DAY;
+use crate::model::write::Effect;
 use crate::queue::Verdict;
-use crate::status::{GroupLine, Instance, WriteLine};
+use crate::status::usage::Spent;
+use crate::status::{GroupLine, Instance, Listing, WriteLine, wording};
 
 /// The groups of which there is more to say than their phase. The rest are only counted, unless they are asked for.
 const EVENTFUL: &str = "(granted OR stopped OR paused OR block IS NOT NULL OR brake IS NOT NULL OR warnings != '[]'

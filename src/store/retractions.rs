@@ -134,7 +134,10 @@ impl Tx<'_> {
     pub(super) fn prune_fingerprints(&self) -> Result<()> {
         let followed =
             "SELECT item FROM ledgers UNION SELECT issue FROM associations JOIN ledgers ON item = pull";
-        self.run("DELETE FROM holdings WHERE group_id NOT IN (SELECT group_id FROM groups JOIN ledgers USING (item))", [])?;
+        self.run(
+            "DELETE FROM holdings WHERE group_id NOT IN (SELECT group_id FROM groups JOIN ledgers USING (item))",
+            [],
+        )?;
         self.run(
             &format!(
                 "DELETE FROM text_versions WHERE item NOT IN ({followed} UNION SELECT item FROM holdings)"

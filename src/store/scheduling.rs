@@ -1,6 +1,5 @@
 //! Turn slots and brakes. Both are counted here, so they hold across a restart.
 
-use crate::queue::Room;
 use std::collections::BTreeMap;
 
 use rusqlite::params;
@@ -8,9 +7,8 @@ use rusqlite::params;
 use super::{Nudge, Result, Tx};
 use crate::group::Group;
 use crate::model::ids::SessionId;
-
 use crate::model::time::{DAY, HOUR, Time};
-use crate::queue::{self, Load, Verdict, Waiting};
+use crate::queue::{self, Load, Room, Verdict, Waiting};
 
 /// How a repository stands towards the limits that all share.
 #[derive(Clone, Debug, Default)]
@@ -134,14 +132,20 @@ impl Tx<'_> {
         let profile = group.profile_in(self.config);
         Ok(Waiting {
             id: group.id,
-            batch: self.batch(group.id)?,runner: self.runner_of(group)?, item_tokens: self.item_tokens(group.item())?,
+            batch: self.batch(group.id)?,
+            runner: self.runner_of(group)?,
+            item_tokens: self.item_tokens(group.item())?,
             scheduler: self.config.scheduler_for(profile),
             quiet_from: group.quiet_from,
             not_before: group.block.as_ref().and_then(|block| block.retry_at),
             automatic_turns: group.automatic_turns,
             hour_full_since: self.value(
                 "SELECT started_at FROM turns WHERE group_id = ? AND started_at > ? ORDER BY started_at DESC LIMIT 1 OFFSET ? - 1",
-                params![group.id, self.now - HOUR, self.config.limits.turns_per_item_per_hour],
+                params![
+                    group.id,
+                    self.now - HOUR,
+                    self.config.limits.turns_per_item_per_hour
+                ],
             )?,
             provider_limited_until: profile.and_then(|profile| limits.get(&profile.provider).copied()),
         })

@@ -15,8 +15,7 @@ use crate::model::ids::ItemNumber;
 use crate::model::part::Part;
 use crate::model::snapshot::{Account, Role};
 use crate::model::time::Time;
-use crate::status::EventLine;
-use crate::status::IdleMention;
+use crate::status::{EventLine, IdleMention};
 
 const LISTING: &str = "collaborators listed";
 /// A flood can bring strangers' hints faster than they are checked. Only this many of the latest are kept.
@@ -146,7 +145,14 @@ impl Tx<'_> {
         // A webhook and a poll may both bring the same mention.
         let id = self.insert(
             "REPLACE INTO strangers_hints (item, sender, mention, summons, hint, at) VALUES (?, ?, ?, ?, ?, ?)",
-            params![item, sender.login, Coded(mention), hint.summons, Coded(hint), self.now],
+            params![
+                item,
+                sender.login,
+                Coded(mention),
+                hint.summons,
+                Coded(hint),
+                self.now
+            ],
         )?;
         self.run(
             "DELETE FROM strangers_hints WHERE id <= ?",
@@ -179,27 +185,31 @@ impl Tx<'_> {
     /// The strangers' latest mentions, of which no read has made an event, on one item or on any. Newest first.
     pub(super) fn unread_mentions(&self, only: Option<ItemNumber>, count: u32) -> Result<Vec<IdleMention>> {
         self.rows(
-        "SELECT item, at, mention, sender, dismissed, url FROM strangers_hints LEFT JOIN items USING (item)
+            "SELECT item, at, mention, sender, dismissed, url FROM strangers_hints LEFT JOIN items USING (item)
              WHERE item = coalesce(?, item) AND mention IS NOT NULL ORDER BY id DESC LIMIT ?",
-        params![only, count],
-        |row| {
-            let outcome = if row.get("dismissed")? {
-                format!("no turn: {}", IgnoreReason::Outsider)
-            } else {
-                "no turn yet: they are not a known collaborator, and their role is being looked up".to_owned()
-            };
-            let (item, part) = (row.get("item")?, coded(row, "mention")?);
-            let sender: String = row.get("sender")?;
-            let event = EventLine {
-                at: row.get("at")?,
-                kind: EventKind::Noop.to_string(),
-                reference: mention_reference(item, part, &sender),
-                outcome,
-                url: text_url(row.get("url")?, part),
-            };
-            Ok(IdleMention { repository: self.config.github.repository.clone(), item, event })
-        },
-    )
+            params![only, count],
+            |row| {
+                let outcome = if row.get("dismissed")? {
+                    format!("no turn: {}", IgnoreReason::Outsider)
+                } else {
+                    "no turn yet: they are not a known collaborator, and their role is being looked up".to_owned()
+                };
+                let (item, part) = (row.get("item")?, coded(row, "mention")?);
+                let sender: String = row.get("sender")?;
+                let event = EventLine {
+                    at: row.get("at")?,
+                    kind: EventKind::Noop.to_string(),
+                    reference: mention_reference(item, part, &sender),
+                    outcome,
+                    url: text_url(row.get("url")?, part),
+                };
+                Ok(IdleMention {
+                    repository: self.config.github.repository.clone(),
+                    item,
+                    event,
+                })
+            },
+        )
     }
 
     /// Braid's own accounts, and those that the configuration trusts whatever their role.

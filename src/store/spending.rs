@@ -46,7 +46,14 @@ impl Tx<'_> {
             "UPDATE turns SET input_tokens = input_tokens + ?2, cached_tokens = cached_tokens + ?3,
                 output_tokens = output_tokens + ?4, dollars = coalesce(dollars + ?5, dollars, ?5), model = coalesce(?6, model)
              WHERE id = ?1",
-            params![turn, count(tokens.input_tokens), count(tokens.cached_tokens), count(tokens.output_tokens), priced.or(reported), model],
+            params![
+                turn,
+                count(tokens.input_tokens),
+                count(tokens.cached_tokens),
+                count(tokens.output_tokens),
+                priced.or(reported),
+                model
+            ],
         )?;
         self.run(
             "UPDATE items SET tokens = tokens + ? WHERE item = ?",
@@ -96,7 +103,8 @@ impl Tx<'_> {
         self.run(
             "UPDATE items SET tokens = 0 WHERE item = ?1 AND EXISTS (SELECT 1 FROM groups WHERE item = ?1 AND brake = ?2)",
             params![item, Coded(Brake::ItemTokens)],
-        ).map(drop)
+        )
+        .map(drop)
     }
 
     /// Newest first.

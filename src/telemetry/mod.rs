@@ -13,14 +13,14 @@ mod label;
 mod parent;
 
 use anyhow::{Context, Result};
-use tracing::Dispatch;
-use tracing_subscriber::layer::SubscriberExt;
-
-use crate::config;
 use export::Exporters;
 pub use export::{endpoint, probe};
 pub use label::LogLabel;
 pub use parent::TraceParent;
+use tracing::Dispatch;
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::config;
 
 pub const METRIC: &str = "braid::metric";
 pub const PAYLOAD: &str = "braid::payload";

@@ -1,11 +1,12 @@
 //! What a worktree follows, and where a bare `git push` in it goes. Pure.
 
+use serde::{Deserialize, Serialize};
+
 use super::error::{Error, Result};
 use super::git::quote;
 use super::refs::{self, Refs};
 use crate::model::ids::{CommitId, ItemNumber};
 use crate::model::snapshot::Branch;
-use serde::{Deserialize, Serialize};
 
 /// The branches that a turn depends on, as GitHub has them now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

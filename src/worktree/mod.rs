@@ -33,14 +33,14 @@ use std::path::{Path, PathBuf};
 pub use access::{Committer, gateway_settings};
 pub use binding::{Binding, Target};
 pub use error::{Error, Result};
+use layout::Layout;
 pub use position::Position;
 pub use provision::GitToken;
 pub use removal::{Removal, Unsaved};
 pub use source::Source;
+use work::Changes;
 
 use crate::model::ids::{Generation, GroupId, GroupRole, ItemKind};
-use layout::Layout;
-use work::Changes;
 
 #[derive(Clone, Debug)]
 pub struct Worktree {

@@ -1,9 +1,10 @@
 //! Removes a worktree only if GitHub has all the work in it. Ignored files, `.braid/` among them, are not work.
 
-use serde::{Deserialize, Serialize};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
+
+use serde::{Deserialize, Serialize};
 
 use super::error::{At, Error, Result};
 use super::layout::{Layout, Record};

@@ -1,7 +1,6 @@
 //! What Braid spends of GitHub's rate limits. The benchmark measures the same things at a larger size.
 
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use braid::config::Seconds;
 use braid::demo::agents::Agent;

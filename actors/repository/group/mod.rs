@@ -11,8 +11,6 @@ mod reminder;
 mod session;
 mod turn;
 
-use crate::config::LiveConfig;
-use crate::runner::Runner;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,13 +32,14 @@ use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, exit};
 use crate::actors::service::ActivityLog;
 use crate::agent_session::{TurnEnd, TurnEvent};
-use crate::config::Limits;
+use crate::config::{Limits, LiveConfig};
 use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::group::Reset;
 use crate::group::step::{self, InHand, Step};
 use crate::model::ids::GroupId;
 use crate::model::time::{Stopwatch, Time};
+use crate::runner::Runner;
 use crate::socket::Keys;
 use crate::store::{self, Observed};
 

@@ -1,16 +1,14 @@
 //! The slow work before a turn: read the item, ready its worktree, and gather the session's instructions.
 
-use crate::config::Config;
 use ractor::ActorId;
 
 use super::Needs;
 use crate::actors::kit::address::Unreachable;
 use crate::actors::repository::producer::{Freshness, ReadError};
-use crate::config::Profile;
+use crate::config::{Config, Profile};
 use crate::group::prompts::Assignment;
 use crate::group::{Cause, Group};
-use crate::model::ids::Digest;
-use crate::model::ids::GroupRole;
+use crate::model::ids::{Digest, GroupRole};
 use crate::model::part::{Key, Part};
 use crate::model::place::Place;
 use crate::model::snapshot::{Branch, HeadRepository, Snapshot};

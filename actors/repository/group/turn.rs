@@ -12,8 +12,7 @@ use super::session::Session;
 use super::{Message, State};
 use crate::actors::kit::Handled;
 use crate::actors::repository::producer::Freshness;
-use crate::agent_session::Usage;
-use crate::agent_session::{TurnEnd, TurnEvent};
+use crate::agent_session::{TurnEnd, TurnEvent, Usage};
 use crate::group::prompts::Supply;
 use crate::group::step::Following;
 use crate::group::{Cause, Group, Reset};
@@ -21,8 +20,7 @@ use crate::model::ids::{EventId, ItemKind, SessionId, TurnId};
 use crate::model::time::Time;
 use crate::status::LogKind;
 use crate::store::{Handover, Input, Observed, Offer};
-use crate::telemetry::gen_ai;
-use crate::telemetry::{METRIC, PAYLOAD};
+use crate::telemetry::{METRIC, PAYLOAD, gen_ai};
 
 /// Only a turn's first refused hosts are recorded, since the agent can name any number.
 const MAX_REFUSED_HOSTS: usize = 10;

@@ -11,8 +11,8 @@ mod ensure;
 mod sending;
 mod submission;
 
-use crate::config::LiveConfig;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -24,6 +24,7 @@ use super::store::StoreHandle;
 use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::tasks::{Task, Tasks};
 use crate::actors::service::CredentialsHandle;
+use crate::config::LiveConfig;
 use crate::github::{Client, Identity};
 use crate::model::ids::random_hex;
 use crate::model::time::Time;
@@ -32,7 +33,6 @@ use crate::runner::Runner;
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{self, Author, NextWrite};
 use crate::writer::pacing::Lane;
-use std::sync::Arc;
 
 /// How long other writes wait for the one that is being attended to.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -1,29 +1,26 @@
 //! One `braid gh` write, from the request to its outcome. The reread comes first, so that a stale agent is fenced
 //! even if no webhook ever came.
 
-use crate::config::Config;
-use crate::model::snapshot::Account;
-use crate::writer::authority::Authority;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
-use super::Outbox;
-use super::checks;
 use super::ensure::{self, Ensured};
+use super::{Outbox, checks};
 use crate::actors::repository::producer::{Freshness, ReadError};
 use crate::actors::repository::requests;
+use crate::config::Config;
 use crate::context::marker::{Marker, OPERATOR, Purpose};
 use crate::github::ErrorKind;
 use crate::group::prompts;
-use crate::model::ids::GroupId;
-use crate::model::ids::{CommentId, Digest, ItemNumber};
-use crate::model::snapshot::Snapshot;
+use crate::model::ids::{CommentId, Digest, GroupId, ItemNumber};
+use crate::model::snapshot::{Account, Snapshot};
 use crate::model::write::{Receipt, WriteState};
 use crate::socket::{Fault, WriteRequest};
 use crate::store::{Author, Observed, Outcome, Proposal, Recorded};
 use crate::telemetry::TraceParent;
+use crate::writer::authority::Authority;
 use crate::writer::request::{Action, Byline, Target, expect_kind};
 
 /// A write's item, as freshly as it could be had.

@@ -7,9 +7,8 @@
 pub mod reading;
 mod screening;
 
-use super::titles::Titles;
-use crate::config::LiveConfig;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -18,19 +17,19 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 pub use self::reading::{ROLE_LIFE, ReadError};
 use super::snapshots::TurnSnapshots;
 use super::store::StoreHandle;
+use super::titles::Titles;
 use crate::actors::kit::address::{Address, Reply, answer, tell};
 use crate::actors::kit::tasks::Task;
+use crate::config::LiveConfig;
 use crate::context::visible;
 use crate::events::EventKind;
 use crate::events::schedule::{self, Activity, ReadPriority};
 use crate::forgetting::Fingerprinter;
 use crate::github::{Client, Identity};
-use crate::model::ids::GroupId;
-use crate::model::ids::ItemNumber;
+use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::time::Time;
 use crate::runner::Runner;
 use crate::store::{self, Observed};
-use std::sync::Arc;
 
 /// How long a read that found a request may serve the turn that it starts.
 const RECENT: Duration = Duration::from_secs(2);

@@ -1,16 +1,15 @@
 //! What only a running Braid knows of itself.
 
-use crate::actors::repository::RepositoryHandle;
-use crate::actors::service::directory::Directory;
-use crate::model::health::Health;
-use futures::future::join_all;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use tokio::sync::watch;
 
+use crate::actors::repository::RepositoryHandle;
+use crate::actors::service::directory::Directory;
 use crate::http;
-use crate::model::health::TunnelStatus;
+use crate::model::health::{Health, TunnelStatus};
 use crate::model::time::Time;
 use crate::socket::Keys;
 use crate::status::{self, Mode};

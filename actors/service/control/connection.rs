@@ -1,7 +1,5 @@
 //! One connection to the socket: a request line in, and answer lines out.
 
-use super::operations::{Answer, perform};
-use crate::status::LogLine;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +11,13 @@ use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::operations::{Answer, perform};
 use super::{Control, Message};
 use crate::actors::kit::tasks::{Task, Tasks};
 use crate::http::STALL;
 use crate::model::ids::ItemNumber;
 use crate::socket::{self, Fault};
+use crate::status::LogLine;
 
 /// Connections that have yet to show a key. Each may hold 1 MiB, so more wait in the listener's backlog.
 const MAX_STRANGERS: usize = 32;

@@ -9,30 +9,27 @@ mod health;
 mod operations;
 mod pages;
 
-use super::directory::{Directory, Phase};
-use super::repositories::RepositoriesHandle;
-use super::slots::SlotsHandle;
-use crate::actors::repository::StoreHandle;
-use crate::config::LiveConfig;
-use crate::socket::Fault;
-use crate::status::Listing;
-use futures::future::join_all;
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::net::TcpListener;
 use tokio::sync::broadcast;
 
 pub use self::about::About;
+use super::directory::{Directory, Phase};
+use super::repositories::RepositoriesHandle;
+use super::slots::SlotsHandle;
 use super::socket_file::{self, Socket};
 use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
 use crate::actors::kit::tasks::Task;
-use crate::actors::repository::RepositoryHandle;
+use crate::actors::repository::{RepositoryHandle, StoreHandle};
+use crate::config::LiveConfig;
 use crate::model::ids::ItemNumber;
-use crate::socket::Keys;
-use crate::status::{self, LogKind, LogLine};
-use std::path::PathBuf;
+use crate::socket::{Fault, Keys};
+use crate::status::{self, Listing, LogKind, LogLine};
 
 /// The name under which the instance's Store keeps what `braid pause` or `braid resume` last said.
 pub const PAUSE_SETTING: &str = "all paused";

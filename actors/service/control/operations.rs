@@ -8,8 +8,7 @@ use crate::actors::repository::RepositoryHandle;
 use crate::model::ids::ItemNumber;
 use crate::reference::ItemReference;
 use crate::socket::{Caller, Fault, Operation, Request};
-use crate::status::Listing;
-use crate::status::Pages;
+use crate::status::{Listing, Pages};
 use crate::store::Author;
 
 pub enum Answer {

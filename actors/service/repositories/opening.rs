@@ -13,8 +13,7 @@ use crate::actors::service::tunnel;
 use crate::config::{Config, LiveConfig, Storage};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::model::time::back_off;
-use crate::runner::LocalRunner;
-use crate::runner::{Employer, RemoteRunner, Runners};
+use crate::runner::{Employer, LocalRunner, RemoteRunner, Runners};
 use crate::store::{self, Catalog, Database, Label, Lease, Neighbours, Origin};
 use crate::{home, worktree};
 

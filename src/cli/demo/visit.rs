@@ -6,14 +6,12 @@ use anyhow::{Context, Result};
 use futures::{Stream, StreamExt};
 use tokio::net::TcpListener;
 
-use crate::cli::Failure;
-use crate::cli::browser;
 use crate::cli::output::{self, FAINT, GOOD, STRONG, WARNING, printable};
+use crate::cli::{Failure, browser};
 use crate::demo::agents::Agent;
 use crate::demo::stage::Stage;
 use crate::demo::{page, shop};
-use crate::status::LogKind;
-use crate::status::LogLine;
+use crate::status::{LogKind, LogLine};
 
 const TIPS: &str = "\
 1. Comment `@braid what do you think?`

@@ -11,10 +11,8 @@ use tokio::process::Command;
 
 use super::{Finding, Report};
 use crate::agent_session::{Confinement, Provider, ProviderError, ProviderInfo, SessionSpec};
-use crate::config::LiveConfig;
-use crate::config::{Config, Network, Profile, Sandbox};
-use crate::model::ids::CommitId;
-use crate::model::ids::random_hex;
+use crate::config::{Config, LiveConfig, Network, Profile, Sandbox};
+use crate::model::ids::{CommitId, random_hex};
 use crate::model::snapshot::Branch;
 use crate::provider::{self, Host};
 use crate::runner::{Employer, RemoteRunner};

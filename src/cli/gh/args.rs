@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use crate::cli::output::Format;
 use crate::model::branch;
 use crate::model::choices::{CloseReason, HideReason};
-use crate::model::ids::ItemNumber;
-use crate::model::ids::{BadCommentId, CommentId};
+use crate::model::ids::{BadCommentId, CommentId, ItemNumber};
 use crate::model::list::StateFilter;
 use crate::reference::{self, ItemReference};
 

@@ -13,12 +13,9 @@ pub use self::args::Args;
 use self::args::{Body, Command, Comment, Edit, Ensure, Issue, NewComment, NewIssue, NewReview, Pr, Review};
 use self::reads::Reader;
 use super::client::Client;
-use crate::model::write::Verdict;
-
 use super::{Failure, Locator};
 use crate::model::ids::ItemKind;
-use crate::model::write::Receipt;
-
+use crate::model::write::{Receipt, Verdict};
 use crate::socket::{Fault, MAX_REQUEST_BYTES, Operation, WriteRequest};
 use crate::writer::link::Relation;
 use crate::writer::request::{self, Action};

@@ -8,6 +8,9 @@ mod page;
 use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
+pub use discover::Agent;
+use discover::Repository;
+use instance::{Instance, Request};
 use url::Url;
 
 use super::output::{self, GOOD, STRONG, WARNING};
@@ -17,9 +20,6 @@ use crate::config::{self, Config, ProviderKind, Sandbox};
 use crate::github::{Client, Credentials, Identity};
 use crate::model::snapshot::Role;
 use crate::tunnel;
-pub use discover::Agent;
-use discover::Repository;
-use instance::{Instance, Request};
 
 #[derive(clap::Args)]
 pub struct Args {

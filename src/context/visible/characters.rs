@@ -1,7 +1,8 @@
 //! Line ends, and characters that a reader cannot see.
 
-use crate::model::part::normalise;
 use std::borrow::Cow;
+
+use crate::model::part::normalise;
 
 /// The flags of England, Scotland and Wales: the only tag sequences that every platform draws. Keeping any
 /// well-formed sequence would let words be smuggled behind a row of black flags.

@@ -21,13 +21,14 @@ mod tests;
 
 use std::ops::Range;
 
-use super::command::Command;
-use crate::model::part::normalise;
 pub use cache::Cache;
 pub use characters::{line, strip};
 pub use guard::silence_parser_panics;
 pub use lines::without_ticks;
 pub use mention::{addressees, names};
+
+use super::command::Command;
+use crate::model::part::normalise;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Visible {

@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 
 use super::StandIn;
 use super::repositories::Repository;
-use super::state::{Answer, Refusal, State};
-use super::state::{REPOSITORY, id_of};
+use super::state::{Answer, REPOSITORY, Refusal, State, id_of};
 use crate::model::ids::random_hex;
 use crate::model::snapshot::Role;
 use crate::model::time::Time;

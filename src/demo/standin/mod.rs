@@ -37,7 +37,6 @@ mod web;
 mod webhooks;
 mod wire;
 
-use self::repositories::FIRST_REPOSITORY;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -53,6 +52,7 @@ pub use self::faults::{Fault, FaultId, Gate, On};
 pub use self::graphql::SCHEMA;
 pub use self::model::*;
 pub use self::person::{Person, Reviewed};
+use self::repositories::FIRST_REPOSITORY;
 pub use self::rulesets::Ruleset;
 pub use self::state::{Answer, DEFAULT_BRANCH, REPOSITORY, Refusal, Request, Settings, State, Write};
 pub use self::webhooks::{Delivery, DeliveryStatus, Webhooks};

@@ -10,8 +10,7 @@ use super::messages::{
     REQUEST_PERMISSION, Request, SessionUpdate, Status, SteerResult, Update,
 };
 use super::outcome::{self, Evidence};
-use crate::agent_session::{Cost, Spending};
-use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
+use crate::agent_session::{Cost, FailureKind, Spending, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::rpc::{self, Message, Outcome};
 

@@ -9,8 +9,7 @@ use super::messages::{
     TurnStarted,
 };
 use super::outcome::{Limits, turn_end};
-use crate::agent_session::{FailureKind, Image, TurnEnd, TurnEvent, TurnInput};
-use crate::agent_session::{Spending, Usage};
+use crate::agent_session::{FailureKind, Image, Spending, TurnEnd, TurnEvent, TurnInput, Usage};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::rpc::{self, Message, Outcome};
 

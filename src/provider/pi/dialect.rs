@@ -7,8 +7,7 @@ use serde::Deserialize;
 use super::messages::{
     Arguments, Command, Content, Disposition, Event, ImageContent, Message, Response, StopReason,
 };
-use crate::agent_session::{Cost, Spending};
-use crate::agent_session::{FailureKind, TurnEnd, TurnEvent, TurnInput};
+use crate::agent_session::{Cost, FailureKind, Spending, TurnEnd, TurnEvent, TurnInput};
 use crate::provider::dialect::{self, Dialect, failed, prompt};
 use crate::provider::failure::classify;
 

@@ -5,7 +5,6 @@ mod messages;
 
 use std::io;
 use std::path::{Path, PathBuf};
-
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,7 +13,6 @@ use messages::{Command, Event, Models, State};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-
 use tokio::process;
 
 use super::launcher::Launcher;

@@ -8,7 +8,6 @@ mod session;
 mod spare;
 mod starter;
 
-use crate::sandbox::CurrentRules;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -29,6 +28,7 @@ use crate::agent_session::{
     AgentSession, Confinement, Provider, ProviderError, ProviderInfo, ProviderSessionId, SessionSpec,
 };
 use crate::config::{self, Network, ProviderKind};
+use crate::sandbox::CurrentRules;
 
 pub struct Strict {
     kind: ProviderKind,

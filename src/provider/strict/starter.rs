@@ -1,10 +1,8 @@
 //! Builds the sandbox for one run of an agent program, with the user's settings and login in it.
 
-use crate::sandbox::CurrentRules;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use super::failed;
 use super::folder::{self, PrivateFolder};
@@ -13,7 +11,7 @@ use crate::agent_session::{Confinement, ProviderError};
 use crate::config::{self, AllowedHost, Network};
 use crate::provider::launcher::Launcher;
 use crate::provider::user_settings::{Login, Settings, UserFolder};
-use crate::sandbox::{Bubblewrap, Connected, Contents, Kind, Mount, Rules, Sandbox, Variables};
+use crate::sandbox::{Bubblewrap, Connected, Contents, CurrentRules, Kind, Mount, Rules, Sandbox, Variables};
 
 const CANNOT_BUILD: &str = "cannot prepare the strict sandbox";
 

@@ -1,7 +1,6 @@
 //! Profiles choose the program, the model and the instructions.
 
-use braid::config::Profile;
-use braid::config::Tag;
+use braid::config::{Profile, Tag};
 use braid::demo::agents::Agent;
 use braid::group::TurnState::Completed;
 

@@ -1,20 +1,17 @@
 //! The model behind the agents. It answers whatever Braid calls a request, with no memory of what it has published, so
 //! that only Braid stands between a rerun and a double. Now and then it misbehaves.
 
-use super::record::Remark;
-use super::record::part;
-use braid::model::ids::{GroupId, GroupRole};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use braid::demo::agent::fault;
 use braid::demo::model::{CommandOutput, ModelFailure, ModelTurn, ScriptedModel};
-use braid::model::ids::{CommentId, ItemNumber};
+use braid::model::ids::{CommentId, GroupId, GroupRole, ItemNumber};
 use fastrand::Rng;
 use tokio::task::JoinSet;
 
 use super::oracle;
-use super::record::{Daemon, Kind, Record, Span, answer};
+use super::record::{Daemon, Kind, Record, Remark, Span, answer, part};
 use super::workload::Workload;
 
 /// How often a command that exits with 1 is run before the turn fails.

@@ -1,6 +1,5 @@
 //! The verdict. It sees what is on GitHub, what people and agents did, and the machine's processes: nothing of Braid's.
 
-use super::record::part;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -9,7 +8,7 @@ use braid::demo::standin::{Comment, Item, State};
 use braid::model::ids::ItemNumber;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::record::{Daemon, Facts, Kind, Remark, Span, answer};
+use super::record::{Daemon, Facts, Kind, Remark, Span, answer, part};
 
 const STATUS: &str = "<!-- braid:status ";
 const WRITE: &str = "<!-- braid:write ";

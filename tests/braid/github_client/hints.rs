@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use braid::demo::standin::{Outcome, Verdict};
-use braid::github::webhook::Payload;
-use braid::github::webhook::{Gate, Interpreter, MAX_BODY_BYTES, sign};
+use braid::github::webhook::{Gate, Interpreter, MAX_BODY_BYTES, Payload, sign};
 use braid::github::{Credentials, Cursor};
 use braid::model::hint::{Expected, Hint, Sign, Target};
 use braid::model::ids::{CommitId, ItemNumber};

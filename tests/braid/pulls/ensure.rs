@@ -1,10 +1,10 @@
 //! `pr ensure` converges on one linked draft pull request, whose agent starts by itself.
 
-use braid::group::GroupState;
 use std::process::Stdio;
 
 use braid::demo::agents::Agent;
 use braid::demo::standin::{On, StandIn};
+use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 use futures::future::join_all;
 

@@ -167,11 +167,17 @@ impl Journey<'_> {
             .until(self.issue, "the reply", |item| saying(item, REPLY).pop())
             .await?;
         let count = saying(&self.scratch.braid.read(self.issue).await?.item, REPLY).len();
-        self.report.add("lost reply", match count {
-            1 if was_unanswered => Finding::ok("Braid was killed before GitHub's answer, and the reply is there once"),
-            1 => Finding::warning("GitHub answered before Braid was killed, so no answer was lost; the rerun doubled nothing", "run this again"),
-            _ => Finding::failed(format!("the reply is there {count} times"), REPORT_IT),
-        })
+        self.report.add(
+            "lost reply",
+            match count {
+                1 if was_unanswered => Finding::ok("Braid was killed before GitHub's answer, and the reply is there once"),
+                1 => Finding::warning(
+                    "GitHub answered before Braid was killed, so no answer was lost; the rerun doubled nothing",
+                    "run this again",
+                ),
+                _ => Finding::failed(format!("the reply is there {count} times"), REPORT_IT),
+            },
+        )
     }
 
     async fn implement(&mut self) -> Result<ItemNumber> {

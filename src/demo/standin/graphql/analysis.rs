@@ -142,11 +142,11 @@ impl Search<'_> {
                         {
                             let path = [&path[..], &[argument.to_string()]].concat();
                             self.errors.push(json!({
-                            "path": path,
-                        "locations": locations,
-                            "extensions": { "code": "argumentLiteralsIncompatible", "argumentName": argument },
-                            "message": format!("Argument '{argument}' on Field '{name}' has an invalid value"),
-                        }));
+                                "path": path,
+                                "locations": locations,
+                                "extensions": { "code": "argumentLiteralsIncompatible", "argumentName": argument },
+                                "message": format!("Argument '{argument}' on Field '{name}' has an invalid value"),
+                            }));
                         }
                     }
                     self.visit(definition.ty.inner_named_type(), &field.selection_set, &path);

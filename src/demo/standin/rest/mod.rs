@@ -107,15 +107,20 @@ fn app(state: &mut State, call: &Call, path: &[&str]) -> Answer<Reply> {
             }))
         }
         ("GET", ["hook", "deliveries"]) => {
-            let attempts = state.deliveries.iter().enumerate().rev().filter_map(|(index, it)| {
-                let status = match it.status {
-                    DeliveryStatus::Answered(status) => status,
-                    DeliveryStatus::Failed(_) => 502,
-                    _ => return None,
-                };
-                let id = DELIVERY_IDS + index;
-                Some(json!({ "id": id, "guid": it.guid, "event": it.event, "action": it.action, "status_code": status }))
-            });
+            let attempts = state
+                .deliveries
+                .iter()
+                .enumerate()
+                .rev()
+                .filter_map(|(index, it)| {
+                    let status = match it.status {
+                        DeliveryStatus::Answered(status) => status,
+                        DeliveryStatus::Failed(_) => 502,
+                        _ => return None,
+                    };
+                    let id = DELIVERY_IDS + index;
+                    Some(json!({ "id": id, "guid": it.guid, "event": it.event, "action": it.action, "status_code": status }))
+                });
             reads::page(state, call, attempts.collect(), Value::clone)
         }
         ("POST", ["hook", "deliveries", id, "attempts"]) => {

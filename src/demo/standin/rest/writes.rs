@@ -4,12 +4,10 @@ use serde_json::Value;
 
 use super::{comment_id, number, ok};
 use crate::demo::standin::issues::Subject;
-use crate::demo::standin::model::Pull;
-use crate::demo::standin::model::Verdict;
+use crate::demo::standin::model::{Pull, Verdict};
 use crate::demo::standin::server::{Call, Reply};
 use crate::demo::standin::state::{Answer, Refusal, State};
-use crate::model::ids::CommentId;
-use crate::model::ids::ItemNumber;
+use crate::model::ids::{CommentId, ItemNumber};
 use crate::model::snapshot::Side;
 
 pub(super) fn apply(state: &mut State, by: &str, call: &Call, path: &[&str]) -> Answer<Reply> {
