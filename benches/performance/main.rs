@@ -48,10 +48,8 @@ async fn main() {
         webhooks::acknowledgements().await;
     }
     if wanted("repositories") {
-        tokio::join!(
-            repositories::a_hundred(world::Mode::Token),
-            repositories::a_hundred(world::Mode::App)
-        );
+        repositories::a_hundred(world::Mode::Token).await;
+        repositories::a_hundred(world::Mode::App).await;
     }
     if wanted("workers") {
         runners::fifty_sessions().await;
