@@ -65,7 +65,9 @@ async fn a_pull_requests_own_choice_outranks_its_issues() {
 
     world.maintainer.comment(pull, "@braid use quick");
     world.assert_quiet().await;
-    assert_eq!(ask(&world, pull).await.model(), "quick");
+    // A comment on the Issue wakes both agents. While this turn runs, only the Issue's can start another.
+    let pulls_turn = ask(&world, pull).await;
+    assert_eq!(pulls_turn.model(), "quick");
     assert_eq!(ask(&world, issue).await.model(), "strong");
 }
 
