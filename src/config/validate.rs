@@ -155,6 +155,7 @@ fn repositories(config: &Config) -> Checked {
     if config.repositories.is_empty() || !top.is_empty() {
         key("github.repository").passes(check_repository(top))?;
     }
+    // Each entry is tried on a copy of this, which need not hold all the other entries.
     let mut shared = config.clone();
     shared.repositories.clear();
     let mut names = HashSet::new();
@@ -189,7 +190,7 @@ fn references(config: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
     Ok(())
 }
 
-/// `shared` is what the entry overrides.
+/// Checks the settings that result when the entry is laid over the `shared` ones.
 fn overrides(shared: &Config, at: &Key, entry: &RepositoryEntry) -> Checked {
     let mut applied = shared.clone();
     applied.apply(entry);

@@ -47,8 +47,8 @@ impl Tx<'_> {
         for (state, phases) in QUIET_STATES {
             let in_phases = by_phase.iter().filter(|(phase, _)| phases.contains(phase));
             let total: u32 = in_phases.map(|(_, count)| count).sum();
-            let listed_above = eventful.iter().filter(|group| phases.contains(&group.phase));
-            let count = total as usize - listed_above.count();
+            let already_counted = eventful.iter().filter(|group| phases.contains(&group.phase));
+            let count = total as usize - already_counted.count();
             if count == 0 {
                 continue;
             }

@@ -102,7 +102,7 @@ impl Provider for Codex {
         let mut link = self.router.link();
 
         let mut settings = ThreadSettings::new(&self.launcher, spec, temporary.path());
-        settings.set_process_mark(&commands.marks());
+        settings.set_process_mark(&commands.variable_value());
         if let Some(home) = &self.home {
             settings.deny_private_files(home);
         }

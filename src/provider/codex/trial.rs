@@ -45,7 +45,7 @@ async fn run(
 ) -> Result<CommandResult, ProviderError> {
     let mut server = Server::start(launcher, server_command(launcher, &settings)?).await?;
     // The command belongs to this server, where a session's would have a mark of its own.
-    settings.set_process_mark(&server.link.program.tree.marks());
+    settings.set_process_mark(&server.link.program.tree.variable_value());
     let request = Request::RunCommand {
         command: ["sh", "-c", script],
         cwd: &settings.cwd,

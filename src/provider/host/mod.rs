@@ -87,7 +87,7 @@ impl Host {
     pub fn spawn(&self, mut command: Command) -> io::Result<Supervised> {
         let tree = self.0.run.branch();
         let mut child = command
-            .env(MARK_VARIABLE, tree.marks())
+            .env(MARK_VARIABLE, tree.variable_value())
             .process_group(0)
             .spawn()?;
         let supervised = Supervised {
@@ -107,7 +107,7 @@ impl Host {
 
     /// The environment variable that has the watchdog end a process which was started by other means.
     pub fn mark(&self) -> (&'static str, String) {
-        (MARK_VARIABLE, self.0.run.marks())
+        (MARK_VARIABLE, self.0.run.variable_value())
     }
 
     /// A private folder for temporary files, which the watchdog removes if Braid cannot.

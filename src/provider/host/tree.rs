@@ -5,7 +5,8 @@
 //! (instance, run, child, session), and a tree is every process whose mark starts with the tree's. A reused pid
 //! cannot carry a mark, so no stranger is ever hit.
 //!
-//! A worker on Braid's own machine has trees of its own, and is also in one of Braid's. So its children carry both marks.
+//! A worker on Braid's own machine is one of Braid's children, and marks children of its own. They keep Braid's mark
+//! beside the worker's, so that Braid still finds them when it kills the worker before that can clean up.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -55,8 +56,8 @@ impl Tree {
         &self.mark
     }
 
-    /// The value of [`MARK_VARIABLE`] for a new member: this tree's mark, and those that this process was given.
-    pub fn marks(&self) -> String {
+    /// The value of [`MARK_VARIABLE`] for a new member: this tree's mark, then any that this process inherited.
+    pub fn variable_value(&self) -> String {
         match std::env::var(MARK_VARIABLE) {
             Ok(inherited) => format!("{} {inherited}", self.mark),
             Err(_) => self.mark.clone(),

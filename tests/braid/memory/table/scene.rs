@@ -289,7 +289,7 @@ impl Stage {
     async fn play(&mut self, row: &Row, mut turn: Turn) -> Turn {
         let (world, item, expected) = (&self.world, self.item, row.effect.expected());
         let before = world.item(item).await.recent_turns.pop().unwrap();
-        // A poll cannot see a change that leaves the item's date in the same second.
+        // Some changes show in a poll only as the item's new date, and GitHub dates to the second.
         a_moment_passes(world);
         match row.change {
             Change::OnGitHub(change) => change(&self.scene),
