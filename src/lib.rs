@@ -8,8 +8,8 @@ mod actors;
 mod cli;
 mod dashboard;
 mod events;
+mod keys;
 mod runner;
-
 mod store;
 mod team;
 

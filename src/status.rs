@@ -250,6 +250,12 @@ impl Listing {
         quiet: u32::MAX,
     };
 
+    /// Leaves out the groups that are merely idle, sleeping or retired.
+    pub const BUSY: Self = Self {
+        state: None,
+        quiet: 0,
+    };
+
     pub fn admits(self, state: GroupState) -> bool {
         self.state.is_none_or(|wanted| wanted == state)
     }

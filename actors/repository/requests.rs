@@ -15,7 +15,7 @@ use crate::reference::ItemReference;
 use crate::socket::{Fault, WriteRequest};
 use crate::status;
 use crate::status::Listing;
-use crate::store::{self, Author};
+use crate::store::{self, Author, Stale};
 
 /// How long `braid forget` waits for the turns to end and the files to go.
 const CLEANING_WAIT: Duration = Duration::from_secs(60);
@@ -24,7 +24,7 @@ impl RepositoryHandle {
     /// An agent needs a live turn for everything, so a fenced session gets nothing.
     pub async fn agent_of(&self, session: SessionId) -> Result<Author, Fault> {
         let claim = self.store.read(move |tx| tx.turn_claim(session)).await?;
-        Ok(Author::Agent(claim.map_err(|stale| Fault::stale(stale.fence))?))
+        Ok(Author::Agent(claim?))
     }
 
     /// The item that a command names, or else the agent's own.
@@ -148,12 +148,11 @@ impl RepositoryHandle {
             let read = self
                 .producer
                 .read_all_held(&self.store, claim.group, Freshness::New);
-            let patience = self.config.get().limits.write_wait_seconds.0 / 2;
+            let patience = self.config.get().limits.reread_wait();
             if !matches!(tokio::time::timeout(patience, read).await, Ok(Ok(_))) {
                 tracing::debug!(item = %claim.item(), "giving git its credential without a fresh read");
             }
-            let checked = self.store.read(move |tx| tx.recheck(&claim)).await?;
-            checked.map_err(|stale| Fault::stale(stale.fence))?;
+            self.store.read(move |tx| tx.recheck(&claim)).await??;
         }
         Ok(self.github.git_token().await?)
     }
@@ -186,6 +185,12 @@ fn expect_agent(item: ItemNumber, has_agent: bool) -> Result<(), Fault> {
 impl From<store::Error> for Fault {
     fn from(error: store::Error) -> Self {
         Self::Failed(error.to_string())
+    }
+}
+
+impl From<Stale> for Fault {
+    fn from(stale: Stale) -> Self {
+        Self::stale(stale.fence)
     }
 }
 

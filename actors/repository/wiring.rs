@@ -20,8 +20,8 @@ use crate::config::LiveConfig;
 use crate::context::visible;
 use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
+use crate::keys::Keys;
 use crate::runner::Runner;
-use crate::socket::Keys;
 use crate::store::{Lease, Neighbours, Nudge};
 
 /// What the Service provides for a repository.

@@ -11,6 +11,7 @@ use futures::future::{OptionFuture, try_join_all};
 use hyper::StatusCode;
 use ractor::{Actor, ActorRef};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::sync::{oneshot, watch};
 
 use super::control::{About, ActivityLog, Control};
@@ -19,7 +20,7 @@ use super::directory::{Directory, Entry, OwnersList, Phase, Roster};
 use super::gateway::{GatewayHandle, GitGateway};
 use super::ingress::Ingress;
 use super::providers::{Providers, ProvidersHandle};
-use super::repositories::{Repositories, RepositoriesHandle, Shared, take_lease};
+use super::repositories::{OPENINGS, PARSED_BYTES, Repositories, RepositoriesHandle, Shared, take_lease};
 use super::scout::{Scout, ScoutHandle};
 use super::slots::{Slots, SlotsHandle};
 use super::socket_file::{self, Socket};
@@ -30,12 +31,13 @@ use crate::actors::kit::children::Recipe;
 use crate::actors::kit::exit::Fatal;
 use crate::actors::repository::StoreHandle;
 use crate::config::{Config, LiveConfig};
+use crate::context::visible;
 use crate::github::webhook::Gate;
 use crate::github::{Credentials, Identity};
+use crate::keys::Keys;
 use crate::model::time::Time;
 use crate::provider::Host;
 use crate::runner::{ConnectionKey, Connections};
-use crate::socket::Keys;
 use crate::status::{self, RepositoryState};
 use crate::store::{self, Database, Lease, Neighbours};
 use crate::{home, http};
@@ -151,7 +153,8 @@ impl Starting {
             host,
             keys: Arc::new(Keys::new(home::operator_key(&config)?)),
             activity: ActivityLog::default(),
-            scratch: Arc::default(),
+            openings: Arc::new(Semaphore::new(OPENINGS)),
+            parsed: Arc::new(visible::Cache::new(PARSED_BYTES)),
         };
         let repositories = Repositories {
             handle: RepositoriesHandle::default(),

@@ -17,8 +17,9 @@ use crate::actors::kit::tasks::{Task, Tasks};
 use crate::config::Config;
 use crate::gateway::{Gateway, Refusal, Sessions, Turn};
 use crate::http;
+use crate::keys::{Caller, Keys};
 use crate::runner::{GitConnection, GitConnections};
-use crate::socket::{Caller, Fault, Keys};
+use crate::socket::Fault;
 
 pub enum Message {
     FromSandbox(UnixStream),

@@ -26,7 +26,7 @@ pub enum Message {
     /// The repositories or the configuration have changed.
     Reschedule,
     Look,
-    Looked(Vec<(AccountKey, Trail)>),
+    Looked(Vec<(AccountKey, LastLook)>),
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ pub struct Scout {
 }
 
 pub struct State {
-    trails: HashMap<AccountKey, Trail>,
+    last_looks: HashMap<AccountKey, LastLook>,
     last_webhook_at: Option<Instant>,
     looked_at: Instant,
     /// A look, or the wait for the next.
@@ -51,13 +51,13 @@ pub struct State {
 
 /// What one look at an account leaves for the next.
 #[derive(Clone, Default)]
-pub struct Trail {
+pub struct LastLook {
     cursor: Option<FeedCursor>,
     failures: u32,
 }
 
 /// The repositories of one installation or token.
-struct Ground {
+struct AccountRepositories {
     client: Client,
     repositories: Vec<RepositoryHandle>,
 }
@@ -90,7 +90,7 @@ impl Actor for Scout {
             }
         });
         Ok(State {
-            trails: HashMap::new(),
+            last_looks: HashMap::new(),
             last_webhook_at: None,
             looked_at: Instant::now(),
             look: None,
@@ -109,8 +109,8 @@ impl Actor for Scout {
             Message::Reschedule => {}
             Message::Look if state.is_looking => {}
             Message::Look => self.start_look(&myself, state),
-            Message::Looked(trails) => {
-                state.trails = HashMap::from_iter(trails);
+            Message::Looked(last_looks) => {
+                state.last_looks = HashMap::from_iter(last_looks);
                 state.is_looking = false;
             }
         }
@@ -147,12 +147,12 @@ impl Scout {
     }
 
     fn start_look(&self, myself: &ActorRef<Message>, state: &mut State) {
-        let (grounds, total) = self
+        let (accounts, total) = self
             .directory
-            .look(|roster| (grounds(roster), roster.entries.len()));
-        let looks = grounds.into_iter().map(|(key, ground)| {
-            let trail = state.trails.remove(&key).unwrap_or_default();
-            async move { (key, ground.look(trail, total).await) }
+            .look(|roster| (by_account(roster), roster.entries.len()));
+        let looks = accounts.into_iter().map(|(key, account)| {
+            let last = state.last_looks.remove(&key).unwrap_or_default();
+            async move { (key, account.look(last, total).await) }
         });
         let looks = join_all(looks);
         state.look = Some(Task::report(myself, async move { Message::Looked(looks.await) }));
@@ -161,15 +161,15 @@ impl Scout {
     }
 }
 
-impl Ground {
-    async fn look(self, mut trail: Trail, total: usize) -> Trail {
-        let updates = self.updates(&mut trail.cursor).await;
-        trail.failures = if updates.is_ok() {
+impl AccountRepositories {
+    async fn look(self, mut last: LastLook, total: usize) -> LastLook {
+        let updates = self.updates(&mut last.cursor).await;
+        last.failures = if updates.is_ok() {
             0
         } else {
-            trail.failures.saturating_add(1)
+            last.failures.saturating_add(1)
         };
-        if let (Err(error), FAILURES_TO_GIVE_WAY) = (&updates, trail.failures) {
+        if let (Err(error), FAILURES_TO_GIVE_WAY) = (&updates, last.failures) {
             tracing::warn!("cannot ask which repositories have news, so each polls for itself: {error}");
         }
         let updates = updates.unwrap_or_default();
@@ -179,9 +179,9 @@ impl Ground {
                 updated_at,
                 repositories: total,
             };
-            repository.scouted((trail.failures < FAILURES_TO_GIVE_WAY).then_some(sighting));
+            repository.scouted((last.failures < FAILURES_TO_GIVE_WAY).then_some(sighting));
         }
-        trail
+        last
     }
 
     /// GitHub lists all of a person's items together. An App must ask its repositories by their ids.
@@ -201,17 +201,19 @@ impl Ground {
     }
 }
 
-fn grounds(roster: &Roster) -> BTreeMap<AccountKey, Ground> {
-    let mut grounds = BTreeMap::new();
+fn by_account(roster: &Roster) -> BTreeMap<AccountKey, AccountRepositories> {
+    let mut accounts = BTreeMap::new();
     for entry in &roster.entries {
         if let Some(handle) = entry.handle() {
             let client = entry.account.client.with_priority(Priority::Poll);
-            let ground = grounds.entry(entry.account.key.clone()).or_insert(Ground {
-                client,
-                repositories: Vec::new(),
-            });
-            ground.repositories.push(handle.clone());
+            let account = accounts
+                .entry(entry.account.key.clone())
+                .or_insert(AccountRepositories {
+                    client,
+                    repositories: Vec::new(),
+                });
+            account.repositories.push(handle.clone());
         }
     }
-    grounds
+    accounts
 }

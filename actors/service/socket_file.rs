@@ -74,7 +74,7 @@ pub async fn keep_in_place(restore: impl Fn() -> Result<()>) {
 }
 
 pub fn restore_link(config: &Config, exe: &Path) -> Result<()> {
-    if is_missing(&link_path(config)) {
+    if is_missing(&config.braid_link()) {
         link_binary(config, exe)?;
         tracing::warn!("the agents' link to `braid` had been deleted, and is made again");
     }
@@ -84,11 +84,7 @@ pub fn restore_link(config: &Config, exe: &Path) -> Result<()> {
 /// Makes the link through which agents run `exe`.
 pub fn link_binary(config: &Config, exe: &Path) -> Result<()> {
     home::create_folder(&config.bin_dir())?;
-    replace(&link_path(config), |path| std::os::unix::fs::symlink(exe, path))
-}
-
-fn link_path(config: &Config) -> PathBuf {
-    config.bin_dir().join("braid")
+    replace(&config.braid_link(), |path| std::os::unix::fs::symlink(exe, path))
 }
 
 fn listen(config: &Config, path: &Path) -> Result<UnixListener> {

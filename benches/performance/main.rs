@@ -18,7 +18,7 @@ mod runners;
 mod scale;
 mod webhooks;
 #[allow(dead_code)]
-#[path = "../../tests/braid/world.rs"]
+#[path = "../../tests/braid/world/mod.rs"]
 mod world;
 
 use std::fmt::Display;

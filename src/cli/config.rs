@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::client::Client;
-use super::output::{self, Format, GOOD, WARNING};
+use super::output::{self, Format, GOOD};
 use super::{Failure, Locator};
 use crate::config::{self, Config, Fingerprint};
 use crate::socket::Operation;
@@ -51,7 +51,7 @@ pub(super) fn warn_if_not_in_effect(locator: &Locator, config: &Config) {
             "These are the file's values, and the running Braid did not say if it has them: {error:#}"
         ),
     };
-    output::note(format_args!("{WARNING}note{WARNING:#}  {warning}"));
+    output::warn(warning);
 }
 
 /// The keys that have changed since the running Braid read the file, if one runs and any have.

@@ -52,6 +52,11 @@ pub fn text(text: &str) -> Result<()> {
     raw(text)
 }
 
+/// A note that the operator should not overlook.
+pub fn warn(text: impl Display) {
+    note(format_args!("{WARNING}note{WARNING:#}  {text}"));
+}
+
 /// Prints exactly these bytes.
 pub fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
     write(std::io::stdout().lock(), bytes.as_ref())

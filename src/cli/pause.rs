@@ -34,10 +34,7 @@ pub fn resume(locator: &Locator, Args { item }: Args) -> Result<()> {
     let Some(item) = named else {
         return output::line("Resumed all of Braid.");
     };
-    let instance: Instance = Client::connect(locator)?.ask(Operation::Summary(Listing {
-        state: None,
-        quiet: 0,
-    }))?;
+    let instance: Instance = Client::connect(locator)?.ask(Operation::Summary(Listing::BUSY))?;
     if instance.paused {
         return output::line(format_args!(
             "Released {}, but all of Braid is still paused: no turn starts until `braid resume`.",

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Failure, Locator};
-use crate::config::{Config, Profile, Provider, ProviderKind, Sandbox, Tag};
+use crate::config::{Config, Profile, Provider, Tag};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -72,20 +72,14 @@ fn effective<'a>(config: &'a Config, profile: &Profile) -> Effective<'a> {
             .is_some_and(|first| first.id == profile.id);
         is_first && profile.tags.contains(tag)
     };
-    let provider_settings = config.providers.get(&profile.provider);
-    let is_codex = provider_settings.is_some_and(|provider| provider.kind == ProviderKind::Codex);
-    let has_sandbox = is_codex || profile.sandbox == Sandbox::Strict;
+    let scheduler = config.scheduler_for(Some(profile));
     Effective {
         serves: Tag::ALL.into_iter().filter(serves).collect(),
-        provider_settings,
+        provider_settings: config.providers.get(&profile.provider),
         profile: Profile {
-            sandbox: if has_sandbox {
-                profile.sandbox
-            } else {
-                Sandbox::None
-            },
-            quiet_seconds: profile.quiet_seconds.or(Some(config.scheduler.quiet_seconds)),
-            event_threshold: profile.event_threshold.or(Some(config.scheduler.event_threshold)),
+            sandbox: config.sandbox_in_effect(profile),
+            quiet_seconds: Some(scheduler.quiet_seconds),
+            event_threshold: Some(scheduler.event_threshold),
             ..profile.clone()
         },
     }

@@ -7,7 +7,7 @@ use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::output::{self, FAINT, GOOD, STRONG, WARNING};
+use super::output::{self, FAINT, GOOD, STRONG};
 use super::{Exit, Failure, Locator, setup, strict_advice};
 use crate::actors::service::{self, Options, Running};
 use crate::config::Config;
@@ -81,7 +81,7 @@ async fn serve(options: Options) -> Result<()> {
     };
     announce(&running, &config).await;
     if let Some(advice) = strict_advice::once(&config).await {
-        output::note(format_args!("{WARNING}note{WARNING:#}  {advice}"));
+        output::warn(advice);
     }
     let stop = CancellationToken::new();
     let second_signal = async {
@@ -103,9 +103,7 @@ fn allow_more_open_files() {
     let raise =
         |(soft, hard): (_, _)| setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.min(hard).max(soft), hard);
     if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
-        output::note(format_args!(
-            "{WARNING}note{WARNING:#}  cannot raise the limit on open files: {error}"
-        ));
+        output::warn(format_args!("cannot raise the limit on open files: {error}"));
     }
 }
 

@@ -144,6 +144,11 @@ impl Config {
         self.runtime.root.join("bin")
     }
 
+    /// The link by which agents run `braid`.
+    pub fn braid_link(&self) -> PathBuf {
+        self.bin_dir().join("braid")
+    }
+
     /// The private folder that holds the sockets and nothing else.
     pub fn socket_dir(&self) -> PathBuf {
         let near = self.runtime.root.join("run");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -12,6 +13,8 @@ use crate::model::ids::{GroupRole, ItemKind};
 use crate::model::snapshot::Role;
 
 pub const SCHEMA_VERSION: u32 = 1;
+/// The name under which an agent commits if its profile has no `display_name`.
+pub const DEFAULT_COMMITTER: &str = "Braid";
 
 /// Once loaded, every path in it is absolute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -358,6 +361,16 @@ impl Config {
                 .unwrap_or(self.scheduler.event_threshold),
         }
     }
+
+    /// Only Codex has a sandbox of its own, so `workspace` confines no other program.
+    pub fn sandbox_in_effect(&self, profile: &Profile) -> Sandbox {
+        let provider = self.providers.get(&profile.provider);
+        let is_codex = provider.is_some_and(|provider| provider.kind == ProviderKind::Codex);
+        match profile.sandbox {
+            Sandbox::Workspace if !is_codex => Sandbox::None,
+            sandbox => sandbox,
+        }
+    }
 }
 
 impl Provider {
@@ -378,6 +391,13 @@ impl Provider {
 
     pub fn is_claude_code(&self) -> bool {
         self.command.iter().any(|word| word.contains("claude-agent-acp"))
+    }
+}
+
+impl Limits {
+    /// How long a write waits for the reread that precedes it. That leaves half of its time for the sending.
+    pub fn reread_wait(&self) -> Duration {
+        self.write_wait_seconds.0 / 2
     }
 }
 

@@ -6,8 +6,8 @@ use url::Url;
 
 use super::key::{Checked, Key, is_word, key};
 use super::{
-    Config, GitHub, Profile, Provider, ProviderKind, RepositoryEntry, Runner, RunnerKind, SCHEMA_VERSION,
-    Sandbox, SigningKey, Tag, Trust,
+    Config, GitHub, Profile, Provider, RepositoryEntry, Runner, RunnerKind, SCHEMA_VERSION, Sandbox,
+    SigningKey, Tag, Trust,
 };
 use crate::http::is_loopback;
 use crate::model::snapshot::Role;
@@ -320,12 +320,7 @@ fn kubernetes_runner(at: &Key, runner: &Runner) -> Checked {
 
 /// The agent's own git signs, so the key must be usable from wherever the agent's commands run.
 fn signing_key(config: &Config, at: &Key, profile: &Profile) -> Checked {
-    let is_codex = config.providers[&profile.provider].kind == ProviderKind::Codex;
-    let is_sandboxed = match profile.sandbox {
-        Sandbox::Strict => true,
-        Sandbox::Workspace => is_codex,
-        Sandbox::None => false,
-    };
+    let is_sandboxed = config.sandbox_in_effect(profile) != Sandbox::None;
     match &profile.signing_key {
         None => Ok(()),
         Some(SigningKey::Gpg(id)) => {

@@ -6,7 +6,7 @@ use crate::context::render::login;
 use crate::context::trust::TrustLevel;
 use crate::model::ids::ItemNumber;
 use crate::model::part::{Key, Part};
-use crate::model::snapshot::{Account, HeadRepository, Item, Pull, State, TimelineAction};
+use crate::model::snapshot::{Account, Item, Pull, State, TimelineAction};
 use crate::model::write::Effect;
 
 pub struct Comparison<'a> {
@@ -191,7 +191,7 @@ impl<'a> Comparison<'a> {
         let conflict = Key(item.number, Part::Conflict);
         let commit = pull.head.commit.short();
         // Pushing here takes write access. Pushing to a fork takes only its owner.
-        let is_outsiders = pull.head_in != HeadRepository::Same && !self.author_is_trusted(item);
+        let is_outsiders = pull.is_from_fork() && !self.author_is_trusted(item);
         if before.head.as_ref().is_some_and(|head| *head != pull.head.commit) {
             let level = match self.evidence.head_maker {
                 Some(group) => TrustLevel::Agent(group),
@@ -212,7 +212,7 @@ impl<'a> Comparison<'a> {
         // The agent cannot push to a fork, so it could do nothing about a conflict there.
         let is_new_conflict =
             after.conflicted_head.is_some() && after.conflicted_head != before.conflicted_head;
-        if is_new_conflict && pull.head_in == HeadRepository::Same {
+        if is_new_conflict && !pull.is_from_fork() {
             let github = Changer {
                 level: TrustLevel::AllowedBot,
                 login: None,

@@ -94,8 +94,7 @@ pub struct Change {
     pub ignore_reason: Option<IgnoreReason>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum IgnoreReason {
     #[strum(to_string = "an outsider never starts or interrupts a turn")]
     Outsider,

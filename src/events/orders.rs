@@ -8,7 +8,7 @@ use crate::context::ledger::Called;
 use crate::context::trust::{Policy, TrustLevel};
 use crate::context::visible::Call;
 use crate::model::ids::ItemNumber;
-use crate::model::part::{Key, Part, source_digest};
+use crate::model::part::{Key, Part, draft_digest};
 use crate::model::snapshot::{Field, Item, State};
 use crate::model::write::Effect;
 use crate::team::rounds::MarkedReady;
@@ -74,7 +74,7 @@ fn marked_ready(evidence: &Evidence) -> Option<MarkedReady> {
     if item.pull.as_ref()?.draft {
         return None;
     }
-    let ready = source_digest(&false.to_string());
+    let ready = draft_digest(false);
     if evidence
         .echo(item.number, Effect::Wrote(Part::Draft, ready))
         .is_some()

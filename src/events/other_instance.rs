@@ -4,11 +4,9 @@
 //! person, so without these rules the two would answer each other's comments and pushes for ever.
 
 use super::Evidence;
+use crate::config::DEFAULT_COMMITTER;
 use crate::context::marker::{self, Marker, Purpose};
 use crate::model::snapshot::{Comment, Pull};
-
-/// The name under which an agent commits if its profile has no `display_name`.
-const DEFAULT_COMMITTER: &str = "Braid";
 
 /// Whether the comment is an agent's, and not one that this instance has posted.
 ///

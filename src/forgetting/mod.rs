@@ -21,6 +21,6 @@ pub use self::contents::Contents;
 pub use self::fingerprint::{Fingerprinter, Fingerprints};
 pub use self::lost::{Lost, WITHHELD};
 pub use self::remnant::{Remnant, RemnantKind, Work, WorkRemnant, notice};
-pub use self::retraction::{Holder, Recorded, Retraction, Weight};
+pub use self::retraction::{Holder, Retraction, StoredRetraction, Weight};
 pub use self::review::{FreshStart, Memory, Presence, Review, Text, Update, review};
 pub use self::version::{AgentTurn, Version, Writer};

@@ -43,7 +43,7 @@ pub enum Weight {
 
 /// A retraction that the Store has, with what it knew of the sessions then.
 #[derive(Clone, Debug)]
-pub struct Recorded {
+pub struct StoredRetraction {
     pub id: RetractionId,
     pub retraction: Retraction,
     /// Empty if no session was ever given the text.
@@ -59,7 +59,7 @@ pub struct Holder {
     pub last_turn: TurnId,
 }
 
-impl Recorded {
+impl StoredRetraction {
     pub(super) fn was_held_in(&self, AgentTurn { group, turn }: AgentTurn) -> bool {
         self.holders.iter().any(|holder| {
             let is_that_group = (holder.item, holder.role) == (group.item, group.role);

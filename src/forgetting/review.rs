@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fingerprint::Fingerprinter;
 use super::lost::{Lost, WITHHELD};
 use super::remnant::{Remnant, RemnantKind};
-use super::retraction::{Recorded, Retraction, Weight};
+use super::retraction::{Retraction, StoredRetraction, Weight};
 use super::version::{AgentTurn, Version, Writer};
 use crate::model::ids::{CommentId, Digest, ItemNumber, RetractionId};
 use crate::model::part::{Key, Part};
@@ -17,7 +17,7 @@ use crate::model::time::Time;
 pub struct Memory {
     pub versions: HashMap<Key, Version>,
     /// Those that can have been repeated on these items.
-    pub retractions: Vec<Recorded>,
+    pub retractions: Vec<StoredRetraction>,
     /// The turn behind each source that an agent has sent.
     pub writes: HashMap<Digest, AgentTurn>,
     /// Texts that an agent has written since their version was taken.
@@ -98,7 +98,7 @@ struct Shown<'a> {
 /// The retractions that hold after this read.
 struct InForce<'a> {
     /// They come first, so a place in [`Lost`] is a place here.
-    recorded: Vec<&'a Recorded>,
+    recorded: Vec<&'a StoredRetraction>,
     lost: Lost,
 }
 
@@ -261,7 +261,7 @@ impl Review {
         }
     }
 
-    fn mark(&mut self, causes: &[&Recorded], it: &Shown) {
+    fn mark(&mut self, causes: &[&StoredRetraction], it: &Shown) {
         let Some(turn) = it.version.written_in else { return };
         // A person who edits an agent's text has just looked it over, so that edit does not mark it.
         let of_other_texts = causes.iter().filter(|cause| cause.retraction.key != it.text.key);
@@ -293,7 +293,7 @@ impl Review {
         }
     }
 
-    fn ask_to_mend(&mut self, Key(item, part): Key, cause: &Recorded) {
+    fn ask_to_mend(&mut self, Key(item, part): Key, cause: &StoredRetraction) {
         if part == Part::Description && cause.retraction.is_trusted() {
             let latest = self.to_mend.entry(item).or_default();
             *latest = cause.id.max(*latest);
@@ -302,7 +302,7 @@ impl Review {
 }
 
 impl<'a> InForce<'a> {
-    fn substantial(&self, places: &BTreeSet<usize>) -> impl Iterator<Item = &'a Recorded> {
+    fn substantial(&self, places: &BTreeSet<usize>) -> impl Iterator<Item = &'a StoredRetraction> {
         let recorded = places
             .iter()
             .filter_map(|place| self.recorded.get(*place).copied());

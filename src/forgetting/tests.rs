@@ -107,7 +107,7 @@ impl Thread {
                 first_turn,
                 last_turn,
             }];
-            self.memory.retractions.push(Recorded {
+            self.memory.retractions.push(StoredRetraction {
                 id: RetractionId(self.clock),
                 retraction,
                 holders,

@@ -1,7 +1,7 @@
 //! What a session may push. Pure.
 
 use crate::model::ids::ItemNumber;
-use crate::model::snapshot::{HeadRepository, Snapshot, State};
+use crate::model::snapshot::{Snapshot, State};
 
 /// One ref that a push would change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub enum PushRefusal {
 pub fn own_branch(snapshot: &Snapshot) -> Result<&str, PushRefusal> {
     let item = &snapshot.item;
     let pull = item.pull.as_ref().ok_or(PushRefusal::Issue)?;
-    if pull.head_in != HeadRepository::Same {
+    if pull.is_from_fork() {
         return Err(PushRefusal::Fork);
     }
     if item.state != State::Open {

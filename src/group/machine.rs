@@ -300,6 +300,14 @@ impl Group {
         }
     }
 
+    pub fn worktree_lost(&mut self) {
+        self.note = Some(Note::WorktreeLost);
+    }
+
+    pub fn restart_quiet_window(&mut self, now: Time) {
+        self.quiet_from = now;
+    }
+
     /// An attempt came to nothing. The request waits, and is tried again by itself.
     pub fn fail(&mut self, cause: Cause, detail: Option<String>, at: Moment) {
         self.granted = false;

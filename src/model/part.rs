@@ -30,25 +30,24 @@ pub enum Part {
 
 impl Part {
     pub fn of(fact: &Fact) -> Self {
-        use Field::{BlockedBy, Blocking, DuplicateOf, LinkedPr, Parent, SubIssue};
-        let value = match fact.field {
+        let value = match fact.value.rsplit_once('#') {
             // Renaming the repository rewrites every reference, and changes no relationship.
-            Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr => {
-                fact.value.rsplit('#').next()
-            }
-            _ => None,
+            Some((_, number)) if fact.field.is_relationship() => number,
+            _ => &fact.value,
         };
         // GitHub matches labels and logins in any letter case, and so must a write and its echo.
-        Self::Fact(
-            fact.field,
-            Digest::of(value.unwrap_or(&fact.value).to_lowercase()),
-        )
+        Self::Fact(fact.field, Digest::of(value.to_lowercase()))
     }
 }
 
 /// Line ends and surrounding space are left out, because GitHub does not keep them faithfully.
 pub fn source_digest(text: &str) -> Digest {
     Digest::of(normalise(text).trim())
+}
+
+/// The digest of [`Part::Draft`].
+pub fn draft_digest(is_draft: bool) -> Digest {
+    source_digest(&is_draft.to_string())
 }
 
 /// Makes every line end a line feed.

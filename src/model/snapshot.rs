@@ -332,6 +332,24 @@ impl Pull {
     }
 }
 
+impl Field {
+    /// Whether its value names another item.
+    pub fn is_relationship(self) -> bool {
+        use Field::{BlockedBy, Blocking, DuplicateOf, LinkedPr, Parent, SubIssue};
+        matches!(
+            self,
+            Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr
+        )
+    }
+}
+
+impl Pull {
+    /// Also if that fork has been deleted.
+    pub fn is_from_fork(&self) -> bool {
+        self.head_in != HeadRepository::Same
+    }
+}
+
 impl Item {
     pub fn kind(&self) -> ItemKind {
         if self.pull.is_some() {
@@ -352,18 +370,9 @@ impl Item {
 
     /// The other item that one of its facts names.
     pub fn reference(&self, fact: &Fact) -> Option<&Reference> {
-        let is_relationship = matches!(
-            fact.field,
-            Field::Parent
-                | Field::SubIssue
-                | Field::BlockedBy
-                | Field::Blocking
-                | Field::DuplicateOf
-                | Field::LinkedPr
-        );
         self.references
             .iter()
-            .find(|reference| is_relationship && reference.name == fact.value)
+            .find(|reference| fact.field.is_relationship() && reference.name == fact.value)
     }
 
     /// The other items that stand in this relationship to it.

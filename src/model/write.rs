@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choices::{CloseReason, HideReason, Reaction};
 use super::ids::{CommentId, CommitId, Digest, ItemKind, ItemNumber, NodeId};
-use super::part::{Part, source_digest};
+use super::part::{Part, draft_digest, source_digest};
 use super::snapshot::{Fact, Field, Side, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -273,7 +273,7 @@ impl Write {
             }
             Self::Close { .. } => vec![Effect::Became(State::Closed)],
             Self::Reopen { .. } => vec![Effect::Became(State::Open)],
-            Self::Draft { draft, .. } => vec![wrote(Part::Draft, &draft.to_string())],
+            Self::Draft { draft, .. } => vec![Effect::Wrote(Part::Draft, draft_digest(*draft))],
             Self::Resolve { node, resolved } => vec![Effect::Resolved(Digest::of(&node.0), *resolved)],
             Self::Review(review) => {
                 let comments = review.comments.iter().map(|comment| &comment.body);

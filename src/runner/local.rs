@@ -10,13 +10,14 @@ use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::attachments::Folder;
+use super::connections::{ConnectionKey, Connections};
 use super::hook::HookSandbox;
 use super::{
     CleaningRequest, ClosedSession, Error, OpenedSession, ReadyWorktree, Runner, SessionRequest, Site,
     WorktreeRequest, hook,
 };
-use crate::agent_session::{Confinement, Provider, ProviderError, SessionSpec};
-use crate::config::{LiveConfig, Network, Profile, ProviderKind, Sandbox};
+use crate::agent_session::{Confinement, ProviderError, SessionSpec};
+use crate::config::{DEFAULT_COMMITTER, LiveConfig, Network, Profile, ProviderKind, Sandbox};
 use crate::forgetting::WorkRemnant;
 use crate::gateway;
 use crate::model::ids::{CommitId, Digest, SessionId};
@@ -31,47 +32,6 @@ use crate::worktree::{self, Binding, Committer, GitToken, Removal, Source, Workt
 /// The guides of this many commits are remembered.
 const REMEMBERED_GUIDES: usize = 4;
 const REMEMBERED_CLONES: usize = 16;
-
-/// Gives the connection to a provider's program, and starts one if there is none.
-#[async_trait]
-pub trait Connections: Send + Sync {
-    async fn connection(&self, key: &ConnectionKey) -> Result<Arc<dyn Provider>, ProviderError>;
-}
-
-/// Profiles share their provider's connection, except that a strict one has its own, with its sandbox's rules.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ConnectionKey {
-    pub provider: String,
-    strict_profile: Option<String>,
-}
-
-impl ConnectionKey {
-    pub fn of(profile: &Profile) -> Self {
-        Self {
-            provider: profile.provider.clone(),
-            strict_profile: (profile.sandbox == Sandbox::Strict).then(|| profile.id.clone()),
-        }
-    }
-
-    /// Starts the program, and checks it.
-    pub async fn connect(&self, live: &LiveConfig, host: &Host) -> Result<Arc<dyn Provider>, ProviderError> {
-        let config = live.get();
-        let name = &self.provider;
-        let unknown = || ProviderError::Failed(format!("provider `{name}` or its profile is not configured"));
-        let settings = config.providers.get(name).ok_or_else(unknown)?;
-        let Some(id) = &self.strict_profile else {
-            return provider::connect(name, settings, host).await;
-        };
-        let first = config.profile_named(id).ok_or_else(unknown)?.clone();
-        let live = live.clone();
-        // A reload may change the profile, or remove it while a session is opening.
-        let rules = move || {
-            let config = live.get();
-            Rules::for_sessions(&config, config.profile_named(&first.id).unwrap_or(&first))
-        };
-        provider::connect_strict(name, settings, host, Box::new(rules)).await
-    }
-}
 
 /// The runner of one repository.
 pub struct LocalRunner {
@@ -218,7 +178,11 @@ impl LocalRunner {
     fn agent_env(&self, request: &SessionRequest, worktree: &Worktree) -> BTreeMap<String, SecretString> {
         let profile = &request.profile;
         let committer = Committer {
-            name: profile.display_name.as_deref().unwrap_or("Braid").to_owned(),
+            name: profile
+                .display_name
+                .as_deref()
+                .unwrap_or(DEFAULT_COMMITTER)
+                .to_owned(),
             email: profile
                 .commit_email
                 .as_ref()
@@ -240,7 +204,7 @@ impl LocalRunner {
                 request.token.expose_secret(),
                 config.repository_reads(),
             ),
-            None => worktree.agent_env(&config.bin_dir().join("braid"), &committer),
+            None => worktree.agent_env(&config.braid_link(), &committer),
         };
         if is_strict {
             variables.extend(cache_variables(&worktree.cache()));
@@ -398,12 +362,8 @@ impl Runner for LocalRunner {
         if shared.is_empty() {
             return Ok(());
         }
-        let key = ConnectionKey {
-            provider: provider.to_owned(),
-            strict_profile: None,
-        };
         self.connections
-            .connection(&key)
+            .connection(&ConnectionKey::shared(provider))
             .await?
             .delete_histories(&shared)
             .await

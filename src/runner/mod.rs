@@ -3,6 +3,7 @@
 //! Its calls take and give plain descriptions, so nothing else in Braid needs the agent's files to be on this machine.
 
 mod attachments;
+mod connections;
 mod hook;
 mod local;
 mod protocol;
@@ -20,8 +21,9 @@ use async_trait::async_trait;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-pub use self::local::{ConnectionKey, Connections, LocalRunner};
-pub use self::remote::{Employer, GitConnection, GitConnections, RemoteRunner};
+pub use self::connections::{ConnectionKey, Connections};
+pub use self::local::LocalRunner;
+pub use self::remote::{GitConnection, GitConnections, RemoteRunner, WorkerContext};
 pub use self::runners::Runners;
 use crate::agent_session::{AgentSession, Capabilities, ProviderError, ProviderSessionId};
 use crate::config::Profile;

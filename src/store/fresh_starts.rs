@@ -19,9 +19,10 @@ use crate::telemetry::TraceParent;
 impl Tx<'_> {
     /// Gives the item and its pull requests a fresh start. Returns those that an agent has ever been given.
     pub fn forget(&self, item: ItemNumber) -> Result<Vec<ItemNumber>> {
-        let family = "SELECT ?1 UNION SELECT pull FROM associations WHERE issue = ?1 UNION SELECT item FROM items WHERE origin = ?1";
+        let mut family = BTreeSet::from_iter(self.pulls_near(item)?);
+        family.insert(item);
         let mut started = Vec::new();
-        for item in self.values(family, [item])? {
+        for item in family {
             let own = self.groups_where("item = ? AND generation > 0", [item])?;
             let readers = self.holders_of_item(item)?;
             if own.is_empty() && readers.is_empty() {

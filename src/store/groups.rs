@@ -95,7 +95,7 @@ impl Tx<'_> {
         for group in &active {
             self.stop_group(group.id, format!("stop of #{item} by the operator"), None)?;
         }
-        Ok(self.hold_plan(item)? || !active.is_empty())
+        Ok(self.stop_plan(item)? || !active.is_empty())
     }
 
     fn update_started_groups(&self, item: ItemNumber, change: fn(&mut Group)) -> Result<bool> {

@@ -3,7 +3,9 @@
 //! Every operation is a method of [`Tx`], and runs inside one transaction with no network or git in it.
 
 mod adoption;
+mod answers;
 mod catalog;
+mod claims;
 mod cleanings;
 mod clock;
 mod columns;
@@ -23,6 +25,8 @@ pub mod migrations;
 mod neighbours;
 mod observations;
 mod outbox;
+mod own_writes;
+mod pacing;
 mod plans;
 mod progress;
 mod remnants;
@@ -50,6 +54,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 
 pub use self::catalog::{Catalog, Label};
+pub use self::claims::{Author, Stale, TurnClaim};
 use self::clock::ClockReading;
 pub use self::hints::Hinted;
 pub use self::lease::{Lease, Owner};
@@ -63,7 +68,7 @@ pub use self::sessions::{DiscardedHistory, NextSession};
 pub use self::settings::Origin;
 pub use self::turns::{Handover, Input, Offer};
 pub use self::worktrees::StaleWorktree;
-pub use self::writes::{Author, Outcome, Proposal, Recorded, Stale, TurnClaim};
+pub use self::writes::{Outcome, Proposal, Recorded};
 use crate::config::Config;
 use crate::model::ids::{GroupId, ItemNumber};
 use crate::model::time::Time;

@@ -150,7 +150,7 @@ impl Tx<'_> {
         // A write that has just ended may have left a group a note, so the groups are loaded only now.
         self.update_groups_of(item.number, |group| self.tell_group(group, observed, trace))?;
 
-        self.save_review(observed)?;
+        self.save_text_changes(observed)?;
         self.obey_forget(item.number, &observation.changes, trace)?;
         self.follow_plans(observed, trace)?;
         self.follow_rounds(observed, trace)?;

@@ -7,21 +7,16 @@ use rusqlite::{Row, params};
 use super::columns::{Coded, coded};
 use super::{Nudge, Result, Tx};
 use crate::context::ledger::Ledger;
-use crate::events::{Change, EventKind};
-use crate::group::{Fence, Phase};
+use crate::group::Fence;
 use crate::model::hint::{Expected, Hint, Target};
-use crate::model::ids::{CommentId, Digest, GroupId, ItemKind, ItemNumber, TurnId, WriteId};
+use crate::model::ids::{CommentId, Digest, GroupId, ItemNumber, TurnId, WriteId};
 use crate::model::part::{Key, Part};
-use crate::model::snapshot::State;
-use crate::model::time::{HOUR, Time};
+use crate::model::time::Time;
 use crate::model::write::{Class, Effect, HeadUse, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
 use crate::writer::Guard;
 use crate::writer::lifecycle::{CONFLICT, Clock, LastCheck, Sent, Transition, Unsettled};
-use crate::writer::pacing::{Candidate, Lane, Next, Pacing};
-
-/// Another repository's transaction may begin this much later than one here, and still send first.
-const OVERTAKING: std::time::Duration = std::time::Duration::from_secs(1);
+use crate::writer::pacing::{Candidate, Lane, Next};
 
 /// A write that has not settled, as it is stored.
 #[derive(Clone, Debug)]
@@ -111,19 +106,6 @@ impl Tx<'_> {
             WriteState::Superseded,
             Some("it was outdated before it could be sent"),
         )
-    }
-
-    /// If writes wait because the hour's budget is spent, when they go on.
-    pub(super) fn writes_stalled_until(&self) -> Result<Option<Time>> {
-        let waiting = "SELECT 1 FROM write_intents WHERE payload IS NOT NULL AND state = 'pending' AND class != 'reaction'";
-        if !self.any(waiting, [])? {
-            return Ok(None);
-        }
-        self.paced(|pacing| pacing.spent_until())
-    }
-
-    pub(super) fn has_room_for_progress(&self) -> Result<bool> {
-        self.paced(|pacing| pacing.has_room_for_progress())
     }
 
     /// The second check of a write's claim.
@@ -313,50 +295,6 @@ impl Tx<'_> {
         }
     }
 
-    /// Puts a question to the pacing rules, with the past hour's sendings of all that share the credential.
-    fn paced<T: Default>(&self, ask: impl FnOnce(&Pacing) -> T) -> Result<T> {
-        self.paced_with(|pacing, _| ask(pacing))
-    }
-
-    /// When a write of this class may go. If that is now, it has taken its place among the sendings.
-    fn take_place(&self, class: Class) -> Result<Time> {
-        self.paced_with(|pacing, own| {
-            let allowed_at = pacing.allows(class);
-            if allowed_at <= self.now {
-                own.push(self.now);
-            }
-            allowed_at
-        })
-    }
-
-    fn paced_with<T: Default>(&self, ask: impl FnOnce(&Pacing, &mut Vec<Time>) -> T) -> Result<T> {
-        let (github, now) = (&self.config.github, self.now);
-        // A clock that was set back leaves sendings in the future, which must not be waited for.
-        let own = self.values(
-            "SELECT sent_at FROM write_intents WHERE sent_at > ? AND sent_at <= ? ORDER BY 1 DESC LIMIT ?",
-            params![now - HOUR, now, github.writes_per_hour],
-        )?;
-        let decide = |all: Vec<Time>, own: &mut Vec<Time>| {
-            let recent = all
-                .into_iter()
-                .filter(|at| *at > now - HOUR && *at <= now + OVERTAKING);
-            let sent: Vec<_> = recent.map(|at| at.min(now)).collect();
-            ask(
-                &Pacing {
-                    sent: &sent,
-                    github,
-                    now,
-                },
-                own,
-            )
-        };
-        Ok(self
-            .neighbours
-            .sendings
-            .all
-            .decide(&self.config.storage, own, decide))
-    }
-
     fn apply(&self, intent: &Intent, receipt: Option<Receipt>) -> Result<()> {
         self.settle(intent.id, WriteState::Applied, None)?;
         if let Some(receipt) = &receipt {
@@ -390,13 +328,7 @@ impl Tx<'_> {
                 if *head_use == HeadUse::Create {
                     self.run("INSERT OR IGNORE INTO own_branches VALUES (?)", [head])?;
                 }
-                if let Some(creator) = intent.author {
-                    self.run(
-                        "INSERT OR IGNORE INTO creators VALUES (?, ?)",
-                        [pull, creator.item],
-                    )?;
-                }
-                self.adopt(pull, &url, base, head, intent)?;
+                self.pull_opened(intent, pull, &url, base, head)?;
             }
             (Write::CreateIssue(new), _, Some(issue)) => self.issue_created(intent, new, issue, &url)?,
             (write, Some(id), _) => {
@@ -416,36 +348,6 @@ impl Tx<'_> {
         }
         // Reading the echo promptly keeps it apart from whatever a person does next.
         self.hint(&echo, intent.trace.as_ref())
-    }
-
-    /// Activates the group of the pull request that `pr ensure` opened or found.
-    fn adopt(&self, pull: ItemNumber, url: &str, base: &str, head: &str, intent: &Intent) -> Result<()> {
-        let mut group = self.ensure_group(GroupId::main(pull), ItemKind::Pr)?;
-        // A mention may have activated it while the write was unconfirmed, and it still has to be told its task.
-        let is_new = !self.any(
-            "SELECT 1 FROM items WHERE item = ? AND origin = ?",
-            [pull, intent.item],
-        )?;
-        self.run(
-            "UPDATE items SET origin = ?, base = ?, branch = ?, url = ? WHERE item = ?",
-            params![intent.item, base, head, url, pull],
-        )?;
-        if is_new || group.phase != Phase::Active {
-            group.see_item(State::Open);
-            let is_backport = self.any(
-                "SELECT 1 FROM items WHERE item = ? AND kind = ?",
-                params![intent.item, Coded(ItemKind::Pr)],
-            )?;
-            let task = if is_backport { "backport" } else { "implement" };
-            let change = Change::new(
-                EventKind::Assign,
-                format!("#{pull} opened to {task} #{}", intent.item),
-            );
-            group.choose(group.profile.clone().or(self.inherited_profile(pull)?));
-            self.deliver(&mut group, &change, false, intent.trace.as_ref())?;
-        }
-        self.save_group(&mut group)?;
-        self.hold_with_its_plan(intent.item)
     }
 
     /// The session holds the text that it is writing, whether or not an answer comes.

@@ -23,7 +23,7 @@ impl Tx<'_> {
         for change in &observed.observation.changes {
             match change.kind {
                 EventKind::Start => self.start_plan(observed, change, trace)?,
-                EventKind::Mention { stop: true } => drop(self.hold_plan(item.number)?),
+                EventKind::Mention { stop: true } => drop(self.stop_plan(item.number)?),
                 _ => {}
             }
         }
@@ -42,23 +42,23 @@ impl Tx<'_> {
     }
 
     pub(super) fn plan(&self, parent: ItemNumber) -> Result<Option<Plan>> {
-        let Some(is_held) = self.value("SELECT held FROM plans WHERE parent = ?", [parent])? else {
+        let Some(is_stopped) = self.value("SELECT held FROM plans WHERE parent = ?", [parent])? else {
             return Ok(None);
         };
         let sql = "SELECT item, step FROM plan_steps WHERE parent = ?";
         let steps = self.rows(sql, [parent], |row| Ok((row.get(0)?, coded(row, 1)?)))?;
         Ok(Some(Plan {
-            is_held,
+            is_stopped,
             steps: steps.into_iter().collect(),
         }))
     }
 
     /// Stops the agents of the plan's steps and their pull requests. Returns false if there is no plan to hold.
-    pub(super) fn hold_plan(&self, parent: ItemNumber) -> Result<bool> {
+    pub(super) fn stop_plan(&self, parent: ItemNumber) -> Result<bool> {
         let Some(mut plan) = self.plan(parent)?.filter(|plan| !plan.is_finished()) else {
             return Ok(false);
         };
-        plan.is_held = true;
+        plan.is_stopped = true;
         self.save_plan(parent, &plan)?;
         let working = self.groups_where(
             "phase = 'active' AND NOT stopped AND coalesce(origin, item) IN
@@ -76,11 +76,11 @@ impl Tx<'_> {
     }
 
     /// A pull request that was being opened when its plan was stopped is stopped too.
-    pub(super) fn hold_with_its_plan(&self, issue: ItemNumber) -> Result<()> {
+    pub(super) fn stop_with_its_plan(&self, issue: ItemNumber) -> Result<()> {
         let sql = "SELECT parent FROM plan_stops WHERE group_id = ?1
                    AND EXISTS (SELECT 1 FROM groups WHERE group_id = ?1 AND stopped)";
         if let Some(parent) = self.value(sql, [GroupId::main(issue)])? {
-            self.hold_plan(parent)?;
+            self.stop_plan(parent)?;
         }
         Ok(())
     }
@@ -167,7 +167,7 @@ impl Tx<'_> {
         if plan.is_finished() && !before.is_finished() {
             let task = format!("every sub-issue in the plan of #{parent} is closed");
             self.assign(GroupId::main(parent), task, trace)?;
-            if std::mem::take(&mut plan.is_held) {
+            if std::mem::take(&mut plan.is_stopped) {
                 self.stop_group(GroupId::main(parent), stop_of(parent), trace)?;
             }
         }
@@ -177,7 +177,7 @@ impl Tx<'_> {
     fn save_plan(&self, parent: ItemNumber, plan: &Plan) -> Result<()> {
         self.run(
             "INSERT INTO plans VALUES (?1, ?2) ON CONFLICT DO UPDATE SET held = ?2",
-            params![parent, plan.is_held],
+            params![parent, plan.is_stopped],
         )?;
         self.run("DELETE FROM plan_steps WHERE parent = ?", [parent])?;
         for (item, step) in &plan.steps {

@@ -9,7 +9,7 @@ use super::spending::{SPENT, spent};
 use super::{Result, Tx};
 use crate::group::{Group, GroupState, Phase, notice};
 use crate::model::ids::{GroupId, ItemNumber, NodeId};
-use crate::model::part::{Part, source_digest};
+use crate::model::part::{Part, draft_digest};
 use crate::model::time::DAY;
 use crate::model::write::Effect;
 use crate::queue::Verdict;
@@ -122,7 +122,7 @@ impl Tx<'_> {
     pub(super) fn write_line(&self, row: &Row) -> rusqlite::Result<WriteLine> {
         let verb: String = row.get("verb")?;
         let effects: Vec<Effect> = coded(row, "effects")?;
-        let makes_ready = effects.contains(&Effect::Wrote(Part::Draft, source_digest("false")));
+        let makes_ready = effects.contains(&Effect::Wrote(Part::Draft, draft_digest(false)));
         Ok(WriteLine {
             repository: self.config.github.repository.clone(),
             item: row.get("item")?,

@@ -38,15 +38,7 @@ impl Tx<'_> {
             ),
             [horizon.min(self.now - DAY)],
         )?;
-        let unused = "NOT reusable AND NOT EXISTS (SELECT 1 FROM turns WHERE session = provider_sessions.id";
-        self.run(&format!("DELETE FROM provider_sessions WHERE {unused})"), [])?;
-        self.run(
-            &format!(
-                "UPDATE provider_sessions SET held = '{{}}' WHERE held != '{{}}' AND {unused} AND (state = 'running'
-                    OR EXISTS (SELECT 1 FROM write_intents WHERE turn = turns.id AND payload IS NOT NULL)))"
-            ),
-            [],
-        )?;
+        self.prune_sessions()?;
         self.run(
             "DELETE FROM ledgers WHERE item IN
                 (SELECT item FROM groups JOIN items USING (item) GROUP BY item
@@ -56,5 +48,24 @@ impl Tx<'_> {
         self.run("DELETE FROM progress_edits WHERE at <= ?", [self.now - HOUR])?;
         self.prune_turn_logs()?;
         self.prune_fingerprints()
+    }
+
+    /// A closed session is kept as long as its turns. What it had read matters only while one of them may write.
+    fn prune_sessions(&self) -> Result<()> {
+        let its_turns = "SELECT 1 FROM turns WHERE session = provider_sessions.id";
+        self.run(
+            &format!("DELETE FROM provider_sessions WHERE NOT reusable AND NOT EXISTS ({its_turns})"),
+            [],
+        )?;
+        let may_write = "state = 'running'
+            OR EXISTS (SELECT 1 FROM write_intents WHERE turn = turns.id AND payload IS NOT NULL)";
+        self.run(
+            &format!(
+                "UPDATE provider_sessions SET held = '{{}}'
+                 WHERE held != '{{}}' AND NOT reusable AND NOT EXISTS ({its_turns} AND ({may_write}))"
+            ),
+            [],
+        )?;
+        Ok(())
     }
 }

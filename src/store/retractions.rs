@@ -8,7 +8,7 @@ use super::columns::{Coded, coded};
 use super::versions::contents;
 use super::{Result, Tx};
 use crate::context::blocks::Held;
-use crate::forgetting::{CleaningScope, Holder, Recorded, Retraction};
+use crate::forgetting::{CleaningScope, Holder, Retraction, StoredRetraction};
 use crate::group::{Fence, Reset};
 use crate::model::ids::{GroupId, ItemNumber, RetractionId, SessionId, TurnId};
 use crate::model::part::{Key, Part};
@@ -28,7 +28,7 @@ impl Tx<'_> {
             .collect())
     }
 
-    pub fn retractions_reaching(&self, items: &[ItemNumber]) -> Result<Vec<Recorded>> {
+    pub fn retractions_reaching(&self, items: &[ItemNumber]) -> Result<Vec<StoredRetraction>> {
         self.rows(
             "SELECT * FROM retractions WHERE id IN
                 (SELECT retraction FROM retraction_reach WHERE item IN (SELECT value FROM json_each(?)))",
@@ -42,7 +42,7 @@ impl Tx<'_> {
                     weight: coded(row, "weight")?,
                     contents: contents(row)?,
                 };
-                Ok(Recorded {
+                Ok(StoredRetraction {
                     id: row.get("id")?,
                     retraction,
                     holders: coded(row, "holders")?,
@@ -219,7 +219,7 @@ impl Tx<'_> {
                 return self.reset(group.id, Reset::NextSession);
             }
             // The person may still be editing.
-            group.quiet_from = self.now;
+            group.restart_quiet_window(self.now);
             self.reset(group.id, Reset::RunningTurn(Fence::Invalidated))
         })
     }

@@ -46,7 +46,7 @@ impl Tx<'_> {
     }
 
     /// Commits what a read found of the texts, with all that follows for those that were taken back.
-    pub(super) fn save_review(&self, observed: &Observed) -> Result<()> {
+    pub(super) fn save_text_changes(&self, observed: &Observed) -> Result<()> {
         let item = observed.snapshot.item.number;
         let review = &observed.observation.review;
         let mut overtaken = HashSet::new();

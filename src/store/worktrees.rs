@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{Coded, coded};
 use super::{Result, Tx};
-use crate::group::{Group, Note};
+use crate::group::Group;
 use crate::model::ids::{Generation, GroupId};
 use crate::model::place::Place;
 
@@ -46,7 +46,7 @@ impl Tx<'_> {
             return Ok(());
         }
         self.update_group(group, |group| {
-            group.note = Some(Note::WorktreeLost);
+            group.worktree_lost();
             Ok(())
         })
     }

@@ -1,51 +1,17 @@
-//! Recording write intents: the claim check, what makes two writes one, and reactions and status as desired state.
-
-use std::collections::BTreeSet;
+//! Records a write as an intent, unless it repeats an earlier one, and tells how it has ended.
 
 use rusqlite::{Row, params};
 
+use super::claims::asking_turn;
 use super::columns::{Coded, coded};
-use super::{Nudge, Result, Tx};
-use crate::config::Tag;
-use crate::context::marker::Marker;
-use crate::events::EventKind;
-use crate::group::prompts::EarlierWrite;
-use crate::group::{Answer, Fence, TurnState};
-use crate::model::choices::Reaction;
-use crate::model::ids::{Digest, EventId, GroupId, ItemKind, ItemNumber, NodeId, SessionId, TurnId, WriteId};
+use super::{Author, Nudge, Result, Stale, TurnClaim, Tx};
+use crate::model::ids::{Digest, ItemNumber, SessionId, TurnId, WriteId};
 use crate::model::time::{HOUR, Time};
 use crate::model::write::{Effect, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
-use crate::writer::authority::{Authority, Items, LinkMaker};
 use crate::writer::guard::Known;
-use crate::writer::repeats::{self, Asked, AskingTurn, Earlier, Lookback};
+use crate::writer::repeats::{self, Asked, Earlier, Lookback};
 use crate::writer::{Guard, pacing};
-
-/// Proof that a session had a live, unfenced turn. It is checked again when its write is recorded.
-#[derive(Clone, Debug)]
-pub struct TurnClaim {
-    pub group: GroupId,
-    pub kind: ItemKind,
-    /// The id of the profile that the session runs under.
-    pub profile: String,
-    pub authority: Authority,
-    pub trace: Option<TraceParent>,
-    turn: TurnId,
-    asking: AskingTurn,
-}
-
-/// The session's turn is over.
-#[derive(Clone, Copy, Debug)]
-pub struct Stale {
-    /// Set if the turn was cut short.
-    pub fence: Option<Fence>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Author {
-    Agent(TurnClaim),
-    Operator,
-}
 
 #[derive(Clone, Debug)]
 pub struct Proposal {
@@ -79,57 +45,6 @@ pub struct Outcome {
 }
 
 impl Tx<'_> {
-    /// The session's claim, or why it has none.
-    pub fn turn_claim(&self, session: SessionId) -> Result<Result<TurnClaim, Stale>> {
-        let latest = self.row(
-            "SELECT turns.*, kind, sessions.profile,
-                    (SELECT trace FROM events WHERE events.group_id = turns.group_id AND state = 'claimed'
-                     ORDER BY turns.subject IS events.subject DESC, id DESC) AS trace
-             FROM turns JOIN groups USING (group_id) JOIN items USING (item)
-                        JOIN provider_sessions AS sessions ON sessions.id = session
-             WHERE session = ? ORDER BY turns.id DESC",
-            [session],
-            turn_claim,
-        )?;
-        Ok(latest.unwrap_or(Err(Stale { fence: None })))
-    }
-
-    /// Whether the claim's turn is still the live one, and unfenced.
-    pub fn recheck(&self, claim: &TurnClaim) -> Result<Result<(), Stale>> {
-        Ok(match self.turn_claim(claim.asking.session)? {
-            Ok(current) if current.turn == claim.turn => Ok(()),
-            Ok(_) => Err(Stale { fence: None }),
-            Err(stale) => Err(stale),
-        })
-    }
-
-    /// The items that the claim's agent has reach over, by the latest read of each.
-    pub fn items_in_reach(&self, claim: &TurnClaim) -> Result<Items> {
-        let own = claim.item();
-        let links = self.rows(
-            "SELECT iif(issue = ?1, pull, issue), maker, origin IS issue
-             FROM associations JOIN items ON item = pull WHERE issue = ?1 OR pull = ?1",
-            [own],
-            |row| {
-                Ok((
-                    row.get::<_, ItemNumber>(0)?,
-                    coded::<Option<LinkMaker>>(row, 1)?,
-                    row.get::<_, bool>(2)?,
-                ))
-            },
-        )?;
-        let mut related = BTreeSet::new();
-        for (other, maker, is_by_ensure) in links {
-            if is_by_ensure || maker.is_some_and(LinkMaker::gives_reach) {
-                related.insert(other);
-            }
-        }
-        let created =
-            "SELECT item FROM items WHERE origin = ?1 UNION SELECT item FROM creators WHERE creator = ?1";
-        related.extend(self.values::<ItemNumber>(created, [own])?);
-        Ok(Items { own, related })
-    }
-
     pub fn is_own_branch(&self, name: &str) -> Result<bool> {
         self.any("SELECT 1 FROM own_branches WHERE name = ?", [name])
     }
@@ -209,117 +124,6 @@ impl Tx<'_> {
             "SELECT item, item_state = 'open' AND phase != 'retired' FROM items JOIN groups USING (item)
                    WHERE origin = ? AND role = 'main'";
         self.rows(sql, [issue], |row| row.try_into())
-    }
-
-    pub(super) fn want_reaction(
-        &self,
-        item: ItemNumber,
-        node: &NodeId,
-        reaction: Reaction,
-        present: bool,
-        trace: Option<&TraceParent>,
-    ) -> Result<()> {
-        let wanted = reaction.fingerprint(node, present);
-        let opposite = reaction.fingerprint(node, !present);
-        // A reaction that was never sent needs no undoing.
-        self.run(
-            "DELETE FROM write_intents WHERE item = ? AND class = 'reaction' AND fingerprint = ? AND attempts = 0",
-            params![item, Coded(opposite)],
-        )?;
-        let history = self.rows(
-            "SELECT fingerprint, state FROM write_intents WHERE item = ? AND class = 'reaction' AND fingerprint IN (?, ?)
-             ORDER BY id",
-            params![item, Coded(wanted), Coded(opposite)],
-            |row| Ok((coded::<Digest>(row, 0)?, coded::<WriteState>(row, 1)?)),
-        )?;
-        let is_as_wanted = match history.iter().rfind(|(_, state)| state.is_live()) {
-            Some((latest, _)) => *latest == wanted,
-            None => !present,
-        };
-        if is_as_wanted {
-            return Ok(());
-        }
-        let write = Write::React {
-            node: node.clone(),
-            reaction,
-            present,
-        };
-        self.insert_intent(
-            None,
-            &Proposal {
-                trace: trace.cloned(),
-                ..Proposal::own(item, write, wanted)
-            },
-            &[],
-        )
-        .map(drop)
-    }
-
-    pub(super) fn replace_status(&self, item: ItemNumber, write: &Write, marker: &Marker) -> Result<()> {
-        let unsent = "SELECT id FROM write_intents WHERE item = ? AND class = 'status' AND state = 'pending'";
-        for id in self.values(unsent, [item])? {
-            self.settle(id, WriteState::Superseded, None)?;
-        }
-        let proposal = Proposal::own(item, write.clone(), Digest::default());
-        self.insert_intent(
-            None,
-            &Proposal {
-                operation: Some(marker.operation.clone()),
-                ..proposal
-            },
-            &[],
-        )
-        .map(drop)
-    }
-
-    pub(super) fn answer(&self, group: GroupId, started_at: Time) -> Result<Answer> {
-        let is_owed = self.is_unanswered(group, EventKind::Mention { stop: false }, started_at)?;
-        Ok(if is_owed { Answer::Owed } else { Answer::NotOwed })
-    }
-
-    /// Whether the running turn, which its agent has just ended, should go on with a reminder to answer. One that
-    /// missed a steer does not: its session is spent, and another turn follows at once.
-    pub fn deserves_reminder(&self, group: GroupId) -> Result<bool> {
-        let Some(turn) = self.live_turn(group)?.filter(|turn| turn.fence.is_none()) else {
-            return Ok(false);
-        };
-        if self.any(
-            "SELECT 1 FROM events WHERE group_id = ? AND state = 'steered'",
-            [group],
-        )? {
-            return Ok(false);
-        }
-        let is_unanswered = |kind| self.is_unanswered(group, kind, turn.started_at);
-        Ok(is_unanswered(EventKind::Mention { stop: false })? || is_unanswered(EventKind::Assign)?)
-    }
-
-    /// Whether the running turn has read a request of this kind for which no turn has written anything, through Braid
-    /// or around it.
-    fn is_unanswered(&self, group: GroupId, request: EventKind, started_at: Time) -> Result<bool> {
-        self.any(
-            "SELECT 1 FROM events AS mention WHERE group_id = ?1 AND state = 'claimed' AND kind = ?2
-               AND NOT EXISTS (SELECT 1 FROM turns JOIN write_intents ON turn = turns.id
-                               WHERE group_id = ?1 AND last_event >= mention.id AND changed_at >= mention.at)
-               AND NOT EXISTS (SELECT 1 FROM events WHERE group_id = ?1 AND kind = ?3 AND id > mention.id AND at >= ?4)",
-            params![group, Coded(request), Coded(EventKind::OriginEcho), started_at],
-        )
-    }
-
-    /// What the turns that served `event` have written.
-    pub(super) fn written_for(&self, group: GroupId, event: EventId) -> Result<Vec<EarlierWrite>> {
-        self.rows(
-            "SELECT w.state, receipt, verb, fence FROM turns JOIN write_intents AS w ON turn = turns.id
-             WHERE group_id = ? AND last_event >= ? ORDER BY w.id",
-            params![group, event],
-            |row| {
-                Ok(EarlierWrite {
-                    verb: row.get("verb")?,
-                    url: coded::<Receipt>(row, "receipt")?.url,
-                    state: coded(row, "state")?,
-                    fence: coded(row, "fence")?,
-                })
-            },
-        )
     }
 
     /// The item's pull request to `base` from `head`, or from any branch, that is open or being opened.
@@ -410,7 +214,7 @@ impl Tx<'_> {
         Ok(Guard::for_write(&proposal.write, &known))
     }
 
-    fn insert_intent(
+    pub(super) fn insert_intent(
         &self,
         claim: Option<&TurnClaim>,
         proposal: &Proposal,
@@ -453,77 +257,11 @@ impl Tx<'_> {
     }
 }
 
-impl TurnClaim {
-    pub fn item(&self) -> ItemNumber {
-        self.group.item
-    }
-
-    pub fn work(&self) -> Tag {
-        Tag::of(self.group.role, self.kind)
-    }
-
-    pub fn session(&self) -> SessionId {
-        self.asking.session
-    }
-}
-
-impl Author {
-    pub fn claim(&self) -> Option<&TurnClaim> {
-        match self {
-            Self::Agent(claim) => Some(claim),
-            Self::Operator => None,
-        }
-    }
-}
-
-impl Proposal {
-    /// A write that Braid makes on its own account.
-    fn own(item: ItemNumber, write: Write, fingerprint: Digest) -> Self {
-        let receipt = Receipt::default();
-        Self {
-            item,
-            write,
-            receipt,
-            operation: None,
-            request_id: None,
-            fingerprint,
-            verified_at: None,
-            trace: None,
-        }
-    }
-}
-
 fn outcome(row: &Row) -> rusqlite::Result<Outcome> {
     Ok(Outcome {
         state: coded(row, 0)?,
         receipt: coded(row, 1)?,
         error: row.get(2)?,
-    })
-}
-
-fn turn_claim(row: &Row) -> rusqlite::Result<Result<TurnClaim, Stale>> {
-    let fence: Option<Fence> = coded(row, "fence")?;
-    let state: TurnState = coded(row, "state")?;
-    if state != TurnState::Running || fence.is_some() {
-        return Ok(Err(Stale { fence }));
-    }
-    Ok(Ok(TurnClaim {
-        group: row.get("group_id")?,
-        kind: coded(row, "kind")?,
-        profile: row.get("profile")?,
-        authority: coded(row, "authority")?,
-        trace: coded(row, "trace")?,
-        turn: row.get("id")?,
-        asking: asking_turn(row)?,
-    }))
-}
-
-fn asking_turn(row: &Row) -> rusqlite::Result<AskingTurn> {
-    Ok(AskingTurn {
-        group: row.get("group_id")?,
-        session: row.get("session")?,
-        first_event: row.get("first_event")?,
-        last_event: row.get("last_event")?,
     })
 }
 

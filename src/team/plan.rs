@@ -10,7 +10,7 @@ use crate::model::snapshot::{Field, Item, State};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     /// By `@braid stop`, until the next `@braid start`.
-    pub is_held: bool,
+    pub is_stopped: bool,
     pub steps: BTreeMap<ItemNumber, Step>,
 }
 
@@ -38,7 +38,7 @@ pub struct Blocker {
 impl Plan {
     /// A step that has started stays so. Any other is looked at anew.
     pub fn start(&mut self, sub_issues: &[ItemNumber]) {
-        self.is_held = false;
+        self.is_stopped = false;
         for number in sub_issues {
             let step = self.steps.entry(*number).or_insert(Step::Unread);
             if *step != Step::Started {
@@ -58,7 +58,7 @@ impl Plan {
             (State::Open, _) if was_started => Step::Started,
             (State::Open, _) if !is_by_trusted => Step::Outsiders,
             (State::Open, _) if !blockers.is_empty() => Step::Blocked(blockers),
-            (State::Open, _) if self.is_held => Step::Unread,
+            (State::Open, _) if self.is_stopped => Step::Unread,
             (State::Open, _) => Step::Started,
             (_, Some("not planned" | "duplicate")) => Step::Abandoned,
             _ => Step::Completed,
@@ -74,7 +74,7 @@ impl Plan {
     pub fn notice(&self, handle: &str) -> String {
         let closed = self.steps.values().filter(|step| step.is_closed()).count();
         let mut text = format!("**Plan:** {closed} of {} sub-issues closed.", self.steps.len());
-        if self.is_held {
+        if self.is_stopped {
             text += &format!(" It is on hold, until `@{handle} start`.");
         }
         text.push('\n');
@@ -193,7 +193,7 @@ mod tests {
                 .iter()
                 .map(|numbers| Step::Blocked(numbers.iter().map(blocker).collect()));
             let plan = Plan {
-                is_held: false,
+                is_stopped: false,
                 steps: (1..).map(ItemNumber).zip(steps).collect(),
             };
             let found: Vec<_> = plan

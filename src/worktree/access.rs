@@ -150,7 +150,7 @@ impl Worktree {
         // An empty value forgets every helper that was configured before it.
         let mut settings = vec![setting("credential.helper", "")];
         settings.extend(git::keep_url(&self.clone_url));
-        if self.gets_credential {
+        if self.authenticates_first {
             // Otherwise a login in `~/.netrc` answers the server's challenge, and the helper is never asked.
             settings.push(setting(
                 &format!("http.{}.proactiveAuth", self.clone_url),

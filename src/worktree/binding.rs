@@ -25,7 +25,7 @@ pub enum Binding {
     Pull { number: ItemNumber, head: Branch },
     /// A pull request that cannot be pushed to: a fork's, or one under review. The head's name may be a stranger's
     /// text, and is never used.
-    Fork { number: ItemNumber, head: Branch },
+    ReadOnlyPull { number: ItemNumber, head: Branch },
 }
 
 impl Target {
@@ -57,12 +57,14 @@ impl Target {
 impl Binding {
     pub fn commit(&self) -> &CommitId {
         match self {
-            Self::Issue { branch: head } | Self::Pull { head, .. } | Self::Fork { head, .. } => &head.commit,
+            Self::Issue { branch: head } | Self::Pull { head, .. } | Self::ReadOnlyPull { head, .. } => {
+                &head.commit
+            }
         }
     }
 
-    pub fn is_fork(&self) -> bool {
-        matches!(self, Self::Fork { .. })
+    pub fn is_read_only_pull(&self) -> bool {
+        matches!(self, Self::ReadOnlyPull { .. })
     }
 
     /// Refuses what could be read as more than a name. Git judges the rest.
@@ -90,7 +92,7 @@ impl Binding {
     pub(super) fn tracking_ref(&self) -> String {
         match self {
             Self::Issue { branch: head } | Self::Pull { head, .. } => refs::remote_branch(&head.name),
-            Self::Fork { number, .. } => format!("refs/remotes/pull/{number}/head"),
+            Self::ReadOnlyPull { number, .. } => format!("refs/remotes/pull/{number}/head"),
         }
     }
 
@@ -99,7 +101,7 @@ impl Binding {
     pub(super) fn pull_refspec(&self, under: &str) -> Option<String> {
         match self {
             Self::Issue { .. } => None,
-            Self::Pull { number, .. } | Self::Fork { number, .. } => {
+            Self::Pull { number, .. } | Self::ReadOnlyPull { number, .. } => {
                 Some(format!("+refs/pull/{number}/head*:{under}/pull/{number}/head*"))
             }
         }
@@ -110,7 +112,7 @@ impl Binding {
         let push = match self {
             Self::Pull { head, .. } if head.name == local_branch => "simple",
             Self::Pull { .. } => "upstream",
-            Self::Issue { .. } | Self::Fork { .. } => "nothing",
+            Self::Issue { .. } | Self::ReadOnlyPull { .. } => "nothing",
         };
         let pull_ref = self
             .pull_refspec("refs/remotes")
@@ -131,7 +133,7 @@ impl Binding {
     pub(super) fn upstream(&self) -> String {
         match self {
             Self::Issue { branch: head } | Self::Pull { head, .. } => format!("refs/heads/{}", head.name),
-            Self::Fork { number, .. } => format!("refs/pull/{number}/head"),
+            Self::ReadOnlyPull { number, .. } => format!("refs/pull/{number}/head"),
         }
     }
 }

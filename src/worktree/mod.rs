@@ -48,8 +48,8 @@ pub struct Worktree {
     clone_url: String,
     /// The objects that it borrows.
     source_objects: PathBuf,
-    branch: String,
-    gets_credential: bool,
+    /// Git sends its credential at once, and does not wait to be asked for it.
+    authenticates_first: bool,
     position: Position,
 }
 
@@ -57,11 +57,6 @@ impl Worktree {
     /// Absolute, with no symbolic link in it.
     pub fn path(&self) -> &Path {
         &self.layout.tree
-    }
-
-    /// The local branch that Braid made. The agent may have left it.
-    pub fn branch(&self) -> &str {
-        &self.branch
     }
 
     /// How it stood when it was provisioned.

@@ -44,9 +44,12 @@ impl Source {
         fs::create_dir_all(files::parent(path)).at(path)?;
         let layout = Layout::of(path)?;
         let has_files = !files::is_vacant(&layout.tree)?;
-        let (record, position) = match layout.record()? {
+        let position = match layout.record()? {
             None if has_files => return Err(Error::Occupied(layout.tree)),
-            None => (self.create(&layout, target, token).await?, Position::default()),
+            None => {
+                self.create(&layout, target, token).await?;
+                Position::default()
+            }
             Some(mut record) => {
                 layout.tidy()?;
                 let commit = self.update_refs(&layout, &mut record, target, token).await?;
@@ -54,8 +57,7 @@ impl Source {
                 if !has_files {
                     check_out(&layout).await?;
                 }
-                let position = follow::follow(&layout, &mut record, &commit, previous_turn_end).await?;
-                (record, position)
+                follow::follow(&layout, &mut record, &commit, previous_turn_end).await?
             }
         };
         files::ensure_folder(&layout.tree.join(NOTES))?;
@@ -63,13 +65,12 @@ impl Source {
             layout,
             clone_url: self.clone_url.clone(),
             source_objects: self.objects().await?,
-            gets_credential: !target.binding.is_fork(),
-            branch: record.branch,
+            authenticates_first: !target.binding.is_read_only_pull(),
             position,
         })
     }
 
-    async fn create(&self, layout: &Layout, target: &Target, token: &dyn GitToken) -> Result<Record> {
+    async fn create(&self, layout: &Layout, target: &Target, token: &dyn GitToken) -> Result<()> {
         let binding = &target.binding;
         let mut wanted = target.refs();
         if files::is_vacant(self.path())? || !self.git().has_all(wanted.values()).await? {
@@ -102,8 +103,7 @@ impl Source {
         let record = Record::new(branch, binding);
         layout.save(&record)?;
         self.configure(layout, &record, binding)?;
-        check_out(layout).await?;
-        Ok(record)
+        check_out(layout).await
     }
 
     /// Brings the remote-tracking refs in line with GitHub, and returns the commit that the worktree should be at.

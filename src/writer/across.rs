@@ -1,6 +1,6 @@
 //! When a turn may read another repository. Whatever it reads, it can repeat on its own item.
 
-use crate::model::snapshot::{HeadRepository, Item};
+use crate::model::snapshot::{Item, Pull};
 
 /// A turn that asks to.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +26,7 @@ pub fn may_read(reader: Reader, other_is_private: bool) -> Result<(), &'static s
 }
 
 pub fn is_strangers(item: &Item, opened_by_trusted: bool) -> bool {
-    let is_from_fork = item
-        .pull
-        .as_ref()
-        .is_some_and(|pull| pull.head_in != HeadRepository::Same);
+    let is_from_fork = item.pull.as_ref().is_some_and(Pull::is_from_fork);
     is_from_fork || !opened_by_trusted
 }
 

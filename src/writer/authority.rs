@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::request::Action;
 use crate::config::Reach;
 use crate::model::ids::ItemNumber;
-use crate::model::snapshot::{HeadRepository, Item, State};
+use crate::model::snapshot::{Item, State};
 
 /// How a refusal ends, so that the agent can tell people what would lift it.
 pub const WIDER_REACH: &str =
@@ -57,7 +57,7 @@ pub enum LinkMaker {
 impl Authority {
     pub fn of(item: &Item, author_is_trusted: bool, reach: Reach) -> Self {
         if let Some(pull) = &item.pull {
-            if pull.head_in != HeadRepository::Same {
+            if pull.is_from_fork() {
                 return Self::Fork;
             }
             if !author_is_trusted {

@@ -102,7 +102,7 @@ async fn a_fork_whose_head_is_named_main_leaves_the_base_alone() {
         CommitId(site.person(&format!("{script} && git rev-parse HEAD")))
     };
     let commit = push("a");
-    let fork = Binding::Fork {
+    let fork = Binding::ReadOnlyPull {
         number: ItemNumber(7),
         head: Branch {
             name: "main".into(),

@@ -37,10 +37,10 @@ use crate::forgetting::Fingerprinter;
 use crate::github::Identity;
 use crate::group::Reset;
 use crate::group::step::{self, InHand, Step};
+use crate::keys::Keys;
 use crate::model::ids::GroupId;
 use crate::model::time::{Stopwatch, Time};
 use crate::runner::Runner;
-use crate::socket::Keys;
 use crate::store::{self, Observed};
 
 pub enum Message {

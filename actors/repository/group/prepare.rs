@@ -11,7 +11,7 @@ use crate::group::{Cause, Group};
 use crate::model::ids::{Digest, GroupRole};
 use crate::model::part::{Key, Part};
 use crate::model::place::Place;
-use crate::model::snapshot::{Branch, HeadRepository, Snapshot};
+use crate::model::snapshot::{Branch, Pull, Snapshot};
 use crate::runner::{self, Binding, ReadyWorktree, Target, WorktreeRequest};
 use crate::store::{self, Observed};
 
@@ -61,7 +61,7 @@ pub async fn prepare(
     };
     let target = target(&observed.snapshot, id.role, default_branch);
     let pull = observed.snapshot.item.pull.as_ref();
-    let from_fork = pull.is_some_and(|pull| pull.head_in != HeadRepository::Same);
+    let from_fork = pull.is_some_and(Pull::is_from_fork);
     // A head has the trust of the pull request's author. An outsider's need not be in a fork: it may be a bot's.
     let head = observed.observation.ledger.entries.get(&Key(id.item, Part::Head));
     let request = WorktreeRequest {
@@ -147,11 +147,11 @@ fn target(snapshot: &Snapshot, role: GroupRole, default_branch: &Branch) -> Targ
 fn binding(snapshot: &Snapshot, role: GroupRole, default_branch: &Branch) -> Binding {
     let number = snapshot.item.number;
     match (&snapshot.item.pull, snapshot.item.branches.as_slice()) {
-        (Some(pull), _) if pull.head_in == HeadRepository::Same && role == GroupRole::Main => Binding::Pull {
+        (Some(pull), _) if !pull.is_from_fork() && role == GroupRole::Main => Binding::Pull {
             number,
             head: pull.head.clone(),
         },
-        (Some(pull), _) => Binding::Fork {
+        (Some(pull), _) => Binding::ReadOnlyPull {
             number,
             head: pull.head.clone(),
         },

@@ -20,7 +20,7 @@ impl State {
         }
         // A push is an answer too, and only a read can show one. The Producer records why a read failed.
         let (producer, item) = (self.needs.producer.clone(), self.id.item);
-        let patience = self.needs.config.get().limits.write_wait_seconds.0 / 2;
+        let patience = self.needs.config.get().limits.reread_wait();
         self.start_task(|epoch| async move {
             if tokio::time::timeout(patience, producer.read(item, Freshness::New))
                 .await

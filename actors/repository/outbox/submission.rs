@@ -52,7 +52,7 @@ pub async fn submit(outbox: &Outbox, author: Author, request: WriteRequest) -> R
     let id = match record(outbox, author, request).instrument(span).await? {
         Recorded::Intent(id) => id,
         Recorded::Exists(receipt) => return Ok(receipt),
-        Recorded::Stale(stale) => return Err(Fault::stale(stale.fence)),
+        Recorded::Stale(stale) => return Err(stale.into()),
         Recorded::ShareSpent(share) => {
             return Err(Fault::Failed(format!(
                 "refused: this turn has made {share} writes in an hour, which is its share of `github.writes_per_hour`. \
@@ -260,7 +260,7 @@ async fn read_until_listed(
 /// The item as it is now. If GitHub cannot be read just then, as the turn saw it; the reread then precedes the sending.
 async fn read(outbox: &Outbox, author: &Author, item: ItemNumber) -> Result<Fresh, Fault> {
     let own = author.claim().map(|claim| claim.item());
-    let patience = outbox.config.get().limits.write_wait_seconds.0 / 2;
+    let patience = outbox.config.get().limits.reread_wait();
     let failure = match timeout(
         patience,
         reread(outbox, author.claim().map(|claim| claim.group), item),
@@ -270,8 +270,7 @@ async fn read(outbox: &Outbox, author: &Author, item: ItemNumber) -> Result<Fres
         Ok(Ok(observed)) => {
             // A fence that this read committed outranks anything that is wrong with the request.
             if let Some(claim) = author.claim().cloned() {
-                let checked = outbox.store.read(move |tx| tx.recheck(&claim)).await?;
-                checked.map_err(|stale| Fault::stale(stale.fence))?;
+                outbox.store.read(move |tx| tx.recheck(&claim)).await??;
             }
             return Ok(Fresh {
                 snapshot: observed.snapshot.clone(),

@@ -9,9 +9,9 @@ use tokio::sync::watch;
 use crate::actors::repository::RepositoryHandle;
 use crate::actors::service::directory::Directory;
 use crate::http;
+use crate::keys::Keys;
 use crate::model::health::{Health, TunnelStatus};
 use crate::model::time::Time;
-use crate::socket::Keys;
 use crate::status::{self, Mode};
 
 #[derive(Clone)]

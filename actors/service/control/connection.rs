@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ractor::ActorRef;
 use serde::Serialize;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -95,7 +95,5 @@ async fn logs(
 }
 
 async fn send(stream: &mut UnixStream, answer: Result<impl Serialize, Fault>) -> io::Result<()> {
-    stream
-        .write_all((serde_json::to_string(&answer)? + "\n").as_bytes())
-        .await
+    socket::send(stream, &answer).await
 }

@@ -27,8 +27,9 @@ use crate::actors::kit::address::{Address, Reply, Unreachable, answer};
 use crate::actors::kit::tasks::Task;
 use crate::actors::repository::{RepositoryHandle, StoreHandle};
 use crate::config::LiveConfig;
+use crate::keys::Keys;
 use crate::model::ids::ItemNumber;
-use crate::socket::{Fault, Keys};
+use crate::socket::Fault;
 use crate::status::{self, Listing, LogKind, LogLine};
 
 /// The name under which the instance's Store keeps what `braid pause` or `braid resume` last said.

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::Control;
 use crate::actors::repository::RepositoryHandle;
+use crate::keys::Caller;
 use crate::model::ids::ItemNumber;
 use crate::reference::ItemReference;
-use crate::socket::{Caller, Fault, Operation, Request};
+use crate::socket::{Fault, Operation, Request};
 use crate::status::{Listing, Pages};
 use crate::store::Author;
 

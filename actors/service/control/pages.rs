@@ -18,13 +18,8 @@ use crate::reference::ItemReference;
 use crate::socket::{Fault, Operation};
 use crate::status::{GroupLine, Instance, Listing, Pages};
 
-const ONLY_BUSY: Listing = Listing {
-    state: None,
-    quiet: 0,
-};
-
 pub async fn page(control: &Control, mut query: Query) -> Result<Markup, Fault> {
-    let instance = control.report(ONLY_BUSY).await;
+    let instance = control.report(Listing::BUSY).await;
     let view = view(control, &mut query).await?;
     let scene = Scene {
         query: &query,

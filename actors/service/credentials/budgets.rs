@@ -13,19 +13,19 @@ use crate::github::{Error, ErrorKind};
 use crate::model::time::Time;
 
 #[derive(Default)]
-pub struct BudgetLine {
+pub struct BudgetQueue {
     pub budget: Budget,
-    /// Callers in order of arrival, in one line for each kind of demand.
+    /// Callers in order of arrival, in one queue for each kind of demand.
     waiting: Vec<(Demand, Callers)>,
     alarm: Option<Task>,
 }
 
 type Callers = VecDeque<Reply<Result<Permit, Error>>>;
 
-impl BudgetLine {
+impl BudgetQueue {
     pub fn enqueue(&mut self, demand: Demand, reply: Reply<Result<Permit, Error>>) {
         match self.waiting.iter_mut().find(|(kind, _)| *kind == demand) {
-            Some((_, line)) => line.push_back(reply),
+            Some((_, queue)) => queue.push_back(reply),
             None => {
                 self.waiting.push((demand, [reply].into()));
                 self.waiting
@@ -37,8 +37,8 @@ impl BudgetLine {
     /// Lets through whom the budget allows, urgent writes first, and sets the alarm for the rest.
     pub fn grant(&mut self, myself: &ActorRef<Message>, account: &AccountKey, now: Time) {
         let mut deadlines = Vec::new();
-        for (demand, line) in &mut self.waiting {
-            while let Some(reply) = line.pop_front() {
+        for (demand, queue) in &mut self.waiting {
+            while let Some(reply) = queue.pop_front() {
                 if reply.is_closed() {
                     continue;
                 }
@@ -59,7 +59,7 @@ impl BudgetLine {
                     Answer::NotBefore(deadline) => deadlines.push(deadline),
                     Answer::Crowded => {}
                 }
-                line.push_front(reply);
+                queue.push_front(reply);
                 break;
             }
         }

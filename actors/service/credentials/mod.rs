@@ -17,7 +17,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use secrecy::SecretString;
 
 use self::access::{Access, Renewal};
-use self::budgets::BudgetLine;
+use self::budgets::BudgetQueue;
 use crate::actors::kit::address::{Address, Reply, answer};
 use crate::actors::kit::tasks::Task;
 use crate::actors::kit::{Handled, child};
@@ -37,7 +37,7 @@ const ASK_AGAIN_TIMES: usize = 500;
 /// One repository's way to GitHub.
 #[derive(Clone)]
 pub struct CredentialsHandle {
-    line: Arc<Line>,
+    link: Arc<Link>,
     client: Client,
 }
 
@@ -48,21 +48,21 @@ pub enum AccountKey {
     Installation(Arc<str>),
 }
 
-/// Tells one [`Line`]'s state from another's.
-type LineId = u64;
+/// Tells one [`Link`]'s state from another's.
+type LinkId = u64;
 
 enum Message {
     Admit(AccountKey, Demand, Reply<Result<Permit, Error>>),
     Finished(AccountKey, Resource, Report),
     /// A wait that the budget set has passed.
     Due(AccountKey),
-    Token(LineId, TokenRequest, Reply<Result<SecretString, Error>>),
-    Renewed(LineId, Scope, Result<Token, Error>),
-    Role(LineId, Account, Time, Reply<Option<Role>>),
-    Unserved(LineId, Reply<Vec<Optional>>),
-    Record(LineId, Update),
-    Health(LineId, AccountKey, Reply<Health>),
-    Closed(LineId),
+    Token(LinkId, TokenRequest, Reply<Result<SecretString, Error>>),
+    Renewed(LinkId, Scope, Result<Token, Error>),
+    Role(LinkId, Account, Time, Reply<Option<Role>>),
+    Unserved(LinkId, Reply<Vec<Optional>>),
+    Record(LinkId, Update),
+    Health(LinkId, AccountKey, Reply<Health>),
+    Closed(LinkId),
 }
 
 struct TokenRequest {
@@ -73,36 +73,36 @@ struct TokenRequest {
 
 struct State {
     credentials: Credentials,
-    budgets: HashMap<AccountKey, BudgetLine>,
-    accesses: HashMap<LineId, Access>,
+    budgets: HashMap<AccountKey, BudgetQueue>,
+    accesses: HashMap<LinkId, Access>,
     /// How many milliseconds GitHub's clock is ahead.
     skew: i64,
 }
 
 struct CredentialsActor(CredentialsHandle);
 
-/// One repository's clients' way to the actor's current life.
-struct Line {
+/// How the clients of one repository reach the actor, across its restarts.
+struct Link {
     address: Address<Message>,
-    id: LineId,
+    id: LinkId,
     account: AccountKey,
 }
 
 impl CredentialsHandle {
     pub fn new(config: &config::GitHub, credentials: Credentials) -> Result<Self, Error> {
-        let line = Line::new(Address::default(), config);
+        let link = Link::new(Address::default(), config);
         Ok(Self {
-            client: Client::new(config, credentials, line.clone())?,
-            line,
+            client: Client::new(config, credentials, link.clone())?,
+            link,
         })
     }
 
     /// A handle to the same actor, for the repository that `config` names.
     pub fn for_repository(&self, config: &config::GitHub) -> Self {
-        let line = Line::new(self.line.address.clone(), config);
+        let link = Link::new(self.link.address.clone(), config);
         Self {
-            client: self.client.sibling(config, line.clone()),
-            line,
+            client: self.client.sibling(config, link.clone()),
+            link,
         }
     }
 
@@ -122,11 +122,11 @@ impl CredentialsHandle {
 
     /// Sets or clears the reason why polling keeps failing, which health then reports.
     pub fn set_polling_problem(&self, problem: Option<String>) {
-        self.line.record(Update::Polling { problem });
+        self.link.record(Update::Polling { problem });
     }
 
     pub async fn health(&self) -> Health {
-        self.line.health().await
+        self.link.health().await
     }
 }
 
@@ -145,7 +145,7 @@ impl Actor for CredentialsActor {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
-        self.0.line.address.bind(myself);
+        self.0.link.address.bind(myself);
         Ok(State {
             credentials: self.0.client.credentials().clone(),
             budgets: HashMap::new(),
@@ -158,43 +158,43 @@ impl Actor for CredentialsActor {
         let now = Time::now();
         match message {
             Message::Admit(account, demand, reply) => {
-                let line = state.budget_line(&account);
-                line.enqueue(demand, reply);
-                line.grant(&myself, &account, now);
+                let queue = state.budget_queue(&account);
+                queue.enqueue(demand, reply);
+                queue.grant(&myself, &account, now);
             }
             Message::Finished(account, resource, report) => {
                 state.settle(&account, resource, report, now);
-                state.budget_line(&account).grant(&myself, &account, now);
+                state.budget_queue(&account).grant(&myself, &account, now);
             }
-            Message::Due(account) => state.budget_line(&account).grant(&myself, &account, now),
-            Message::Token(line, request, reply) => state.give_token(&myself, line, request, reply),
-            Message::Renewed(line, scope, renewed) => state.access(line).hand_out(scope, renewed),
-            Message::Role(line, account, not_before, reply) => {
-                answer(reply, state.access(line).role(&account, not_before))
+            Message::Due(account) => state.budget_queue(&account).grant(&myself, &account, now),
+            Message::Token(link, request, reply) => state.give_token(&myself, link, request, reply),
+            Message::Renewed(link, scope, renewed) => state.access(link).hand_out(scope, renewed),
+            Message::Role(link, account, not_before, reply) => {
+                answer(reply, state.access(link).role(&account, not_before))
             }
-            Message::Unserved(line, reply) => answer(reply, state.access(line).unserved(now)),
-            Message::Record(line, update) => state.access(line).record(update, now),
-            Message::Health(line, account, reply) => answer(reply, state.health(line, &account, now)),
-            Message::Closed(line) => drop(state.accesses.remove(&line)),
+            Message::Unserved(link, reply) => answer(reply, state.access(link).unserved(now)),
+            Message::Record(link, update) => state.access(link).record(update, now),
+            Message::Health(link, account, reply) => answer(reply, state.health(link, &account, now)),
+            Message::Closed(link) => drop(state.accesses.remove(&link)),
         }
         Ok(())
     }
 }
 
 impl State {
-    fn budget_line(&mut self, account: &AccountKey) -> &mut BudgetLine {
+    fn budget_queue(&mut self, account: &AccountKey) -> &mut BudgetQueue {
         self.budgets.entry(account.clone()).or_default()
     }
 
-    fn access(&mut self, line: LineId) -> &mut Access {
+    fn access(&mut self, link: LinkId) -> &mut Access {
         let new = || Access::new(self.credentials.loaded_token().cloned());
-        self.accesses.entry(line).or_insert_with(new)
+        self.accesses.entry(link).or_insert_with(new)
     }
 
     fn give_token(
         &mut self,
         myself: &ActorRef<Message>,
-        line: LineId,
+        link: LinkId,
         TokenRequest {
             client,
             scope,
@@ -206,11 +206,11 @@ impl State {
         if scope == Scope::App {
             return answer(reply, self.credentials.jwt(Time(now.0 + self.skew)));
         }
-        let access = self.access(line);
+        let access = self.access(link);
         if let Some(secret) = access.usable_token(scope, rejected, now) {
             return answer(reply, Ok(secret));
         }
-        let renew = async move { Message::Renewed(line, scope, client.renew(scope).await) };
+        let renew = async move { Message::Renewed(link, scope, client.renew(scope).await) };
         let start = || Renewal {
             callers: Vec::new(),
             _task: Task::report(myself, renew),
@@ -225,7 +225,7 @@ impl State {
 
     fn settle(&mut self, account: &AccountKey, resource: Resource, report: Report, now: Time) {
         self.skew = report.skew.unwrap_or(self.skew);
-        let budget = &mut self.budget_line(account).budget;
+        let budget = &mut self.budget_queue(account).budget;
         let was_paused = budget.paused_until(now).is_some();
         budget.settle(resource, report.usage, now);
         if let Some(until) = budget.paused_until(now).filter(|_| !was_paused) {
@@ -233,9 +233,9 @@ impl State {
         }
     }
 
-    fn health(&mut self, line: LineId, account: &AccountKey, now: Time) -> Health {
-        let problem = self.access(line).problem();
-        let budget = &self.budget_line(account).budget;
+    fn health(&mut self, link: LinkId, account: &AccountKey, now: Time) -> Health {
+        let problem = self.access(link).problem();
+        let budget = &self.budget_queue(account).budget;
         Health {
             rest: budget.rest(),
             graphql: budget.graphql(),
@@ -245,7 +245,7 @@ impl State {
     }
 }
 
-impl Line {
+impl Link {
     fn new(address: Address<Message>, config: &config::GitHub) -> Arc<Self> {
         Arc::new(Self {
             address,
@@ -264,14 +264,14 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for Link {
     fn drop(&mut self) {
         self.address.cast(Message::Closed(self.id));
     }
 }
 
 #[async_trait]
-impl Coordinator for Arc<Line> {
+impl Coordinator for Arc<Link> {
     async fn admit(&self, demand: Demand) -> Result<Permit, Error> {
         self.ask(|reply| Message::Admit(self.account.clone(), demand, reply))
             .await?

@@ -31,17 +31,18 @@ use crate::actors::repository::StoreHandle;
 use crate::config::{self, Config, LiveConfig};
 use crate::context::visible;
 use crate::github::{self, ErrorKind, ListedRepository};
+use crate::keys::Keys;
 use crate::model::time::{Time, back_off};
 use crate::provider::Host;
-use crate::socket::{Fault, Keys, Reloaded};
+use crate::socket::{Fault, Reloaded};
 use crate::status::RepositoryState;
 use crate::store::Catalog;
 use crate::telemetry::LogLabel;
 
 /// How many repositories are checked at once.
-const OPENINGS: usize = 8;
+pub const OPENINGS: usize = 8;
 /// Bodies that needed the Markdown parser are remembered up to this size in all.
-const PARSED_BYTES: u64 = 8 << 20;
+pub const PARSED_BYTES: u64 = 8 << 20;
 
 type Lists = Vec<(String, github::Result<Vec<ListedRepository>>)>;
 
@@ -77,14 +78,10 @@ pub struct Shared {
     pub host: Host,
     pub keys: Arc<Keys>,
     pub activity: ActivityLog,
-    pub scratch: Arc<Scratch>,
-}
-
-/// What the Members share only to save time and memory.
-pub struct Scratch {
-    openings: Semaphore,
+    /// Lets only [`OPENINGS`] repositories open at a time.
+    pub openings: Arc<Semaphore>,
     /// It is keyed by the text itself, so it can tell one repository nothing of another.
-    parsed: Arc<visible::Cache>,
+    pub parsed: Arc<visible::Cache>,
 }
 
 #[derive(Default)]
@@ -97,15 +94,6 @@ pub struct State {
     listing: Option<Task>,
     failed_listings: u32,
     alarm: Option<Task>,
-}
-
-impl Default for Scratch {
-    fn default() -> Self {
-        Self {
-            openings: Semaphore::new(OPENINGS),
-            parsed: Arc::new(visible::Cache::new(PARSED_BYTES)),
-        }
-    }
 }
 
 impl RepositoriesHandle {

@@ -13,7 +13,7 @@ use crate::actors::service::tunnel;
 use crate::config::{Config, LiveConfig, Storage};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::model::time::back_off;
-use crate::runner::{Employer, LocalRunner, RemoteRunner, Runners};
+use crate::runner::{LocalRunner, RemoteRunner, Runners, WorkerContext};
 use crate::store::{self, Catalog, Database, Label, Lease, Neighbours, Origin};
 use crate::{home, worktree};
 
@@ -28,7 +28,7 @@ pub struct Opened {
 
 pub async fn open(member: &Member, wanted: &Wanted) -> Result<Opened> {
     let shared = &member.shared;
-    let _place = shared.scratch.openings.acquire().await?;
+    let _place = shared.openings.acquire().await?;
     let instance = shared.config.get();
     let unplaced = instance.for_repository(&wanted.name, Storage::Top);
     let credentials = shared.credentials.for_repository(&unplaced.github);
@@ -73,7 +73,7 @@ pub async fn open(member: &Member, wanted: &Wanted) -> Result<Opened> {
     }
     let remote = RemoteRunner::new(
         live.clone(),
-        Employer {
+        WorkerContext {
             host: shared.host.clone(),
             label: shared.keys.owner_label(identity.repository_id),
             clone_url: identity.clone_url.clone(),
@@ -88,7 +88,7 @@ pub async fn open(member: &Member, wanted: &Wanted) -> Result<Opened> {
         neighbours: Neighbours::new(member.account.sendings.clone()),
         slots: shared.slots.for_member(member.id),
         repositories: member.repositories,
-        parsed: shared.scratch.parsed.clone(),
+        parsed: shared.parsed.clone(),
         identity: Arc::new(identity),
         credentials,
         runner: Arc::new(Runners {

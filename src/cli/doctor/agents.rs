@@ -15,7 +15,7 @@ use crate::config::{Config, LiveConfig, Network, Profile, Sandbox};
 use crate::model::ids::{CommitId, random_hex};
 use crate::model::snapshot::Branch;
 use crate::provider::{self, Host};
-use crate::runner::{Employer, RemoteRunner};
+use crate::runner::{RemoteRunner, WorkerContext};
 use crate::sandbox::{Bubblewrap, Enclosure, Rules, Unavailable};
 use crate::worktree::{Binding, Committer, Source, Target, Worktree};
 
@@ -254,7 +254,7 @@ impl Trials<'_> {
 }
 
 async fn try_runner(config: &Config, host: &Host, profile: &Profile) -> Finding {
-    let employer = Employer {
+    let employer = WorkerContext {
         host: host.clone(),
         label: "doctor".into(),
         clone_url: String::new(),

@@ -17,11 +17,6 @@ use crate::socket::{Operation, Reloaded};
 use crate::status::{Instance, Listing, RepositoryLine, RepositoryState};
 
 const START_WAIT: Duration = Duration::from_secs(10);
-/// The shortest list of groups that a report can have.
-const BUSY_GROUPS: Listing = Listing {
-    state: None,
-    quiet: 0,
-};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -89,7 +84,7 @@ fn apply(locator: &Locator) -> Result<bool> {
 fn report_start(locator: &Locator, name: &str) -> Result<()> {
     let began = Instant::now();
     while began.elapsed() < START_WAIT {
-        let report: Instance = Client::connect(locator)?.ask(Operation::Summary(BUSY_GROUPS))?;
+        let report: Instance = Client::connect(locator)?.ask(Operation::Summary(Listing::BUSY))?;
         let is_it = |line: &&RepositoryLine| line.name.eq_ignore_ascii_case(name);
         match report.repositories.iter().find(is_it) {
             Some(RepositoryLine {
@@ -148,8 +143,8 @@ fn remove(config: &Config, name: &str) -> Result<()> {
 
 fn list(locator: &Locator, config: &Config, format: Format) -> Result<()> {
     let report: Instance = match Client::try_connect(locator)? {
-        Some(client) => client.ask(Operation::Summary(BUSY_GROUPS))?,
-        None => super::status::stored_report(config, BUSY_GROUPS)?,
+        Some(client) => client.ask(Operation::Summary(Listing::BUSY))?,
+        None => super::status::stored_report(config, Listing::BUSY)?,
     };
     let mut all = Vec::new();
     for line in report.repositories {

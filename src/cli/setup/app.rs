@@ -15,11 +15,11 @@ use url::Url;
 use super::instance::Instance;
 use super::page;
 use crate::cli::Failure;
-use crate::cli::output::{self, STRONG, WARNING};
+use crate::cli::output::{self, STRONG};
 use crate::config::{self, Config};
 use crate::github::{self, ErrorKind, RegisteredApp};
+use crate::keys::is_same_secret;
 use crate::model::ids::random_hex;
-use crate::socket::is_same_secret;
 use crate::{home, http};
 
 const INSTALLATION_POLL: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ pub async fn register(instance: &mut Instance) -> Result<()> {
         match github::convert_manifest(&instance.config.github.api_url, &redirect.code).await {
             Ok(app) => break (app, redirect),
             Err(error) => {
-                output::note(format_args!("{WARNING}note{WARNING:#}  {error}"));
+                output::warn(&error);
                 redirect.show(page::problem(StatusCode::BAD_GATEWAY, &error.to_string()));
             }
         }
@@ -107,7 +107,7 @@ pub async fn await_installation(config: &Config, link: Option<&str>) -> Result<(
                 announced = true;
             }
             Err(error) if error.kind() == ErrorKind::Transient && announced => {
-                output::note(format_args!("{WARNING}note{WARNING:#}  {error}"));
+                output::warn(&error);
             }
             Err(error) => return Err(error.into()),
         }

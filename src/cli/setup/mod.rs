@@ -13,7 +13,7 @@ use discover::Repository;
 use instance::{Instance, Request};
 use url::Url;
 
-use super::output::{self, GOOD, STRONG, WARNING};
+use super::output::{self, GOOD, STRONG};
 use super::{Failure, Locator, strict_advice};
 use crate::actors::service::CredentialsHandle;
 use crate::config::{self, Config, ProviderKind, Sandbox};
@@ -86,7 +86,7 @@ fn tunnel_flag(config: &Config) -> &'static str {
         return "";
     }
     if let Err(error) = tunnel::Program::find(&config.tunnel) {
-        warn(format!(
+        output::warn(format!(
             "Braid polls until webhooks arrive. For `braid serve --tunnel`, {error}."
         ));
         return "";
@@ -152,12 +152,12 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
             ));
         }
         if provider.kind != ProviderKind::Codex && !is_strict {
-            warn(format!(
+            output::warn(format!(
                 "{name} has no sandbox: its commands can do all that your account can."
             ));
         }
         if provider.may_obey_branches() {
-            warn(format!(
+            output::warn(format!(
                 "{name} may run a branch's own plug-ins. Give it no pull request whose code you would not run."
             ));
         }
@@ -165,32 +165,32 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     if is_strict {
         done("Each session runs in the strict sandbox, and gets no GitHub credential".into());
     } else if let Some(advice) = strict_advice::once(config).await {
-        warn(advice);
+        output::warn(advice);
     }
     done(format!("The settings are in {}", file.display()));
     let others = Agent::installed()
         .filter(|agent| !agent.is_in(config))
         .map(|agent| agent.to_string());
     if let Some(others) = others.reduce(|a, b| format!("{a}, {b}")) {
-        warn(format!(
+        output::warn(format!(
             "Also installed: {others}. To switch, edit [providers] there; a new instance takes --agent."
         ));
     }
     if config.github.handle == config::GitHub::default().handle {
-        warn(format!(
+        output::warn(format!(
             "GitHub notifies whoever owns the login @{} of each mention. To use a name that nobody owns, run \
              `{setup} --handle NAME`.",
             config.github.handle
         ));
     }
     if let Some(advice) = personal_repository_advice(config, identity) {
-        warn(advice);
+        output::warn(advice);
     }
     if config.github.app.is_none() {
-        warn("Braid comments as you, and GitHub does not notify you of your own comments.".into());
+        output::warn("Braid comments as you, and GitHub does not notify you of your own comments.");
     }
     if config.github.app.is_none() && !is_strict {
-        warn(format!(
+        output::warn(format!(
             "The agent's git gets your own token, which reaches all that you can. With `{setup} --app` it gets one \
              for this repository alone."
         ));
@@ -216,10 +216,6 @@ fn personal_repository_advice(config: &Config, identity: &Identity) -> Option<St
     } else {
         format!("{owner} and the repository's collaborators can start Braid. To let others, {invite}.")
     })
-}
-
-fn warn(text: String) {
-    output::note(format_args!("{WARNING}note{WARNING:#}  {text}"));
 }
 
 pub(super) fn api_url(text: &str) -> Result<Url, &'static str> {

@@ -10,12 +10,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::Employer;
+use super::WorkerContext;
 use crate::http::STALL;
+use crate::keys::is_same_secret;
 use crate::model::ids::SessionId;
 use crate::runner::protocol::Channel;
 use crate::runner::streams::Stream;
-use crate::socket::{self, Fault, Operation, Request, is_same_secret};
+use crate::socket::{self, Fault, Operation, Request};
 
 /// The git gateway, as a runner sees it.
 pub trait GitConnections: Send + Sync {
@@ -79,7 +80,7 @@ impl Tokens {
 /// Returns when the connection ends.
 pub async fn serve(
     incoming: &mut mpsc::UnboundedReceiver<Stream>,
-    employer: &Arc<Employer>,
+    context: &Arc<WorkerContext>,
     tokens: &Arc<Tokens>,
     heard_at: &watch::Sender<Instant>,
 ) {
@@ -88,7 +89,7 @@ pub async fn serve(
         tokio::select! {
             stream = incoming.recv() => {
                 let Some(stream) = stream else { return };
-                streams.spawn(serve_one(stream, employer.clone(), tokens.clone(), heard_at.clone()));
+                streams.spawn(serve_one(stream, context.clone(), tokens.clone(), heard_at.clone()));
             }
             Some(Ok(Err(error))) = streams.join_next() => tracing::debug!(%error, "a worker's stream ended early"),
         }
@@ -97,7 +98,7 @@ pub async fn serve(
 
 async fn serve_one(
     mut stream: Stream,
-    employer: Arc<Employer>,
+    context: Arc<WorkerContext>,
     tokens: Arc<Tokens>,
     heard_at: watch::Sender<Instant>,
 ) -> io::Result<()> {
@@ -107,9 +108,9 @@ async fn serve_one(
             heard_at.send_replace(Instant::now());
             stream.write_u8(beat).await?;
         },
-        Some(Channel::Socket) => pass_on_request(stream, &employer, &tokens).await,
+        Some(Channel::Socket) => pass_on_request(stream, &context, &tokens).await,
         Some(Channel::Git) => {
-            if let Some(git) = &employer.git {
+            if let Some(git) = &context.git {
                 git.serve(GitConnection { stream, tokens });
             }
             Ok(())
@@ -118,21 +119,15 @@ async fn serve_one(
     }
 }
 
-async fn pass_on_request(mut stream: Stream, employer: &Employer, tokens: &Tokens) -> io::Result<()> {
+async fn pass_on_request(mut stream: Stream, context: &WorkerContext, tokens: &Tokens) -> io::Result<()> {
     let request = timeout(STALL, socket::receive(&mut stream)).await?;
     match request.and_then(|request| tokens.check(request)) {
         Ok(request) => {
-            let mut braid = UnixStream::connect(&employer.socket).await?;
-            braid
-                .write_all((serde_json::to_string(&request)? + "\n").as_bytes())
-                .await?;
+            let mut braid = UnixStream::connect(&context.socket).await?;
+            socket::send(&mut braid, &request).await?;
             tokio::io::copy(&mut braid, &mut stream).await?;
         }
-        Err(fault) => {
-            stream
-                .write_all((serde_json::to_string(&Err::<(), _>(fault))? + "\n").as_bytes())
-                .await?
-        }
+        Err(fault) => socket::send(&mut stream, &Err::<(), _>(fault)).await?,
     }
     stream.shutdown().await
 }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::manifests::{self, CONTAINER, OWNER_LABEL, PodState, RUN_LABEL};
-use super::{Employer, transport};
+use super::{WorkerContext, transport};
 use crate::config::{Runner, RunnerKind};
 use crate::model::ids::Digest;
 use crate::model::place::Place;
@@ -28,17 +28,17 @@ const SLOW: &str = "its pod is still starting";
 
 pub struct Cluster {
     runner: Runner,
-    employer: Arc<Employer>,
+    context: Arc<WorkerContext>,
 }
 
 impl Cluster {
-    pub fn of(runner: &Runner, employer: &Arc<Employer>) -> Option<Self> {
+    pub fn of(runner: &Runner, context: &Arc<WorkerContext>) -> Option<Self> {
         if runner.kind != RunnerKind::Kubernetes {
             return None;
         }
         Some(Self {
             runner: runner.clone(),
-            employer: employer.clone(),
+            context: context.clone(),
         })
     }
 
@@ -47,7 +47,7 @@ impl Cluster {
         let name = manifests::name(place);
         let (has_volume, earlier) = tokio::try_join!(self.has_volume(place), self.pod_state(&name))?;
         if !has_volume {
-            self.create(&manifests::volume(&self.runner, &self.employer.label, place))
+            self.create(&manifests::volume(&self.runner, &self.context.label, place))
                 .await?;
         }
         // A pod that has not started has had no worker. Deleting it would undo a wait for a new node or a large image.
@@ -111,7 +111,7 @@ impl Cluster {
 
     /// Deletes the pods of earlier runs of Braid, and lists the worktrees that have volumes.
     pub async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error> {
-        let ours = format!("--selector={OWNER_LABEL}={}", self.employer.label);
+        let ours = format!("--selector={OWNER_LABEL}={}", self.context.label);
         self.delete(&["pods", &format!("{ours},{RUN_LABEL}!={}", self.run())])
             .await?;
         let listed = self
@@ -155,12 +155,7 @@ impl Cluster {
             ];
             pod = parse(&self.run_kubectl(&merge, &pod.to_string()).await?)?;
         }
-        Ok(manifests::claim_pod(
-            pod,
-            &self.employer.label,
-            &self.run(),
-            place,
-        ))
+        Ok(manifests::claim_pod(pod, &self.context.label, &self.run(), place))
     }
 
     /// Returns the pod's state once it is the awaited one, or the time is up.
@@ -215,7 +210,7 @@ impl Cluster {
     }
 
     fn run(&self) -> String {
-        Digest::of(self.employer.host.mark().1).to_string()
+        Digest::of(self.context.host.mark().1).to_string()
     }
 
     fn kubectl(&self) -> Command {

@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::channels::{self, Tokens};
 use super::kubernetes::Cluster;
 use super::transport::Transport;
-use super::{Employer, lost};
+use super::{WorkerContext, lost};
 use crate::config::Runner;
 use crate::model::place::Place;
 use crate::runner::Error;
@@ -34,7 +34,7 @@ pub struct Link {
 
 /// What remains to be known of a worker when nobody uses it any longer.
 #[derive(Clone)]
-pub struct Sequel(Arc<Shared>);
+pub struct WorkerExit(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -45,33 +45,33 @@ struct Shared {
     /// No more will be heard of it.
     broken: CancellationToken,
     /// Its session vanished, so its pod is to be asked why.
-    is_suspect: CancellationToken,
+    lost_its_session: CancellationToken,
     was_out_of_memory: CancellationToken,
     gone: CancellationToken,
 }
 
 struct Life {
     shared: Arc<Shared>,
-    employer: Arc<Employer>,
+    context: Arc<WorkerContext>,
     runner: Runner,
     place: Place,
 }
 
 impl Link {
     pub fn start(
-        employer: Arc<Employer>,
+        context: Arc<WorkerContext>,
         runner: Runner,
         place: Place,
-        earlier: Option<Sequel>,
+        earlier: Option<WorkerExit>,
     ) -> Arc<Self> {
-        let tokens = Arc::new(Tokens::new(employer.fetch_token.clone()));
+        let tokens = Arc::new(Tokens::new(context.fetch_token.clone()));
         let shared = Arc::new(Shared {
             tokens,
             ..Shared::default()
         });
         let life = Life {
             shared: shared.clone(),
-            employer,
+            context,
             runner,
             place,
         };
@@ -90,8 +90,8 @@ impl Link {
         &self.shared.tokens
     }
 
-    pub fn sequel(&self) -> Sequel {
-        Sequel(self.shared.clone())
+    pub fn exit(&self) -> WorkerExit {
+        WorkerExit(self.shared.clone())
     }
 
     pub fn end_on_drop(&self) -> DropGuard {
@@ -128,7 +128,7 @@ impl Link {
     }
 }
 
-impl Sequel {
+impl WorkerExit {
     pub fn is_gone(&self) -> bool {
         self.0.gone.is_cancelled()
     }
@@ -141,14 +141,14 @@ impl Sequel {
 
     /// The same after its session has vanished. Returns whether that was for lack of memory.
     pub async fn end_after_loss(&self) -> bool {
-        self.0.is_suspect.cancel();
+        self.0.lost_its_session.cancel();
         self.end().await;
         self.0.was_out_of_memory.is_cancelled()
     }
 }
 
 impl Life {
-    async fn run(self, earlier: Option<Sequel>) {
+    async fn run(self, earlier: Option<WorkerExit>) {
         let Shared {
             started,
             ending,
@@ -160,8 +160,8 @@ impl Life {
         if let Some(earlier) = earlier {
             earlier.end().await;
         }
-        let cluster = Cluster::of(&self.runner, &self.employer);
-        let start = Transport::start(&self.employer.host, &self.runner, cluster.as_ref(), &self.place);
+        let cluster = Cluster::of(&self.runner, &self.context);
+        let start = Transport::start(&self.context.host, &self.runner, cluster.as_ref(), &self.place);
         let outcome = match ending.run_until_cancelled(start).await {
             Some(Ok((transport, connection))) => self.serve(transport, connection).await,
             Some(Err(error)) => Err(error),
@@ -185,7 +185,7 @@ impl Life {
         let opener = connection.opener.clone();
         let was_orderly = tokio::select! {
             outcome = self.begin_and_end(&opener) => outcome?,
-            () = channels::serve(&mut connection.incoming, &self.employer, &shared.tokens, &heard_at) => false,
+            () = channels::serve(&mut connection.incoming, &self.context, &shared.tokens, &heard_at) => false,
             () = silence(&heard_at, lease) => false,
         };
         shared.ending.cancel();
@@ -210,8 +210,8 @@ impl Life {
     async fn begin_and_end(&self, opener: &Opener) -> Result<bool, Error> {
         let assignment = Assignment {
             place: self.place.clone(),
-            clone_url: self.employer.clone_url.clone(),
-            fetch_token: self.employer.fetch_token.expose_secret().to_owned(),
+            clone_url: self.context.clone_url.clone(),
+            fetch_token: self.context.fetch_token.expose_secret().to_owned(),
             heartbeat: self.runner.heartbeat_seconds.0,
             is_in_pod: self.runner.kind == crate::config::RunnerKind::Kubernetes,
         };
@@ -225,7 +225,7 @@ impl Life {
     }
 
     async fn delete_pod(&self, cluster: &Cluster) {
-        if self.shared.is_suspect.is_cancelled() && cluster.was_out_of_memory(&self.place).await {
+        if self.shared.lost_its_session.is_cancelled() && cluster.was_out_of_memory(&self.place).await {
             self.shared.was_out_of_memory.cancel();
         }
         if let Err(error) = cluster.delete_pod(&self.place).await {

@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 pub use self::channels::{GitConnection, GitConnections};
 use self::kubernetes::Cluster;
-use self::link::{Link, Sequel};
+use self::link::{Link, WorkerExit};
 use self::session::RemoteSession;
 use super::protocol::{Call, Opened, Opening, Prepared, Settings};
 use super::{
@@ -40,7 +40,7 @@ const LINGER: Duration = Duration::from_secs(2);
 const QUESTION_WAIT: Duration = Duration::from_secs(10);
 
 /// What all of one repository's workers are given.
-pub struct Employer {
+pub struct WorkerContext {
     pub host: Host,
     /// Names the repository's folder on a runner, and labels its pods and volumes.
     pub label: String,
@@ -54,9 +54,9 @@ pub struct Employer {
 
 pub struct RemoteRunner {
     config: LiveConfig,
-    employer: Arc<Employer>,
+    context: Arc<WorkerContext>,
     /// The latest worker of each worktree. A link that nobody holds ends its worker.
-    workers: watch::Sender<HashMap<Place, (Weak<Link>, Sequel)>>,
+    workers: watch::Sender<HashMap<Place, (Weak<Link>, WorkerExit)>>,
 }
 
 #[derive(Clone)]
@@ -67,10 +67,10 @@ pub(super) struct RemoteSite {
 }
 
 impl RemoteRunner {
-    pub fn new(config: LiveConfig, employer: Employer) -> Self {
+    pub fn new(config: LiveConfig, context: WorkerContext) -> Self {
         Self {
             config,
-            employer: Arc::new(employer),
+            context: Arc::new(context),
             workers: watch::Sender::default(),
         }
     }
@@ -107,7 +107,7 @@ impl RemoteRunner {
     }
 
     fn cluster(&self, name: Option<&str>) -> Result<Option<Cluster>, Error> {
-        Ok(Cluster::of(&self.runner(name)?, &self.employer))
+        Ok(Cluster::of(&self.runner(name)?, &self.context))
     }
 
     /// The worktree's worker. A new one starts once the last is certain to be gone.
@@ -115,15 +115,15 @@ impl RemoteRunner {
         let runner = self.runner(place.runner.as_deref())?;
         let mut link = None;
         self.workers.send_modify(|workers| {
-            workers.retain(|_, (_, sequel)| !sequel.is_gone());
+            workers.retain(|_, (_, exit)| !exit.is_gone());
             let latest = workers.get(place);
             link = latest
                 .and_then(|(link, _)| link.upgrade())
                 .filter(|link| link.is_usable());
             if link.is_none() {
-                let earlier = latest.map(|(_, sequel)| sequel.clone());
-                let new = Link::start(self.employer.clone(), runner, place.clone(), earlier);
-                workers.insert(place.clone(), (Arc::downgrade(&new), new.sequel()));
+                let earlier = latest.map(|(_, exit)| exit.clone());
+                let new = Link::start(self.context.clone(), runner, place.clone(), earlier);
+                workers.insert(place.clone(), (Arc::downgrade(&new), new.exit()));
                 link = Some(new);
             }
         });
@@ -161,9 +161,9 @@ impl RemoteRunner {
 
     /// Ends the worktree's worker, and deletes its pod and volume.
     async fn release(&self, place: &Place) -> Result<(), Error> {
-        let sequel = self.workers.borrow().get(place).map(|(_, sequel)| sequel.clone());
-        if let Some(sequel) = sequel {
-            sequel.end().await;
+        let exit = self.workers.borrow().get(place).map(|(_, exit)| exit.clone());
+        if let Some(exit) = exit {
+            exit.end().await;
         }
         match self.cluster(place.runner.as_deref())? {
             Some(cluster) => cluster.delete_all(place).await,
@@ -217,7 +217,7 @@ impl Runner for RemoteRunner {
         let runner = profile.runner.as_ref().and_then(|name| config.runners.get(name));
         let folder = runner
             .map_or(Path::new("/"), config::Runner::root)
-            .join(&self.employer.label);
+            .join(&self.context.label);
         Place {
             runner: profile.runner.clone(),
             source: folder.join("source"),
@@ -365,13 +365,13 @@ impl Runner for RemoteRunner {
     }
 
     async fn end_workers(&self) {
-        let sequels: Vec<_> = self
+        let exits: Vec<_> = self
             .workers
             .borrow()
             .values()
-            .map(|(_, sequel)| sequel.clone())
+            .map(|(_, exit)| exit.clone())
             .collect();
-        futures::future::join_all(sequels.iter().map(Sequel::end)).await;
+        futures::future::join_all(exits.iter().map(WorkerExit::end)).await;
     }
 
     async fn sweep(&self, runner: &str) -> Result<Vec<Place>, Error> {

@@ -35,13 +35,13 @@ struct Turn {
 }
 
 /// It stands for the session in the tree of actors. However it ends, the worker ends too.
-struct Deputy;
+struct RemoteSessionActor;
 
 impl RemoteSession {
     pub fn start(id: ProviderSessionId, link: Arc<Link>, stream: Messages, ending: DropGuard) -> Self {
         let (orders, ordered) = mpsc::unbounded_channel();
         let (turns, started) = mpsc::unbounded_channel();
-        let (actor, gone) = (start_actor(Deputy, ending), CancellationToken::new());
+        let (actor, gone) = (start_actor(RemoteSessionActor, ending), CancellationToken::new());
         let (deputy, on_return) = (actor.clone(), gone.clone().drop_guard());
         tokio::spawn(async move {
             follow(&link, stream, ordered, started).await;
@@ -98,7 +98,7 @@ async fn follow(
     // The turn keeps its slot until its processes must be gone.
     match running.or_else(|| turns.try_recv().ok()) {
         Some(mut turn) => {
-            if link.sequel().end_after_loss().await {
+            if link.exit().end_after_loss().await {
                 let detail = "the pod went over its memory limit".to_owned();
                 turn.end = TurnEnd::Failed(TurnFailure {
                     kind: FailureKind::OutOfMemory,
@@ -106,7 +106,7 @@ async fn follow(
                 });
             }
         }
-        None => link.sequel().end().await,
+        None => link.exit().end().await,
     }
 }
 
@@ -158,7 +158,7 @@ impl Drop for Turn {
     }
 }
 
-impl Actor for Deputy {
+impl Actor for RemoteSessionActor {
     type Msg = ();
     type State = DropGuard;
     type Arguments = DropGuard;

@@ -53,13 +53,13 @@ impl Worker {
         let exe = std::env::current_exe()?;
         let host = Host::start(exe.clone(), config.providers_dir()).await?;
         for leftover in [
-            config.bin_dir().join("braid"),
+            config.braid_link(),
             config.socket_path(),
             config.git_socket_path(),
         ] {
             remove_leftovers(&leftover)?;
         }
-        std::os::unix::fs::symlink(exe, config.bin_dir().join("braid"))?;
+        std::os::unix::fs::symlink(exe, config.braid_link())?;
         let listeners = Listeners {
             socket: UnixListener::bind(config.socket_path())?,
             git_socket: UnixListener::bind(config.git_socket_path())?,

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
-use serde::{Deserialize, Serialize};
 
 use crate::config::{AllowedHost, Destination, Network, Profile};
 
@@ -38,7 +37,7 @@ const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
 /// No name that ends in one of these is in the public DNS.
 const LOCAL_DOMAINS: [&str; 6] = ["arpa", "internal", "lan", "local", "localdomain", "localhost"];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub network: Network,
     pub hosts: Vec<AllowedHost>,

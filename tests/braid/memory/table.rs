@@ -167,7 +167,7 @@ async fn text_taken_back_from_an_issue_ends_the_turn_and_its_session() {
 }
 
 #[tokio::test]
-async fn text_taken_back_from_a_pull_request_or_its_issue_ends_the_turn_and_its_session() {
+async fn text_taken_back_from_a_pull_request_ends_the_turn_and_its_session() {
     on_pull(&[
         row("the description edited", Resets, |s| {
             s.writer.edit_description(s.pull, "Oils it.")
@@ -190,23 +190,6 @@ async fn text_taken_back_from_a_pull_request_or_its_issue_ends_the_turn_and_its_
             s.writer.hide(s.comment("an open point"))
         })
         .drops("an open point")
-        .silent(),
-        row("the Issue's title edited", Resets, |s| {
-            s.writer.rename(s.issue, "A gadget squeaks")
-        })
-        .drops("A widget wobbles"),
-        row("the Issue's comment edited", Resets, |s| {
-            s.writer.edit_comment(s.comment("to be edited"), "new")
-        })
-        .drops("to be edited"),
-        row("the Issue's comment deleted", Resets, |s| {
-            s.writer.delete_comment(s.comment("to be deleted"))
-        })
-        .drops("to be deleted"),
-        row("the Issue's comment hidden", Resets, |s| {
-            s.writer.hide(s.comment("to be hidden"))
-        })
-        .drops("to be hidden")
         .silent(),
     ])
     .await;

@@ -1,6 +1,8 @@
 //! The harness: the real `braid serve`, between the GitHub stand-in and an agent whose model is the test itself.
 
-use std::ops::{Deref, DerefMut};
+mod turn;
+mod waiting;
+
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use braid::config::{self, Config, Seconds};
 use braid::context::marker::{Marker, Purpose};
 use braid::demo::agents::Agent;
-use braid::demo::model::{CommandOutput, ModelTurn, ScriptedModel};
+use braid::demo::model::ScriptedModel;
 use braid::demo::standin::{Comment, Person, StandIn, State};
 use braid::group::GroupState;
 use braid::model::ids::{CommentId, ItemNumber};
@@ -22,15 +24,12 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
+pub use self::turn::Turn;
+use self::waiting::ask_every;
+pub use self::waiting::{eventually, patiently};
 use crate::operator::{BRAID, Operator};
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-const SUMMARY: Operation = Operation::Summary(status::Listing {
-    quiet: 0,
-    ..status::Listing::ALL
-});
+const SUMMARY: Operation = Operation::Summary(status::Listing::BUSY);
 
 tokio::task_local! {
     /// `SANDBOX.scope(sandbox, story)` gives every world of that story this sandbox.
@@ -59,18 +58,8 @@ pub struct World {
     serve: Option<Child>,
 }
 
-/// A turn as the model sees it. The test decides what the agent does.
-pub struct Turn(pub ModelTurn);
-
 pub fn seconds(seconds: f64) -> Seconds {
     seconds.try_into().unwrap()
-}
-
-/// Fails the test if `future` takes unreasonably long.
-pub async fn patiently<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future)
-        .await
-        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 impl World {
@@ -480,77 +469,6 @@ impl Drop for World {
             eprintln!("--- braid serve, in {:?} mode ---\n{}", self.mode, self.log());
         }
     }
-}
-
-impl Turn {
-    /// Runs a command that must succeed, and returns its output.
-    pub async fn ok(&mut self, command: &str) -> String {
-        let output = self.try_run(command).await;
-        assert_eq!(output.code, 0, "`{command}` failed: {}", output.text);
-        output.text
-    }
-
-    pub async fn try_run(&mut self, command: &str) -> CommandOutput {
-        patiently(command, self.0.run(command))
-            .await
-            .expect("the turn was abandoned")
-    }
-
-    pub async fn comment(&mut self, text: &str) -> CommentId {
-        let url = self
-            .ok(&format!(
-                "braid gh comment create --body {}",
-                shlex::try_quote(text).unwrap()
-            ))
-            .await;
-        braid::reference::comment(&url, CommentId::Conversation).unwrap()
-    }
-
-    /// Comments and ends the turn.
-    pub async fn reply(mut self, text: &str) -> CommentId {
-        let id = self.comment(text).await;
-        self.end();
-        id
-    }
-
-    pub fn end(self) {
-        self.0.finish("Done.");
-    }
-
-    pub async fn interrupted(mut self) {
-        patiently("the turn to be interrupted", self.0.abandoned()).await;
-    }
-}
-
-impl Deref for Turn {
-    type Target = ModelTurn;
-
-    fn deref(&self) -> &ModelTurn {
-        &self.0
-    }
-}
-
-impl DerefMut for Turn {
-    fn deref_mut(&mut self) -> &mut ModelTurn {
-        &mut self.0
-    }
-}
-
-/// Asks until there is an answer, for what another process knows and does not announce.
-pub async fn eventually<T>(what: &str, ask: impl AsyncFnMut() -> Option<T>) -> T {
-    ask_every(Duration::from_millis(10), what, ask).await
-}
-
-async fn ask_every<T>(pause: Duration, what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
-    let asking = async {
-        loop {
-            if let Some(answer) = ask().await {
-                return answer;
-            }
-            tokio::time::sleep(pause).await;
-        }
-    };
-    patiently(what, asking).await
 }
 
 fn purpose(comment: &Comment) -> Option<Purpose> {
