@@ -23,11 +23,15 @@ const FIRST_FILES: [(&str, &str); 3] = [
 #[derive(Clone)]
 pub(super) struct Git {
     pub dir: PathBuf,
+    /// Given only a name and a new environment, `Command` would copy this whole process to look for it.
+    program: PathBuf,
 }
 
 impl Git {
     pub fn create(dir: PathBuf) -> Answer<Self> {
-        let git = Self { dir };
+        let program = which::which("git")
+            .map_err(|error| Refusal::new(500, format!("cannot run git ({error}): is it installed?")))?;
+        let git = Self { dir, program };
         git.run(
             &[
                 "init",
@@ -51,7 +55,7 @@ impl Git {
 
     /// Git, untouched by the user's settings and by any repository that this process runs in.
     pub fn command(&self) -> Command {
-        let mut command = Command::new("git");
+        let mut command = Command::new(&self.program);
         command
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -71,7 +75,7 @@ impl Git {
 
     pub fn run(&self, arguments: &[&str], input: &str) -> Answer<String> {
         let output = feed(self.command().args(arguments), input.as_bytes())
-            .map_err(|error| Refusal::new(500, format!("cannot run git ({error}): is it installed?")))?;
+            .map_err(|error| Refusal::new(500, format!("cannot run git: {error}")))?;
         if !output.status.success() {
             return Err(Refusal::invalid(String::from_utf8_lossy(&output.stderr).trim()));
         }

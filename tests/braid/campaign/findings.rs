@@ -78,7 +78,8 @@ async fn a_crash_is_a_real_panic_that_only_the_operator_can_ask_for() {
 #[tokio::test]
 async fn after_a_panic_the_next_turn_waits_until_the_last_ones_processes_are_gone() {
     let story = async |actor| {
-        let world = World::start(Mode::App).await;
+        let world =
+            World::start_with(Mode::App, |config| config.limits.interrupt_seconds = seconds(2.0)).await;
         let (item, mut turn) = world.mention_new_issue("It wobbles.").await;
         let tag = format!("601.{:09}", fastrand::u32(..1_000_000_000));
         turn.ok(&format!("sleep {tag} >/dev/null 2>&1 &")).await;

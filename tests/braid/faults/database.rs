@@ -168,7 +168,7 @@ async fn with_a_steady_load_the_database_levels_off() {
                 .iter()
                 .map(|table| (&**table, count(&world, table)))
                 .collect();
-            (size["hints"] == 0).then_some(size)
+            (size["hints"] + size["spare_reads"] == 0).then_some(size)
         });
         sizes.push(at_rest.await);
     }
