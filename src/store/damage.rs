@@ -18,15 +18,17 @@ use crate::events::EventKind;
 use crate::forgetting::{CleaningScope, Holder, RemnantKind, Weight, Writer};
 use crate::group::progress::Topic;
 use crate::group::{Blocker, EventState, Fence, Note, Phase, Reset, TurnState, Warning};
-use crate::model::hint::Expected;
+use crate::model::hint::{Expected, Hint};
 use crate::model::ids::{CommentId, Digest, GroupId, ItemKind};
 use crate::model::part::Part;
+use crate::model::place::Place;
 use crate::model::snapshot::{Account, State};
 use crate::model::write::{Class, Effect, Receipt, Write, WriteState};
 use crate::queue::{Brake, Urgency};
 use crate::team::plan::Step;
 use crate::team::rounds::Rounds;
 use crate::writer::Guard;
+use crate::writer::authority::{Authority, LinkMaker};
 
 /// A column that can hold something unreadable. Plain text and times cannot.
 struct Column {
@@ -42,6 +44,9 @@ const GIVE_UP_WRITE: &str = "payload = NULL, guards = '[]', class = 'agent', sta
 /// The fingerprints then belong to no text, and stay until they are pruned.
 const UNKNOWN_PART: &str = "item = 0, part = json_object('comment', 'issuecomment-' || rowid)";
 const UNKNOWN_SOURCE: &str = "source = hex(zeroblob(16))";
+/// If its sender turns out to be trusted, the item is read.
+const PLAIN_HINT: &str = "hint = json_object(
+    'target', json_object('item', item), 'sign', 'change', 'summons', json('true'))";
 /// The item is read afresh, and what was there at its last read starts nothing.
 const RESTART_LEDGER: &str = "revision = 1, admission = NULL, ledger = json_object(
     'since', (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', read_at / 1000.0, 'unixepoch')
@@ -99,7 +104,10 @@ const TABLES: &[(&str, &str, &[Column])] = &[
     (
         "provider_sessions",
         "group_id",
-        &[coded::<Held>("held", "held = '{}', reusable = 0")],
+        &[
+            coded::<Held>("held", "held = '{}', reusable = 0"),
+            coded::<Option<Place>>("remote", "remote = NULL, reusable = 0"),
+        ],
     ),
     (
         "turns",
@@ -107,6 +115,7 @@ const TABLES: &[(&str, &str, &[Column])] = &[
         &[
             coded::<TurnState>("state", "state = 'unknown'"),
             coded::<Option<Fence>>("fence", "fence = 'damaged'"),
+            coded::<Authority>("authority", "authority = 'fork'"),
             count("commands", "commands = 0"),
         ],
     ),
@@ -169,6 +178,19 @@ const TABLES: &[(&str, &str, &[Column])] = &[
             count("serial", "serial = 1"),
         ],
     ),
+    (
+        "strangers_hints",
+        "item",
+        &[
+            coded::<Option<Part>>("mention", "mention = NULL, dismissed = 0"),
+            coded::<Hint>("hint", PLAIN_HINT),
+        ],
+    ),
+    (
+        "associations",
+        "pull",
+        &[coded::<Option<LinkMaker>>("maker", "maker = 'other_text'")],
+    ),
     ("progress", "item", &[coded::<Topic>("topic", "topic = 'line'")]),
     ("plan_steps", "item", &[coded::<Step>("step", "step = 'unread'")]),
     (
@@ -204,17 +226,23 @@ impl Tx<'_> {
     /// Returns the group of each row that it reset, with what was wrong.
     fn reset_unreadable(&self, table: &str, owner: &str, column: &Column) -> Result<Vec<(GroupId, String)>> {
         let Column { name, read, reset } = column;
+        // That table has no rowid.
+        let key = if table == "associations" {
+            "(issue << 32) + pull"
+        } else {
+            "rowid"
+        };
         let rows = self.rows(
-            &format!("SELECT rowid, {owner}, {name} FROM {table}"),
+            &format!("SELECT {key}, {owner}, {name} FROM {table}"),
             [],
             |row| Ok((row.get::<_, i64>(0)?, row.get(1)?, read(row.get_ref(2)?))),
         )?;
         let mut findings = Vec::new();
-        for (rowid, group, outcome) in rows {
+        for (row, group, outcome) in rows {
             let Err(error) = outcome else { continue };
             self.run(
-                &format!("UPDATE {table} SET {reset} WHERE rowid = ?"),
-                params![rowid],
+                &format!("UPDATE {table} SET {reset} WHERE {key} = ?"),
+                params![row],
             )?;
             findings.push((
                 group,

@@ -80,3 +80,35 @@ async fn damage_done_while_braid_is_stopped_is_named_and_then_contained() {
     world.until_state(damaged, GroupState::Blocked).await;
     world.idle_issue("Another wobbles.").await;
 }
+
+#[tokio::test]
+async fn values_that_are_seldom_read_are_reset_with_the_rest() {
+    let mut world = World::start(Mode::App).await;
+    let item = world.idle_issue("It wobbles.").await;
+    world.stop().await;
+    let damage = format!(
+        "UPDATE groups SET note = 'unknown';
+         UPDATE turns SET authority = 'unknown';
+         UPDATE provider_sessions SET remote = 'unknown';
+         INSERT INTO associations VALUES (99, {item}, 'unknown');
+         INSERT INTO strangers_hints (item, sender, mention, summons, hint, at)
+             VALUES ({item}, 'maintainer', 'unknown', 1, 'unknown', 0)"
+    );
+    database(&world).execute_batch(&damage).unwrap();
+
+    world.serve().await;
+    let detail = world.until_state(item, GroupState::Blocked).await.detail.unwrap();
+    for column in [
+        "turns.authority",
+        "provider_sessions.remote",
+        "associations.maker",
+        "strangers_hints.mention",
+        "strangers_hints.hint",
+    ] {
+        assert!(detail.contains(column), "{detail}");
+    }
+    world.operator.run(&format!("resume {item}")).await.succeeded();
+    world.assert_quiet().await;
+    world.maintainer.comment(item, "@braid still there?");
+    world.next_turn().await.reply("Yes.").await;
+}
