@@ -4,7 +4,7 @@
 //! that arrives just as a Group retires is not lost. A Group that keeps crashing is blocked, and the rest go on.
 //! It also keeps the number of idle sessions within `limits.idle_sessions`.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -195,14 +195,19 @@ impl Groups {
 
     /// Starts removing the worktrees whose groups have no actor.
     fn clean(&self, myself: &ActorRef<Message>, state: &mut State, worktrees: Vec<StaleWorktree>) {
+        let mut by_group: BTreeMap<GroupId, Vec<StaleWorktree>> = BTreeMap::new();
         for worktree in worktrees {
-            let id = worktree.group;
+            by_group.entry(worktree.group).or_default().push(worktree);
+        }
+        for (id, worktrees) in by_group {
             if state.is_settling || state.children.contains_key(&id) {
                 continue;
             }
             let needs = self.0.clone();
             let _task = Task::report(myself, async move {
-                remove(&needs, worktree).await;
+                for worktree in worktrees {
+                    remove(&needs, worktree).await;
+                }
                 Message::Free(id)
             });
             state.children.insert(id, Child::Waiting { _task });

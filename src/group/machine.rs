@@ -308,9 +308,13 @@ impl Group {
         self.quiet_from = now;
     }
 
-    /// An attempt came to nothing. The request waits, and is tried again by itself.
+    /// An attempt came to nothing. The request waits, and is tried again by itself, unless the group was already
+    /// waiting for a person.
     pub fn fail(&mut self, cause: Cause, detail: Option<String>, at: Moment) {
         self.granted = false;
+        if self.is_halted() {
+            return;
+        }
         self.failures += 1;
         let costs_a_turn = matches!(
             cause,

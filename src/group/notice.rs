@@ -32,8 +32,9 @@ pub fn paragraphs(group: &Group, config: &Config) -> Vec<String> {
                 .filter(|_| group.is_blocked())
                 .map(|block| blocked(group, block, &handle)),
         );
-        said.extend(handed_over(group, config));
+        // `waiting_for` takes the first paragraph, so all that holds the group back comes before the rest.
         said.extend(group.brake.map(|brake| braked(brake, group.item(), config)));
+        said.extend(handed_over(group, config));
         said.extend(
             group
                 .warnings

@@ -441,3 +441,26 @@ fn the_next_step_follows_from_the_record_and_what_is_in_hand() {
         );
     }
 }
+
+#[test]
+fn a_failure_does_not_lift_a_block_that_waits_for_a_person() {
+    let mut group = active();
+    group.found_damaged("a column".into());
+    let before = group.block.clone();
+    group.fail(Cause::Worktree("it cannot be cleaned".into()), None, AT);
+    assert_eq!(group.block, before);
+    assert!(group.is_halted());
+}
+
+#[test]
+fn a_braked_group_on_a_fallback_profile_is_waiting_for_its_brake() {
+    let provider = toml::from_str("kind = 'codex'\ncommand = ['codex']").unwrap();
+    let config = crate::config::Config::new("acme/widgets", "codex", provider, "/".as_ref());
+    let group = Group {
+        fallback: Some("spare".into()),
+        brake: Some(crate::queue::Brake::ItemTokens),
+        ..active()
+    };
+    let waiting_for = notice::waiting_for(&group, GroupState::Paused, None, None, &config);
+    assert!(waiting_for.contains("limits.tokens_per_item"), "{waiting_for}");
+}

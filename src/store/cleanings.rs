@@ -58,6 +58,11 @@ impl Tx<'_> {
         self.fail(group, Cause::Worktree(why.into()), Some(detail))
     }
 
+    pub(super) fn has_failed_cleaning(&self, item: ItemNumber) -> Result<bool> {
+        let sql = "SELECT 1 FROM cleanings JOIN groups USING (group_id) WHERE item = ? AND retry_at NOTNULL";
+        self.any(sql, [item])
+    }
+
     pub(super) fn cleaning(&self, group: GroupId) -> Result<Option<Cleaning>> {
         self.row("SELECT * FROM cleanings WHERE group_id = ?", [group], |row| {
             Ok(Cleaning {

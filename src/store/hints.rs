@@ -18,6 +18,8 @@ use crate::telemetry::TraceParent;
 
 /// How many idle items are reread each reconciliation, however many there are.
 const IDLE_READS: u32 = 2;
+/// With this many items' reads failing, GitHub is taken to be down, and no idle item is added to the retries.
+const OUTAGE_READS: usize = 20;
 /// How many pull requests are checked in each reconciliation's one query.
 const CHECKED_PULLS: u32 = 50;
 /// The first wait before reading again for something that GitHub announced and did not show.
@@ -165,11 +167,7 @@ impl Tx<'_> {
     pub fn sweep(&self) -> Result<()> {
         let running = "SELECT item FROM turns JOIN groups USING (group_id) WHERE state = 'running'";
         let mut items: Vec<ItemNumber> = self.values(running, [])?;
-        let idle = "SELECT DISTINCT item FROM groups JOIN items USING (item)
-                    WHERE (phase = 'active' AND NOT granted)
-                       OR item IN (SELECT item FROM plan_steps WHERE step LIKE '{\"blocked\":%')
-                    ORDER BY read_at LIMIT ?";
-        items.extend(self.values::<ItemNumber>(idle, [IDLE_READS])?);
+        items.extend(self.idle_items_to_reread()?);
         for item in items {
             self.run(
                 "INSERT INTO hints (item, arrivals, urgent, pressing, arrived_at, due_at)
@@ -180,6 +178,24 @@ impl Tx<'_> {
             self.nudge(Nudge::Producer);
         }
         Ok(())
+    }
+
+    /// Those read longest ago. One whose read is failing has its own retries, and would be chosen for ever.
+    fn idle_items_to_reread(&self) -> Result<Vec<ItemNumber>> {
+        let failing = "SELECT item FROM hints WHERE attempts > 0";
+        if self.values::<ItemNumber>(failing, [])?.len() >= OUTAGE_READS {
+            return Ok(Vec::new());
+        }
+        let is_idle = "phase = 'active' AND NOT granted";
+        let blocked_steps = r#"SELECT item FROM plan_steps WHERE step LIKE '{"blocked":%'"#;
+        self.values(
+            &format!(
+                "SELECT DISTINCT item FROM groups JOIN items USING (item)
+                 WHERE ({is_idle} OR item IN ({blocked_steps})) AND item NOT IN ({failing})
+                 ORDER BY read_at LIMIT ?"
+            ),
+            [IDLE_READS],
+        )
     }
 
     /// The pull requests whose turn it is in the batched check.

@@ -37,14 +37,7 @@ impl Tx<'_> {
         let verdicts = self.verdicts_by_group()?;
         let line = self.group_line(&group, &verdicts)?;
         let reviewer = self.group(GroupId::reviewer(item))?;
-        let read_error: Option<String> = self.value("SELECT error FROM hints WHERE item = ?", [item])?;
-        let detail = match read_error {
-            Some(why) => Some(format!("the last read from GitHub failed: {why}")),
-            None => self
-                .groups_of(item)?
-                .into_iter()
-                .find_map(|group| group.block?.detail),
-        };
+        let detail = self.trouble(item)?;
         let worktrees =
             "SELECT path, kept, runner FROM worktrees JOIN groups USING (group_id) WHERE item = ?";
         let (mut events, all_events) = self.page(
@@ -87,6 +80,26 @@ impl Tx<'_> {
                 })
             })?,
         })
+    }
+
+    /// What is going wrong for the item, in more detail than its status comment may give.
+    fn trouble(&self, item: ItemNumber) -> Result<Option<String>> {
+        if let Some(why) = self.value::<String>("SELECT error FROM hints WHERE item = ?", [item])? {
+            return Ok(Some(format!("the last read from GitHub failed: {why}")));
+        }
+        if let Some(detail) = self
+            .groups_of(item)?
+            .into_iter()
+            .find_map(|group| group.block?.detail)
+        {
+            return Ok(Some(detail));
+        }
+        // A group that has no request waiting is not blocked by this.
+        if self.has_failed_cleaning(item)? {
+            let why = "text that was taken back is not out of its worktree yet; Braid's log has the error";
+            return Ok(Some(why.into()));
+        }
+        Ok(None)
     }
 
     /// All that are kept, oldest first.

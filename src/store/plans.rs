@@ -164,6 +164,11 @@ impl Tx<'_> {
         if plan == before {
             return Ok(());
         }
+        // Its last step was detached or deleted, so nothing has been done that the parent's agent should hear of.
+        if plan.steps.is_empty() {
+            self.run("DELETE FROM plans WHERE parent = ?", [parent])?;
+            return self.announce(parent);
+        }
         if plan.is_finished() && !before.is_finished() {
             let task = format!("every sub-issue in the plan of #{parent} is closed");
             self.assign(GroupId::main(parent), task, trace)?;

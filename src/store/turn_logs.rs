@@ -62,15 +62,11 @@ impl Tx<'_> {
 
     /// Deletes the logs whose turns have gone, and any that could not be deleted before.
     pub(super) fn prune_turn_logs(&self) -> Result<()> {
-        // Until a turn has run, there is no folder.
-        let files = fs::read_dir(self.config.turn_logs_dir())
-            .into_iter()
-            .flatten()
-            .flatten();
-        for turn in files
-            .filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())
-            .map(TurnId)
-        {
+        let turns = turns_with_logs(&self.config.turn_logs_dir()).unwrap_or_else(|error| {
+            tracing::warn!("cannot look for old turns' logs, and will try again within the hour: {error}");
+            Vec::new()
+        });
+        for turn in turns {
             if !self.keeps_log(turn)? {
                 self.remove_turn_log(turn);
             }
@@ -93,6 +89,20 @@ impl Tx<'_> {
     fn log_file(&self, turn: TurnId) -> PathBuf {
         self.config.turn_logs_dir().join(format!("{turn}.jsonl"))
     }
+}
+
+fn turns_with_logs(folder: &Path) -> io::Result<Vec<TurnId>> {
+    let mut turns = Vec::new();
+    // Until a turn has run, there is no folder.
+    if !folder.try_exists()? {
+        return Ok(turns);
+    }
+    for entry in fs::read_dir(folder)? {
+        let file = entry?.path();
+        let number = file.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+        turns.extend(number.map(TurnId));
+    }
+    Ok(turns)
 }
 
 fn append(path: &Path, line: &LogLine) -> io::Result<()> {

@@ -106,7 +106,8 @@ impl Tx<'_> {
                 params![group, generation],
             )?,
         };
-        if kept.is_none() {
+        // The unpushed work may be in another generation's worktree.
+        if self.worktrees_of(*group)?.is_empty() {
             self.forget_unpushed_remnants(*group)?;
         }
         Ok(())

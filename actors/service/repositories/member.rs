@@ -23,6 +23,8 @@ const REPOSITORY: &str = "repository";
 /// While Braid waits for the network, the wait stops doubling after this many failures.
 const LAST_DOUBLING: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// Once it has been served for this long, its earlier failures no longer count.
+const STABLE_AFTER: Duration = Duration::from_secs(120);
 
 pub enum Message {
     /// It is in the configuration, which may have changed.
@@ -51,6 +53,7 @@ pub struct State {
     stage: Stage,
     children: Children,
     failures: u32,
+    serving_since: Option<Instant>,
     restart: Option<Task>,
 }
 
@@ -86,6 +89,7 @@ impl Actor for Member {
             wanted,
             children: Children::of(myself.get_cell()),
             failures: 0,
+            serving_since: None,
             restart: None,
         })
     }
@@ -178,6 +182,7 @@ impl Member {
         if self.shared.config.get().sole_repository().is_none() {
             tracing::info!("serving {}", opened.handle.name());
         }
+        state.serving_since = Some(Instant::now());
         Ok(())
     }
 
@@ -208,6 +213,13 @@ impl Member {
     fn wait_after(&self, myself: &ActorRef<Message>, state: &mut State, error: &anyhow::Error) -> Stage {
         state.children.kill_all_but(&[]);
         state.children = Children::of(myself.get_cell());
+        if state
+            .serving_since
+            .take()
+            .is_some_and(|since| since.elapsed() > STABLE_AFTER)
+        {
+            state.failures = 0;
+        }
         state.failures = state.failures.saturating_add(1);
         let first_wait = self.shared.config.get().runtime.retry_seconds.0;
         let problem = format!("{error:#}");

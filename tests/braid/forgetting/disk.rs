@@ -44,6 +44,31 @@ async fn notes_are_cleaned_without_a_turn_however_they_were_saved() {
 }
 
 #[tokio::test]
+async fn status_tells_of_a_cleaning_that_fails_until_it_succeeds() {
+    let world = World::start(Mode::App).await;
+    let issue = world.maintainer.open_issue("A widget wobbles", "It wobbles.");
+    let comment = world.maintainer.comment(issue, &format!("use {KEY}"));
+    summon(&world, issue).await.reply("Noted.").await;
+    world.assert_quiet().await;
+    // Not even root can follow a link to itself.
+    let worktree = world.worktree(issue).await;
+    let aside = worktree.with_extension("aside");
+    std::fs::rename(&worktree, &aside).unwrap();
+    std::os::unix::fs::symlink(&worktree, &worktree).unwrap();
+
+    world.maintainer.delete_comment(comment);
+    let report = world
+        .until_item(issue, "the failure", |report| report.detail.is_some())
+        .await;
+    assert!(report.detail.unwrap().contains("not out of its worktree yet"));
+    std::fs::remove_file(&worktree).unwrap();
+    std::fs::rename(&aside, &worktree).unwrap();
+    world
+        .until_item(issue, "the cleaning", |report| report.detail.is_none())
+        .await;
+}
+
+#[tokio::test]
 async fn a_settled_write_leaves_no_copy_in_the_database_or_its_log() {
     let world = World::start(Mode::App).await;
     let (_, mut turn) = world.mention_new_issue("It wobbles.").await;

@@ -1,7 +1,7 @@
 //! When a session is kept, steered, fenced and replaced.
 
 use braid::demo::agent::fault;
-use braid::demo::standin::{On, Webhooks};
+use braid::demo::standin::{Fault, On, Webhooks};
 use braid::group::GroupState;
 use braid::model::ids::ItemNumber;
 
@@ -188,6 +188,31 @@ async fn reconciliation_finds_silent_changes_to_idle_items() {
         &["No webhook tells of this."],
         &[],
     );
+}
+
+#[tokio::test]
+async fn items_that_cannot_be_read_do_not_keep_reconciliation_from_the_others() {
+    let world = World::start_with(Mode::App, |config| config.github.reconcile_seconds = seconds(0.3)).await;
+    let issue = world.idle_issue("It wobbles.").await;
+    let comment = world.maintainer.comment(issue, "Out of sight.");
+    world.next_turn().await.end();
+    world.maintainer.hide(comment);
+    let others = [
+        world.idle_issue("It squeaks.").await,
+        world.idle_issue("It hums.").await,
+    ];
+    for other in others {
+        let reads = On::graphql("Item").containing(&format!("\"number\":{other},"));
+        world.github.fault(reads, Fault::Status(502));
+    }
+    for other in others {
+        world
+            .until_item(other, "its read to fail", |report| report.detail.is_some())
+            .await;
+    }
+
+    world.maintainer.unhide(comment);
+    assert_holds(world.next_turn().await.input(), &["Out of sight."], &[]);
 }
 
 #[tokio::test]
