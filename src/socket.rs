@@ -81,6 +81,8 @@ pub struct WriteRequest {
     /// What the command says that the item is.
     pub kind: Option<ItemKind>,
     pub action: Action,
+    /// The items that `action` has only the numbers of, as the command named them.
+    pub other_items: Vec<ItemReference>,
     pub request_id: Option<String>,
 }
 

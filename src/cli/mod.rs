@@ -4,6 +4,7 @@ mod browser;
 mod client;
 mod completions;
 mod config;
+mod config_file;
 mod context;
 mod dashboard;
 #[cfg(feature = "demo")]

@@ -12,6 +12,7 @@ use super::budget::Resource;
 use super::error::unless_gone;
 use super::transport::{Answer, Call};
 use super::{Client, Error, ErrorKind, Result};
+use crate::config::Profile;
 use crate::model::snapshot::Account;
 use crate::model::time::Time;
 
@@ -115,6 +116,19 @@ impl Location {
 }
 
 impl Identity {
+    /// What is wrong, and its remedy, if a profile takes the token's owner for an agent.
+    pub fn actor_obstacle(&self, profiles: &[Profile]) -> Option<(String, &'static str)> {
+        let mut actors = profiles.iter().flat_map(|profile| &profile.actor);
+        if self.me.is_bot() || !actors.any(|actor| self.me.is(actor)) {
+            return None;
+        }
+        let owner = &self.me.login;
+        let cause = format!(
+            "a profile's `actor` is {owner}, who owns the token, so their own comments would never wake an agent"
+        );
+        Some((cause, "remove `actor`, or use another account"))
+    }
+
     /// The login of the person or organization that owns the repository.
     pub fn owner(&self) -> &str {
         self.name.split('/').next().unwrap_or_default()

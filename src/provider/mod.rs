@@ -30,7 +30,7 @@ pub use framing::{Framing, FramingError};
 pub use host::{Host, Supervised, watchdog};
 use launcher::Launcher;
 pub use program::{keep_tail, send_if_open};
-pub use strict::{delete_kept_history, delete_private_history, has_private_history, remove_leftovers};
+pub use strict::{delete_kept_history, delete_private_history, has_private_history};
 pub use user_settings::holds_login_secret;
 
 use crate::agent_session::{Provider, ProviderError};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
 
 use super::attachments::Folder;
 use super::connections::{ConnectionKey, Connections};
@@ -263,24 +264,11 @@ impl Runner for LocalRunner {
             Code::Trusted
         };
         let network = Policy::of(&request.profile, code).network;
-        let mut rules: Vec<_> = opened_folders
-            .iter()
-            .map(|folder| folder.display().to_string())
-            .collect();
-        if request.profile.sandbox == Sandbox::Strict {
-            let Profile {
-                allow_hosts,
-                readable,
-                writable,
-                ..
-            } = &request.profile;
-            rules.push(serde_json::json!([network, allow_hosts, readable, writable]).to_string());
-        }
         Ok(ReadyWorktree {
             place: place.clone(),
             guides,
             report: worktree.position().describe(),
-            revision: Digest::of_all(rules),
+            revision: confinement_revision(&request.profile, network, &opened_folders),
             is_new,
             site: Site::Local(Box::new(LocalSite {
                 worktree,
@@ -381,4 +369,24 @@ impl Runner for LocalRunner {
     async fn sweep(&self, _: &str) -> Result<Vec<Place>, Error> {
         Ok(Vec::new())
     }
+}
+
+/// Covers all that is fixed when a session opens, so that a change to it gets a new session.
+fn confinement_revision(profile: &Profile, network: Network, opened_folders: &[PathBuf]) -> Digest {
+    let Profile {
+        allow_hosts,
+        readable,
+        writable,
+        ..
+    } = profile;
+    let mut rules: Vec<_> = opened_folders
+        .iter()
+        .map(|folder| folder.display().to_string())
+        .collect();
+    match profile.sandbox {
+        Sandbox::Strict => rules.push(json!([network, allow_hosts, readable, writable]).to_string()),
+        Sandbox::Workspace if !writable.is_empty() => rules.push(json!(writable).to_string()),
+        Sandbox::Workspace | Sandbox::None => {}
+    }
+    Digest::of_all(rules)
 }

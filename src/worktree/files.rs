@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{At, Result};
+use crate::home;
 
 /// Writes a file whole or not at all, and durably.
 pub(super) fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
@@ -70,9 +71,9 @@ pub(super) fn remove_file(path: &Path) -> Result<()> {
 }
 
 pub(super) async fn remove_folder(path: &Path) -> Result<()> {
-    unless_missing(tokio::fs::remove_dir_all(path).await)
-        .map(drop)
-        .at(path)
+    let folder = path.to_owned();
+    let removal = tokio::task::spawn_blocking(move || home::remove_all(&folder));
+    removal.await.map_err(io::Error::other).flatten().at(path)
 }
 
 /// Removes leftovers that are in nobody's way. The git of a killed Braid may still be writing there.

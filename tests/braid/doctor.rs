@@ -289,6 +289,8 @@ async fn every_fault_is_found_in_one_run() {
     patient
         .operator
         .write(patient.config.database_file(), "not a database, only some text");
+    let instance_database = patient.config.for_instance_database().database_file();
+    patient.operator.write(instance_database, "not a database either");
     patient.operator.write("source/notes.txt", "not a clone");
     patient.operator.write(format!("agent/{LOGGED_OUT_FILE}"), "");
     (patient.examine().await.failed(&[
@@ -298,6 +300,7 @@ async fn every_fault_is_found_in_one_run() {
         "provider main",
         "ports",
         "database",
+        "instance database",
         "collector",
     ]))
     .says("provider main", "failed", r#""remedy":"run `codex login`"#)

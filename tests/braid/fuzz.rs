@@ -127,6 +127,7 @@ fn comment_ids() -> impl Strategy<Value = CommentId> {
 
 fn request_line(body: String) -> String {
     let write = WriteRequest {
+        other_items: Vec::new(),
         item: None,
         kind: None,
         action: Action::Comment { body },

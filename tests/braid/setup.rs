@@ -206,14 +206,13 @@ async fn repeating_it_keeps_one_instance_and_the_operators_edits() {
         std::os::unix::net::UnixListener::bind(Config::load(&file).unwrap().socket_path()).unwrap();
     let ran = story.operator.run("setup --handle @helper").await.succeeded();
     assert!(
-        ran.stdout.contains("Restart it") && !ran.stderr.contains("whoever owns"),
+        ran.stdout.contains("braid reload") && !ran.stderr.contains("whoever owns"),
         "{ran:#?}"
     );
     assert!(
         fs::read_to_string(&file)
             .unwrap()
-            .replace('\r', "")
-            .contains("# Ours.\nhandle = \"helper\" # Short.")
+            .contains("# Ours.\r\nhandle = \"helper\" # Short.\r\n")
     );
 
     fs::write(&file, edited.replace("label =", "lable =")).unwrap();
@@ -291,7 +290,7 @@ async fn a_renamed_repository_gets_no_second_instance() {
         .operator
         .run(&setup)
         .await
-        .failed(2, r#"set `github.repository = "acme/gadgets"`"#);
+        .failed(2, r#"change "acme/widgets" to "acme/gadgets""#);
     let file = story.file().await;
     fs::write(
         &file,

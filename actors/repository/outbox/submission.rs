@@ -118,6 +118,10 @@ async fn record(outbox: &Outbox, author: Author, request: WriteRequest) -> Resul
         return Ok(Recorded::Intent(earlier));
     }
     let item = target(outbox, &author, &request).await?;
+    for other in &request.other_items {
+        requests::resolve(&outbox.config.get(), &outbox.github, Some(other), None)
+            .map_err(|_| Fault::Usage(format!("{other} is not in this repository")))?;
+    }
     // A link can only widen the reach of a trusted turn, so a stranger's code and a reviewer are refused without the cost of a read.
     if author
         .claim()

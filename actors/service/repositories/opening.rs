@@ -150,13 +150,8 @@ fn check(config: &Config, origin: Option<&Origin>, identity: &Identity) -> Resul
     {
         bail!("{cause}: {remedy}");
     }
-    let mut actors = config.profiles.iter().flat_map(|profile| &profile.actor);
-    if !identity.me.is_bot() && actors.any(|actor| identity.me.is(actor)) {
-        bail!(
-            "a profile's `actor` is {}, who owns the token, so their own comments would never wake an agent: \
-             remove `actor`, or use another account",
-            identity.me.login
-        );
+    if let Some((cause, remedy)) = identity.actor_obstacle(&config.profiles) {
+        bail!("{cause}: {remedy}");
     }
     Ok(())
 }

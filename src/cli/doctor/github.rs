@@ -113,14 +113,8 @@ fn permissions(config: &Config, identity: &Identity) -> Finding {
     if config.github.app.is_some() {
         return app_permissions(identity);
     }
-    if config
-        .profiles
-        .iter()
-        .flat_map(|profile| &profile.actor)
-        .any(|actor| actor.eq_ignore_ascii_case(me))
-    {
-        let cause = format!("a profile's `actor` is {me}, so your own comments would be ignored");
-        return Finding::failed(cause, "remove `actor`, or name the agent's own account");
+    if let Some((cause, remedy)) = identity.actor_obstacle(&config.profiles) {
+        return Finding::failed(cause, remedy);
     }
     let enough = |scope: &String| scope == "repo" || (scope == "public_repo" && !identity.private);
     match &identity.scopes {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Finding, Report, github, machine};
+use super::{Finding, Outcome, Report, github, machine};
 use crate::cli::setup::connect;
 use crate::config::{Config, Sandbox, Storage};
 use crate::store::Catalog;
@@ -60,6 +60,11 @@ pub fn check_databases(report: &mut Report, config: &Config) -> Result<()> {
     for repository in Catalog::read(config)?.configs(config) {
         let name = prefix(config, &repository.github.repository) + "database";
         report.add(name, machine::database(&repository))?;
+    }
+    // This one holds none of the work, so it gets a line only if it would keep Braid from starting.
+    let own = machine::database(&config.for_instance_database());
+    if own.outcome == Outcome::Failed {
+        report.add("instance database", own)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::cli::output::Format;
 use crate::model::branch;
 use crate::model::choices::{CloseReason, HideReason};
-use crate::model::ids::{BadCommentId, CommentId, ItemNumber};
+use crate::model::ids::{BadCommentId, CommentId};
 use crate::model::list::StateFilter;
 use crate::reference::{self, ItemReference};
 
@@ -291,8 +291,8 @@ pub struct NewIssue {
     #[arg(long, value_name = "N")]
     pub parent: Option<ItemReference>,
     /// The Issues that must be done first, separated by commas
-    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = number)]
-    pub blocked_by: Vec<ItemNumber>,
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub blocked_by: Vec<ItemReference>,
     /// Its labels, separated by commas
     #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = not_blank)]
     pub label: Vec<String>,
@@ -379,18 +379,6 @@ fn conversation(text: &str) -> Result<CommentId, BadCommentId> {
 
 fn inline(text: &str) -> Result<CommentId, BadCommentId> {
     reference::comment(text, CommentId::Inline)
-}
-
-/// A model passes on what `issue create` has printed, so the address of an Issue will do.
-fn number(text: &str) -> Result<ItemNumber, &'static str> {
-    let text = text.trim();
-    let digits = text
-        .rsplit_once("/issues/")
-        .map_or(text.trim_start_matches('#'), |(_, digits)| digits);
-    let number = digits.parse::<i32>().ok().filter(|number| *number > 0);
-    number
-        .map(|number| ItemNumber(number.cast_unsigned()))
-        .ok_or("expected the number of an Issue of this repository")
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {

@@ -4,6 +4,7 @@ mod args;
 mod reads;
 mod unknown;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -16,6 +17,7 @@ use super::client::Client;
 use super::{Failure, Locator};
 use crate::model::ids::ItemKind;
 use crate::model::write::{Receipt, Verdict};
+use crate::reference::ItemReference;
 use crate::socket::{Fault, MAX_REQUEST_BYTES, Operation, WriteRequest};
 use crate::writer::link::Relation;
 use crate::writer::request::{self, Action};
@@ -35,6 +37,7 @@ pub fn run(
         format,
         repository: repo.clone(),
     };
+    let mut other_items = Vec::new();
     let (item, kind, action) = match command {
         Command::Issue(Issue::View(view)) | Command::Pr(Pr::View(view)) => return reader.view(view.target),
         Command::Issue(Issue::List(list)) => return reader.list(ItemKind::Issue, list),
@@ -91,6 +94,7 @@ pub fn run(
             edit.action(request::Edit::default())?,
         ),
         Command::Issue(Issue::Create(new)) => {
+            other_items.clone_from(&new.blocked_by);
             let kind = new.parent.as_ref().and(issue);
             (new.parent.clone(), kind, new.action()?)
         }
@@ -144,6 +148,7 @@ pub fn run(
             item,
             kind,
             action,
+            other_items,
             request_id,
         }))?;
     format.print(&receipt, |receipt| receipt.url.clone())
@@ -186,14 +191,13 @@ impl Ensure {
 }
 
 impl NewIssue {
-    fn action(mut self) -> Result<Action> {
-        self.blocked_by.sort();
-        self.blocked_by.dedup();
+    fn action(self) -> Result<Action> {
+        let blockers: BTreeSet<_> = self.blocked_by.iter().map(ItemReference::number).collect();
         Ok(Action::CreateIssue(request::CreateIssue {
             title: self.title,
             body: self.body.required()?,
             is_sub_issue: self.parent.is_some(),
-            blocked_by: self.blocked_by,
+            blocked_by: blockers.into_iter().collect(),
             labels: self.label,
         }))
     }

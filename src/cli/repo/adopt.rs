@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 
 use super::edit;
 use crate::actors::service::take_lease;
+use crate::cli::config_file;
 use crate::cli::{Failure, output};
 use crate::config::{Config, Storage};
 use crate::home::{self, Home};
@@ -61,7 +62,7 @@ pub fn adopt(config: &Config, name: &str, from: &str) -> Result<()> {
         ));
     }
     match rest_of_other {
-        Some(text) => edit::save(&other, &text),
+        Some(text) => config_file::save(&other, &text),
         None => retire(
             other
                 .named_file

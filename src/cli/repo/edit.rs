@@ -1,14 +1,10 @@
-//! Changes the list of repositories in the configuration file. The operator's comments and layout stay.
+//! Changes the list of repositories in the configuration file.
 
-use std::fs;
-use std::path::Path;
+use anyhow::Result;
+use toml_edit::{ArrayOfTables, InlineTable, Item, Table, TableLike, value};
 
-use anyhow::{Context, Result};
-use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, value};
-
-use crate::cli::Failure;
+use crate::cli::config_file::edited;
 use crate::config::Config;
-use crate::home;
 
 const LIST: &str = "repositories";
 
@@ -62,30 +58,4 @@ pub fn without(config: &Config, name: &str) -> Result<String> {
             }
         }
     })
-}
-
-pub fn save(config: &Config, text: &str) -> Result<()> {
-    home::write_private(file(config)?, text)
-}
-
-/// With any link followed, so that a file that is a link stays one.
-pub fn file(config: &Config) -> Result<&Path> {
-    config.file.as_deref().context("the configuration has no file")
-}
-
-fn edited(config: &Config, change: impl FnOnce(&mut DocumentMut)) -> Result<String> {
-    let file = file(config)?;
-    let before = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let changed = |error: toml_edit::TomlError| {
-        Failure::usage(format!("{} has changed: {}", file.display(), error.message()))
-    };
-    let mut document: DocumentMut = before.parse().map_err(changed)?;
-    change(&mut document);
-    let mut text = document.to_string();
-    if before.contains("\r\n") {
-        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    Config::parse(&text, &config.folder)
-        .map_err(|error| Failure::usage(format!("nothing was changed, because then: {error}")))?;
-    Ok(text)
 }

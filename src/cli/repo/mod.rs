@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::client::Client;
 use super::output::{self, Format, WARNING};
 use super::{Failure, Locator, reload};
+use crate::cli::config_file;
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::socket::{Operation, Reloaded};
@@ -115,7 +116,7 @@ fn add(config: &Config, name: &str, from: Option<&str>) -> Result<()> {
         Some(from) => adopt::adopt(config, name, from)?,
         None => refuse_if_served_elsewhere(config, name)?,
     }
-    edit::save(config, &text)?;
+    config_file::save(config, &text)?;
     output::line(format_args!("Added {name}."))
 }
 
@@ -135,7 +136,7 @@ fn remove(config: &Config, name: &str) -> Result<()> {
             .next("add another first, or stop Braid")
             .into());
     }
-    edit::save(config, &edit::without(config, name)?)?;
+    config_file::save(config, &edit::without(config, name)?)?;
     output::line(format_args!(
         "Removed {name}. Its running turns finish, and its work is kept."
     ))

@@ -140,7 +140,7 @@ async fn save(instance: &mut Instance, app: &RegisteredApp) -> Result<()> {
 
     let written: toml_edit::DocumentMut = toml::to_string(&settings)?.parse()?;
     let table = written.iter().map(|(key, value)| (key, value.clone())).collect();
-    instance.save(&instance.edited("app", toml_edit::Item::Table(table))?)?;
+    instance.set("app", toml_edit::Item::Table(table))?;
     if app.webhook_secret.is_none() {
         let client = super::connect(&instance.config).await?;
         let parked = github::manifest::parked_hook_url(&instance.config.github);

@@ -3,17 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use toml_edit::{DocumentMut, Item};
+use anyhow::Result;
+use toml_edit::Item;
 
 use super::discover::{Agent, Repository};
 use crate::cli::locator::Choice;
-use crate::cli::{Failure, Locator};
+use crate::cli::{Failure, Locator, config_file};
 use crate::config::{self, Config};
 use crate::github::Identity;
 use crate::home::{self, Home};
 use crate::sandbox::Bubblewrap;
-use crate::store::Origin;
+use crate::store::{Catalog, Origin};
 
 /// What the command line asked for.
 pub struct Request {
@@ -105,34 +105,25 @@ impl Instance {
         })
     }
 
-    /// The file with one key of `[github]` set. The operator's comments and layout stay.
-    pub fn edited(&self, key: &str, mut item: Item) -> Result<String> {
-        let text =
-            fs::read_to_string(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
-        let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
-            Failure::usage(format!(
-                "{} has changed: {}",
-                self.file.display(),
-                error.message()
-            ))
+    /// Sets one key of `[github]` in the file.
+    pub fn set(&mut self, key: &str, mut item: Item) -> Result<()> {
+        let text = config_file::edited(&self.config, |document| {
+            let github = document.entry("github").or_insert(toml_edit::table());
+            if github.is_inline_table() {
+                item.make_value();
+            }
+            if let (Some(old), Some(new)) = (github.get(key).and_then(Item::as_value), item.as_value_mut()) {
+                *new.decor_mut() = old.decor().clone();
+            }
+            // Anything but a table there makes the file invalid, which is reported.
+            if let Some(table) = github.as_table_like_mut() {
+                *table.entry(key).or_insert(Item::None) = item;
+            }
         })?;
-        let github = document.entry("github").or_insert(toml_edit::table());
-        if github.is_inline_table() {
-            item.make_value();
-        }
-        if let (Some(old), Some(new)) = (github.get(key).and_then(Item::as_value), item.as_value_mut()) {
-            *new.decor_mut() = old.decor().clone();
-        }
-        let table = github.as_table_like_mut().context("`github` is not a table")?;
-        *table.entry(key).or_insert(Item::None) = item;
-        Ok(document.to_string())
-    }
-
-    pub fn save(&mut self, text: &str) -> Result<()> {
-        let config = Config::parse(text, &self.config.folder).map_err(Failure::from)?;
+        config_file::save(&self.config, &text)?;
+        let config = Config::load(&self.file).map_err(Failure::from)?;
         self.config = about(config, &self.config.github.repository);
-        // A file that is a link stays one.
-        home::write_private(&fs::canonicalize(&self.file)?, text)
+        Ok(())
     }
 
     /// What selects this instance on a command line.
@@ -191,25 +182,33 @@ fn find(home: &Home, choice: &Choice, repository: &Repository) -> Result<Option<
 /// An instance follows its repository through a rename, so a second one would answer everything twice.
 fn refuse_if_renamed(home: &Home, wanted: &Config, identity: &Identity) -> Result<()> {
     for instance in home.instances()? {
-        // One that cannot be read cannot serve either.
-        if let Ok(config) = instance.config
-            && config.github.api_url == wanted.github.api_url
-            && let Ok(Some(origin)) = Origin::of(&config)
-            && origin.repository_id == identity.repository_id
-        {
-            let cause = format!(
-                "{} has an instance already, under the name {}",
-                identity.name, config.github.repository
-            );
-            let next = format!(
-                "set `github.repository = \"{}\"` in {}",
-                wanted.github.repository,
-                instance.file.display()
-            );
-            return Err(Failure::usage(cause).next(next).into());
-        }
+        let Some(former) = instance
+            .config
+            .ok()
+            .and_then(|config| name_in(&config, wanted, identity))
+        else {
+            continue;
+        };
+        let cause = format!(
+            "{} has an instance already, under the name {former}",
+            identity.name
+        );
+        let (name, file) = (&wanted.github.repository, instance.file.display());
+        return Err(Failure::usage(cause)
+            .next(format!("change \"{former}\" to \"{name}\" in {file}"))
+            .into());
     }
     Ok(())
+}
+
+/// The name under which `config` has served the repository. State that cannot be read cannot be served from either.
+fn name_in(config: &Config, wanted: &Config, identity: &Identity) -> Option<String> {
+    if config.github.api_url != wanted.github.api_url {
+        return None;
+    }
+    let is_it = |repository: &Config| matches!(Origin::of(repository), Ok(Some(origin)) if origin.repository_id == identity.repository_id);
+    let repositories = Catalog::read(config).ok()?.configs(config);
+    Some(repositories.into_iter().find(is_it)?.github.repository)
 }
 
 fn key(choice: &Choice, repository: &Repository) -> Result<String, Failure> {

@@ -56,7 +56,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         .handle
         .filter(|handle| *handle != instance.config.github.handle)
     {
-        instance.save(&instance.edited("handle", toml_edit::value(handle))?)?;
+        instance.set("handle", toml_edit::value(handle))?;
     }
     if instance.config.github.app.is_some() {
         app::await_installation(&instance.config, None).await?;
@@ -69,13 +69,22 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
     let flags = instance.flags()?;
     let handle = &instance.config.github.handle;
     let tunnel = tunnel_flag(&instance.config);
-    let start = match UnixStream::connect(instance.config.socket_path()) {
-        Ok(_) => "Braid is running, and takes on a new App only when it starts. Restart it",
-        Err(_) => "Start Braid",
+    let is_running = UnixStream::connect(instance.config.socket_path()).is_ok();
+    let serve = format!("braid serve{flags}{tunnel}");
+    let (step, command) = match (is_running, args.app) {
+        (false, _) => ("Start Braid", serve),
+        (true, true) => (
+            "Braid is running, and takes on a new App only when it starts. Restart it",
+            serve,
+        ),
+        (true, false) => (
+            "Braid is running. Have it take on any change",
+            format!("braid reload{flags}"),
+        ),
     };
     output::line(format_args!(
-        "{start} with {STRONG}braid serve{flags}{tunnel}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a \
-         request on an Issue at {}/issues",
+        "{step} with {STRONG}{command}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a request on an Issue \
+         at {}/issues",
         identity.html_url
     ))
 }

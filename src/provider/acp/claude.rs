@@ -1,10 +1,9 @@
 //! What Braid tells Claude Code beyond the protocol. Other agents ignore all of it.
 
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
 
 use crate::provider::environment::Environment;
+use crate::provider::user_settings::{Claude, Conventions};
 
 /// Claude Code works with a token in either of these, and yet reports that it has no login.
 const TOKEN_VARIABLES: [&str; 2] = ["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"];
@@ -59,17 +58,10 @@ pub fn session_options() -> Value {
 /// Whether Claude Code has a token, in its environment or in its settings.
 pub fn has_token(environment: &Environment) -> bool {
     // Settings that cannot be read give Claude Code no token either.
-    let settings = settings_file(environment).and_then(|file| std::fs::read_to_string(file).ok());
+    let folder = Claude.layout().folder(environment);
+    let settings = folder.and_then(|folder| std::fs::read_to_string(folder.join("settings.json")).ok());
     let settings = settings.unwrap_or_default();
     TOKEN_VARIABLES
         .iter()
         .any(|name| environment.get(name).is_some() || settings.contains(name))
-}
-
-fn settings_file(environment: &Environment) -> Option<PathBuf> {
-    let folder = match environment.get("CLAUDE_CONFIG_DIR") {
-        Some(folder) => PathBuf::from(folder),
-        None => Path::new(environment.get("HOME")?).join(".claude"),
-    };
-    Some(folder.join("settings.json"))
 }

@@ -17,6 +17,8 @@ use ring::digest::{SHA256, digest};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::home;
 pub(super) use tree::{MARK_VARIABLE, Tree};
 
 const WATCHDOG_RESTART: Duration = Duration::from_secs(1);
@@ -185,16 +187,16 @@ impl Drop for Supervised {
 /// The body of `braid watchdog RECORDS MARK`. Braid holds the other end of its input and never writes, so the
 /// read returns exactly when Braid is gone, however it went.
 pub fn watchdog(records: PathBuf, mark: String) -> io::Result<()> {
-    let waited = io::copy(&mut io::stdin(), &mut io::sink());
+    let mut outcome = io::copy(&mut io::stdin(), &mut io::sink()).map(drop);
     let prefix = temporary_prefix(&mark);
     Tree::new(records, mark).end_blocking();
     for entry in std::fs::read_dir(std::env::temp_dir())? {
         let entry = entry?;
         if entry.file_name().as_bytes().starts_with(prefix.as_bytes()) {
-            std::fs::remove_dir_all(entry.path())?;
+            outcome = outcome.and(home::remove_all(&entry.path()));
         }
     }
-    waited.map(drop)
+    outcome
 }
 
 fn create_private_folder(path: &Path) -> io::Result<()> {

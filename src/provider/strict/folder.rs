@@ -8,12 +8,12 @@
 //! ```
 
 use std::fs;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::failed;
 use crate::agent_session::{ProviderError, ProviderSessionId};
+use crate::home::remove_all;
 use crate::model::ids::random_hex;
 use crate::provider::Host;
 
@@ -100,7 +100,7 @@ pub async fn delete_private_history(host: &Host, session: &ProviderSessionId) ->
     };
     let path = host.dir().join(SANDBOXES).join(id.folder);
     let what = format!("cannot delete {}", path.display());
-    let removed = tokio::task::spawn_blocking(move || remove(&path)).await;
+    let removed = tokio::task::spawn_blocking(move || remove_all(&path)).await;
     removed
         .unwrap_or_else(|panic| Err(io::Error::other(panic)))
         .map_err(|error| failed(&what, error))
@@ -108,7 +108,7 @@ pub async fn delete_private_history(host: &Host, session: &ProviderSessionId) ->
 
 /// Deletes a session's history if it is in `host_folder`, where no program may be running.
 pub fn delete_kept_history(host_folder: &Path, session: &ProviderSessionId) -> io::Result<()> {
-    remove(&match StrictId::parse(session) {
+    remove_all(&match StrictId::parse(session) {
         Some(id) => host_folder.join(SANDBOXES).join(id.folder),
         None => host_folder.join("sessions").join(format!("{}.jsonl", session.0)),
     })
@@ -127,39 +127,8 @@ pub fn remove_unused_folders(host_folder: &Path) {
 
 fn remove_if_unused(path: &Path) {
     if !path.join(OPENED).exists()
-        && let Err(error) = remove(path)
+        && let Err(error) = remove_all(path)
     {
         tracing::debug!(%error, "an unused sandbox's folder stays until the next start");
     }
-}
-
-/// Removes whatever a session has left at `path`, following no link. The session's processes must be gone.
-pub fn remove(path: &Path) -> io::Result<()> {
-    let remove_once = || match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error),
-    };
-    match remove_once() {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            unlock(path)?;
-            remove_once()
-        }
-        outcome => outcome,
-    }
-}
-
-/// A command may have taken its owner's rights from a folder.
-fn unlock(path: &Path) -> io::Result<()> {
-    let mut pending = vec![path.to_owned()];
-    while let Some(path) = pending.pop() {
-        if fs::symlink_metadata(&path)?.is_dir() {
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
-            for entry in fs::read_dir(&path)? {
-                pending.push(entry?.path());
-            }
-        }
-    }
-    Ok(())
 }

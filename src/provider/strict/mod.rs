@@ -12,10 +12,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use folder::{PrivateFolder, StrictId};
-pub use folder::{
-    delete_kept_history, delete_private_history, has_private_history, remove as remove_leftovers,
-    remove_unused_folders,
-};
+pub use folder::{delete_kept_history, delete_private_history, has_private_history, remove_unused_folders};
 use session::StrictSession;
 use spare::{Spare, Spares};
 use starter::{Given, Site, Starter};

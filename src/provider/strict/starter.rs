@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::failed;
-use super::folder::{self, PrivateFolder};
+use super::folder::PrivateFolder;
 use super::login::LoginKeeper;
 use crate::agent_session::{Confinement, ProviderError};
 use crate::config::{self, AllowedHost, Network};
+use crate::home;
 use crate::provider::launcher::Launcher;
 use crate::provider::user_settings::{Login, Settings, UserFolder};
 use crate::sandbox::{Bubblewrap, Connected, Contents, CurrentRules, Kind, Mount, Rules, Sandbox, Variables};
@@ -72,7 +73,7 @@ impl Starter {
         let name = &self.launcher.name;
         let login = keeper.current().await.map_err(|error| {
             ProviderError::LoggedOut(format!(
-                "provider `{name}` has a damaged login ({error:#}): log in again"
+                "provider `{name}` has a damaged login: log in again ({error:#})"
             ))
         })?;
         let settings = user.settings();
@@ -224,7 +225,7 @@ fn furnish(
     // A resumed session may have left a link under any of these names, and neither Braid nor a mount may follow it.
     let vacated = |name: &str| {
         let path = program.join(name);
-        folder::remove(&path).map(|()| path)
+        home::remove_all(&path).map(|()| path)
     };
     vacated(layout.login_file)?;
     fs::create_dir(copies)?;

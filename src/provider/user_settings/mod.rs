@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
+pub use claude::Claude;
 pub use secrets::holds_login_secret;
 use serde_json::Value;
 use url::Url;
@@ -89,26 +90,30 @@ pub struct Renewal {
     pub due: Time,
 }
 
+impl Layout {
+    pub fn folder(&self, environment: &Environment) -> Option<PathBuf> {
+        let home = environment.get("HOME").map(Path::new);
+        Some(match environment.get(self.variable).map(Path::new) {
+            Some(named) => match named.strip_prefix("~") {
+                Ok(rest) => home?.join(rest),
+                Err(_) => named.to_owned(),
+            },
+            None => home?.join(self.default_folder),
+        })
+    }
+}
+
 impl UserFolder {
     /// `None` for a program whose ways Braid does not know.
     pub fn of(config: &config::Provider, environment: &Environment) -> Option<Self> {
         let conventions: &'static dyn Conventions = match config.kind {
             ProviderKind::Codex => &codex::Codex,
             ProviderKind::Pi => &pi::Pi,
-            ProviderKind::Acp if config.is_claude_code() => &claude::Claude,
+            ProviderKind::Acp if config.is_claude_code() => &Claude,
             ProviderKind::Acp => return None,
         };
-        let layout = conventions.layout();
-        let home = environment.get("HOME").map(Path::new);
-        let path = match environment.get(layout.variable).map(Path::new) {
-            Some(named) => match named.strip_prefix("~") {
-                Ok(rest) => home?.join(rest),
-                Err(_) => named.to_owned(),
-            },
-            None => home?.join(layout.default_folder),
-        };
         Some(Self {
-            path,
+            path: conventions.layout().folder(environment)?,
             conventions,
             environment: environment.clone(),
         })

@@ -18,8 +18,9 @@ use super::folder::{self, Folder};
 use crate::agent_session::{AgentSession, Provider, ProviderError, ProviderInfo, TurnEvent};
 use crate::config::{self, Config, LiveConfig, Profile, ProviderKind};
 use crate::home;
+use crate::home::remove_all;
 use crate::model::ids::SessionId;
-use crate::provider::{Host, remove_leftovers};
+use crate::provider::Host;
 use crate::runner::protocol::{Assignment, Call, Opened, Opening, Order, Prepared, Settings};
 use crate::runner::streams::{self, Messages};
 use crate::runner::{
@@ -57,7 +58,7 @@ impl Worker {
             config.socket_path(),
             config.git_socket_path(),
         ] {
-            remove_leftovers(&leftover)?;
+            remove_all(&leftover)?;
         }
         std::os::unix::fs::symlink(exe, config.braid_link())?;
         let listeners = Listeners {
@@ -140,7 +141,7 @@ impl Worker {
         if !self.assignment.place.path.exists() {
             unneeded.push(self.folder.path.clone());
         }
-        if let Err(error) = unneeded.iter().try_for_each(|folder| remove_leftovers(folder)) {
+        if let Err(error) = unneeded.iter().try_for_each(|folder| remove_all(folder)) {
             tracing::warn!("cannot remove the worker's files: {error}");
         }
     }

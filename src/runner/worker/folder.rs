@@ -15,9 +15,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::config::POD_ROOT;
+use crate::home::remove_all;
 use crate::model::ids::{Digest, SessionId};
 use crate::model::place::Place;
-use crate::provider::remove_leftovers;
 
 const LOCK_RETRY: Duration = Duration::from_millis(20);
 
@@ -80,7 +80,7 @@ impl Folder {
             folders.push(pod_home());
         }
         for folder in folders {
-            remove_leftovers(&folder)?;
+            remove_all(&folder)?;
             fs::create_dir_all(folder)?;
         }
         Ok(())

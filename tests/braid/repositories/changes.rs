@@ -33,6 +33,29 @@ async fn a_reload_adds_a_repository_and_changes_a_setting_without_cutting_a_turn
 }
 
 #[tokio::test]
+async fn a_session_does_not_outlive_a_path_that_it_was_allowed_to_write() {
+    let mut world = World::start(Mode::App).await;
+    let file = world.operator.write("registry/index", "");
+    world.config.profiles[0].writable = vec![file.parent().unwrap().to_owned()];
+    world.reload().await;
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    turn.ok("echo only-in-the-first-session").await;
+    turn.reply("The axle.").await;
+    world.assert_quiet().await;
+
+    world.config.profiles[0].writable.clear();
+    world.reload().await;
+    world.maintainer.comment(issue, "@braid and now?");
+    assert!(
+        !world
+            .next_turn()
+            .await
+            .transcript()
+            .contains("only-in-the-first-session")
+    );
+}
+
+#[tokio::test]
 async fn a_reload_names_what_needs_a_restart_and_a_bad_file_changes_nothing() {
     let mut world = World::start(Mode::App).await;
     world.config.server.health.set_port(1);

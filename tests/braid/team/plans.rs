@@ -280,3 +280,29 @@ async fn a_start_with_no_open_sub_issue_says_so() {
     world.until_notice(parent, "no open sub-issues").await;
     world.assert_quiet().await;
 }
+
+#[tokio::test]
+async fn a_plan_that_loses_its_last_step_ends_without_a_turn() {
+    let world = World::start(Mode::App).await;
+    let (parent, [step]) = plan(&world);
+    world.maintainer.comment(parent, "@braid start");
+    acknowledge(&world, step).await;
+    world.until_notice(parent, "0 of 1").await;
+
+    world.maintainer.delete_issue(step);
+    world.until_no_notice(parent).await;
+    world.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn a_blocker_in_another_repository_is_refused() {
+    let world = World::start(Mode::App).await;
+    let (issue, mut turn) = world.mention_new_issue("Build a cart.").await;
+    let create = "braid gh issue create -t Wheels -b Four. --blocked-by";
+    let foreign = format!("{create} https://github.com/other/library/issues/{issue}");
+    fails(&mut turn, &foreign, 2, "other/library").await;
+
+    let own = format!("{create} {}#{issue}", world.github.repository());
+    let created = number_in(&turn.ok(&own).await);
+    assert_eq!(world.github.item(created).blocked_by, [issue].into());
+}

@@ -59,6 +59,11 @@ async fn a_pushed_worktree_goes_without_a_trace_whatever_its_neighbour_holds() {
         &worktree,
         "save b && git push -q && git fetch -q --prune && touch local.env .braid/notes",
     );
+    // Go leaves its module cache like this.
+    agent(
+        &worktree,
+        "mkdir .braid/cache && touch .braid/cache/module && chmod 555 .braid/cache",
+    );
     for _ in 0..2 {
         assert_eq!(
             site.source.remove(worktree.path()).await.unwrap(),
