@@ -32,6 +32,21 @@ impl Marker {
         }
     }
 
+    /// The marker of one of a review's line comments. It differs from the review's, which alone confirms the write.
+    pub fn for_line_comment(&self, index: usize) -> Self {
+        Self {
+            purpose: self.purpose,
+            operation: format!("{}-{index}", self.operation),
+        }
+    }
+
+    /// The operation of the write that posted this text, also if that was a review.
+    pub fn write_operation(&self) -> &str {
+        self.operation
+            .split_once('-')
+            .map_or(&self.operation, |(review, _)| review)
+    }
+
     pub fn find(body: &str) -> Option<Self> {
         let line = body.lines().next()?.strip_prefix("> **")?;
         let (_, marker) = line.trim_end().strip_suffix(" -->")?.rsplit_once("<!-- braid:")?;

@@ -19,7 +19,7 @@ pub fn wrote(evidence: &Evidence, comment: &Comment) -> bool {
     let author = comment.text.author.as_ref();
     let is_credible = evidence.level(author).is_trusted() || author.is_some_and(|author| author.is_bot());
     let mut operations = evidence.past_writes.iter().flat_map(|write| &write.operation);
-    let is_ours = operations.any(|operation| *operation == marker.operation);
+    let is_ours = operations.any(|operation| operation == marker.write_operation());
     marker.purpose == Purpose::Write && is_credible && !is_ours
 }
 

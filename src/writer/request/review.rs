@@ -70,12 +70,7 @@ impl Review {
         let pull = pull.ok_or_else(|| BadRequest(format!("#{} is no pull request", item.number)))?;
         let mut comments = self.comments;
         for (index, comment) in comments.iter_mut().enumerate() {
-            // Only the summary's marker names the write. These say who is speaking.
-            let own = Marker {
-                purpose: marker.purpose,
-                operation: format!("{}-{index}", marker.operation),
-            };
-            comment.body = byline.sign(&own, &comment.body)?;
+            comment.body = byline.sign(&marker.for_line_comment(index), &comment.body)?;
             comment.start_line.take_if(|start| *start == comment.line);
         }
         Ok(Write::Review(NewReview {

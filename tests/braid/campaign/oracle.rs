@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use braid::demo::standin::{Comment, Item, State};
+use braid::demo::standin::{Comment, Item, State, Write};
 use braid::model::ids::ItemNumber;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
@@ -108,6 +108,14 @@ pub fn is_stale(facts: &Facts, item: ItemNumber, history: &str) -> bool {
 pub fn audit(github: &State, facts: &mut Facts) -> Vec<String> {
     let mut broken = facts.sightings.clone();
     let mut figures = vec![("writes that GitHub applied", github.writes.len())];
+    let tells_of_another = |write: &Write| {
+        write.input["body"]
+            .as_str()
+            .is_some_and(|body| body.contains("Another Braid"))
+    };
+    if github.writes.iter().any(tells_of_another) {
+        broken.push("Braid took one of its own writes for another Braid's".into());
+    }
     for item in github.items() {
         let number = item.number;
         let mut copies: BTreeMap<_, u32> = BTreeMap::new();

@@ -64,6 +64,7 @@ async fn a_review_is_one_write_and_its_lines_are_checked_first() {
     world.assert_quiet().await;
 
     assert_eq!(verdicts(&world, pull), [Verdict::ChangesRequested]);
+    assert_eq!(world.notices(pull), Vec::<String>::new());
     let threads = world.github.pull(pull).threads;
     let places: Vec<_> = threads.iter().map(|it| (it.anchor.start_line, it.line)).collect();
     assert_eq!(places, [(None, 1), (Some(2), 3)]);
