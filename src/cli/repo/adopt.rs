@@ -1,10 +1,10 @@
 //! Takes a repository over from another instance.
 //!
-//! Its database is copied, and the other instance then stops naming it. Worktrees and the clone that they borrow from
+//! Its database and logs are copied, and the other instance then stops naming it. Worktrees and the clone that they borrow from
 //! stay where they are, since git and the agents' own files know them by their paths.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -41,7 +41,8 @@ pub fn adopt(config: &Config, name: &str, from: &str) -> Result<()> {
         ));
     }
     // The leases keep the other instance from starting meanwhile, and fail if it is running.
-    let _instance = take_lease(Arc::new(other.for_instance_database()))?;
+    let _instance = take_lease(Arc::new(other.for_instance_database()))
+        .with_context(|| format!("cannot take {name} from `{from}`"))?;
     let catalog = Catalog::read(&other)?;
     if let (Some(id), Some(storage)) = (catalog.id_of(name), catalog.storage_of(&other, name)) {
         let source = Arc::new(other.for_repository(name, storage));
@@ -104,7 +105,21 @@ fn copy(config: &Config, label: Label, source: &Config, database: &Database) -> 
         fs::read_to_string(source.fingerprint_key_file()).context("cannot read the other instance's key")?;
     home::write_private(&target.fingerprint_key_file(), &key)?;
     database.copy_to(&target.database_file())?;
+    copy_turn_logs(source, &target).context("cannot copy the turns' logs")?;
     Ok(label.write(&target)?)
+}
+
+fn copy_turn_logs(source: &Config, target: &Config) -> io::Result<()> {
+    // Until a turn has run, there is no folder.
+    if !source.turn_logs_dir().try_exists()? {
+        return Ok(());
+    }
+    fs::create_dir_all(target.turn_logs_dir())?;
+    for log in fs::read_dir(source.turn_logs_dir())? {
+        let log = log?;
+        fs::copy(log.path(), target.turn_logs_dir().join(log.file_name()))?;
+    }
+    Ok(())
 }
 
 /// Each database has a key of its own, so the same key means an earlier try of this very adoption.
@@ -117,14 +132,10 @@ fn delete_histories(source: &Config, database: &mut Database) -> Result<()> {
     for (session, history) in database.histories()? {
         provider::delete_kept_history(&source.providers_dir(), &history)
             .context("cannot delete a session's history")?;
-        match fs::remove_dir_all(source.attachments_dir().join(session.to_string())) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                return Err(error).context("cannot delete attachments");
-            }
-            _ => {}
-        }
+        home::remove_all(&source.attachments_dir().join(session.to_string()))
+            .context("cannot delete attachments")?;
     }
-    Ok(())
+    home::remove_all(&source.turn_logs_dir()).context("cannot delete the turns' logs")
 }
 
 /// An instance with nothing left to serve must not start again.
