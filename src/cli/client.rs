@@ -32,7 +32,7 @@ impl Client {
             match (std::env::var_os(SOCKET_VARIABLE), std::env::var(TOKEN_VARIABLE)) {
                 (Some(socket), token) => (socket.into(), token.unwrap_or_default().into()),
                 (None, _) => {
-                    let config = locator.load()?;
+                    let config = locator.load_to_connect()?;
                     if !config.socket_path().exists() {
                         return Ok(None);
                     }

@@ -1,10 +1,11 @@
 //! Which configuration a command means.
 
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Failure;
+use super::{Failure, output};
 use crate::config::{Config, Storage};
 use crate::home::Home;
 use crate::reference::{self, ItemReference};
@@ -30,6 +31,22 @@ pub(super) enum Choice {
 impl Locator {
     pub fn load(&self) -> Result<Config> {
         Ok(Config::load(self.file()?).map_err(Failure::from)?)
+    }
+
+    /// A mistake in the file must not keep the operator from stopping an agent that is running meanwhile.
+    pub fn load_to_connect(&self) -> Result<Config> {
+        let file = self.file()?;
+        let mistake = match Config::load(&file) {
+            Ok(config) => return Ok(config),
+            Err(mistake) => mistake,
+        };
+        match Config::load_root(&file) {
+            Ok(config) if UnixStream::connect(config.socket_path()).is_ok() => {
+                output::warn(format_args!("Braid goes on with its earlier settings. {mistake}"));
+                Ok(config)
+            }
+            _ => Err(Failure::from(mistake).into()),
+        }
     }
 
     /// The configuration of the item's repository.

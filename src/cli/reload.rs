@@ -22,10 +22,10 @@ pub fn describe(
         needs_restart,
     }: &Reloaded,
 ) -> String {
-    let mut text = if applied.is_empty() {
-        "Reloaded. Nothing has changed.".to_owned()
-    } else {
-        format!("Reloaded: {}.", applied.join(", "))
+    let mut text = match (applied.is_empty(), needs_restart.is_empty()) {
+        (true, true) => "Reloaded. Nothing has changed.".to_owned(),
+        (true, false) => "Reloaded, with no effect yet.".to_owned(),
+        (false, _) => format!("Reloaded: {}.", applied.join(", ")),
     };
     if !needs_restart.is_empty() {
         text += &format!(

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::client::Client;
 use super::{Locator, output};
+use crate::config::Config;
 use crate::socket::Operation;
 use crate::store::Database;
 
@@ -26,8 +27,8 @@ pub fn run(locator: &Locator, Args { drain }: Args) -> Result<()> {
     }
     let pid: u32 = client.ask(Operation::Shutdown { drain })?;
     // Its lease says when another can start, even if a service manager has yet to collect the process.
-    let config = Arc::new(locator.load()?.for_instance_database());
-    if let Some(mut database) = Database::peek(config)? {
+    let config = Config::load_root(&locator.file()?)?.for_instance_database();
+    if let Some(mut database) = Database::peek(Arc::new(config))? {
         while database.living_owner()?.is_some_and(|owner| owner.pid == pid) {
             std::thread::sleep(LOOK_EVERY);
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use toml::de::{DeTable, DeValue};
 
 use super::key::{Key, Step};
-use super::{Config, SCHEMA_VERSION, validate};
+use super::{Config, Provider, ProviderKind, SCHEMA_VERSION, validate};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -30,36 +30,26 @@ pub enum Error {
 impl Config {
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Error> {
         let file = file.as_ref();
-        let unreadable = |cause| Error::Unreadable {
-            file: file.to_owned(),
-            cause,
-        };
-        let mut bytes = Vec::new();
-        let opened = File::open(file).map_err(unreadable)?;
-        opened
-            .take(MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(unreadable)?;
-        if bytes.len() > MAX_BYTES {
-            return Err(Error::TooLarge {
-                file: file.to_owned(),
-            });
-        }
-        let text = str::from_utf8(&bytes).map_err(|error| Error::Invalid {
-            file: file.to_owned(),
-            line: line_at(&bytes, error.valid_up_to()),
-            key: String::new(),
-            message: "the text is not UTF-8; save the file as UTF-8".into(),
-        })?;
-        // Every way of naming the folder must lead to the same socket.
-        let folder = std::path::absolute(file)
-            .and_then(|file| fs::canonicalize(file.parent().unwrap_or(&file)))
-            .map_err(unreadable)?;
+        let (text, folder) = read(file)?;
         Ok(Self {
             file: file.canonicalize().ok(),
             named_file: std::path::absolute(file).ok(),
-            ..parse(text, file, &folder)?
+            ..parse(&text, file, &folder)?
         })
+    }
+
+    /// Has only the file's `runtime.root`, and the default of every other key. That is enough to find a serving Braid,
+    /// whatever mistakes the rest of the file has.
+    pub fn load_root(file: &Path) -> Result<Self, Error> {
+        let (text, folder) = read(file)?;
+        let (table, _mistakes) = DeTable::parse_recoverable(&text);
+        let runtime = table.get_ref().get("runtime");
+        let root = runtime.and_then(|runtime| runtime.get_ref().get("root")?.get_ref().as_str());
+        let mut config = Self::new("", "", Provider::new(ProviderKind::Codex, ["codex"]), &folder);
+        if let Some(root) = root {
+            config.runtime.root = root.into();
+        }
+        Ok(config.resolved(&folder))
     }
 
     /// Reads `text` as if it were `braid.toml` in `folder`.
@@ -80,6 +70,36 @@ impl Config {
     pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
         toml::to_string(&self.clone().with_relative_paths())
     }
+}
+
+/// The file's text, and its folder.
+fn read(file: &Path) -> Result<(String, PathBuf), Error> {
+    let unreadable = |cause| Error::Unreadable {
+        file: file.to_owned(),
+        cause,
+    };
+    let mut bytes = Vec::new();
+    let opened = File::open(file).map_err(unreadable)?;
+    opened
+        .take(MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?;
+    if bytes.len() > MAX_BYTES {
+        return Err(Error::TooLarge {
+            file: file.to_owned(),
+        });
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| Error::Invalid {
+        file: file.to_owned(),
+        line: line_at(&bytes, error.valid_up_to()),
+        key: String::new(),
+        message: "the text is not UTF-8; save the file as UTF-8".into(),
+    })?;
+    // Every way of naming the folder must lead to the same socket.
+    let folder = std::path::absolute(file)
+        .and_then(|file| fs::canonicalize(file.parent().unwrap_or(&file)))
+        .map_err(unreadable)?;
+    Ok((text.to_owned(), folder))
 }
 
 fn parse(text: &str, file: &Path, folder: &Path) -> Result<Config, Error> {

@@ -225,7 +225,7 @@ impl Client {
 
     fn bad_credentials(&self, answer: &Answer) -> Error {
         let [variable, _] = super::token_variables(&self.config().api_url);
-        let renew = format!("run `gh auth login`, or restart Braid with a valid {variable}");
+        let renew = format!("run `gh auth login`, or start Braid with a valid {variable}");
         let (what, remedy) = if self.shared.credentials.is_app() {
             (
                 "the App's credentials",

@@ -113,7 +113,9 @@ pub fn waiting_for(
         (GroupState::Idle, ..) if group.id.role == GroupRole::Reviewer => format!("@{handle} review"),
         (GroupState::Idle, ..) => "a trusted comment, review or push".into(),
         (GroupState::Sleeping, ..) if group.phase == Phase::Sleeping => "the item to be reopened".into(),
-        (GroupState::Dormant, ..) if group.item_state == State::Merged => "nothing: it was merged".into(),
+        (GroupState::Dormant | GroupState::Retired, ..) if group.item_state == State::Merged => {
+            "nothing: it was merged".into()
+        }
         (GroupState::Sleeping | GroupState::Dormant, ..) => {
             format!(
                 "@{handle} or the label `{label}`, from someone with the {} role",

@@ -140,7 +140,9 @@ pub enum Error {
     Checksum(u32),
     #[error("the database has an older format: run `braid migrate apply`, or start `braid serve`")]
     Older,
-    #[error("another Braid is serving this instance ({0}): stop it first, or use another instance")]
+    #[error(
+        "another Braid is serving this instance ({0}): stop it first with `braid shutdown`, or use another instance"
+    )]
     Held(Owner),
     #[error("another Braid has taken over this instance, so this one stops")]
     LeaseLost,

@@ -155,6 +155,8 @@ impl Tx<'_> {
         let pending_events = self.value(pending, [id])?.unwrap_or(0);
         let state = group.state(turn, pending_events);
         let verdict = verdicts.get(&id).copied();
+        // A braked group is shown with its brake, so a quiet window must not pass for the end of that.
+        let wait = group.brake.map(Verdict::Braked).or(verdict);
         let total = self.row(
             &format!("SELECT {SPENT} FROM turns WHERE group_id = ?"),
             [id],
@@ -180,7 +182,7 @@ impl Tx<'_> {
                 verdict,
                 self.config,
             ),
-            until: verdict
+            until: wait
                 .and_then(Verdict::deadline)
                 .or(group.reset_at)
                 .or(group.unassign_at),

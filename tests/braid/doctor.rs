@@ -262,6 +262,13 @@ async fn pull_requests_that_are_off_and_an_assignee_that_cannot_be_assigned_are_
 }
 
 #[tokio::test]
+async fn a_token_that_no_agent_gets_is_no_warning() {
+    let mut patient = Patient::scripted().await;
+    patient.config.profiles[0].sandbox = Sandbox::Strict;
+    patient.examine().await.says("token", "ok", "strict sandbox");
+}
+
+#[tokio::test]
 async fn an_older_server_is_a_warning() {
     let patient = Patient::new(StandIn::start_enterprise().await, Agent::Scripted).await;
     patient

@@ -138,7 +138,10 @@ async fn the_login_of_gh_and_an_agent_on_the_path_are_enough() {
     let story = Story::with_codex().await;
     story.log_in();
     let ran = story.operator.run(&story.setup).await.succeeded();
-    assert!(ran.stdout.contains("braid serve, then write @braid"), "{ran:#?}");
+    assert!(
+        ran.stdout.contains("`braid serve`, then write @braid"),
+        "{ran:#?}"
+    );
     assert!(ran.stderr.contains("whoever owns the login @braid") && ran.stderr.contains("your own token"));
 
     let file = story.file().await;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Finding, Report, rules};
 use crate::cli::setup::connect;
-use crate::config::Config;
+use crate::config::{Config, Sandbox};
 use crate::github::manifest::{self, PERMISSIONS};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::store::Origin;
@@ -45,6 +45,15 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
         report.add(
             "token",
             Finding::warning(detail, "`braid setup --app` lets Braid renew its own"),
+        )?;
+    } else if config
+        .profiles
+        .iter()
+        .all(|profile| profile.sandbox == Sandbox::Strict)
+    {
+        report.add(
+            "token",
+            Finding::ok("the strict sandbox keeps your token from the agents"),
         )?;
     } else {
         let exposed = "the agent's git gets your own token, which reaches all that you can";

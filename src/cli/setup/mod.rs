@@ -83,7 +83,7 @@ pub async fn run(locator: &Locator, args: Args) -> Result<()> {
         ),
     };
     output::line(format_args!(
-        "{step} with {STRONG}{command}{STRONG:#}, then write {STRONG}@{handle}{STRONG:#} and a request on an Issue \
+        "{step} with `{STRONG}{command}{STRONG:#}`, then write {STRONG}@{handle}{STRONG:#} and a request on an Issue \
          at {}/issues",
         identity.html_url
     ))

@@ -132,6 +132,7 @@ async fn a_pull_requests_context_has_its_issues_reviews_threads_and_tombstones()
         .by("operator")
         .review(pull, Verdict::Pending, "Unsent.", &[("a.rs", 1, "Unsent.")]);
     summon(&world, pull).await.reply("I will see to it.").await;
+    world.assert_quiet().await;
     a_moment_passes(&world);
     world
         .github

@@ -74,6 +74,24 @@ async fn a_reload_names_what_needs_a_restart_and_a_bad_file_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_mistake_in_the_file_does_not_keep_the_operator_from_stopping_an_agent_or_braid() {
+    for mistake in ["modle = 'large'", "model = \"unclosed"] {
+        let mut world =
+            World::start_with(Mode::App, |config| config.runtime.root.set_file_name("elsewhere")).await;
+        let (issue, turn) = world.mention_new_issue("It wobbles.").await;
+        let text = format!("\u{feff}{}\n{mistake}\n", world.config.to_toml().unwrap());
+        world.operator.write("instance/braid.toml", text);
+
+        let stopped = world.operator.run(&format!("stop {issue}")).await.succeeded();
+        assert!(stopped.stderr.contains("braid.toml, line"), "{stopped:#?}");
+        turn.interrupted().await;
+        world.operator.run("shutdown").await.succeeded();
+        assert!(world.exited().await.success());
+        world.operator.run("pause").await.failed(2, "braid.toml, line");
+    }
+}
+
+#[tokio::test]
 async fn a_drain_lets_the_running_turn_end_and_leaves_the_next_for_the_next_start() {
     let mut world = World::start(Mode::App).await;
     let (issue, running) = world.mention_new_issue("It wobbles.").await;
@@ -268,6 +286,13 @@ async fn repo_add_adopts_another_instances_items_and_worktrees() {
     world.operator.run("reload").await.succeeded();
     world.until_serving(2).await;
     world.assert_quiet().await;
+    let log = world
+        .operator
+        .run(&format!("logs {GADGETS}#{issue}"))
+        .await
+        .succeeded();
+    assert!(log.stdout.contains("echo unfinished"), "{log:#?}");
+    assert!(!other.config.turn_logs_dir().exists());
     other.maintainer.comment(issue, "Go on, please.");
     let mut turn = world.next_turn().await;
     assert!(turn.ok("cat draft").await.contains("unfinished"));

@@ -25,7 +25,7 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 
 pub use self::turn::Turn;
-use self::waiting::ask_every;
+use self::waiting::ask_with_pauses;
 pub use self::waiting::{eventually, patiently};
 use crate::operator::{BRAID, Operator};
 
@@ -215,7 +215,8 @@ impl World {
             .unwrap();
         let mut child = self.operator.command(line).stderr(log).spawn().unwrap();
         // The benchmark times this, and a start takes only a few of `eventually`'s pauses.
-        let ready = ask_every(Duration::from_millis(1), "Braid to be ready", async || {
+        let pause = Duration::from_millis(1);
+        let ready = ask_with_pauses(pause..=pause, "Braid to be ready", async || {
             assert_eq!(child.try_wait().unwrap(), None, "`braid serve` exited");
             let report: status::Instance = self.try_ask(SUMMARY).await?.unwrap();
             report.service.filter(|service| Some(service.pid) == child.id())
