@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::Retryable;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use reqwest::StatusCode;
 use secrecy::SecretString;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
-use tokio_util::codec::{FramedRead, LinesCodec};
 use url::Url;
 
 use crate::github::webhook;
@@ -27,7 +27,7 @@ const DNS_WAIT: Duration = Duration::from_secs(8);
 const PING_ATTEMPTS: u32 = 6;
 /// The program can outlive its tunnel without saying so.
 const PING_EVERY: Duration = Duration::from_secs(300);
-const MAX_LINE_BYTES: usize = 64 << 10;
+const MAX_LINE_BYTES: u64 = 64 << 10;
 
 /// `cloudflared`, or `wrangler`, which starts `cloudflared` itself.
 pub struct Program {
@@ -171,14 +171,9 @@ impl Output {
             .take()
             .zip(child.stderr.take())
             .context("the tunnel has no pipes")?;
-        let codec = || LinesCodec::new_with_max_length(MAX_LINE_BYTES);
-        let lines = stream::select(FramedRead::new(stdout, codec()), FramedRead::new(stderr, codec()));
-        let lines = lines
-            .map(|line| line.unwrap_or_else(|error| error.to_string()))
-            .boxed();
         Ok(Self {
             child,
-            lines,
+            lines: stream::select(lines(stdout), lines(stderr)).boxed(),
             last_line: String::new(),
         })
     }
@@ -230,6 +225,25 @@ fn names_wrangler(path: &str) -> bool {
         .is_some_and(|name| name.starts_with("wrangler"))
 }
 
+/// No bytes end the reading: a line that is too long comes in pieces.
+fn lines(pipe: impl AsyncRead + Unpin) -> impl Stream<Item = String> {
+    stream::unfold(BufReader::new(pipe), |mut pipe| async move {
+        let mut line = Vec::new();
+        match (&mut pipe)
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .await
+        {
+            Ok(0) => None,
+            Ok(_) => Some((String::from_utf8_lossy(&line).trim_end().to_owned(), pipe)),
+            Err(error) => {
+                tracing::warn!("cannot read the tunnel program's output: {error}");
+                None
+            }
+        }
+    })
+}
+
 /// The address stands alone in a box. Other lines hold addresses too, such as that of Cloudflare's API.
 fn announced(line: &str) -> Option<Url> {
     let url = line.split('|').nth(1)?.trim().parse().ok()?;
@@ -259,7 +273,7 @@ async fn ping(url: &Url, secret: &SecretString) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::announced;
+    use super::*;
 
     #[test]
     fn only_the_boxed_address_is_the_tunnels() {
@@ -275,5 +289,13 @@ mod tests {
         ] {
             assert_eq!(announced(other), None, "{other}");
         }
+    }
+
+    #[tokio::test]
+    async fn output_is_read_past_a_line_that_is_too_long_or_not_utf8() {
+        let long = vec![b'x'; MAX_LINE_BYTES as usize + 1];
+        let output = [b"caf\xE9\n", &long[..], b"\nRegistered\r\n"].concat();
+        let read: Vec<_> = lines(&output[..]).collect().await;
+        assert_eq!(read.last().unwrap(), "Registered");
     }
 }

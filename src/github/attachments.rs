@@ -14,7 +14,7 @@ use url::Url;
 use super::client::http_client;
 use super::coordinator::Scope;
 use super::read::comment_path;
-use super::transport::{Call, network_error};
+use super::transport::{Call, download_error};
 use super::{Client, Error, ErrorKind, Result, web_url};
 use crate::model::attachment::{Address, Attachment};
 use crate::model::ids::CommentId;
@@ -110,7 +110,10 @@ async fn download(first: &Url, mut token: Option<&SecretString>) -> Result<Optio
         if let Some(token) = token.take() {
             request = request.bearer_auth(token.expose_secret());
         }
-        let response = request.send().await.map_err(|error| interrupted(&url, error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| download_error(&url, error))?;
         match response.status() {
             StatusCode::OK => return read_within_limit(&url, response).await.map(Some),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => return Ok(None),
@@ -139,20 +142,17 @@ async fn read_within_limit(url: &Url, mut response: reqwest::Response) -> Result
         return Err(too_large());
     }
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| interrupted(url, error))? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(|error| download_error(url, error))?
+    {
         if bytes.len() + chunk.len() > MAX_ATTACHMENT_BYTES {
             return Err(too_large());
         }
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
-}
-
-fn interrupted(url: &Url, error: reqwest::Error) -> Error {
-    if error.is_timeout() {
-        return Error::new(ErrorKind::Transient, "it took too long");
-    }
-    network_error(url, error, false)
 }
 
 fn refused(why: &str) -> Error {

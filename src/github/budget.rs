@@ -50,7 +50,7 @@ pub struct Demand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum Decision {
     Granted,
     NotBefore(Time),
     /// Ask again when a request has finished.
@@ -155,46 +155,46 @@ impl Priority {
 
 impl Budget {
     /// A granted demand is in flight until it is given to [`Self::settle`].
-    pub fn admit(&mut self, demand: Demand, now: Time) -> Answer {
+    pub fn admit(&mut self, demand: Demand, now: Time) -> Decision {
         if now < self.paused_until {
-            return Answer::NotBefore(self.paused_until);
+            return Decision::NotBefore(self.paused_until);
         }
-        let share = match demand.priority {
+        let divisor = match demand.priority {
             Priority::Urgent | Priority::Poll => 1,
             Priority::Background | Priority::Spare => 2,
         };
         let (meter, per_minute) = match demand.resource {
-            Resource::Rest => (&mut self.rest, 900 / share as usize),
-            Resource::GraphQl => (&mut self.graphql, 2000 / share as usize),
-            Resource::App => return Answer::Granted,
+            Resource::Rest => (&mut self.rest, 900 / divisor as usize),
+            Resource::GraphQl => (&mut self.graphql, 2000 / divisor as usize),
+            Resource::App => return Decision::Granted,
         };
         let quota = meter.quota.filter(|quota| now < quota.reset);
         if let Some(quota) = quota
             && quota.remaining <= demand.priority.reserve(quota.limit)
         {
-            return Answer::NotBefore(quota.reset);
+            return Decision::NotBefore(quota.reset);
         }
-        let share_of_its_own = meter.share_of(demand.priority);
-        if let Some(until) = share_of_its_own.and_then(|share| meter.spent_until(share, now)) {
-            return Answer::NotBefore(until);
+        let share = meter.share_of(demand.priority);
+        if let Some(until) = share.and_then(|share| meter.spent_until(share, now)) {
+            return Decision::NotBefore(until);
         }
         let points = if demand.write { 5 } else { 1 };
         meter
             .points
             .drain(..meter.points.partition_point(|&spent| spent + MINUTE <= now));
         if let Some(last_to_lapse) = (meter.points.len() + points).checked_sub(per_minute + 1) {
-            return Answer::NotBefore(meter.points[last_to_lapse] + MINUTE);
+            return Decision::NotBefore(meter.points[last_to_lapse] + MINUTE);
         }
-        if self.in_flight >= MAX_IN_FLIGHT / share {
-            return Answer::Crowded;
+        if self.in_flight >= MAX_IN_FLIGHT / divisor {
+            return Decision::Crowded;
         }
         meter.points.extend(std::iter::repeat_n(now, points));
-        if let Some(share) = share_of_its_own {
+        if let Some(share) = share {
             let restored_at = meter.restored_at(share);
             *restored_at = now.max(*restored_at) + share.cost;
         }
         self.in_flight += 1;
-        Answer::Granted
+        Decision::Granted
     }
 
     pub fn settle(&mut self, resource: Resource, usage: Usage, now: Time) {
@@ -247,7 +247,7 @@ impl Budget {
 
 #[cfg(test)]
 mod tests {
-    use super::Answer::{Crowded, Granted, NotBefore};
+    use super::Decision::{Crowded, Granted, NotBefore};
     use super::*;
 
     const URGENT: Demand = Demand {

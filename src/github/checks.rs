@@ -15,7 +15,7 @@ use super::{Client, Error, ErrorKind, Result};
 use crate::model::ids::{CommitId, Digest, ItemNumber};
 use crate::model::snapshot::Pull;
 
-/// Each pull request selects five connections, and 100 of those make a point.
+/// Each pull request selects five connections, and up to 149 of those make one point.
 const PULLS_PER_QUERY: usize = 29;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

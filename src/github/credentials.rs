@@ -150,7 +150,7 @@ async fn read_secret(path: &Path) -> Result<String, String> {
     }
 }
 
-/// The variables that `gh` reads for this host. A token for github.com must not go to another server.
+/// The variables that hold the token. As for `gh`, Enterprise Server has its own, and is not sent github.com's.
 pub fn token_variables(api_url: &Url) -> [&'static str; 2] {
     if is_enterprise_server(api_url) {
         ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]

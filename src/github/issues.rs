@@ -23,7 +23,18 @@ struct Issue {
     pull_request: Option<IgnoredAny>,
 }
 
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
 impl Client {
+    /// The names of the repository's labels.
+    pub async fn labels(&self) -> Result<Vec<String>> {
+        let labels: Vec<Label> = self.all_pages(Call::get(), &["labels"], |page| page).await?;
+        Ok(labels.into_iter().map(|label| label.name).collect())
+    }
+
     pub(super) async fn create_issue(&self, new: &NewIssue) -> Result<Receipt> {
         let mut request = json!({ "title": new.title, "body": new.body });
         if let Some(parent) = new.parent {

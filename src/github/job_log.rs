@@ -7,8 +7,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::query::incomplete;
-use super::transport::{Call, network_error};
-use super::{Client, Result};
+use super::transport::{Call, download_error};
+use super::{Client, Error, ErrorKind, Result};
 
 /// Of a longer log, only this much of the end is kept.
 const MAX_BYTES: usize = 16 << 20;
@@ -37,13 +37,16 @@ impl Client {
 
 /// The URL is signed and on another host, so the request carries no credential.
 async fn download(url: &Url) -> Result<String> {
-    let failed = |error| network_error(url, error, false);
+    let failed = |error| download_error(url, error);
     let http = crate::http::client(url)
         .timeout(DOWNLOAD_DEADLINE)
         .build()
         .map_err(failed)?;
-    let response = http.get(url.clone()).send().await.map_err(failed)?;
-    let mut response = response.error_for_status().map_err(failed)?;
+    let mut response = http.get(url.clone()).send().await.map_err(failed)?;
+    if !response.status().is_success() {
+        let why = format!("the server that keeps the log answered {}", response.status());
+        return Err(Error::new(ErrorKind::Transient, why));
+    }
     let mut bytes = Vec::new();
     let mut total = 0;
     while let Some(chunk) = response.chunk().await.map_err(failed)? {

@@ -7,11 +7,8 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::document::Document;
-use super::query::incomplete;
-use super::transport::{Call, unreadable};
+use super::transport::Call;
 use super::{Client, Result};
 use crate::model::time::Time;
 
@@ -158,12 +155,7 @@ impl Client {
     pub async fn updates_by_query(&self, node_ids: &[String]) -> Result<Updates> {
         let mut updates = Updates::new();
         for ids in node_ids.chunks(REPOSITORIES_PER_QUERY) {
-            let text = Document::new("Newest", &[]).text();
-            let reply = self.graphql(text, &json!({ "ids": ids }), false).await?;
-            let nodes = reply.data.get("nodes").ok_or_else(incomplete)?;
-            let found =
-                Vec::<Option<Newest>>::deserialize(nodes).map_err(|error| unreadable(&error, false))?;
-            for repository in found.into_iter().flatten() {
+            for repository in self.nodes::<Newest>("Newest", ids).await? {
                 let lists = repository.issues.into_iter().chain(repository.pull_requests);
                 let items = lists.flat_map(|list| list.nodes).flatten();
                 if let Some(newest) = items.map(|item| item.updated_at).max() {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::error::unless_gone;
@@ -17,7 +17,7 @@ use crate::writer::link::{self, Relation};
 const ROUNDS: u32 = 8;
 const LAG_WAIT: Duration = Duration::from_millis(1500);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PullRequestPlan {
     pub issue: ItemNumber,
     pub issue_node: NodeId,
@@ -28,7 +28,7 @@ pub struct PullRequestPlan {
     pub body: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pulled {
     pub number: ItemNumber,
     pub url: String,

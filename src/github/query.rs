@@ -4,14 +4,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::budget::Resource;
 use super::coordinator::Update;
 use super::document::{Document, Optional};
 use super::error::excerpt;
-use super::transport::{Call, RETRY_WAITS, doubt};
+use super::transport::{Call, RETRY_WAITS, doubt, unreadable};
 use super::{Client, Error, ErrorKind, Result};
 use crate::model::ids::ItemNumber;
 
@@ -31,12 +32,12 @@ pub(super) struct Reading<'a> {
 pub(super) struct Reply {
     #[serde(default)]
     pub data: Value,
-    errors: Option<Vec<Fault>>,
+    errors: Option<Vec<GraphQlError>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Fault {
+struct GraphQlError {
     #[serde(rename = "type")]
     kind: Option<String>,
     message: String,
@@ -73,8 +74,25 @@ impl Client {
                 Err(fault.error(ErrorKind::Gone))
             }
             Some(fault) if fault.message.contains("too quickly") => Err(fault.error(ErrorKind::Transient)),
-            Some(fault) => Err(fault.sorted(true)),
+            Some(fault) => Err(fault.to_error(true)),
         }
+    }
+
+    /// Runs an operation that selects `nodes(ids: $ids)`. A node that has gone, or is out of sight, is left out.
+    pub(super) async fn nodes<Node: DeserializeOwned>(
+        &self,
+        operation: &str,
+        ids: &[impl Serialize],
+    ) -> Result<Vec<Node>> {
+        let text = Document::new(operation, &[]).text();
+        let Reply { data, errors } = self.graphql(text, &json!({ "ids": ids }), false).await?;
+        if !data["nodes"].is_array() {
+            let first = errors.unwrap_or_default().into_iter().next();
+            return Err(first.map_or_else(incomplete, |fault| fault.to_error(false)));
+        }
+        let nodes =
+            Vec::<Option<Node>>::deserialize(&data["nodes"]).map_err(|error| unreadable(&error, false))?;
+        Ok(nodes.into_iter().flatten().collect())
     }
 
     pub(super) async fn graphql(&self, text: String, variables: &Value, write: bool) -> Result<Reply> {
@@ -245,10 +263,10 @@ fn judge(reply: Reply, document: &Document, paging: Option<&str>) -> Result<Verd
     let Reply { mut data, errors } = reply;
     let (mut leave_out, mut failure) = (Vec::new(), None);
     for fault in errors.unwrap_or_default() {
-        if !fault.excuse(&mut data, paging) {
+        if !fault.try_repair(&mut data, paging) {
             let blamed = fault.blame(document);
             if blamed.is_empty() {
-                failure.get_or_insert(fault.sorted(false));
+                failure.get_or_insert(fault.to_error(false));
             }
             leave_out.extend(blamed);
         }
@@ -261,7 +279,7 @@ fn judge(reply: Reply, document: &Document, paging: Option<&str>) -> Result<Verd
     }
 }
 
-impl Fault {
+impl GraphQlError {
     fn is(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
     }
@@ -280,7 +298,7 @@ impl Fault {
     }
 
     /// Whether the rest of `data` stands despite this. An optional key that was denied is removed from it.
-    fn excuse(&self, data: &mut Value, paging: Option<&str>) -> bool {
+    fn try_repair(&self, data: &mut Value, paging: Option<&str>) -> bool {
         let path = self.path();
         if self.is("NOT_FOUND") && path.len() <= 2 && path.first().is_some_and(|root| root == "repository") {
             return data.is_object();
@@ -345,7 +363,7 @@ impl Fault {
         blamed
     }
 
-    fn sorted(&self, write: bool) -> Error {
+    fn to_error(&self, write: bool) -> Error {
         let permanent = self.is_denial() || self.is_misfit() || self.is("UNPROCESSABLE");
         self.error(if permanent {
             ErrorKind::Refused

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::document::{Optional, definition_names};
@@ -25,7 +26,7 @@ pub struct Rehearsal {
 #[derive(Deserialize)]
 struct Listed {
     number: ItemNumber,
-    pull_request: Option<serde::de::IgnoredAny>,
+    pull_request: Option<IgnoredAny>,
 }
 
 impl Client {
@@ -64,9 +65,9 @@ impl Client {
         self.rehearse_lists().await?;
         self.updates_by_query(std::slice::from_ref(&identity.node_id))
             .await?;
-        self.titles(&nodes).await?;
-        if let Some(pull) = pull {
-            reading.pulls("Pulls", &[pull]).await?;
+        self.nodes::<IgnoredAny>("Titles", &nodes).await?;
+        for operation in ["Pulls", "Reviews"] {
+            reading.pulls(operation, &[number]).await?;
         }
         self.poll(&Cursor::starting_at(identity.now)).await?;
         // GitHub is never asked for an App's own role.

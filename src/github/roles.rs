@@ -12,8 +12,6 @@ use super::{Client, ErrorKind, Result};
 use crate::model::snapshot::{Account, Role, Roles};
 use crate::model::time::Time;
 
-const COLLABORATORS_PER_PAGE: usize = 100;
-
 #[derive(Deserialize)]
 struct Permission {
     /// It reports maintain as `write` and triage as `read`.
@@ -30,37 +28,28 @@ struct User {
 }
 
 impl Client {
-    /// Those who have at least this role, whether directly, through a team or through the organisation. `None` if
-    /// no list can tell: everyone may read a public repository, and GitHub refuses the list to some credentials.
+    /// Those who may have this role, whether directly, through a team or through the organisation. For maintain and
+    /// admin that is all who can push, so being listed proves no role.
+    ///
+    /// `None` if no list can tell: everyone may read a public repository, and GitHub refuses the list to some credentials.
     pub async fn collaborators(&self, at_least: Role) -> Result<Option<Vec<Account>>> {
         let permission = match at_least {
             Role::None | Role::Read => return Ok(None),
             Role::Triage => "triage",
             Role::Write | Role::Maintain | Role::Admin => "push",
         };
-        let list = Call::get()
-            .with("permission", permission)
-            .with("per_page", COLLABORATORS_PER_PAGE);
-        let mut collaborators = Vec::new();
-        for page in 1.. {
-            let accounts: Vec<Account> = match self
-                .rest(list.clone().with("page", page), &["collaborators"])
-                .await
-            {
-                Ok(answer) => answer.json()?,
-                Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Gone) => {
-                    tracing::warn!("cannot list the collaborators, so every commenter is looked up: {error}");
-                    return Ok(None);
-                }
-                Err(error) => return Err(error),
-            };
-            let is_last = accounts.len() < COLLABORATORS_PER_PAGE;
-            collaborators.extend(accounts);
-            if is_last {
-                break;
+        let list = Call::get().with("permission", permission);
+        match self
+            .all_pages(list, &["collaborators"], |page: Vec<Account>| page)
+            .await
+        {
+            Ok(collaborators) => Ok(Some(collaborators)),
+            Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Gone) => {
+                tracing::warn!("cannot list the collaborators, so every commenter is looked up: {error}");
+                Ok(None)
             }
+            Err(error) => Err(error),
         }
-        Ok(Some(collaborators))
     }
 
     /// A remembered role serves only if GitHub was asked for it at or after `not_before`, by the local clock.

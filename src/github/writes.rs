@@ -11,7 +11,7 @@ use crate::model::choices::{CloseReason, HideReason, Reaction};
 use crate::model::ids::{CommentId, ItemKind, ItemNumber, NodeId};
 use crate::model::write::{NewReview, Verdict};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Posted {
     pub id: CommentId,
     pub url: String,
@@ -23,29 +23,7 @@ struct Created {
     html_url: String,
 }
 
-#[derive(Deserialize)]
-struct Label {
-    name: String,
-}
-
 impl Client {
-    /// The names of the repository's labels.
-    pub async fn labels(&self) -> Result<Vec<String>> {
-        const PAGE: usize = 100;
-        let mut names = Vec::new();
-        loop {
-            let call = Call::get()
-                .with("per_page", PAGE)
-                .with("page", names.len() / PAGE + 1);
-            let page: Vec<Label> = self.rest(call, &["labels"]).await?.json()?;
-            let is_last = page.len() != PAGE;
-            names.extend(page.into_iter().map(|label| label.name));
-            if is_last {
-                return Ok(names);
-            }
-        }
-    }
-
     pub async fn create_comment(&self, item: ItemNumber, body: &str) -> Result<Posted> {
         self.post_comment(
             &["issues", &item.to_string(), "comments"],

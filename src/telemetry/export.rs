@@ -83,12 +83,16 @@ impl Exporters {
         .build()?;
         let logs = aim(LogExporter::builder().with_http(), &client, endpoint, "logs").build()?;
 
+        let chosen_name = std::env::var("OTEL_SERVICE_NAME")
+            .ok()
+            .filter(|name| !name.is_empty());
         let resource = Resource::builder_empty()
+            .with_service_name("braid")
             // Without it, two instances would write the same series. `OTEL_RESOURCE_ATTRIBUTES` can replace it.
             .with_attribute(KeyValue::new("service.instance.id", random_hex()))
             .with_detector(Box::new(TelemetryResourceDetector))
             .with_detector(Box::new(EnvResourceDetector::new()))
-            .with_service_name(std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| "braid".into()))
+            .with_attributes(chosen_name.map(|name| KeyValue::new("service.name", name)))
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
             .build();
         let at_the_root = Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(settings.sample_ratio)));

@@ -87,6 +87,7 @@ async fn overview(
         _ => control.directory.report(listing).await,
     };
     query.limit_page(List::Main, listed.count_of(query.state), ITEMS_PER_PAGE);
+    query.limit_page(List::Writes, listed.outbox.len(), Pages::LENGTH);
     keep_page(&mut listed, query.page(List::Main));
 
     let wanted = query.page(List::Mentions) * Pages::LENGTH + 1;

@@ -7,7 +7,7 @@ use ractor::ActorRef;
 use super::{AccountKey, Message};
 use crate::actors::kit::address::{Reply, answer, tell};
 use crate::actors::kit::tasks::Task;
-use crate::github::budget::{Answer, Budget, Demand, Priority};
+use crate::github::budget::{Budget, Decision, Demand, Priority};
 use crate::github::coordinator::Permit;
 use crate::github::{Error, ErrorKind};
 use crate::model::time::Time;
@@ -43,7 +43,7 @@ impl BudgetQueue {
                     continue;
                 }
                 match self.budget.admit(*demand, now) {
-                    Answer::Granted => {
+                    Decision::Granted => {
                         // The report goes to this life: a successor never counted the request.
                         let (life, account, resource) = (myself.clone(), account.clone(), demand.resource);
                         let on_drop =
@@ -51,13 +51,13 @@ impl BudgetQueue {
                         answer(reply, Ok(Permit::new(on_drop)));
                         continue;
                     }
-                    Answer::NotBefore(deadline) if !demand.patient => {
+                    Decision::NotBefore(deadline) if !demand.patient => {
                         let message = format!("GitHub's rate limit lasts until {deadline}");
                         answer(reply, Err(Error::new(ErrorKind::Transient, message)));
                         continue;
                     }
-                    Answer::NotBefore(deadline) => deadlines.push(deadline),
-                    Answer::Crowded => {}
+                    Decision::NotBefore(deadline) => deadlines.push(deadline),
+                    Decision::Crowded => {}
                 }
                 queue.push_front(reply);
                 break;
