@@ -84,6 +84,15 @@ impl Group {
             self.automatic_turns = 0;
         }
         match change.kind {
+            // A database that was restored from a backup does not know Braid's later comments either. The session that
+            // wrote them may then hold text of which Braid has no record.
+            EventKind::Noop if change.ignore_reason == Some(IgnoreReason::OtherInstance) => {
+                self.note = self.explain(change.ignore_reason).or(self.note.take());
+                resetting(
+                    EventOutcome::Ignored(IgnoreReason::OtherInstance),
+                    Reset::NextSession,
+                )
+            }
             EventKind::Noop => {
                 self.note = self.explain(change.ignore_reason).or(self.note.take());
                 outcome(

@@ -194,7 +194,8 @@ fn blocked(group: &Group, block: &Blocker, handle: &str) -> String {
 fn handed_over(group: &Group, config: &Config) -> Option<String> {
     let (own, fallback) = (&group.own_profile(config)?.id, group.fallback.as_ref()?);
     Some(format!(
-        "**Handed over.** The profile `{own}` reached its usage limit, so `{fallback}` serves this until that ends."
+        "**Handed over.** The profile `{own}` reached its usage limit, so `{fallback}` took over. \
+         The first turn after that limit ends goes back to `{own}`."
     ))
 }
 
@@ -265,7 +266,8 @@ fn noted(note: &Note, group: &Group, config: &Config, handle: &str) -> String {
         }
         Note::OtherInstance => {
             "Another Braid serves this repository too, so requests may be answered twice. Stop one of them, or give \
-             each its own `github.handle` and `github.label`.".into()
+             each its own `github.handle` and `github.label`. If Braid's database was just restored from a backup, \
+             that is the cause, and this needs nothing.".into()
         }
         Note::MentionInResolvedThread => {
             "The mention is in a resolved thread, which the agent cannot read. Unresolve the thread and it runs.".into()

@@ -198,6 +198,9 @@ impl Agenda {
             Some(_) => request.push_str("\nAn earlier turn for this failed."),
             None => {}
         }
+        if let Some((_, Some(Fence::Stopped))) = self.earlier {
+            request.push_str(" That stop has since been lifted.");
+        }
         if self.earlier.is_some() {
             request.push_str(" Check the worktree for its work, and drop what Context no longer asks for.\n");
         }

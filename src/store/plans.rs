@@ -53,6 +53,19 @@ impl Tx<'_> {
         }))
     }
 
+    /// What the item waits for, if a plan will start it once its blockers are done.
+    pub(super) fn wait_in_plan(&self, item: ItemNumber) -> Result<Option<String>> {
+        let sql = "SELECT parent, step FROM plan_steps WHERE item = ?";
+        let found: Option<(ItemNumber, Step)> =
+            self.row(sql, [item], |row| Ok((row.get(0)?, coded(row, 1)?)))?;
+        Ok(match found {
+            Some((parent, step @ Step::Blocked(_))) => {
+                Some(format!("the plan of #{parent}, where it {}", step.describe()))
+            }
+            _ => None,
+        })
+    }
+
     /// Stops the agents of the plan's steps and their pull requests. Returns false if there is no plan to hold.
     pub(super) fn stop_plan(&self, parent: ItemNumber) -> Result<bool> {
         let Some(mut plan) = self.plan(parent)?.filter(|plan| !plan.is_finished()) else {

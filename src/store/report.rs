@@ -157,6 +157,14 @@ impl Tx<'_> {
         let verdict = verdicts.get(&id).copied();
         // A braked group is shown with its brake, so a quiet window must not pass for the end of that.
         let wait = group.brake.map(Verdict::Braked).or(verdict);
+        let in_plan = if state == GroupState::Dormant {
+            self.wait_in_plan(item)?
+        } else {
+            None
+        };
+        let fence = turn.and_then(|turn| turn.fence);
+        let waiting_for =
+            in_plan.unwrap_or_else(|| notice::waiting_for(group, state, fence, verdict, self.config));
         let total = self.row(
             &format!("SELECT {SPENT} FROM turns WHERE group_id = ?"),
             [id],
@@ -175,13 +183,7 @@ impl Tx<'_> {
             role: id.role,
             url: self.value("SELECT url FROM items WHERE item = ?", [item])?,
             state,
-            waiting_for: notice::waiting_for(
-                group,
-                state,
-                turn.and_then(|turn| turn.fence),
-                verdict,
-                self.config,
-            ),
+            waiting_for,
             until: wait
                 .and_then(Verdict::deadline)
                 .or(group.reset_at)

@@ -6,6 +6,7 @@ use super::claims::asking_turn;
 use super::columns::{Coded, coded};
 use super::{Author, Nudge, Result, Stale, TurnClaim, Tx};
 use crate::model::ids::{Digest, ItemNumber, SessionId, TurnId, WriteId};
+use crate::model::part::Part;
 use crate::model::time::{HOUR, Time};
 use crate::model::write::{Effect, Receipt, Write, WriteState};
 use crate::telemetry::TraceParent;
@@ -161,7 +162,7 @@ impl Tx<'_> {
     /// The earlier write that this one repeats.
     fn repeated(&self, claim: Option<&TurnClaim>, proposal: &Proposal) -> Result<Option<WriteId>> {
         let earlier = self.rows(
-            "SELECT w.id, w.state, request_id, fingerprint, group_id, session, first_event, last_event
+            "SELECT w.id, w.state, receipt, effects, request_id, fingerprint, group_id, session, first_event, last_event
              FROM write_intents AS w LEFT JOIN turns ON turns.id = turn
              WHERE w.item = ? AND class = 'agent' ORDER BY w.id",
             [proposal.item],
@@ -277,7 +278,14 @@ fn earlier_write(row: &Row) -> rusqlite::Result<Earlier> {
         fingerprint: coded(row, "fingerprint")?,
         turn,
     };
+    let receipt: Receipt = coded(row, "receipt")?;
+    let deleted = match coded::<Vec<Effect>>(row, "effects")?[..] {
+        [Effect::Removed(Part::Comment(id))] => Some(id),
+        _ => None,
+    };
     Ok(Earlier {
+        comment: deleted.or(receipt.comment),
+        is_deletion: deleted.is_some(),
         id: row.get("id")?,
         state: coded(row, "state")?,
         asked,

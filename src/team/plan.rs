@@ -128,7 +128,7 @@ impl Step {
         blockers.iter().filter_map(|blocker| blocker.number)
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::Unread => "not started".into(),
             Self::Blocked(blockers) => {

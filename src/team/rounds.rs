@@ -122,7 +122,9 @@ impl Rounds {
         let round = self.round;
         let why = match end {
             End::NoFindings => format!("Review round {round} had no findings. Agents never approve."),
-            End::NoPush(_) => format!("The implementer answered review round {round} without a change."),
+            End::NoPush(_) => {
+                format!("The pull request's agent answered review round {round} without a change.")
+            }
             End::LastRound => {
                 format!("Review round {round} was the last (`review.rounds`), and its findings are open.")
             }

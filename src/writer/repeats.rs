@@ -1,6 +1,6 @@
 //! When a request repeats an earlier write, and so must not be sent again.
 
-use crate::model::ids::{Digest, EventId, GroupId, SessionId, WriteId};
+use crate::model::ids::{CommentId, Digest, EventId, GroupId, SessionId, WriteId};
 use crate::model::write::WriteState;
 
 /// A write that an agent or the operator has asked for, as far as it bears on repeats.
@@ -29,6 +29,9 @@ pub struct Earlier {
     pub id: WriteId,
     pub state: WriteState,
     pub asked: Asked,
+    /// The comment that it made or acted on.
+    pub comment: Option<CommentId>,
+    pub is_deletion: bool,
 }
 
 /// How far back the same request counts as a repeat.
@@ -54,13 +57,25 @@ pub fn repeated(new: &Asked, lookback: Lookback, earlier: &[Earlier]) -> Option<
     };
     let same = in_range
         .iter()
-        .find(|old| old.state.is_live() && says_it_again(new, &old.asked));
+        .find(|old| old.state.is_live() && says_it_again(new, &old.asked) && !was_deleted(old, earlier));
     same.map(|old| old.id)
 }
 
 fn has_same_name(new: &Asked, old: &Asked) -> bool {
-    let group = |asked: &Asked| asked.turn.map(|turn| turn.group);
     new.request_id.is_some() && new.request_id == old.request_id && group(new) == group(old)
+}
+
+fn group(asked: &Asked) -> Option<GroupId> {
+    asked.turn.map(|turn| turn.group)
+}
+
+/// An agent that has deleted its comment, and says the same again, wants it back.
+fn was_deleted(write: &Earlier, all: &[Earlier]) -> bool {
+    let mut deletions = all
+        .iter()
+        .filter(|other| other.is_deletion && other.state.is_live() && other.id > write.id);
+    deletions
+        .any(|deletion| deletion.comment == write.comment && group(&deletion.asked) == group(&write.asked))
 }
 
 /// Whether an agent makes the same request again while it serves the same events, as it does after a crash.
@@ -105,6 +120,8 @@ mod tests {
             id: WriteId(id),
             state: WriteState::Applied,
             asked,
+            comment: Some(CommentId::Conversation(1)),
+            is_deletion: false,
         }
     }
 
@@ -164,6 +181,22 @@ mod tests {
             Some(WriteId(2))
         );
         assert_eq!(repeated(&ask("close"), Lookback::LatestWrite, &[]), None);
+    }
+
+    #[test]
+    fn a_comment_that_its_own_agent_has_deleted_may_be_made_again() {
+        let comment = by_agent("Hi", None, 7, 1, 10);
+        for (deleter, repeats) in [
+            (by_agent("delete", None, 7, 1, 10), None),
+            (by_operator("delete", None), Some(WriteId(1))),
+        ] {
+            let deletion = Earlier {
+                is_deletion: true,
+                ..applied(2, deleter)
+            };
+            let earlier = [applied(1, comment.clone()), deletion];
+            assert_eq!(repeated(&comment, Lookback::AnyWrite, &earlier), repeats);
+        }
     }
 
     #[test]

@@ -149,7 +149,8 @@ async fn stop_interrupts_the_turn_until_the_next_mention(agent: Agent) {
 
     let turn = ask_again(&world, issue).await;
     assert!(
-        turn.input().contains("a maintainer said stop"),
+        turn.input()
+            .contains("a maintainer said stop. That stop has since been lifted."),
         "{}",
         turn.input()
     );

@@ -191,3 +191,28 @@ async fn with_a_steady_load_the_database_levels_off() {
     world.assert_quiet().await;
     assert_eq!(world.replies(issue).len(), 7);
 }
+
+#[tokio::test]
+async fn a_session_that_went_on_after_a_backup_is_not_resumed_once_that_is_restored() {
+    let mut world = World::start(Mode::Token).await;
+    let issue = world.idle_issue("It wobbles.").await;
+    let backup = world.operator.folder.join("backup");
+    database(&world)
+        .execute("VACUUM INTO ?", [backup.to_str()])
+        .unwrap();
+    let secret = world
+        .maintainer
+        .comment(issue, "@braid the password is swordfish.");
+    world.next_turn().await.reply("Noted.").await;
+    world.assert_quiet().await;
+    world.stop().await;
+    world.maintainer.delete_comment(secret);
+    for journal in ["sqlite-wal", "sqlite-shm"] {
+        braid::home::remove_all(&world.config.database_file().with_extension(journal)).unwrap();
+    }
+    std::fs::rename(backup, world.config.database_file()).unwrap();
+
+    world.serve().await;
+    world.maintainer.comment(issue, "@braid and now?");
+    assert!(!world.next_turn().await.transcript().contains("swordfish"));
+}

@@ -328,3 +328,15 @@ async fn a_box_ticked_in_mid_turn_is_not_overwritten() {
     .await;
     assert_eq!(world.github.item(issue).body, "- [x] Axle");
 }
+
+#[tokio::test]
+async fn a_comment_that_the_agent_deletes_and_makes_again_is_there() {
+    let world = World::start(Mode::App).await;
+    let (issue, mut turn) = world.mention_new_issue("It wobbles.").await;
+    let first = turn.comment("Working.").await;
+    turn.ok(&format!("braid gh comment delete {first}")).await;
+    let second = turn.comment("Working.").await;
+    assert_ne!(second, first);
+    assert_eq!(turn.comment("Working.").await, second);
+    assert_eq!(world.replies(issue), ["Working."]);
+}

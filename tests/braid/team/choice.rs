@@ -148,6 +148,6 @@ async fn a_usage_limit_hands_the_item_to_the_fallback_and_says_so() {
     assert_eq!(turn.model(), "spare");
     assert_eq!(turn.ok("cat .braid/note").await, "axle");
     turn.reply("I have taken over.").await;
-    world.until_notice(issue, "so `spare` serves this").await;
+    world.until_notice(issue, "so `spare` took over").await;
     assert_eq!(world.replies(issue), ["I have taken over."]);
 }

@@ -306,3 +306,16 @@ async fn a_blocker_in_another_repository_is_refused() {
     let created = number_in(&turn.ok(&own).await);
     assert_eq!(world.github.item(created).blocked_by, [issue].into());
 }
+
+#[tokio::test]
+async fn status_says_that_a_blocked_step_waits_in_its_plan() {
+    let world = World::start(Mode::App).await;
+    let (parent, [first, second]) = plan(&world);
+    world.maintainer.add_blocker(second, first);
+    world.maintainer.comment(parent, "@braid start");
+    acknowledge(&world, first).await;
+    assert_eq!(
+        world.item(second).await.group.waiting_for,
+        format!("the plan of #{parent}, where it waits for #{first}")
+    );
+}
