@@ -6,7 +6,11 @@
 use std::fmt;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use rusqlite::{TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +19,8 @@ use super::migrations::{self, Migrated};
 use super::{Database, Error, Result, Tx};
 use crate::model::ids::Generation;
 use crate::model::time::Time;
+
+const INHERITED_LOCK_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Lease {
@@ -36,7 +42,7 @@ impl Database {
             let migrated = self.migrate()?;
             return Ok((self.acquire()?, migrated));
         }
-        Ok((self.acquire()?, self.migrate()?))
+        Ok((self.acquire_when_free()?, self.migrate()?))
     }
 
     /// The last owner, if its process lives. It may be suspended, with its lease run out.
@@ -48,6 +54,20 @@ impl Database {
             Some((generation, owner, _)) if tx.lock(generation)?.is_none() => Ok(Some(owner)),
             _ => Ok(None),
         })
+    }
+
+    /// A child that was being started when its Braid was killed shares the lock until it runs its own program.
+    fn acquire_when_free(&mut self) -> Result<Lease> {
+        let deadline = Instant::now() + INHERITED_LOCK_WAIT;
+        loop {
+            match self.acquire() {
+                Err(Error::Held(owner)) if owner.has_no_process() && Instant::now() < deadline => {
+                    tracing::debug!("{owner} has ended, and its lock is not free yet");
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     fn acquire(&mut self) -> Result<Lease> {
@@ -124,6 +144,13 @@ impl Tx<'_> {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(cause)) => Err(Error::File { path, cause }),
         }
+    }
+}
+
+impl Owner {
+    /// It is also true of an owner in another container, so only the lock proves that it has ended.
+    fn has_no_process(&self) -> bool {
+        kill(Pid::from_raw(self.pid.cast_signed()), None) == Err(Errno::ESRCH)
     }
 }
 

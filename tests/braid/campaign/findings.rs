@@ -225,3 +225,25 @@ async fn a_review_comment_that_was_steered_in_can_be_answered_while_github_canno
         })
         .await;
 }
+
+#[tokio::test]
+async fn a_start_waits_for_a_lock_that_the_killed_braids_child_has_inherited() {
+    let mut world = World::start(Mode::App).await;
+    world.kill().await;
+    let folder = world.config.for_instance_database().database_dir();
+    let inherited = std::fs::File::open(folder.join("owner-1.lock")).unwrap();
+    inherited.lock().unwrap();
+    let log = world.operator.folder.join("serve.log");
+    let child = async move {
+        let is_waiting = || {
+            std::fs::read_to_string(&log)
+                .unwrap()
+                .contains("its lock is not free yet")
+        };
+        eventually("Braid to wait", async || is_waiting().then_some(())).await;
+        inherited.unlock().unwrap();
+    };
+
+    world.operator.env.push(("BRAID_LOG", "braid=debug".into()));
+    tokio::join!(world.serve(), child);
+}
