@@ -95,8 +95,14 @@ async fn what_an_agent_left_running_ends_when_braids_watchdog_kills_its_worker()
     let daemon = Sleeper::new(&world.worktree(issue).await, "daemon");
     turn.ok(&format!("{} >/dev/null 2>&1 &", daemon.command)).await;
     daemon.started().await;
+    let temporary = std::path::PathBuf::from(turn.ok("echo $TMPDIR").await.trim());
+    assert!(temporary.exists());
     world.kill().await;
     eventually("the daemon to end", async || (!daemon.is_running()).then_some(())).await;
+    eventually("its temporary folder to go", async || {
+        (!temporary.exists()).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

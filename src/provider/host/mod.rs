@@ -19,6 +19,8 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::home;
+
+const TEMPORARY_PREFIX: &str = "braid-";
 pub(super) use tree::{MARK_VARIABLE, Tree};
 
 const WATCHDOG_RESTART: Duration = Duration::from_secs(1);
@@ -113,8 +115,12 @@ impl Host {
     }
 
     /// A private folder for temporary files, which the watchdog removes if Braid cannot.
+    ///
+    /// A worker on Braid's own machine may be killed along with its watchdog, so it names Braid's run too.
     pub fn temporary_folder(&self) -> io::Result<TempDir> {
-        let prefix = temporary_prefix(self.0.run.mark());
+        let mut prefix = TEMPORARY_PREFIX.to_owned();
+        prefix.extend(tree::enclosing_run().map(|mark| temporary_tag(&mark)));
+        prefix += &temporary_tag(self.0.run.mark());
         tempfile::Builder::new()
             .prefix(&prefix)
             .permissions(Permissions::from_mode(0o700))
@@ -188,11 +194,12 @@ impl Drop for Supervised {
 /// read returns exactly when Braid is gone, however it went.
 pub fn watchdog(records: PathBuf, mark: String) -> io::Result<()> {
     let mut outcome = io::copy(&mut io::stdin(), &mut io::sink()).map(drop);
-    let prefix = temporary_prefix(&mark);
+    let tag = temporary_tag(&mark);
     Tree::new(records, mark).end_blocking();
     for entry in std::fs::read_dir(std::env::temp_dir())? {
         let entry = entry?;
-        if entry.file_name().as_bytes().starts_with(prefix.as_bytes()) {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(TEMPORARY_PREFIX) && name.contains(&tag) {
             outcome = outcome.and(home::remove_all(&entry.path()));
         }
     }
@@ -203,9 +210,10 @@ fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// It is short, because commands make sockets in these folders, and macOS allows their paths 103 bytes.
-fn temporary_prefix(mark: &str) -> String {
-    format!("braid-{:.8}-", short_digest(mark.as_bytes()))
+/// Says whose a temporary folder is. It is short, because commands make sockets there, and macOS allows their paths
+/// 103 bytes.
+fn temporary_tag(mark: &str) -> String {
+    format!("{:.8}-", short_digest(mark.as_bytes()))
 }
 
 fn short_digest(bytes: &[u8]) -> String {

@@ -146,6 +146,14 @@ impl Tree {
     }
 }
 
+/// The mark of the run of Braid that started this process, if one did.
+pub fn enclosing_run() -> Option<String> {
+    let inherited = std::env::var(MARK_VARIABLE).ok()?;
+    let mut parts = inherited.split(['.', ' ']);
+    let (instance, run) = (parts.next()?, parts.next()?);
+    Some(format!("{instance}.{run}"))
+}
+
 fn marks_in(environment: &[OsString]) -> impl Iterator<Item = &str> {
     environment
         .iter()
