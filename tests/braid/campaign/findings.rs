@@ -228,7 +228,8 @@ async fn a_review_comment_that_was_steered_in_can_be_answered_while_github_canno
 
 #[tokio::test]
 async fn a_start_waits_for_a_lock_that_the_killed_braids_child_has_inherited() {
-    let mut world = World::start(Mode::App).await;
+    let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
+    world.serve().await;
     world.kill().await;
     let folder = world.config.for_instance_database().database_dir();
     let inherited = std::fs::File::open(folder.join("owner-1.lock")).unwrap();

@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Child;
+use tokio::sync::OnceCell;
 
 pub use self::turn::Turn;
 use self::waiting::ask_with_pauses;
@@ -70,6 +71,7 @@ impl World {
     pub async fn start_with(mode: Mode, configure: impl FnOnce(&mut Config)) -> Self {
         let mut world = Self::new(mode, Agent::Scripted, StandIn::start().await).await;
         configure(&mut world.config);
+        world.add_empty_databases().await;
         world.serve().await;
         world
     }
@@ -117,6 +119,27 @@ impl World {
             world.use_command_runner(&[BRAID]);
         }
         world
+    }
+
+    /// Migrating them would take an eighth of a short story's time, so that is done once. A story that starts
+    /// with [`World::new`] leaves it to Braid.
+    async fn add_empty_databases(&self) {
+        static EMPTY: OnceCell<Vec<u8>> = OnceCell::const_new();
+        let migrate = async || {
+            let operator = Operator::new();
+            let provider = self.config.providers["agent"].clone();
+            let config = Config::new("acme/widgets", "agent", provider, &operator.folder);
+            operator.write("braid.toml", config.to_toml().unwrap());
+            operator
+                .run("migrate apply --config braid.toml")
+                .await
+                .succeeded();
+            std::fs::read(config.database_file()).unwrap()
+        };
+        let empty = EMPTY.get_or_init(migrate).await;
+        for config in [&self.config, &self.config.for_instance_database()] {
+            self.operator.write(config.database_file(), empty);
+        }
     }
 
     /// Takes effect at the next start.
