@@ -81,7 +81,8 @@ pub struct WriteRequest {
     /// What the command says that the item is.
     pub kind: Option<ItemKind>,
     pub action: Action,
-    /// The items that `action` has only the numbers of, as the command named them.
+    /// The blockers, as the command named them. `action` has only their numbers, so these let Braid refuse one that
+    /// is in another repository.
     pub other_items: Vec<ItemReference>,
     pub request_id: Option<String>,
 }

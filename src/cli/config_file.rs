@@ -15,7 +15,7 @@ pub fn save(config: &Config, text: &str) -> Result<()> {
 }
 
 /// With any link followed, so that a file that is a link stays one.
-pub fn file(config: &Config) -> Result<&Path> {
+fn file(config: &Config) -> Result<&Path> {
     config.file.as_deref().context("the configuration has no file")
 }
 

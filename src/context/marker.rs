@@ -40,7 +40,7 @@ impl Marker {
         }
     }
 
-    /// The operation of the write that posted this text, also if that was a review.
+    /// The operation of the write that posted this text. For a line comment, that is its review's.
     pub fn write_operation(&self) -> &str {
         self.operation
             .split_once('-')

@@ -12,7 +12,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
-use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -21,7 +20,7 @@ use crate::config::Config;
 use crate::github::token_variables;
 use crate::model::ids::ItemNumber;
 use crate::provider::{Host, Supervised};
-use crate::socket::{Fault, Operation, Request};
+use crate::socket::{self, Fault, Operation, Request};
 use crate::{home, status};
 
 pub const POLL: Duration = Duration::from_millis(25);
@@ -239,16 +238,12 @@ async fn answers<T: DeserializeOwned>(
         .await
         .context("Braid is not serving")?;
     let key = home::operator_key(config)?.expose_secret().to_owned();
-    stream
-        .write_all(
-            (serde_json::to_string(&Request {
-                key,
-                repository: None,
-                operation,
-            })? + "\n")
-                .as_bytes(),
-        )
-        .await?;
+    let request = Request {
+        key,
+        repository: None,
+        operation,
+    };
+    socket::send(&mut stream, &request).await?;
     Ok(FramedRead::new(stream, LinesCodec::new()).map(|line| {
         serde_json::from_str::<Result<T, Fault>>(&line?)?.map_err(|fault| anyhow!("Braid said {fault:?}"))
     }))

@@ -389,7 +389,6 @@ pub(super) fn unreadable(error: &serde_json::Error, write: bool) -> Error {
     )
 }
 
-/// It names only the host and port, because some URLs hold a secret.
 /// For a download, whose deadline is its own and not `github.timeout_seconds`.
 pub(super) fn download_error(url: &Url, error: reqwest::Error) -> Error {
     if error.is_timeout() {
@@ -398,6 +397,7 @@ pub(super) fn download_error(url: &Url, error: reqwest::Error) -> Error {
     network_error(url, error, false)
 }
 
+/// It names only the host and port, because some URLs hold a secret.
 pub(super) fn network_error(url: &Url, error: reqwest::Error, write: bool) -> Error {
     let (host, error) = (
         &url[Position::BeforeHost..Position::AfterPort],

@@ -84,22 +84,17 @@ impl Group {
             self.automatic_turns = 0;
         }
         match change.kind {
-            // A database that was restored from a backup does not know Braid's later comments either. The session that
-            // wrote them may then hold text of which Braid has no record.
-            EventKind::Noop if change.ignore_reason == Some(IgnoreReason::OtherInstance) => {
-                self.note = self.explain(change.ignore_reason).or(self.note.take());
-                resetting(
-                    EventOutcome::Ignored(IgnoreReason::OtherInstance),
-                    Reset::NextSession,
-                )
-            }
             EventKind::Noop => {
                 self.note = self.explain(change.ignore_reason).or(self.note.take());
-                outcome(
-                    change
-                        .ignore_reason
-                        .map_or(EventOutcome::Done("it changes nothing"), EventOutcome::Ignored),
-                )
+                match change.ignore_reason {
+                    // After a restore from a backup, Braid's own later comments look like another instance's. The
+                    // session that wrote them may hold text of which Braid has no record, so it is replaced.
+                    Some(reason @ IgnoreReason::OtherInstance) => {
+                        resetting(EventOutcome::Ignored(reason), Reset::NextSession)
+                    }
+                    Some(reason) => outcome(EventOutcome::Ignored(reason)),
+                    None => outcome(EventOutcome::Done("it changes nothing")),
+                }
             }
             EventKind::OriginEcho => {
                 // The agent's own reopening can come back after its last turn has ended.

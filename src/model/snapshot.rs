@@ -324,6 +324,11 @@ impl Text {
 }
 
 impl Pull {
+    /// Also if that fork has been deleted.
+    pub fn is_from_fork(&self) -> bool {
+        self.head_in != HeadRepository::Same
+    }
+
     /// Leaves out the wordless review that GitHub wraps around each lone thread comment.
     pub fn spoken_reviews(&self) -> impl Iterator<Item = &Review> {
         self.reviews
@@ -340,13 +345,6 @@ impl Field {
             self,
             Parent | SubIssue | BlockedBy | Blocking | DuplicateOf | LinkedPr
         )
-    }
-}
-
-impl Pull {
-    /// Also if that fork has been deleted.
-    pub fn is_from_fork(&self) -> bool {
-        self.head_in != HeadRepository::Same
     }
 }
 

@@ -148,7 +148,7 @@ impl Tx<'_> {
 }
 
 impl Owner {
-    /// It is also true of an owner in another container, so only the lock proves that it has ended.
+    /// A living owner in another container has no process here either, so only a free lock proves that it has ended.
     fn has_no_process(&self) -> bool {
         kill(Pid::from_raw(self.pid.cast_signed()), None) == Err(Errno::ESRCH)
     }

@@ -254,7 +254,7 @@ impl Trials<'_> {
 }
 
 async fn try_runner(config: &Config, host: &Host, profile: &Profile) -> Finding {
-    let employer = WorkerContext {
+    let context = WorkerContext {
         host: host.clone(),
         label: "doctor".into(),
         clone_url: String::new(),
@@ -262,7 +262,7 @@ async fn try_runner(config: &Config, host: &Host, profile: &Profile) -> Finding 
         git: None,
         socket: config.socket_path(),
     };
-    match RemoteRunner::new(LiveConfig::new(config.clone()), employer)
+    match RemoteRunner::new(LiveConfig::new(config.clone()), context)
         .try_out(profile)
         .await
     {

@@ -17,11 +17,11 @@ use ring::digest::{SHA256, digest};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::task::AbortOnDropHandle;
+pub(super) use tree::{MARK_VARIABLE, Tree};
 
 use crate::home;
 
 const TEMPORARY_PREFIX: &str = "braid-";
-pub(super) use tree::{MARK_VARIABLE, Tree};
 
 const WATCHDOG_RESTART: Duration = Duration::from_secs(1);
 

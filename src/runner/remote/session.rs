@@ -42,10 +42,10 @@ impl RemoteSession {
         let (orders, ordered) = mpsc::unbounded_channel();
         let (turns, started) = mpsc::unbounded_channel();
         let (actor, gone) = (start_actor(RemoteSessionActor, ending), CancellationToken::new());
-        let (deputy, on_return) = (actor.clone(), gone.clone().drop_guard());
+        let (session_actor, on_return) = (actor.clone(), gone.clone().drop_guard());
         tokio::spawn(async move {
             follow(&link, stream, ordered, started).await;
-            deputy.stop(None);
+            session_actor.stop(None);
             drop(on_return);
         });
         Self {

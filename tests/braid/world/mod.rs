@@ -14,13 +14,13 @@ use braid::demo::model::ScriptedModel;
 use braid::demo::standin::{Comment, Person, StandIn, State};
 use braid::group::GroupState;
 use braid::model::ids::{CommentId, ItemNumber};
-use braid::socket::{Fault, Operation, Request};
+use braid::socket::{self, Fault, Operation, Request};
 use braid::status;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::sync::OnceCell;
@@ -437,19 +437,12 @@ impl World {
             .ok()?
             .expose_secret()
             .to_owned();
-        stream
-            .write_all(
-                (serde_json::to_string(&Request {
-                    key,
-                    repository: None,
-                    operation,
-                })
-                .unwrap()
-                    + "\n")
-                    .as_bytes(),
-            )
-            .await
-            .ok()?;
+        let request = Request {
+            key,
+            repository: None,
+            operation,
+        };
+        socket::send(&mut stream, &request).await.ok()?;
         let line = BufReader::new(stream).lines().next_line().await.ok()??;
         Some(serde_json::from_str(&line).unwrap())
     }
