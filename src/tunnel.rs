@@ -225,7 +225,7 @@ fn names_wrangler(path: &str) -> bool {
         .is_some_and(|name| name.starts_with("wrangler"))
 }
 
-/// No bytes end the reading: a line that is too long comes in pieces.
+/// Reads to the end of the pipe, whatever is in it. A line that is too long comes in pieces.
 fn lines(pipe: impl AsyncRead + Unpin) -> impl Stream<Item = String> {
     stream::unfold(BufReader::new(pipe), |mut pipe| async move {
         let mut line = Vec::new();

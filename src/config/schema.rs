@@ -362,6 +362,13 @@ impl Config {
         }
     }
 
+    /// Whether every profile has the strict sandbox.
+    pub fn is_all_strict(&self) -> bool {
+        self.profiles
+            .iter()
+            .all(|profile| profile.sandbox == Sandbox::Strict)
+    }
+
     /// Only Codex has a sandbox of its own, so `workspace` confines no other program.
     pub fn sandbox_in_effect(&self, profile: &Profile) -> Sandbox {
         let provider = self.providers.get(&profile.provider);

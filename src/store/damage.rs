@@ -226,12 +226,7 @@ impl Tx<'_> {
     /// Returns the group of each row that it reset, with what was wrong.
     fn reset_unreadable(&self, table: &str, owner: &str, column: &Column) -> Result<Vec<(GroupId, String)>> {
         let Column { name, read, reset } = column;
-        // That table has no rowid.
-        let key = if table == "associations" {
-            "(issue << 32) + pull"
-        } else {
-            "rowid"
-        };
+        let key = row_key(table);
         let rows = self.rows(
             &format!("SELECT {key}, {owner}, {name} FROM {table}"),
             [],
@@ -250,6 +245,15 @@ impl Tx<'_> {
             ));
         }
         Ok(findings)
+    }
+}
+
+/// An SQL expression whose value tells the table's rows apart.
+fn row_key(table: &str) -> &'static str {
+    match table {
+        // It is declared WITHOUT ROWID.
+        "associations" => "(issue << 32) + pull",
+        _ => "rowid",
     }
 }
 

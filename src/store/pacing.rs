@@ -1,4 +1,6 @@
-//! Shows the rules in `writer::pacing` the past hour's writes, of this repository and of those that share its credential.
+//! Supplies the rules in `writer::pacing` with the writes of the past hour.
+//!
+//! GitHub limits writes by credential, so those of every repository that shares it are counted.
 
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Finding, Report, rules};
 use crate::cli::setup::connect;
-use crate::config::{Config, Sandbox};
+use crate::config::Config;
 use crate::github::manifest::{self, PERMISSIONS};
 use crate::github::{self, Client, ErrorKind, Identity};
 use crate::store::Origin;
@@ -46,11 +46,7 @@ pub async fn check(report: &mut Report, config: &Config) -> Result<()> {
             "token",
             Finding::warning(detail, "`braid setup --app` lets Braid renew its own"),
         )?;
-    } else if config
-        .profiles
-        .iter()
-        .all(|profile| profile.sandbox == Sandbox::Strict)
-    {
+    } else if config.is_all_strict() {
         report.add(
             "token",
             Finding::ok("the strict sandbox keeps your token from the agents"),

@@ -1,7 +1,7 @@
 //! Takes a repository over from another instance.
 //!
-//! Its database and logs are copied, and the other instance then stops naming it. Worktrees and the clone that they borrow from
-//! stay where they are, since git and the agents' own files know them by their paths.
+//! Its database and logs are copied, and the other instance then stops naming it. Worktrees, and the clone that they
+//! borrow from, stay where they are, since git and the agents' own files know them by their paths.
 
 use std::fs;
 use std::io;

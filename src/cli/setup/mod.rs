@@ -16,7 +16,7 @@ use url::Url;
 use super::output::{self, GOOD, STRONG};
 use super::{Failure, Locator, strict_advice};
 use crate::actors::service::CredentialsHandle;
-use crate::config::{self, Config, ProviderKind, Sandbox};
+use crate::config::{self, Config, ProviderKind};
 use crate::github::{Client, Credentials, Identity};
 use crate::model::snapshot::Role;
 use crate::tunnel;
@@ -148,10 +148,6 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     );
     let done = |text: String| output::note(format_args!("{GOOD}ok{GOOD:#}    {text}"));
     done(format!("Braid serves {} as {}", identity.name, identity.me.login));
-    let is_strict = config
-        .profiles
-        .iter()
-        .all(|profile| profile.sandbox == Sandbox::Strict);
     for (name, provider) in &config.providers {
         done(format!("The agent is {name}"));
         if !provider.pass_env.is_empty() {
@@ -160,7 +156,7 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
                 "It is given {variables} from Braid's environment (`pass_env`), as are its commands"
             ));
         }
-        if provider.kind != ProviderKind::Codex && !is_strict {
+        if provider.kind != ProviderKind::Codex && !config.is_all_strict() {
             output::warn(format!(
                 "{name} has no sandbox: its commands can do all that your account can."
             ));
@@ -171,7 +167,7 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
             ));
         }
     }
-    if is_strict {
+    if config.is_all_strict() {
         done("Each session runs in the strict sandbox, and gets no GitHub credential".into());
     } else if let Some(advice) = strict_advice::once(config).await {
         output::warn(advice);
@@ -198,7 +194,7 @@ async fn print_summary(instance: &Instance, identity: &Identity) -> Result<()> {
     if config.github.app.is_none() {
         output::warn("Braid comments as you, and GitHub does not notify you of your own comments.");
     }
-    if config.github.app.is_none() && !is_strict {
+    if config.github.app.is_none() && !config.is_all_strict() {
         output::warn(format!(
             "The agent's git gets your own token, which reaches all that you can. With `{setup} --app` it gets one \
              for this repository alone."
