@@ -1,5 +1,7 @@
 //! The harness: the real `braid serve`, between the GitHub stand-in and an agent whose model is the test itself.
 
+mod comments;
+mod steps;
 mod turn;
 mod waiting;
 
@@ -8,12 +10,10 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use braid::config::{self, Config, Seconds};
-use braid::context::marker::{Marker, Purpose};
 use braid::demo::agents::Agent;
 use braid::demo::model::ScriptedModel;
-use braid::demo::standin::{Comment, Person, StandIn, State};
-use braid::group::GroupState;
-use braid::model::ids::{CommentId, ItemNumber};
+use braid::demo::standin::{Person, StandIn};
+use braid::model::ids::ItemNumber;
 use braid::socket::{self, Fault, Operation, Request};
 use braid::status;
 use nix::sys::signal::{Signal, kill};
@@ -199,18 +199,6 @@ impl World {
         self.operator.run("reload").await.succeeded().stdout
     }
 
-    /// Waits until that many repositories are being served.
-    pub async fn until_serving(&self, count: usize) {
-        eventually("the repositories to be served", async || {
-            let lines = self.summary().await.repositories;
-            let serving = lines
-                .iter()
-                .filter(|line| line.state == status::RepositoryState::Serving);
-            (serving.count() == count).then_some(())
-        })
-        .await
-    }
-
     /// The status without its quiet groups.
     pub async fn summary(&self) -> status::Instance {
         self.ask(SUMMARY).await.unwrap()
@@ -273,71 +261,6 @@ impl World {
         self.exited().await;
     }
 
-    /// Opens an Issue, mentions Braid on it, and returns it with the turn that follows.
-    pub async fn mention_new_issue(&self, description: &str) -> (ItemNumber, Turn) {
-        let issue = self.maintainer.open_issue("A widget wobbles", description);
-        self.maintainer.comment(issue, "@braid what do you think?");
-        (issue, self.next_turn().await)
-    }
-
-    /// An Issue whose agent has had one turn and is idle, with its session still open.
-    pub async fn idle_issue(&self, description: &str) -> ItemNumber {
-        let (issue, turn) = self.mention_new_issue(description).await;
-        turn.reply("I have looked.").await;
-        self.until_state(issue, GroupState::Idle).await;
-        self.settle().await;
-        issue
-    }
-
-    pub async fn next_turn(&self) -> Turn {
-        Turn(patiently("a turn", self.model.next_turn()).await)
-    }
-
-    /// Waits until Braid has read all that it has been told of, has sent every write, and is about to start no turn.
-    /// Silent changes are found only by a reconciliation or a turn.
-    pub async fn settle(&self) {
-        let mut written = usize::MAX;
-        // Braid's own writes come back as news, so it takes a round with none.
-        while std::mem::replace(&mut written, self.github.writes().len()) != written {
-            patiently("the webhooks", self.github.webhooks_settled()).await;
-            if self.mode == Mode::Token {
-                self.polled().await;
-            }
-            eventually("Braid to settle", async || {
-                let status = self.status().await;
-                let moving = |group: &status::GroupLine| match group.state {
-                    GroupState::Materializing | GroupState::ResetPending => true,
-                    GroupState::Debouncing => !group.waiting_for.contains("free slot"),
-                    _ => false,
-                };
-                (status.unread == 0 && status.outbox.is_empty() && !status.groups.iter().any(moving))
-                    .then_some(())
-            })
-            .await;
-        }
-    }
-
-    /// Settles, and fails if any turn has begun that the test has not taken or finished.
-    pub async fn assert_quiet(&self) {
-        self.settle().await;
-        let running = || async {
-            self.status()
-                .await
-                .groups
-                .iter()
-                .any(|group| group.state == GroupState::Running)
-        };
-        let unexpected = eventually("the turns to end", async || match self.model.try_next_turn() {
-            Some(turn) => Some(Some(turn)),
-            None => (!running().await).then_some(None),
-        });
-        if let Some(turn) = unexpected.await {
-            panic!("an unexpected turn began:\n{}", turn.input());
-        }
-        self.settle().await;
-        assert!(!running().await, "an unexpected turn is starting");
-    }
-
     pub async fn status(&self) -> status::Instance {
         self.ask(Operation::Status { item: None }).await.unwrap()
     }
@@ -353,71 +276,6 @@ impl World {
         })
         .await
         .unwrap()
-    }
-
-    pub async fn until_item(
-        &self,
-        item: ItemNumber,
-        what: &str,
-        holds: impl Fn(&status::Item) -> bool,
-    ) -> status::Item {
-        eventually(what, async || Some(self.item(item).await).filter(&holds)).await
-    }
-
-    pub async fn until_state(&self, item: ItemNumber, state: GroupState) -> status::Item {
-        self.until_item(item, &format!("#{item} to be {state}"), |report| {
-            report.group.state == state
-        })
-        .await
-    }
-
-    pub async fn until_github<T>(&self, what: &str, look: impl FnMut(&State) -> Option<T>) -> T {
-        patiently(what, self.github.until(look)).await
-    }
-
-    /// Waits until the item's status comment holds `words`, and returns its text.
-    pub async fn until_notice(&self, item: ItemNumber, words: &str) -> String {
-        self.until_github(&format!("a status comment with {words:?}"), |state| {
-            let mut comments = state.item(item)?.comments.iter();
-            comments
-                .find(|c| purpose(c) == Some(Purpose::Status) && c.body.contains(words))
-                .map(|c| c.body.clone())
-        })
-        .await
-    }
-
-    /// Waits until the item's status comment has been removed.
-    pub async fn until_no_notice(&self, item: ItemNumber) {
-        self.until_github("the status comment to go", |state| {
-            let mut comments = state.item(item)?.comments.iter();
-            comments
-                .all(|comment| purpose(comment) != Some(Purpose::Status))
-                .then_some(())
-        })
-        .await
-    }
-
-    /// What agents have said in the item's conversation, without the attributions.
-    pub fn replies(&self, item: ItemNumber) -> Vec<String> {
-        self.signed(item, Purpose::Write)
-    }
-
-    pub fn notices(&self, item: ItemNumber) -> Vec<String> {
-        self.signed(item, Purpose::Status)
-    }
-
-    /// In alphabetical order, as REST spells them.
-    pub fn reactions(&self, comment: CommentId) -> Vec<String> {
-        let mut all: Vec<_> = self
-            .github
-            .comment(comment)
-            .unwrap()
-            .reactions
-            .into_iter()
-            .map(|r| r.content)
-            .collect();
-        all.sort();
-        all
     }
 
     pub async fn worktree(&self, item: ItemNumber) -> PathBuf {
@@ -455,29 +313,6 @@ impl World {
     fn log_file(&self) -> PathBuf {
         self.operator.folder.join("serve.log")
     }
-
-    fn signed(&self, item: ItemNumber, wanted: Purpose) -> Vec<String> {
-        let comments = self
-            .github
-            .comments(item)
-            .into_iter()
-            .filter(|comment| purpose(comment) == Some(wanted));
-        comments
-            .map(|comment| comment.body.split_once("\n\n").unwrap().1.to_owned())
-            .collect()
-    }
-
-    /// Waits for a whole poll that began after now.
-    async fn polled(&self) {
-        let from = self.github.read(|state| state.requests.len());
-        let is_poll = |request: &&braid::demo::standin::Request| {
-            request.path.contains("/pulls/comments?") || request.path.starts_with("/issues?")
-        };
-        self.until_github("a poll", |state| {
-            (state.requests[from..].iter().filter(is_poll).count() >= 3).then_some(())
-        })
-        .await;
-    }
 }
 
 impl Drop for World {
@@ -486,10 +321,6 @@ impl Drop for World {
             eprintln!("--- braid serve, in {:?} mode ---\n{}", self.mode, self.log());
         }
     }
-}
-
-fn purpose(comment: &Comment) -> Option<Purpose> {
-    Marker::find(&comment.body).map(|marker| marker.purpose)
 }
 
 /// Plays a story through webhooks and through polling.
