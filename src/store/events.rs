@@ -105,11 +105,19 @@ impl Tx<'_> {
         )
     }
 
-    /// Cancels the unserved requests and wakes that came from `key`.
+    /// Cancels the requests and wakes that came from `key`, if a turn could still be given them. That includes
+    /// those of a completed turn whose writes are unsent, since a fence returns its events to the queue.
     pub(super) fn withdraw(&self, group: GroupId, key: Key) -> Result<()> {
+        let first_unsettled_turn =
+            "SELECT min(turn) FROM write_intents WHERE payload IS NOT NULL AND author = ?1";
         self.run(
-            "UPDATE events SET state = 'done', reason = iif(state = 'claimed', NULL, 'it was withdrawn before it was served')
-             WHERE group_id = ? AND state IN ('pending', 'steered', 'claimed') AND part = ? AND demand != 'passive'",
+            &format!(
+                "UPDATE events SET state = 'done',
+                        reason = iif(state IN ('claimed', 'served'), NULL, 'it was withdrawn before it was served')
+                 WHERE group_id = ?1 AND part = ?2 AND demand != 'passive'
+                   AND (state IN ('pending', 'steered', 'claimed')
+                        OR (state = 'served' AND turn >= ({first_unsettled_turn})))"
+            ),
             params![group, Coded(key)],
         )
         .map(drop)

@@ -134,6 +134,22 @@ async fn a_request_runs_again_when_a_lost_turns_write_that_it_counted_on_is_revo
 }
 
 #[tokio::test]
+async fn a_request_that_is_deleted_while_its_answer_is_held_up_does_not_run_again() {
+    let (world, issue, turn, _) = answer_held_up().await;
+    turn.end();
+    world.until_state(issue, GroupState::Idle).await;
+
+    let request = world.github.comments(issue)[0].id;
+    world.maintainer.delete_comment(request);
+    world.assert_quiet().await;
+    assert_eq!(world.replies(issue), [""; 0]);
+
+    world.maintainer.comment(issue, "@braid and now?");
+    let turn = world.next_turn().await;
+    assert_eq!(turn.input().matches("(a request for you)").count(), 1);
+}
+
+#[tokio::test]
 async fn an_edit_revokes_a_lost_turns_write_while_the_next_session_has_yet_to_open() {
     let (world, issue, mut turn, outage) = answer_held_up().await;
     world.operator.write(format!("agent/{LOGGED_OUT_FILE}"), "");
