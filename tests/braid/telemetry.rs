@@ -146,6 +146,20 @@ async fn payloads_are_exported_once_opted_in_whatever_the_ratio_and_credentials_
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_standard_variables_choose_the_collector_and_the_name_of_the_service() {
+    let collector = Collector::start().await;
+    let mut world = World::new(Mode::App, Agent::Scripted, StandIn::start().await).await;
+    world.operator.env.extend([
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.to_string()),
+        ("OTEL_SERVICE_NAME", "widget-agents".into()),
+    ]);
+    world.serve().await;
+    world.stop().await;
+    let received = collector.until(|received| !received.logs.is_empty()).await;
+    assert!(received.mentions("widget-agents"));
+}
+
 #[tokio::test]
 async fn a_collector_that_hangs_holds_up_neither_a_reply_nor_the_stop() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

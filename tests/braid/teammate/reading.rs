@@ -1,6 +1,6 @@
 //! Reading other items, under the trust rules of Context.
 
-use braid::demo::standin::Outcome;
+use braid::demo::standin::{Fault, On, Outcome};
 
 use crate::memory::assert_holds;
 use crate::pulls::{fails, gh};
@@ -197,6 +197,13 @@ async fn a_failed_log_centres_on_its_errors_and_a_whole_one_can_be_had() {
         .run("gh pr checks 1 --job tests --log")
         .await
         .failed(2, "`test (linux)`");
+
+    world.github.fault(On::path("/job-logs/"), Fault::Status(503));
+    assert_holds(
+        &gh(&world, "pr checks 1 --log-failed").await,
+        &["no log", "the server that keeps the log answered 503"],
+        &["/job-logs/"],
+    );
 }
 
 #[tokio::test]
