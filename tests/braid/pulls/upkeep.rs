@@ -1,7 +1,10 @@
 //! A worktree's life: its set-up, its notes and instructions, and a clean-up that drops no work.
 
+use std::path::PathBuf;
+
 use braid::config::Config;
 use braid::group::GroupState;
+use braid::status;
 
 use super::{commit, handed_over, idle_pull};
 use crate::world::{Mode, World, seconds};
@@ -150,6 +153,37 @@ async fn unsaved_work_survives_a_crash_a_reset_the_merge_and_the_clean_up() {
             .stdout;
         assert!(status.contains(reason), "{status}");
     }
+}
+
+#[tokio::test]
+async fn a_kept_worktree_goes_once_it_is_clean_though_an_earlier_one_stays() {
+    let mut world = World::start(Mode::App).await;
+    let (pull, mut turn) = handed_over(&world, "axle").await;
+    turn.ok("echo work > first.txt").await;
+    turn.end();
+    let first = world.worktree(pull).await;
+    world.maintainer.unlabel(pull, "braid");
+    world.until_state(pull, GroupState::Sleeping).await;
+
+    world.maintainer.label(pull, "braid");
+    let mut turn = world.next_turn().await;
+    let second = PathBuf::from(turn.ok("echo work > second.txt && pwd").await);
+    turn.end();
+    world.maintainer.merge(pull);
+    world.next_turn().await.end();
+    let kept = |report: &status::Item| report.worktrees.iter().filter(|it| it.kept.is_some()).count();
+    world
+        .until_item(pull, "both to be kept", |report| kept(report) == 2)
+        .await;
+
+    world.stop().await;
+    std::fs::remove_file(second.join("second.txt")).unwrap();
+    world.serve().await;
+    world
+        .until_item(pull, "the second to go", |report| report.worktrees.len() == 1)
+        .await;
+    assert!(first.join("first.txt").exists());
+    assert!(!second.exists());
 }
 
 #[tokio::test]
