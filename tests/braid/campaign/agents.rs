@@ -55,7 +55,15 @@ impl Agents {
                 GroupId::main(item)
             };
             let is_its = |it: &&Workload| turn.transcript().contains(&it.github.repository());
-            let workload = self.workloads.iter().find(is_its).unwrap().clone();
+            let Some(workload) = self.workloads.iter().find(is_its).cloned() else {
+                // A killed agent's last request can arrive after its turn was given up, and so look like a new turn.
+                // If the agent had just compacted its history, nothing in that request names the repository.
+                assert!(
+                    turn.transcript().contains("was compacted"),
+                    "a turn has no Context"
+                );
+                continue;
+            };
             let record = workload.record.clone();
             let (began, requests) = (turn.received_at(), VecDeque::new());
             turns.spawn(
