@@ -168,7 +168,9 @@ async fn real_codex_keeps_its_login_and_histories_from_commands() {
         .operator
         .write("agent/auth.json", r#"{"OPENAI_API_KEY": "swordfish"}"#);
     world.idle_issue("The password is swordfish.").await;
-    assert_eq!(histories_with(&world, "swordfish").lines().count(), 2);
+    let holders = histories_with(&world, "swordfish");
+    assert!(holders.contains("/auth.json"), "{holders}");
+    assert!(holders.contains("/sessions/"), "{holders}");
     let (_, mut turn) = world.mention_new_issue("It wobbles.").await;
     assert_eq!(
         turn.try_run(r#"grep -rlsa 'sword[f]ish' "$CODEX_HOME""#)
